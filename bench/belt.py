@@ -4,7 +4,7 @@ import contextlib
 import os
 
 import gpurange as gr
-from gpurange.running.bench import scenes
+from gpurange.benchmark import scenes
 
 SHAPE, SCALE = scenes.SIZES["640x480"], scenes.SCALE
 CAMERA = scenes.camera_for(SHAPE)

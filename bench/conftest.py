@@ -4,7 +4,7 @@ import functools
 
 import pytest
 
-from gpurange.running.bench import scenes
+from gpurange.benchmark import scenes
 
 HEIGHT_MAP = "3200x8000"
 

@@ -20,18 +20,18 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 ROOT = Path(__file__).resolve().parents[1]
-sys.path[:0] = [str(ROOT), str(ROOT / "kernels"), str(ROOT / "tests" / "kernels")]  # nothing need be installed
+sys.path[:0] = [str(ROOT / folder) for folder in (".", "data", "kernels", "tests/kernels")]  # nothing need be installed
 
 import gpurange as gr  # noqa: E402
-from gpurange.devices import resolve_device  # noqa: E402
+from gpurange.benchmark import scenes  # noqa: E402
+from gpurange.benchmark.comparing import compare  # noqa: E402
+from gpurange.benchmark.measuring import Job  # noqa: E402
+from gpurange.benchmark.summary import COLUMNS, Sheet, figure, sheets, stage_sheet  # noqa: E402
+from gpurange.common.devices import resolve_device  # noqa: E402
 from gpurange.io.writing import write_files  # noqa: E402
 from gpurange.report.records import to_json  # noqa: E402
-from gpurange.running.bench import scenes  # noqa: E402
-from gpurange.running.bench.comparing import compare  # noqa: E402
-from gpurange.running.bench.measuring import Job  # noqa: E402
-from gpurange.running.bench.summary import COLUMNS, Sheet, figure, sheets, stage_sheet  # noqa: E402
-from gpurange.running.engine import Recipe  # noqa: E402
-from gpurange_kernels.device import CPU  # noqa: E402
+from gpurange.stream.engine import Recipe  # noqa: E402
+from gpurange_kernels.runtime.device import CPU  # noqa: E402
 
 SANITIZERS = ("memcheck", "racecheck")
 FAULT = 86  # the exit status by which the sanitizer tells its findings from the program's failure

@@ -12,17 +12,17 @@ from typing import NamedTuple
 import numpy as np
 
 import gpurange as gr
+from gpurange.geometry.solids import Primitive
 from gpurange.recognition.evidence import weigh
+from gpurange.recognition.foreground import Setting
 from gpurange.recognition.pipeline import representations
-from gpurange.recognition.support import Setting
 from gpurange.segmentation.frames import Frames
 from gpurange.segmentation.hoffman.clustering import cluster_pixels
 from gpurange.segmentation.hoffman.merging import absorb_small
 from gpurange.segmentation.hoffman.patches import Patches
 from gpurange.segmentation.hoffman.strategy import read_graphs
 from gpurange.synthetic import examples
-from gpurange.synthetic.solids import Primitive
-from gpurange_kernels.device import CPU
+from gpurange_kernels.runtime.device import CPU
 
 EVALUATION_SEED = 19860531
 """Fixed before any object or rule was written. Develop on other seeds, and never change this one."""

@@ -20,13 +20,13 @@ from scipy.spatial.transform import Rotation
 from segmentation import opencv
 
 import gpurange as gr
+from gpurange.geometry.meshes import MESH_SUFFIXES
+from gpurange.geometry.rasterizer import frame_about
+from gpurange.geometry.solids import Primitive, rigid
 from gpurange.recognition.evidence import weigh
+from gpurange.recognition.foreground import Setting
 from gpurange.recognition.identifying import SHORTLIST, largest_faces
-from gpurange.recognition.support import Setting
 from gpurange.recognition.teaching.resting import resting_directions
-from gpurange.synthetic.drawing import frame_about
-from gpurange.synthetic.meshes import MESH_SUFFIXES
-from gpurange.synthetic.solids import Primitive, rigid
 
 LENS, SHAPE = (1100.0, 1100.0, 319.5, 239.5), (480, 640)
 CAMERA, NOISE = gr.Pinhole(*LENS), 0.15

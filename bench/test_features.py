@@ -16,8 +16,8 @@ import pytest
 from segmentation import opencv
 
 import gpurange as gr
+from gpurange.benchmark import scenes
 from gpurange.io.writing import scan_files, write_files
-from gpurange.running.bench import scenes
 
 FEATURES = ("segment", "recognize", "group")
 FUNCTIONS = {

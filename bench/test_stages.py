@@ -11,12 +11,13 @@ import pytest
 from scipy.stats import zscore
 
 import gpurange as gr
-from gpurange.segmentation import cluster, stages
+from gpurange.segmentation import stages
 from gpurange.segmentation.components import find_components
 from gpurange.segmentation.frames import Frames
+from gpurange.segmentation.hoffman import kmeans
 from gpurange.segmentation.hoffman.clustering import cluster_pixels, sample_features
-from gpurange_kernels import centres as centre_kernels
-from gpurange_kernels.device import CPU
+from gpurange_kernels import kmeans_centres as centre_kernels
+from gpurange_kernels.runtime.device import CPU
 
 CAMERA = gr.Pinhole(525, 525, 319.5, 239.5)
 MATRIX = np.array([[525, 0, 319.5], [0, 525, 239.5], [0, 0, 1]], np.float32)
@@ -48,7 +49,7 @@ def samples():
     normals = random.normal(size=(3, SAMPLES))
     normals[2] = -abs(normals[2])
     values = np.tile(normals / np.linalg.norm(normals, axis=0), (2, 1)) + random.normal(0, 0.05, (6, SAMPLES))
-    return cluster.Samples(zscore(values, axis=1)[None].astype(np.float32), np.array([SAMPLES], np.int32))
+    return kmeans.Samples(zscore(values, axis=1)[None].astype(np.float32), np.array([SAMPLES], np.int32))
 
 
 def test_smoothing(timed, frames):
@@ -79,7 +80,7 @@ def test_normals_opencv_fals(timed, metres):
 
 
 def test_clustering(timed, samples):
-    timed("k = 2..12, one sweep", cluster.run_cluster, CPU, samples, sweeps=1)
+    timed("k = 2..12, one sweep", kmeans.run_cluster, CPU, samples, sweeps=1)
 
 
 def test_clustering_opencv_kmeans(timed, samples):
@@ -93,11 +94,11 @@ def test_clustering_opencv_kmeans(timed, samples):
 
 
 def test_clustering_scikit_learn(timed, samples):
-    timed("k = 2..12, one sweep", cluster.run_kmeans, CPU, samples)
+    timed("k = 2..12, one sweep", kmeans.run_kmeans, CPU, samples)
 
 
 def test_assignment(timed, frames, samples):
-    centres, scores = cluster.run_cluster(CPU, samples), sample_features(frames)[1]
+    centres, scores = kmeans.run_cluster(CPU, samples), sample_features(frames)[1]
     features = frames.points, frames.normals, frames.jumps, scores
     outputs = np.array([12], np.int32), np.zeros(frames.shape, np.uint8)
     timed("nearest of 12 centres", CPU.run, centre_kernels.assign_pixels, *features, centres, *outputs)

@@ -8,9 +8,9 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 import gpurange as gr
+from gpurange.geometry.solids import rigid
 from gpurange.report import pictures
 from gpurange.synthetic import examples
-from gpurange.synthetic.solids import rigid
 
 CAMERA, SHAPE = gr.Pinhole(2250, 2250, 407.5, 407.5), (816, 816)
 NOISE = 0.05  # mm

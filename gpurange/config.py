@@ -6,8 +6,8 @@ import os
 from dataclasses import dataclass
 from typing import Literal, cast, get_args
 
+from gpurange.common.toml_fields import Fields
 from gpurange.errors import InputError
-from gpurange.toml_fields import Fields
 
 Clustering = Literal["local", "global", "kmeans"]
 

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from gpurange import clouds
-from gpurange.arrays import HUGE, as_grid, flagged, namespace, positive, working_on
+from gpurange.common.arrays import HUGE, as_grid, flagged, namespace, positive, working_on
+from gpurange.common.lazy import lazy
+from gpurange.common.showing import Tabulated
 from gpurange.errors import InputError
-from gpurange.lazy import lazy
-from gpurange.projection import Orthographic, Pinhole, Projection, pair, row_bands
-from gpurange.showing import Tabulated
-from gpurange_kernels.device import to_host
-from gpurange_kernels.language import Array
+from gpurange.geometry import clouds
+from gpurange.geometry.projections import Orthographic, Pinhole, Projection, pair, row_bands
+from gpurange_kernels.runtime.device import to_host
+from gpurange_kernels.runtime.language import Array
 
 _SATURATED = 65535
 _TALLEST = 100  # widths of a height map; what stands higher is a wild return, or a code for none

@@ -1,12 +1,14 @@
-"""Fixtures for the CUDA path: a real GPU where there is one, and a stand-in everywhere."""
+"""Shared fixtures: a real GPU where there is one, a stand-in for it everywhere, and small depth images."""
 
 import os
 import sys
 
+import numpy as np
 import pytest
 from harness import host, standin
 
-from gpurange import devices
+import gpurange as gr
+from gpurange.common import devices
 from gpurange.errors import DeviceError
 
 
@@ -32,3 +34,22 @@ def standin_cupy(monkeypatch):
 def cupy(request):
     """Runs the test twice: with the stand-in, and with CuPy on a GPU."""
     return request.getfixturevalue("standin_cupy") if request.param == "host" else sys.modules["cupy"]
+
+
+@pytest.fixture(scope="session")
+def box_depth():
+    """Millimetres: a box on a belt, whose place and height follow from the seed."""
+
+    def make(seed, shape=(48, 64)):
+        random = np.random.default_rng(seed)
+        depth = random.normal(600, 0.6, shape)
+        top, left = random.integers(4, 12, 2)
+        depth[top : top + shape[0] // 2, left : left + shape[1] // 2] -= random.uniform(40, 90)
+        return depth.round().astype("u2")
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def camera():
+    return gr.Pinhole(90, 90, 31.5, 23.5)

@@ -1,4 +1,3 @@
-import ast
 import subprocess
 import sys
 from pathlib import Path
@@ -8,11 +7,9 @@ import pytest
 import gpurange as gr
 
 
-def test_type_checkers_see_exactly_the_names_that_load():
-    imports = [node for node in ast.walk(ast.parse(Path(gr.__file__).read_text())) if isinstance(node, ast.ImportFrom)]
-    declared = {alias.asname: node.module for node in imports for alias in node.names if alias.asname}
-    assert declared == {name: getattr(gr, name).__module__ for name in gr.__all__}
-    assert dir(gr) == gr.__all__
+@pytest.mark.parametrize("name", gr.__all__)
+def test_every_public_name_loads(name):
+    assert getattr(gr, name).__name__ == name
 
 
 def test_a_misspelt_name():

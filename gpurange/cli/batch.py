@@ -13,7 +13,7 @@ from gpurange.cli.options import Background, Computing, Json, Reading, Report, l
 from gpurange.cli.terminal import note, show, show_json
 
 if TYPE_CHECKING:
-    from gpurange.running.archive.summary import Summary
+    from gpurange.archive.summary import Summary
 
 _LOG_SECONDS = 10
 

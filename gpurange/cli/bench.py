@@ -15,7 +15,7 @@ from gpurange.cli.terminal import note, show, show_json
 from gpurange.errors import InputError
 
 if TYPE_CHECKING:
-    from gpurange.running.bench.scenes import Stream
+    from gpurange.benchmark.scenes import Stream
 
 _SIZES = "128x128,640x480,1280x720"
 _SIDES = range(32, 8193)
@@ -36,10 +36,10 @@ def bench(
     json: Json = False,
 ) -> None:
     """Check that the CPU and every GPU agree, then time them."""
-    from gpurange.devices import resolve_device
+    from gpurange.benchmark import comparing, hardware, plotting, summary
+    from gpurange.common.devices import resolve_device
     from gpurange.report.tables import table
-    from gpurange.running.bench import comparing, hardware, plotting, summary
-    from gpurange.running.engine import Recipe
+    from gpurange.stream.engine import Recipe
 
     if not 0 <= seconds <= 3600:
         raise InputError(f"--seconds is {seconds}; give a number from 0 to 3600")
@@ -77,7 +77,7 @@ def _batches(given: str) -> list[int]:
 
 def _read(scans: list[Path], reading: Reading) -> list["Stream"]:
     """Scans of one size take turns in one stream."""
-    from gpurange.running.bench.scenes import Stream
+    from gpurange.benchmark.scenes import Stream
 
     alike = defaultdict(list)
     for image in map(reading.read_aloud, scans):
@@ -87,7 +87,7 @@ def _read(scans: list[Path], reading: Reading) -> list["Stream"]:
 
 def _generated(given: str) -> Iterator["Stream"]:
     """Each is made only when its turn comes."""
-    from gpurange.running.bench import scenes
+    from gpurange.benchmark import scenes
 
     if given == "all":
         return itertools.chain(_generated(",".join(scenes.SIZES)), map(scenes.height_map, [scenes.HEIGHT_MAP]))

@@ -10,7 +10,7 @@ from gpurange.cli.outputs import check_folder, check_report, save
 from gpurange.cli.terminal import note, show, show_json
 
 if TYPE_CHECKING:
-    from gpurange.running.demo import Trial
+    from gpurange.cli.demo_trials import Trial
 
 _ZOOM = 3
 
@@ -23,8 +23,8 @@ def demo(
     json: Json = False,
 ) -> None:
     """Render the example parts and a stranger, and recognise each."""
+    from gpurange.cli.demo_trials import run_demo
     from gpurange.report import tables
-    from gpurange.running.demo import run_demo
 
     check_folder(output)
     check_report(report)

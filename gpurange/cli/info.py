@@ -8,7 +8,7 @@ from typer import Argument
 import gpurange as gr
 from gpurange.cli.options import Device, Json, Reading, library_of
 from gpurange.cli.terminal import show, show_json
-from gpurange.extras import EXTRAS, is_installed
+from gpurange.common.extras import EXTRAS, is_installed
 
 _LIBRARY_SUFFIXES = (".toml", ".grlib")
 
@@ -45,7 +45,7 @@ def _scan(path: Path, reading: Reading, device: str) -> tuple[dict[str, Any], An
 
 
 def _installation() -> tuple[dict[str, Any], Any]:
-    from gpurange.devices import resolve_device
+    from gpurange.common.devices import resolve_device
     from gpurange.report.records import version
     from gpurange.report.tables import table
 

@@ -19,8 +19,8 @@ from gpurange.errors import InputError
 
 if TYPE_CHECKING:
     from gpurange.config import Config
+    from gpurange.geometry.projections import Pinhole
     from gpurange.image import RangeImage
-    from gpurange.projection import Pinhole
     from gpurange.recognition.library import Library
 
 Scan = Annotated[Path, Argument(metavar="SCAN", help="A depth image, organized cloud, height map or recording.")]

@@ -12,9 +12,9 @@ from gpurange.cli.terminal import note
 from gpurange.errors import InputError
 
 if TYPE_CHECKING:
-    from gpurange.projection import Projection
-    from gpurange.synthetic.meshes import Mesh
-    from gpurange.synthetic.solids import Solid
+    from gpurange.geometry.meshes import Mesh
+    from gpurange.geometry.projections import Projection
+    from gpurange.geometry.solids import Solid
 
 _SHAPE = (480, 640)
 _ROOM = 1.05  # round a part that is to fill the frame
@@ -40,10 +40,10 @@ def render(
     With no camera it is a height map, at the pitch that fits the part into the frame. An example part is scanned by
     the sensor that the example rules are written for, unless a camera, pitch or size is given.
     """
-    from gpurange.arrays import positive
+    from gpurange.common.arrays import positive
+    from gpurange.geometry.meshes import MESH_SUFFIXES
     from gpurange.io.writing import check_scan_path, scan_files, write_files
     from gpurange.synthetic import examples
-    from gpurange.synthetic.meshes import MESH_SUFFIXES
 
     check_scan_path(output)
     is_example = not Path(part).suffix and not Path(part).is_file()
@@ -73,9 +73,9 @@ def render(
 def _sensor(
     solid: "Solid | Mesh", camera: str | None, pitch: str | None, size: str | None
 ) -> tuple["Projection", tuple[int, int]]:
-    from gpurange.arrays import check_size
+    from gpurange.common.arrays import check_size
+    from gpurange.geometry.projections import pair
     from gpurange.io.camera_search import named
-    from gpurange.projection import pair
 
     if camera is not None and pitch is not None:
         raise InputError("both --camera and --pitch are given; give one")

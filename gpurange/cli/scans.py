@@ -58,7 +58,7 @@ def segmented(
     scan: Path, background: Path | None, reading: Reading, computing: Computing
 ) -> tuple["Scene", dict[str, Any]]:
     """The scene, and what else went into it."""
-    from gpurange.devices import resolve_device
+    from gpurange.common.devices import resolve_device
     from gpurange.report.records import scan_record
 
     config, device = computing.settings(), resolve_device(computing.device).name

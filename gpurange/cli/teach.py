@@ -83,7 +83,7 @@ def _entries(folder: Path) -> list[Path]:
 
 
 def _is_model(path: Path) -> bool:
-    from gpurange.synthetic.meshes import is_mesh_file
+    from gpurange.geometry.meshes import is_mesh_file
 
     return path.suffix.lower() == ".toml" or is_mesh_file(path)
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
+from gpurange.common.notices import Notices
 from gpurange.errors import DeviceError, InputError
-from gpurange.notices import Notices
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gpurange.common.lazy import lazy
 from gpurange.errors import InputError
 from gpurange.grouping import inference
 from gpurange.grouping.compatibility import s_curve
@@ -14,8 +15,7 @@ from gpurange.grouping.instances import Groups, Pairs, Triples, find_triples
 from gpurange.grouping.joining import find_groups
 from gpurange.grouping.network import Formation, Network, Test
 from gpurange.grouping.planes import Planes
-from gpurange.lazy import lazy
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.language import Array
 
 _SIDES: list[Places] = [(0, 1), (0, 2), (1, 2)]
 

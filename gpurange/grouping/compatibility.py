@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from gpurange.grouping.instances import Groups, Pairs, Triples
 from gpurange.grouping.planes import Planes, spread
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.language import Array
 
 Function = Callable[[Any], ArrayLike]
 

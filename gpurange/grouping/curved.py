@@ -4,7 +4,7 @@ import numpy as np
 
 from gpurange.grouping.model import ModelSurface
 from gpurange.segmentation.scene import Scene
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.language import Array
 
 _STEP = 3  # pixels between vertices
 _LONGEST = 3.0  # steps that a triangle may span to reach the next face

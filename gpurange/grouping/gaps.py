@@ -6,7 +6,7 @@ Helpers that branch take values and not arrays, whose reference counts would cos
 import math
 
 from gpurange.grouping.sight import depth_at, point_on, ray_at
-from gpurange_kernels.language import Array, Vector
+from gpurange_kernels.runtime.language import Array, Vector
 from gpurange_kernels.vectors import dot, minus, times
 
 # Columns of the table of faces. NOISE is along the line of sight, at unit depth; FLAT is 0 or 1; REACH is in pixels.

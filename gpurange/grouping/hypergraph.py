@@ -10,9 +10,9 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from gpurange.common.lazy import lazy
 from gpurange.errors import InputError
-from gpurange.lazy import lazy
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.language import Array
 
 CONNECTED, UNKNOWN = 0.7, 0.2
 _DOUBTFUL = 0.95  # evidence that is surer than this is not worth naming

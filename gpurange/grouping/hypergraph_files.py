@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from gpurange.common.toml_fields import Fields, is_number
 from gpurange.errors import InputError
 from gpurange.grouping.hypergraph import Finding, Hyperedge, Hypergraph, Key
 from gpurange.grouping.network import ROLES
-from gpurange.toml_fields import Fields, is_number
 
 FORMAT, VERSION = "gpurange-hypergraph", 1
 SUFFIXES = (".json", ".dot")

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpurange.grouping import casting, gaps
+from gpurange.common.lazy import lazy
+from gpurange.grouping import adjacency, gaps
 from gpurange.grouping.outlines import Outlines
 from gpurange.grouping.planes import Planes, levels, viewing
 from gpurange.grouping.sight import Sight
-from gpurange.lazy import lazy
 from gpurange.segmentation.pairs import distinct_pairs
 from gpurange.segmentation.scene import Scene
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.language import Array
 
 _REACH = 4.0  # how far a face casts its rays, in square roots of the pixels that it would cover face on
 _FORESHORTENED = 0.25  # the least cosine allowed for in that
@@ -102,18 +102,18 @@ def find_pairs(
     scene: Scene, sight: Sight, outlines: Outlines, planes: Planes, detail: float, look_behind: bool
 ) -> Pairs:
     found = _cast(scene, sight, outlines, planes, detail, look_behind)
-    ends = found[:, [casting.FROM, casting.TO]].astype(np.int64)
+    ends = found[:, [adjacency.FROM, adjacency.TO]].astype(np.int64)
     faces, row = distinct_pairs(ends)
-    faces, both = faces.astype(np.int32), np.zeros((2, len(faces), casting.COLUMNS))
-    cells = ((ends[:, 0] > ends[:, 1]) * len(faces) + row)[:, None] * casting.COLUMNS + np.arange(casting.COLUMNS)
+    faces, both = faces.astype(np.int32), np.zeros((2, len(faces), adjacency.COLUMNS))
+    cells = ((ends[:, 0] > ends[:, 1]) * len(faces) + row)[:, None] * adjacency.COLUMNS + np.arange(adjacency.COLUMNS)
     np.add.at(both.reshape(-1), cells.ravel(), found.ravel())
-    sums, ways = both.sum(0).T, np.count_nonzero(both[..., casting.SEEN], axis=0)
-    leads = both[..., casting.IN_FRONT] + both[::-1, :, casting.BEHIND]
+    sums, ways = both.sum(0).T, np.count_nonzero(both[..., adjacency.SEEN], axis=0)
+    leads = both[..., adjacency.IN_FRONT] + both[::-1, :, adjacency.BEHIND]
     front = np.where(leads.any(0), np.where(leads[0] >= leads[1], faces[:, 0], faces[:, 1]), 0)
-    seam, meeting, jump = np.array([sums[casting.SEEN], sums[casting.ALONG], leads.sum(0)]) / np.maximum(ways, 1)
-    seen, met, hidden = (_ratio(sums[at], sums[at + 1]) for at in (casting.SEEN, casting.MET, casting.HIDDEN))
+    seam, meeting, jump = np.array([sums[adjacency.SEEN], sums[adjacency.ALONG], leads.sum(0)]) / np.maximum(ways, 1)
+    seen, met, hidden = (_ratio(sums[at], sums[at + 1]) for at in (adjacency.SEEN, adjacency.MET, adjacency.HIDDEN))
     return Pairs(
-        planes, faces, detail, seam, meeting, jump, front, _ratio(sums[casting.GAP_AREA], ways), seen, met, hidden
+        planes, faces, detail, seam, meeting, jump, front, _ratio(sums[adjacency.GAP_AREA], ways), seen, met, hidden
     )
 
 
@@ -142,7 +142,7 @@ def _cast(scene: Scene, sight: Sight, outlines: Outlines, planes: Planes, detail
         _REACH * np.sqrt(planes.pixels / facing.clip(_FORESHORTENED)),
     )
     sensor = sight.central, noise.power, noise.pitch / (noise.distance or 1.0), detail
-    return casting.cast_rays(sight, outlines, faces, sensor, look_behind)
+    return adjacency.cast_rays(sight, outlines, faces, sensor, look_behind)
 
 
 def _ratio(top: Array, bottom: Array) -> Array:

@@ -4,7 +4,7 @@ import numpy as np
 
 from gpurange.grouping.hypergraph import CONNECTED
 from gpurange.grouping.instances import Groups, Pairs
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.language import Array
 
 _MOST_OFFSET = 4.0
 

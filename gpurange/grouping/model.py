@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpurange.common.extras import require
 from gpurange.errors import InputError
-from gpurange.extras import require
+from gpurange.geometry.surfaces import Plane
 from gpurange.io.writing import write_files
-from gpurange.surfaces import Plane
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.language import Array
 
 SUFFIXES = (".ply", ".obj", ".glb")
 _COLOURS = {"measured": (200, 205, 210), "inferred": (245, 140, 40)}

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import shapely
 
+from gpurange.geometry.surfaces import Plane
 from gpurange.grouping.beliefs import Beliefs
 from gpurange.grouping.curved import curved_surfaces
 from gpurange.grouping.hypergraph import CONNECTED
@@ -13,8 +14,7 @@ from gpurange.grouping.instances import meeting_points
 from gpurange.grouping.model import Model, ModelSurface, Polygon
 from gpurange.grouping.sheets import Projector, Region, Sheet, mended, parts
 from gpurange.segmentation.scene import Scene
-from gpurange.surfaces import Plane
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.language import Array
 
 if TYPE_CHECKING:
     from gpurange.grouping.structure import Corner

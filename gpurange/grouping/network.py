@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from gpurange.common.toml_fields import Fields, suggestion
 from gpurange.errors import InputError
 from gpurange.grouping.compatibility import FUNCTIONS, Function
-from gpurange.toml_fields import Fields, suggestion
 
 SHIPPED = ("default", "liscano")
 ROLES = ("all", "any", "unless")

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurange_kernels.device import CPU, host
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.device import CPU, host
+from gpurange_kernels.runtime.language import Array
 
 _STRAY = 1.5  # pixels that a ring may lie from its polygon
 

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from gpurange.common.lazy import lazy
 from gpurange.grouping.outlines import Outlines
 from gpurange.grouping.sampling import Samples, covariances, refit, sample_faces
 from gpurange.grouping.sight import Sight
-from gpurange.lazy import lazy
 from gpurange.segmentation.scene import Scene
 from gpurange.segmentation.tables import PLANE
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.language import Array
 
 _IMPURE, _LEAST_REFIT, _MAJORITY = 1.3, 2000, 0.7  # rms over noise, pixels, and the share that must fit the new plane
 _WARP = 0.1  # the share of the correlated variance that no number of pixels averages away

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpurange.grouping.sight import Sight, depth_at, point_on, ray_at
-from gpurange_kernels.device import host
-from gpurange_kernels.language import Array
 from gpurange_kernels.matrices import added, adjugate, applied, outer
+from gpurange_kernels.runtime.device import host
+from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.vectors import dot, minus, plus, times, triple_at
 
 _SAMPLES, _MOST_SAMPLES = 200, 600  # a face

@@ -7,12 +7,12 @@ import numpy as np
 import shapely
 from scipy import ndimage
 
+from gpurange.common.lazy import lazy
 from gpurange.grouping.outlines import trace_outlines
 from gpurange.grouping.planes import Planes, levels, viewing
 from gpurange.grouping.sight import Sight
-from gpurange.lazy import lazy
 from gpurange.segmentation.scene import Scene
-from gpurange_kernels.language import MARGIN, Array
+from gpurange_kernels.runtime.language import MARGIN, Array
 
 Region = Any
 """A Shapely geometry."""

@@ -6,11 +6,11 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from gpurange.projection import Projection
+from gpurange.geometry.projections import Projection
 from gpurange.segmentation.frames import Frames
 from gpurange.segmentation.scene import Scene
-from gpurange_kernels.device import CPU, to_host
-from gpurange_kernels.language import MARGIN, Array, Vector
+from gpurange_kernels.runtime.device import CPU, to_host
+from gpurange_kernels.runtime.language import MARGIN, Array, Vector
 
 
 class Sight(NamedTuple):

@@ -4,16 +4,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gpurange.extras import require
+from gpurange.common.extras import require
+from gpurange.common.lazy import lazy
+from gpurange.common.showing import Tabulated
+from gpurange.geometry.surfaces import Plane
 from gpurange.grouping.beliefs import Beliefs
 from gpurange.grouping.hypergraph import UNKNOWN, Hypergraph, status_of
 from gpurange.grouping.model import Model
 from gpurange.grouping.network import RELATIONS
-from gpurange.lazy import lazy
 from gpurange.segmentation.scene import Scene
-from gpurange.showing import Tabulated
-from gpurange.surfaces import Plane
-from gpurange_kernels.language import Array, Vector
+from gpurange_kernels.runtime.language import Array, Vector
 
 RELATION = np.dtype(
     [

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from gpurange.arrays import as_numbers, check_size, flagged
-from gpurange.clouds import as_pose
+from gpurange.common.arrays import as_numbers, check_size, flagged
 from gpurange.errors import InputError
+from gpurange.geometry.clouds import as_pose
+from gpurange.geometry.projections import GeneralGrid, Orthographic, Pinhole
 from gpurange.image import RangeImage, Source
 from gpurange.io import units
 from gpurange.io.calibration import Calibration
 from gpurange.io.camera_search import beside, named, with_own_unit
 from gpurange.io.raw import Options, Raw
-from gpurange.projection import GeneralGrid, Orthographic, Pinhole
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.language import Array
 
 _NEEDLE = 1e6  # times as deep as wide
 _COLOUR = "it is a colour image, which holds no depth; give the sensor's depth image"

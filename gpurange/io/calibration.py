@@ -9,11 +9,11 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from gpurange.arrays import finite, positive
+from gpurange.common.arrays import finite, positive
 from gpurange.errors import InputError
-from gpurange.lens import Lens
-from gpurange.projection import Pinhole, pair
-from gpurange_kernels.language import Array
+from gpurange.geometry.lens import Lens
+from gpurange.geometry.projections import Pinhole, pair
+from gpurange_kernels.runtime.language import Array
 
 SUFFIXES = (".json", ".yaml", ".yml", ".xml", ".txt")
 _DISTORTION = re.compile(r"dist|coeff|^(cam_)?d(\d|_\w+)?$")

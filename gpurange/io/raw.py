@@ -8,10 +8,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from gpurange.arrays import as_numbers, check_size, positive
+from gpurange.common.arrays import as_numbers, check_size, positive
 from gpurange.errors import InputError
-from gpurange.projection import Pinhole, pair
-from gpurange_kernels.language import Array
+from gpurange.geometry.projections import Pinhole, pair
+from gpurange_kernels.runtime.language import Array
 
 FilePath = str | os.PathLike[str]
 METRE = 1000.0

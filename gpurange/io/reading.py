@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from gpurange.errors import Error, InputError
+from gpurange.geometry.projections import Pinhole
 from gpurange.image import RangeImage
 from gpurange.io.assembly import assemble
 from gpurange.io.formats import FORMATS
 from gpurange.io.raw import FilePath, Options
-from gpurange.projection import Pinhole
 
 _PICTURES = {".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".ppm"}
 _GRIDLESS = {".stl", ".obj", ".glb", ".gltf", ".off", ".las", ".laz", ".xyz", ".pts"}

@@ -5,12 +5,12 @@ from typing import NoReturn
 
 import numpy as np
 
-from gpurange.arrays import positive
+from gpurange.common.arrays import positive
 from gpurange.errors import InputError
+from gpurange.geometry.projections import GeneralGrid, Orthographic, Spherical
 from gpurange.image import RangeImage
 from gpurange.io.calibration import Calibration
 from gpurange.io.raw import METRE, Options, Raw
-from gpurange.projection import GeneralGrid, Orthographic, Spherical
 
 _NEAREST = 20.0  # millimetres, like the next three
 _FARTHEST_CAMERA, _FARTHEST_SCANNER = 100 * METRE, 400 * METRE

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from gpurange.errors import InputError
+from gpurange.geometry.lens import COEFFICIENTS
+from gpurange.geometry.projections import Orthographic, Pinhole
 from gpurange.image import RangeImage
 from gpurange.io.camera_search import sidecar
 from gpurange.io.raw import FilePath
-from gpurange.lens import COEFFICIENTS
-from gpurange.projection import Orthographic, Pinhole
-from gpurange_kernels.device import to_host
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.device import to_host
+from gpurange_kernels.runtime.language import Array
 
 SCAN_SUFFIXES = (".png", ".pgm", ".tif", ".tiff", ".npy")
 _LARGEST_COUNT = 65534

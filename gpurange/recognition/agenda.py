@@ -5,8 +5,8 @@ import numpy as np
 from gpurange.recognition.canvas import FIRST_FACE
 from gpurange.recognition.library import Library
 from gpurange.recognition.representation import SPAN, WHOLE_SPAN, Representation
-from gpurange.recognition.verification import Judge
-from gpurange_kernels.language import Array
+from gpurange.recognition.verify import Judge
+from gpurange_kernels.runtime.language import Array
 
 _OVERSIZE = 1.15
 _MOST_TRIES = 36

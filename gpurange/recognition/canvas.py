@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from gpurange.lazy import lazy
+from gpurange.common.lazy import lazy
+from gpurange.geometry.rasterizer import Screen, frame_about
+from gpurange.recognition.foreground import Setting
 from gpurange.recognition.probes import find_probes
 from gpurange.recognition.silhouettes import Region
-from gpurange.recognition.support import Setting
-from gpurange.synthetic.drawing import Screen, frame_about
-from gpurange_kernels.device import host
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.device import host
+from gpurange_kernels.runtime.language import Array
 
 _SIGMAS = 4.0
 _MOST_CELLS = 40_000  # of the region

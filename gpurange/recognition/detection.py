@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import ndimage
 
+from gpurange.common.lazy import lazy
+from gpurange.common.showing import Tabulated
+from gpurange.geometry.mesh_rendering import scan_mesh
+from gpurange.geometry.meshes import Mesh
+from gpurange.geometry.projections import Projection
 from gpurange.image import RangeImage
-from gpurange.lazy import lazy
-from gpurange.projection import Projection
 from gpurange.recognition.rules import Rule
 from gpurange.recognition.silhouettes import Region
 from gpurange.recognition.symmetry import Symmetry
-from gpurange.showing import Tabulated
-from gpurange.synthetic.mesh_views import scan_mesh
-from gpurange.synthetic.meshes import Mesh
-from gpurange_kernels.device import CPU
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.device import CPU
+from gpurange_kernels.runtime.language import Array
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ import numpy as np
 
 from gpurange.recognition.canvas import Canvas
 from gpurange.recognition.models import Bank, Model
-from gpurange.recognition.verification import Fit, Judgement
-from gpurange_kernels.language import Array
-from gpurange_kernels.verifying import APART, MATCH, ROUGH
+from gpurange.recognition.verify import Fit, Judgement
+from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.verify import APART, MATCH, ROUGH
 
 _LEVEL = math.radians(4)  # from a way of lying
 _OFF_THE_FLOOR = 1.25  # tolerances

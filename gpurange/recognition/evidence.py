@@ -9,7 +9,7 @@ from gpurange.recognition.library import Library
 from gpurange.recognition.matching import Matches
 from gpurange.recognition.representation import Representation
 from gpurange.recognition.rules import MAJOR
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.language import Array
 
 _TIE = 1e-9
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from gpurange.geometry.solids import rigid
 from gpurange.recognition.canvas import FIRST_FACE, Canvas
-from gpurange.recognition.claims import Claim, Claims
 from gpurange.recognition.detection import Detection, Overlay
 from gpurange.recognition.doubts import is_alone, other_size
 from gpurange.recognition.evidence import evidence_for, weigh
@@ -14,10 +14,10 @@ from gpurange.recognition.library import Library
 from gpurange.recognition.measuring import nearest_labels
 from gpurange.recognition.models import inverted
 from gpurange.recognition.representation import Representation
+from gpurange.recognition.select import Claim, Claims
 from gpurange.recognition.silhouettes import Region
-from gpurange.recognition.verification import Fit
-from gpurange.synthetic.solids import rigid
-from gpurange_kernels.language import Array
+from gpurange.recognition.verify import Fit
+from gpurange_kernels.runtime.language import Array
 
 _CUT_OFF = "it is cut off by the edge of the scan"
 _GRAZING = 0.25  # of an object's size: so much of it may lie along the edge

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurange.synthetic.drawing import frame_about
-from gpurange_kernels.device import host
-from gpurange_kernels.language import Array
+from gpurange.geometry.rasterizer import frame_about
+from gpurange_kernels.runtime.device import host
+from gpurange_kernels.runtime.language import Array
 
 _ANGLES = np.arange(32) * np.pi / 32
 _DIRECTIONS = np.array([np.cos(_ANGLES), np.sin(_ANGLES)], np.float32)

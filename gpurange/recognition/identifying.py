@@ -2,21 +2,21 @@
 
 import numpy as np
 
-from gpurange.lazy import lazy
+from gpurange.common.lazy import lazy
 from gpurange.recognition.agenda import Agenda, is_oversize
 from gpurange.recognition.canvas import Canvas
-from gpurange.recognition.claims import Claim, Claims
 from gpurange.recognition.detection import Detection
 from gpurange.recognition.evidence import weigh
 from gpurange.recognition.findings import Findings
+from gpurange.recognition.foreground import Setting
 from gpurange.recognition.library import Library
 from gpurange.recognition.measuring import faces_of, represent
 from gpurange.recognition.representation import Representation
 from gpurange.recognition.search import Guesses, Search
+from gpurange.recognition.select import Claim, Claims
 from gpurange.recognition.silhouettes import Region
-from gpurange.recognition.support import Setting
-from gpurange.recognition.verification import Fit, Judge, compare
-from gpurange_kernels.language import Array
+from gpurange.recognition.verify import Fit, Judge, compare
+from gpurange_kernels.runtime.language import Array
 
 WEIGHED_FACES, _FACES_IN_CLUTTER = 12, 80  # the largest
 SHORTLIST, _LONG_LIST = 4, 12  # parts

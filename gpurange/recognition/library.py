@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from gpurange.devices import resolve_device
-from gpurange.lazy import lazy
+from gpurange.common.devices import resolve_device
+from gpurange.common.lazy import lazy
+from gpurange.common.showing import Drawn
 from gpurange.recognition.matching import Conditions
 from gpurange.recognition.models import Bank, Model
 from gpurange.recognition.representation import Representation
 from gpurange.recognition.rules import Rule
-from gpurange.showing import Drawn
-from gpurange_kernels.device import Device
-from gpurange_kernels.language import Array, Vector
+from gpurange_kernels.runtime.device import Device
+from gpurange_kernels.runtime.language import Array, Vector
 
 _SIDES = {f"{sign}{axis}": float(f"{sign}1") * np.eye(3)["xyz".index(axis)] for axis in "xyz" for sign in "+-"}
 _LISTED = 4  # a weight that more objects than this share is given once, for "the others"

@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 
 from gpurange.errors import InputError
+from gpurange.geometry.meshes import Mesh
 from gpurange.io.writing import write_files
 from gpurange.recognition.library import KnownObject, Library, Lookalike
 from gpurange.recognition.models import REST, Model
 from gpurange.recognition.representation import PAIR_FEATURES, PATCH_FEATURES, SILHOUETTE_FEATURES, Representation
 from gpurange.recognition.rules import BOUNDS, Rule
 from gpurange.recognition.symmetry import Symmetry
-from gpurange.synthetic.meshes import Mesh
-from gpurange_kernels.aligning import UNSEEN
-from gpurange_kernels.language import Array
+from gpurange_kernels.icp import UNSEEN
+from gpurange_kernels.runtime.language import Array
 
 FORMAT, VERSION = "gpurange library", 1
 _MOST_BYTES = 1 << 33

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gpurange.segmentation.cluster import cluster_samples
-from gpurange_kernels.language import Array
+from gpurange.segmentation.hoffman.kmeans import cluster_samples
+from gpurange_kernels.runtime.language import Array
 
 _OUTLINE_CLUSTERS = 10
 _LEAST_PIXELS = 5

@@ -13,8 +13,8 @@ from gpurange.recognition.representation import (
     Representation,
 )
 from gpurange.recognition.rules import Bounds, Rule
-from gpurange_kernels.device import host
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.device import host
+from gpurange_kernels.runtime.language import Array
 
 
 class Matches(NamedTuple):

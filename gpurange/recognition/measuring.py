@@ -4,14 +4,14 @@ import numpy as np
 from scipy import ndimage
 
 from gpurange.recognition import representation as columns
+from gpurange.recognition.foreground import Setting
 from gpurange.recognition.linear_fits import boundary_fits, outline_fits
 from gpurange.recognition.representation import PAIR_FEATURES, Representation
 from gpurange.recognition.silhouettes import Region, silhouette_features, trace_outline
-from gpurange.recognition.support import Setting
 from gpurange.segmentation import tables
 from gpurange.segmentation.scene import Scene
-from gpurange_kernels.device import host
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.device import host
+from gpurange_kernels.runtime.language import Array
 
 _SAMPLES, _LEAST_SAMPLES = 1024, 16  # for distances: in all, and of each face
 _GRID = 4

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from gpurange.lazy import lazy
+from gpurange.common.lazy import lazy
+from gpurange.geometry.meshes import Mesh
+from gpurange.geometry.rasterizer import Easel, frame_about
+from gpurange.geometry.solids import rigid
+from gpurange.recognition.ppf import PairTable
 from gpurange.recognition.symmetry import Symmetry
-from gpurange.recognition.voting import PairTable
-from gpurange.synthetic.drawing import Easel, frame_about
-from gpurange.synthetic.meshes import Mesh
-from gpurange.synthetic.solids import rigid
-from gpurange_kernels import aligning
-from gpurange_kernels.device import Device
-from gpurange_kernels.language import Array
+from gpurange_kernels import icp
+from gpurange_kernels.runtime.device import Device
+from gpurange_kernels.runtime.language import Array
 
 _SPINS = 36
 REST = np.dtype(
@@ -97,15 +97,15 @@ class Bank:
         self, models: Array, motions: Array, probes: Array, reaches: Sequence[float], tolerance: float
     ) -> tuple[Array, Array]:
         """Refine (n, 3, 4) motions from scan to model. Also the share of the probes that each then explains."""
-        device, count = self.device, max(len(probes) // aligning.LANES, 1) * aligning.LANES
-        probes = np.resize(probes, (count, probes.shape[1])).reshape(-1, aligning.LANES, probes.shape[1]).swapaxes(1, 2)
+        device, count = self.device, max(len(probes) // icp.LANES, 1) * icp.LANES
+        probes = np.resize(probes, (count, probes.shape[1])).reshape(-1, icp.LANES, probes.shape[1]).swapaxes(1, 2)
         refined, scores = device.upload(motions.astype(np.float32)), device.empty(len(motions), np.float32)
         given = (
             device.upload(probes),
             device.upload(models.astype(np.int32)),
             device.upload(np.array(reaches, np.float32)),
         )
-        device.run(aligning.align, *self.tables, *given, float(tolerance), refined, scores)
+        device.run(icp.align, *self.tables, *given, float(tolerance), refined, scores)
         return device.download(refined), device.download(scores) / count
 
 

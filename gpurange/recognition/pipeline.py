@@ -4,23 +4,23 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gpurange.common.devices import resolve_device
 from gpurange.config import Config
-from gpurange.devices import resolve_device
 from gpurange.errors import InputError
 from gpurange.image import RangeImage
 from gpurange.recognition.detection import Detection, Detections
 from gpurange.recognition.evidence import Verdict, evidence_for
+from gpurange.recognition.foreground import Setting
 from gpurange.recognition.identifying import identify
 from gpurange.recognition.library import Library
 from gpurange.recognition.measuring import faces_of, nearest_labels, represent
 from gpurange.recognition.representation import Representation
 from gpurange.recognition.silhouettes import Region, find_silhouettes
-from gpurange.recognition.support import Setting
 from gpurange.recognition.touching import separate
 from gpurange.segmentation.pipeline import segment
 from gpurange.segmentation.scene import Scene
-from gpurange_kernels.language import Array
-from gpurange_kernels.verifying import RAISED
+from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.verify import RAISED
 
 _MOST_FACES = 256  # of one silhouette, the largest; pairs grow with the square
 

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from gpurange.synthetic.drawing import Screen
-from gpurange_kernels.device import host
-from gpurange_kernels.language import Array, Vector
+from gpurange.geometry.rasterizer import Screen
+from gpurange_kernels.runtime.device import host
+from gpurange_kernels.runtime.language import Array, Vector
 from gpurange_kernels.vectors import cross, dot, minus, plus, times
 
 _REACH = 2  # cells, of the window that gives a normal

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpurange.segmentation.tables import CONCAVE, CONVEX, FREE_FORM
-from gpurange_kernels.device import host
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.device import host
+from gpurange_kernels.runtime.language import Array
 
 # In the order of their columns, each with its unit.
 SILHOUETTE_FEATURES = {

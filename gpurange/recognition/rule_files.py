@@ -5,6 +5,7 @@ import math
 import os
 from typing import Any
 
+from gpurange.common.toml_fields import Fields, is_number
 from gpurange.recognition.library import KnownObject, Library
 from gpurange.recognition.representation import PAIR_FEATURES, PATCH_FEATURES, SILHOUETTE_FEATURES
 from gpurange.recognition.rules import (
@@ -19,7 +20,6 @@ from gpurange.recognition.rules import (
     Interval,
     Rule,
 )
-from gpurange.toml_fields import Fields, is_number
 
 _OTHERS = "*"
 _CONDITION = ("silhouette", "face", "other", "pair", "count")

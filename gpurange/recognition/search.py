@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurange.lazy import lazy
+from gpurange.common.lazy import lazy
+from gpurange.geometry.rasterizer import frame_about
 from gpurange.recognition.canvas import Canvas
 from gpurange.recognition.models import Bank, yaws
-from gpurange.recognition.voting import ScanPairs
-from gpurange.synthetic.drawing import frame_about
-from gpurange_kernels import aligning
-from gpurange_kernels.language import Array
+from gpurange.recognition.ppf import ScanPairs
+from gpurange_kernels import icp
+from gpurange_kernels.runtime.language import Array
 
 _TURNS = yaws(24)
 _LEAST_SEEN = np.array([0.75, 0.75, 0.6])  # of a resting part's height, length and width
@@ -96,7 +96,7 @@ class Search:
         """For parts in any pose that have this face. `kin` marks the faces that are likely to be of the same object,
         and `spent` those that are known to be of another."""
         probes, faces = self._many_probes
-        firsts = probes[(faces == face) & (probes[:, aligning.ON_OUTLINE] == 0)]
+        firsts = probes[(faces == face) & (probes[:, icp.ON_OUTLINE] == 0)]
         if not len(firsts) or not len(models):
             return None
         offsets = probes[:, :3] - firsts[:, :3].mean(0)
@@ -132,7 +132,7 @@ class Search:
         scan = canvas.nearest, device.upload(canvas.screen.lens), canvas.screen.central, device.upload(floor)
         shares, count = device.empty(len(guesses.models), np.float32), min(_TRESPASSERS, bank.fewest_samples)
         arguments = bank.samples, bank.layout, *posed, count, *scan, 2 * canvas.tolerance, shares
-        device.run(aligning.count_trespasses, *arguments)
+        device.run(icp.count_trespasses, *arguments)
         shares = device.download(shares)
         return guesses._replace(scores=guesses.scores / (1 + _TRESPASS_COST * shares) ** 2).at(shares <= most)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.language import Array
 
 _TIE = 0.02  # of a trace; poses as near as this to the scan's axes are told apart by a second measure
 _TIE_BREAK = np.array([[0.0, -0.8, 0.5], [0.8, 0.0, -0.3], [-0.5, 0.3, 0.0]])

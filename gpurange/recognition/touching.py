@@ -8,7 +8,7 @@ from gpurange.recognition.evidence import Verdict, weigh
 from gpurange.recognition.library import Library
 from gpurange.recognition.representation import AREA, BOUNDARY_ANGLE, MAX_DISTANCE, MIN_DISTANCE, Representation
 from gpurange.recognition.rules import MAJOR
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.language import Array
 
 _CRUMBS = 0.1  # of a named object's area: less than this left over is no further object
 _SLACK = 1.1  # on a diameter, for noise and for pixels that went to the wrong side of a border

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gpurange.common.extras import require
 from gpurange.errors import InputError
-from gpurange.extras import require
 from gpurange.grouping.structure import Structure
 from gpurange.image import RangeImage
 from gpurange.recognition.detection import Detection, Detections
 from gpurange.segmentation.scene import Scene
 from gpurange.segmentation.tables import SENSES
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.language import Array
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -13,7 +13,7 @@ from PIL import Image
 
 from gpurange.report.records import version
 from gpurange.report.tables import printable
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.language import Array
 
 LONGEST_SIDE = 4096
 _TEMPLATES = Path(__file__).with_name("templates")

@@ -3,8 +3,8 @@
 import functools
 from typing import Any, NamedTuple
 
+from gpurange.common.extras import require
 from gpurange.errors import InputError
-from gpurange.extras import require
 from gpurange.grouping.structure import Structure
 from gpurange.image import RangeImage
 from gpurange.recognition.detection import Detection, Detections
@@ -14,7 +14,7 @@ from gpurange.report.markup import fragment, picture_url
 from gpurange.report.painting import zoom_for
 from gpurange.report.tables import Listing
 from gpurange.segmentation.scene import Scene
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.language import Array
 
 _ROWS = 12
 _SIDE = 1200  # pixels; a notebook is saved with its pictures

@@ -9,8 +9,8 @@ from scipy import ndimage
 from gpurange.config import Config
 from gpurange.image import RangeImage
 from gpurange.segmentation.frames import Frames
-from gpurange_kernels.device import CPU, to_host
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.device import CPU, to_host
+from gpurange_kernels.runtime.language import Array
 
 Colour = tuple[int, int, int]
 Window = tuple[slice, slice]

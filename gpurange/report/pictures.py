@@ -8,15 +8,15 @@ import numpy as np
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
+from gpurange.geometry.projections import Orthographic
 from gpurange.image import RangeImage
-from gpurange.projection import Orthographic
 from gpurange.report import painting
 from gpurange.report.painting import NO_RETURN, PALETTE, PASSES, WHOLE, Colour, Window, enlarged, painted, shaded, write
 from gpurange.report.tables import name_of
 from gpurange.synthetic.rendering import render
 from gpurange.synthetic.views import view
-from gpurange_kernels.device import to_host
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.device import to_host
+from gpurange_kernels.runtime.language import Array
 
 if TYPE_CHECKING:
     from gpurange.grouping.structure import Structure

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gpurange.geometry.projections import GeneralGrid, Projection, row_bands
 from gpurange.image import RangeImage
-from gpurange.projection import GeneralGrid, Projection, row_bands
 
 if TYPE_CHECKING:
     from gpurange.recognition.detection import Detection

@@ -14,7 +14,7 @@ from gpurange.report import details, pictures, structures, tables
 from gpurange.report.markup import LONGEST_SIDE, css_colour, page, picture_url
 from gpurange.report.painting import NO_RETURN, UNCLAIMED, zoom_for
 from gpurange.report.records import survey_record
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.language import Array
 
 if TYPE_CHECKING:
     from gpurange.grouping.structure import Structure

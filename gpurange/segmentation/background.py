@@ -6,8 +6,8 @@ from gpurange.config import Config
 from gpurange.segmentation import stages
 from gpurange.segmentation.components import find_components
 from gpurange_kernels import background as kernels
-from gpurange_kernels.device import Device
-from gpurange_kernels.language import MARGIN, Array
+from gpurange_kernels.runtime.device import Device
+from gpurange_kernels.runtime.language import MARGIN, Array
 
 _LEAST_SUPPORT = 1 / 8  # of the commonest offset's, for a farther one to be the background instead
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpurange_kernels import components as kernels
-from gpurange_kernels.device import Device
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.device import Device
+from gpurange_kernels.runtime.language import Array
 
 
 class Components(NamedTuple):

@@ -6,17 +6,17 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
+from gpurange.common.lazy import lazy
 from gpurange.config import Config
+from gpurange.geometry.projections import Orthographic, Pinhole, Projection
 from gpurange.image import RangeImage
-from gpurange.lazy import lazy
-from gpurange.projection import Orthographic, Pinhole, Projection
 from gpurange.segmentation import stages
 from gpurange.segmentation.background import remove_background
 from gpurange.segmentation.grid import Grid, measured, padded
 from gpurange.segmentation.noise import Noise
 from gpurange_kernels import points
-from gpurange_kernels.device import Device, to_host
-from gpurange_kernels.language import MARGIN, Array
+from gpurange_kernels.runtime.device import Device, to_host
+from gpurange_kernels.runtime.language import MARGIN, Array
 
 
 class Frames:

@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurange_kernels import margins
-from gpurange_kernels.device import Device
-from gpurange_kernels.language import MARGIN, Array
-from gpurange_kernels.local import filters, measuring
-from gpurange_kernels.local.noise import NOISE_COLUMNS
+from gpurange_kernels import filters, margins, noise_estimation
+from gpurange_kernels.noise import NOISE_COLUMNS
+from gpurange_kernels.runtime.device import Device
+from gpurange_kernels.runtime.language import MARGIN, Array
 
 _ALIGNMENT = 16  # whole tiles, and whole vectors
 
@@ -41,7 +40,9 @@ def measured(
 ) -> Grid:
     """`units` has each frame's depth a count, or 0 if it was not stored in whole counts."""
     noise = device.full((len(depth), NOISE_COLUMNS), binned, np.float32)  # the kernel fills every column but BINNED
-    device.run(measuring.measure_noise_table, depth, rays, central, device.upload(np.array(units, np.float32)), noise)
+    device.run(
+        noise_estimation.measure_noise_table, depth, rays, central, device.upload(np.array(units, np.float32)), noise
+    )
     return Grid(depth, rays, central, noise, size)
 
 

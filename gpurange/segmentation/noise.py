@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpurange_kernels.language import Array
-from gpurange_kernels.local.noise import CORRELATED, LEVEL, PIXEL_AREA, POWER, REFERENCE, SLANT, STEP
+from gpurange_kernels.noise import CORRELATED, LEVEL, PIXEL_AREA, POWER, REFERENCE, SLANT, STEP
+from gpurange_kernels.runtime.language import Array
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpurange_kernels.device import Device
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.device import Device
+from gpurange_kernels.runtime.language import Array
 
 
 class PairSums(NamedTuple):

@@ -4,14 +4,14 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
+from gpurange.common.devices import resolve_device
 from gpurange.config import Config
-from gpurange.devices import resolve_device
 from gpurange.errors import InputError
 from gpurange.image import RangeImage
+from gpurange.segmentation import local_strategy as local
 from gpurange.segmentation.frames import Frames, is_separable
 from gpurange.segmentation.grid import padded
 from gpurange.segmentation.hoffman import strategy as hoffman
-from gpurange.segmentation.local import strategy as local
 from gpurange.segmentation.noise import Noise
 from gpurange.segmentation.scene import Scene
 from gpurange.segmentation.tables import Segmentation

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from gpurange.common.lazy import lazy
+from gpurange.common.showing import Tabulated
+from gpurange.geometry.surfaces import Cone, Cylinder, Plane, Sphere, Surface
 from gpurange.image import RangeImage
-from gpurange.lazy import lazy
 from gpurange.segmentation import tables
 from gpurange.segmentation.frames import Frames
 from gpurange.segmentation.noise import Noise
-from gpurange.showing import Tabulated
-from gpurange.surfaces import Cone, Cylinder, Plane, Sphere, Surface
-from gpurange_kernels.device import CPU, Device
-from gpurange_kernels.language import Array, Vector
+from gpurange_kernels.runtime.device import CPU, Device
+from gpurange_kernels.runtime.language import Array, Vector
 
 
 @dataclass(frozen=True)

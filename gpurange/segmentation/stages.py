@@ -8,8 +8,8 @@ import numpy as np
 from gpurange.segmentation.components import find_components
 from gpurange.segmentation.grid import framed
 from gpurange_kernels import jumps, normals, points, roughness, smoothing
-from gpurange_kernels.device import Device
-from gpurange_kernels.language import MARGIN, Array
+from gpurange_kernels.runtime.device import Device
+from gpurange_kernels.runtime.language import MARGIN, Array
 
 _SHORTEST_EDGE = 5  # pixels
 _SAMPLES = 16384

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.language import Array
 
 SENSES = ("planar", "convex", "concave")
 PLANAR, CONVEX, CONCAVE = range(3)

@@ -1,1 +1,1 @@
-"""From solids to range images with their true faces."""
+"""Generated scans with their true faces, for tests, benchmarks and the demo."""

@@ -8,19 +8,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from gpurange.devices import resolve_device
+from gpurange.common.devices import resolve_device
+from gpurange.common.lazy import lazy
 from gpurange.errors import InputError
+from gpurange.geometry.mesh_rendering import SmoothFaces, scan_mesh
+from gpurange.geometry.meshes import Mesh
+from gpurange.geometry.projections import Projection
+from gpurange.geometry.solid_rendering import compiled, true_surface
+from gpurange.geometry.solids import Solid, rigid
+from gpurange.geometry.surfaces import Plane, Surface
 from gpurange.image import RangeImage
-from gpurange.lazy import lazy
-from gpurange.projection import Projection
-from gpurange.surfaces import Plane, Surface
-from gpurange.synthetic.compiled import compiled, true_surface
-from gpurange.synthetic.mesh_views import SmoothFaces, scan_mesh
-from gpurange.synthetic.meshes import Mesh
-from gpurange.synthetic.solids import Solid, rigid
-from gpurange_kernels import casting
-from gpurange_kernels.device import Device
-from gpurange_kernels.language import Array
+from gpurange_kernels import raycast
+from gpurange_kernels.runtime.device import Device
+from gpurange_kernels.runtime.language import Array
 
 Part = Solid | Mesh
 _NOTHING = -1
@@ -133,10 +133,10 @@ def trace(
             view = np.linalg.inv(pose @ rigid(np.eye(3), model.centre))[None, :3].astype(np.float32)
             view, motions, shapes = map(device.upload, (view, model.motions, model.shapes))
             solid = motions, shapes, device.upload(model.surfaces + first)
-            device.run(casting.cast_solid, rays, camera.central, view, model.radius, *solid, depth, hits)
+            device.run(raycast.cast_solid, rays, camera.central, view, model.radius, *solid, depth, hits)
     if plane:
         equation = device.upload(np.array([*plane.normal, np.dot(plane.normal, plane.point)], np.float32))
-        device.run(casting.cast_plane, rays, camera.central, equation, firsts[-1], depth, hits)
+        device.run(raycast.cast_plane, rays, camera.central, equation, firsts[-1], depth, hits)
     seen = device.download(hits)[0]
     return np.where(seen == _NOTHING, np.nan, device.download(depth)[0]), seen
 

@@ -4,10 +4,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
-from gpurange.projection import Projection
-from gpurange.synthetic.meshes import Mesh
-from gpurange.synthetic.solids import Solid, rigid
-from gpurange_kernels.language import Array
+from gpurange.geometry.meshes import Mesh
+from gpurange.geometry.projections import Projection
+from gpurange.geometry.solids import Solid, rigid
+from gpurange_kernels.runtime.language import Array
 
 
 def view(

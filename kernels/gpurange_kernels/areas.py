@@ -1,9 +1,9 @@
 """Surface area: smooth each patch by itself, then add two triangles a pixel (Hoffman, section 2.6)."""
 
-from gpurange_kernels.language import MARGIN, Array, Vector, atomic_add, cells, pick, pixels, sqrt, unroll
 from gpurange_kernels.patch_sums import rounded
 from gpurange_kernels.points import point_at
 from gpurange_kernels.roughness import reach
+from gpurange_kernels.runtime.language import MARGIN, Array, Vector, atomic_add, cells, pick, pixels, sqrt, unroll
 from gpurange_kernels.vectors import cross, dot, minus, times, vector_at
 
 AREA, RESIDUAL = range(2)

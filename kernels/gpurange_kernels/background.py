@@ -1,8 +1,8 @@
 """Background removal against a scan of the empty scene (Hoffman, section 2.3)."""
 
-from gpurange_kernels.language import MARGIN, NAN, Array, cells, pick, pixels, u8, unroll
 from gpurange_kernels.points import is_number
 from gpurange_kernels.roughness import band_of, reach
+from gpurange_kernels.runtime.language import MARGIN, NAN, Array, cells, pick, pixels, u8, unroll
 
 _TOLERANCE = 1.5  # roughnesses: 2.5 standard deviations, as in the thesis
 _LEAST_TOLERANCE = 1 / 16  # pixel pitches

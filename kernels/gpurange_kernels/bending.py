@@ -1,6 +1,6 @@
 """Which way a surface bends: differences of normals, and warps across a border (Hoffman, sections 4.2.3 and 5.3)."""
 
-from gpurange_kernels.language import Array, Vector, i32, pick, pixels, sqrt, unroll
+from gpurange_kernels.runtime.language import Array, Vector, i32, pick, pixels, sqrt, unroll
 from gpurange_kernels.vectors import dot, minus, plus, times, vector_at
 
 APART = 5

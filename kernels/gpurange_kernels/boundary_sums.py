@@ -1,7 +1,8 @@
 """Sums over the boundary of each pair of patches, into the table of `pairs`. Only boundary pixels touch it."""
 
 from gpurange_kernels.bending import CHAIN, convexity, warp
-from gpurange_kernels.language import (
+from gpurange_kernels.label_pairs import pair_slot
+from gpurange_kernels.runtime.language import (
     Array,
     atomic_add,
     atomic_max,
@@ -14,7 +15,6 @@ from gpurange_kernels.language import (
     sqrt,
     unroll,
 )
-from gpurange_kernels.pairs import pair_slot
 from gpurange_kernels.vectors import cross, dot, vector_at
 
 TOUCHING, SINE, COSINE, JUMPING, GAP, FIELDS = range(6)

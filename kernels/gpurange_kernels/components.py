@@ -5,7 +5,7 @@ the order in which threads join runs. `ends`, `parents` and `sizes` are (frames,
 and `firsts` are (frames, rows).
 """
 
-from gpurange_kernels.language import (
+from gpurange_kernels.runtime.language import (
     Array,
     atomic_add,
     atomic_load,

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gpurange_kernels.language import Array, atomic_store, local, pick, pixels, u8, unroll
 from gpurange_kernels.points import is_number
 from gpurange_kernels.roughness import band_of, reach
+from gpurange_kernels.runtime.language import Array, atomic_store, local, pick, pixels, u8, unroll
 
 STRONG_RATIO, WEAK_RATIO = 4.0, 3.0
 SPAN = 4

@@ -1,6 +1,6 @@
 """The margin of an image whose inside another kernel will write."""
 
-from gpurange_kernels.language import MARGIN, Array, cells, unroll
+from gpurange_kernels.runtime.language import MARGIN, Array, cells, unroll
 
 
 def fill_margins(value: float, images: Array) -> None:

@@ -1,6 +1,6 @@
 """Symmetric 3 x 3 matrices as tuples, in float32 or float64, for kernels and host stages alike."""
 
-from gpurange_kernels.language import Vector, pick, sqrt
+from gpurange_kernels.runtime.language import Vector, pick, sqrt
 from gpurange_kernels.vectors import dot
 
 Symmetric = tuple[float, float, float, float, float, float]

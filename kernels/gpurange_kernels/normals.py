@@ -4,8 +4,8 @@ The points are regressed on their place in the window, which gives two tangents.
 the usual fit of depth to x and y; under any other it is still exact on a plane, and leaves the error along the ray.
 """
 
-from gpurange_kernels.language import Array, Vector, f32, pick, pixels, sqrt, unroll
 from gpurange_kernels.points import is_number
+from gpurange_kernels.runtime.language import Array, Vector, f32, pick, pixels, sqrt, unroll
 from gpurange_kernels.vectors import cross, dot, minus, plus, times, vector_at
 
 

@@ -5,7 +5,9 @@ Points are taken about the frame's origin, `scores[f, 0]`, in a unit that `find_
 
 import numpy as np
 
-from gpurange_kernels.language import (
+from gpurange_kernels.points import is_number, point_at
+from gpurange_kernels.roughness import band_of, reach
+from gpurange_kernels.runtime.language import (
     MARGIN,
     Array,
     Vector,
@@ -18,8 +20,6 @@ from gpurange_kernels.language import (
     pick,
     unroll,
 )
-from gpurange_kernels.points import is_number, point_at
-from gpurange_kernels.roughness import band_of, reach
 from gpurange_kernels.vectors import dot, minus, times, vector_at
 
 PIXELS, POSITION, NORMAL, PRODUCTS, ROUGHNESS, FIELDS = 0, 1, 4, 7, 13, 14

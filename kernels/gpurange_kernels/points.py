@@ -5,7 +5,7 @@ is (ray x, ray y, depth). Where a ray is a term for its column plus a term for i
 or a height map, `rays` has just two rows, which hold those terms: most kernels would otherwise wait on memory for it.
 """
 
-from gpurange_kernels.language import INF, MARGIN, NAN, Array, Vector, cells, f32, pick, pixels, sqrt
+from gpurange_kernels.runtime.language import INF, MARGIN, NAN, Array, Vector, cells, f32, pick, pixels, sqrt
 
 
 def load_depth(samples: Array, scale: float, lowest: float, highest: float, frame: int, depth: Array) -> None:

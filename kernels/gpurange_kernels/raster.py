@@ -4,8 +4,8 @@ The meshes lie end to end in `vertices` and `triangles`; a row of `spans` says w
 (depth - near) * gain, so that `atomic_min` keeps the nearest whatever the order of the threads.
 """
 
-from gpurange_kernels.casting import moved
-from gpurange_kernels.language import NAN, Array, Vector, atomic_load, atomic_min, cells, f32, i32, pick
+from gpurange_kernels.raycast import moved
+from gpurange_kernels.runtime.language import NAN, Array, Vector, atomic_load, atomic_min, cells, f32, i32, pick
 from gpurange_kernels.vectors import triple_at
 
 FIRST_VERTEX, VERTICES, FIRST_TRIANGLE, TRIANGLES = range(4)

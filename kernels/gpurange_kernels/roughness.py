@@ -4,8 +4,8 @@ Roughness is the median of the second differences that are not zero: 1.65 standa
 one step of terraced data. It is tabulated as (frames, BANDS), in millimetres a unit of `reach`.
 """
 
-from gpurange_kernels.language import MARGIN, Array, atomic_add, cells, f32, float_bits, i32, pick, unroll
 from gpurange_kernels.points import is_number
+from gpurange_kernels.runtime.language import MARGIN, Array, atomic_add, cells, f32, float_bits, i32, pick, unroll
 
 BANDS = 64
 """Four to an octave of depth, modulo 16 octaves. A parallel projection uses only the first."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpurange_kernels.language import MARGIN, Array, cells, local, pick, unroll
+from gpurange_kernels.runtime.language import MARGIN, Array, cells, local, pick, unroll
 
 _RING = tuple(enumerate((dy, dx) for dy in (-1, 0, 1) for dx in (-1, 0, 1) if dy or dx))
 _SORTING_NETWORK = (

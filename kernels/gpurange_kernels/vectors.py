@@ -1,6 +1,6 @@
 """Three-vectors as tuples, in float32 or float64, for kernels and host stages alike."""
 
-from gpurange_kernels.language import Array, Vector, f32, f64, pick, sqrt
+from gpurange_kernels.runtime.language import Array, Vector, f32, f64, pick, sqrt
 
 
 def vector_at(image: Array, f: int, y: int, x: int) -> Vector:

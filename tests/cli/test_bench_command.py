@@ -7,10 +7,10 @@ import pytest
 from PIL import Image
 from typer.testing import CliRunner
 
+from gpurange.benchmark import hardware, scenes
 from gpurange.cli import app
-from gpurange.running.bench import hardware, scenes
-from gpurange_kernels.device import Device
-from gpurange_kernels.local import tallies
+from gpurange_kernels import patch_moments
+from gpurange_kernels.runtime.device import Device
 
 QUICK = "--seconds=0", "--device=cpu"
 
@@ -27,11 +27,11 @@ def test_a_device_that_disagrees_is_not_timed(monkeypatch):
 
         def _launch(self, kernel, arguments):
             super()._launch(kernel, arguments)
-            if kernel is tallies.write_faces:
+            if kernel is patch_moments.write_faces:
                 arguments[-1][1:, 5, 5] += 1  # one pixel, and not in a batch's first frame
 
     faulty = Faulty()
-    monkeypatch.setattr("gpurange.devices._gpus.open", lambda index: "absent" if index else faulty)
+    monkeypatch.setattr("gpurange.common.devices._gpus.open", lambda index: "absent" if index else faulty)
     monkeypatch.setattr(hardware, "describe", lambda device: {"model": device.name, "copy_gb_per_s": 1})
     result = bench("--sizes=64x48", "--batches=1,2", "--seconds=0", "--json", status=1)
     cpu, gpu = json.loads(result.stdout)["runs"]

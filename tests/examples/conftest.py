@@ -11,8 +11,8 @@ from rosbags import rosbag1
 from rosbags.typesys import Stores, get_typestore
 
 import gpurange as gr
+from gpurange.geometry.solids import rigid
 from gpurange.synthetic import examples
-from gpurange.synthetic.solids import rigid
 
 CAMERA, SHAPE, BELT = gr.Pinhole(525, 525, 319.5, 239.5), (480, 640), 500
 SOLIDS = {

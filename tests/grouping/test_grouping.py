@@ -16,7 +16,7 @@ from grouping_scenes import (
 from scipy.spatial.transform import Rotation
 
 import gpurange as gr
-from gpurange.synthetic.solids import Primitive
+from gpurange.geometry.solids import Primitive
 
 
 def test_two_walls_and_a_floor_make_three_corners_and_their_point(corner):

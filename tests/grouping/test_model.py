@@ -7,7 +7,7 @@ from grouping_scenes import RAYS, SMALL, furnished_room, room_corner, scan
 from plyfile import PlyData
 
 import gpurange as gr
-from gpurange.synthetic.solids import Primitive
+from gpurange.geometry.solids import Primitive
 
 
 def vertices(surface):

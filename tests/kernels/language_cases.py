@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpurange_kernels.language import (
+from gpurange_kernels.runtime.language import (
     INF,
     NAN,
     atomic_add,

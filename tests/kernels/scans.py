@@ -6,8 +6,8 @@ import gpurange as gr
 from gpurange.segmentation.frames import Frames
 from gpurange.segmentation.hoffman.clustering import Clusters, sample_features
 from gpurange.segmentation.hoffman.patches import Patches
-from gpurange_kernels.device import CPU
-from gpurange_kernels.language import MARGIN
+from gpurange_kernels.runtime.device import CPU
+from gpurange_kernels.runtime.language import MARGIN
 
 INCH = 25.4
 PITCH, GREY = 0.05 * INCH, 0.032 * INCH

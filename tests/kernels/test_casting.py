@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gpurange as gr
-from gpurange.synthetic.solids import Primitive
+from gpurange.geometry.solids import Primitive
 
 SHAPE = (36, 40)
 CAMERAS = [gr.Orthographic(3.0, 3.3), gr.Pinhole(70, 66, 19.5, 17)]

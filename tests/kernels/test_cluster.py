@@ -7,14 +7,14 @@ from scipy.spatial.distance import cdist
 from scipy.stats import zscore
 
 import gpurange as gr
-from gpurange.segmentation import cluster
+from gpurange.segmentation.hoffman import kmeans
 from gpurange.segmentation.hoffman.clustering import cluster_pixels, sample_features
-from gpurange_kernels import centres as kernels
-from gpurange_kernels.device import CPU
+from gpurange_kernels import kmeans_centres as kernels
+from gpurange_kernels.runtime.device import CPU
 
 
 def as_samples(rows):
-    return cluster.Samples(rows.T[None].astype("f4", order="C"), np.array([len(rows)], "i4"))
+    return kmeans.Samples(rows.T[None].astype("f4", order="C"), np.array([len(rows)], "i4"))
 
 
 def blobs(count, features=6):
@@ -45,18 +45,18 @@ def shapeless():
 @pytest.mark.parametrize(("count", "features"), [(2, 1), (5, 6), (10, 4), (12, 6)])
 def test_finds_separate_blobs(count, features):
     rows, truth = blobs(count, features)
-    assert same_partition(cluster.cluster_samples(rows, count), truth)
+    assert same_partition(kmeans.cluster_samples(rows, count), truth)
 
 
 def test_takes_no_samples_few_samples_and_equal_samples():
-    assert len(cluster.cluster_samples(np.zeros((0, 4)), 10)) == 0
-    assert len(set(cluster.cluster_samples(np.eye(3), 10))) == 3
-    assert len(set(cluster.cluster_samples(np.ones((50, 4)), 10))) == 1
+    assert len(kmeans.cluster_samples(np.zeros((0, 4)), 10)) == 0
+    assert len(set(kmeans.cluster_samples(np.eye(3), 10))) == 3
+    assert len(set(kmeans.cluster_samples(np.ones((50, 4)), 10))) == 1
 
 
 def test_an_upward_sweep_equals_farthest_seeding_and_lloyds_steps():
     rows, _ = blobs(12)
-    found, centres = cluster.run_cluster(CPU, as_samples(rows), sweeps=1), rows.mean(axis=0, keepdims=True)
+    found, centres = kmeans.run_cluster(CPU, as_samples(rows), sweeps=1), rows.mean(axis=0, keepdims=True)
     for k in range(2, 13):
         centres = np.vstack([centres, rows[cdist(rows, centres).min(axis=1).argmax()]])
         for _ in range(20):
@@ -66,7 +66,7 @@ def test_an_upward_sweep_equals_farthest_seeding_and_lloyds_steps():
 
 
 def test_further_sweeps_lower_the_error(shapeless):
-    runs = [cluster.run_cluster(CPU, as_samples(shapeless), sweeps=sweeps) for sweeps in (1, 2, 6)]
+    runs = [kmeans.run_cluster(CPU, as_samples(shapeless), sweeps=sweeps) for sweeps in (1, 2, 6)]
     errors = np.array([[error(shapeless, centres, k) for k in range(2, 13)] for centres in runs])
     assert (errors[1:] < errors[:-1] * 1.002).all()
     assert (np.diff(errors.sum(axis=1)) < 0).all()
@@ -75,7 +75,7 @@ def test_further_sweeps_lower_the_error(shapeless):
 
 def test_kmeans_reaches_about_the_same_error(shapeless):
     pytest.importorskip("sklearn")
-    ours, theirs = (run(CPU, as_samples(shapeless)) for run in (cluster.run_cluster, cluster.run_kmeans))
+    ours, theirs = (run(CPU, as_samples(shapeless)) for run in (kmeans.run_cluster, kmeans.run_kmeans))
     for k in range(2, 13):
         assert error(shapeless, theirs, k) == pytest.approx(error(shapeless, ours, k), rel=0.05)
 
@@ -83,12 +83,12 @@ def test_kmeans_reaches_about_the_same_error(shapeless):
 def test_kmeans_names_its_extra(monkeypatch, shapeless):
     monkeypatch.setitem(sys.modules, "sklearn.cluster", None)
     with pytest.raises(gr.InputError, match=r"gpurange\[kmeans\]"):
-        cluster.run_kmeans(CPU, as_samples(shapeless))
+        kmeans.run_kmeans(CPU, as_samples(shapeless))
 
 
 def test_s_ave_equals_its_formula(shapeless):
-    centres = cluster.run_cluster(CPU, as_samples(shapeless))
-    merits = cluster.rate(CPU, as_samples(shapeless), centres)[0]
+    centres = kmeans.run_cluster(CPU, as_samples(shapeless))
+    merits = kmeans.rate(CPU, as_samples(shapeless), centres)[0]
     for k in range(2, 13):
         own = centres[0, k, :k, :6]
         distances, isolation = cdist(shapeless, own), np.sort(cdist(own, own, "sqeuclidean"))[:, 1]
@@ -111,8 +111,8 @@ def test_samples_are_the_finest_grid_that_fits_and_pixels_go_to_the_nearest_cent
     samples, _ = sample_features(frames)
     np.testing.assert_allclose(samples.values[0, :, : samples.counts[0]].T, zscore(rows), atol=1e-4)
 
-    centres = cluster.run_cluster(CPU, samples)
-    k = choose(cluster.rate(CPU, samples, centres)[0, 2:])
+    centres = kmeans.run_cluster(CPU, samples)
+    k = choose(kmeans.rate(CPU, samples, centres)[0, 2:])
     distances = cdist((features[usable] - rows.mean(axis=0)) / rows.std(axis=0), centres[0, k, :k, :6])
     image = frames.crop(cluster_pixels(frames).image)[0]
     assert ((image > 0) == usable).all()

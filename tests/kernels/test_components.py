@@ -4,7 +4,7 @@ from scipy import ndimage
 
 from gpurange.segmentation.components import find_components
 from gpurange_kernels import components
-from gpurange_kernels.device import CPU
+from gpurange_kernels.runtime.device import CPU
 
 
 def reference(values, diagonal, min_pixels):

@@ -6,9 +6,9 @@ from scipy import ndimage
 import gpurange as gr
 from gpurange.segmentation import stages
 from gpurange_kernels import jumps
-from gpurange_kernels.device import CPU
-from gpurange_kernels.language import MARGIN
 from gpurange_kernels.roughness import BANDS
+from gpurange_kernels.runtime.device import CPU
+from gpurange_kernels.runtime.language import MARGIN
 
 EIGHT = np.ones((3, 3))
 

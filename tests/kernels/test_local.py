@@ -9,15 +9,15 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scans import inside, with_margin
 
 import gpurange as gr
+from gpurange.segmentation import oversegment, patch_sums
 from gpurange.segmentation.frames import Frames
 from gpurange.segmentation.grid import halved
-from gpurange.segmentation.local import clustering, reading
-from gpurange.segmentation.local.fitting import SAMPLE_AREA
-from gpurange_kernels.device import CPU
-from gpurange_kernels.language import MARGIN
-from gpurange_kernels.local import borders, claims, filters, noise, patches, regions, tiles
+from gpurange.segmentation.primitive_fits import SAMPLE_AREA
+from gpurange_kernels import borders, filters, labelling, noise, patches, region_moments, tiles
 from gpurange_kernels.margins import fill_margins
 from gpurange_kernels.points import unproject
+from gpurange_kernels.runtime.device import CPU
+from gpurange_kernels.runtime.language import MARGIN
 
 CAMERAS = [gr.Pinhole(300, 280, 47, 33), gr.Pinhole(300, 280, 47, 33, (0.2, -0.1)), gr.Orthographic(1, 1.2)]
 
@@ -102,9 +102,9 @@ def test_tile_moments(frames):
 
 
 def test_merged_patches_have_the_centroid_of_their_tiles(frames):
-    grid, shape = frames.grid, clustering.tile_shape(frames.grid)
+    grid, shape = frames.grid, oversegment.tile_shape(frames.grid)
     owners, totals, table = np.zeros(shape, "i4"), np.zeros(1, "i4"), np.zeros((500, patches.PATCH_COLUMNS), "f4")
-    clustering._grow(CPU, grid, clustering._seeds(CPU, grid, grid.depth, 7.0, 8.0, 3), owners, table, totals, broad=0)
+    oversegment._grow(CPU, grid, oversegment._seeds(CPU, grid, grid.depth, 7.0, 8.0, 3), owners, table, totals, broad=0)
     points = points_of(grid)
     owner = owners[0].repeat(4, 0).repeat(4, 1)[: len(points), : points.shape[1]] * np.isfinite(points[..., 2])
     assert np.unique(owner).tolist() == list(range(totals[0] + 1))
@@ -117,11 +117,11 @@ def test_merged_patches_have_the_centroid_of_their_tiles(frames):
 
 
 def test_each_pixel_goes_to_its_cheapest_claim(frames):
-    random, shape = np.random.default_rng(1), clustering.tile_shape(frames.grid)
+    random, shape = np.random.default_rng(1), oversegment.tile_shape(frames.grid)
     owners = random.integers(1, 1000, shape, "i4")
     staked = random.normal((0, 0, 0.1, 31, 2), (0.01, 0.01, 0.001, 1, 1), (*shape, 5)).astype("f4")
     labels = np.zeros(frames.shape, "i4")
-    CPU.run(claims.claim_pixels, *frames.grid[:3], owners, np.moveaxis(staked, 3, 1).copy(), 2.0, labels)
+    CPU.run(labelling.claim_pixels, *frames.grid[:3], owners, np.moveaxis(staked, 3, 1).copy(), 2.0, labels)
     y, x = np.mgrid[MARGIN : MARGIN + 64, MARGIN : MARGIN + 96]
     points, costs, rivals = points_of(frames.grid)[y, x], [np.full(y.shape, 2.0)], [0 * y]
     for dy, dx in np.ndindex(3, 3):
@@ -135,15 +135,15 @@ def test_each_pixel_goes_to_its_cheapest_claim(frames):
 
 
 def test_patch_sums_and_counts(frames):
-    found = clustering.find_patches(CPU, frames.grid, 40)
-    _, [graph] = reading.read_graphs(CPU, found)
+    found = oversegment.find_patches(CPU, frames.grid, 40)
+    _, [graph] = patch_sums.read_graphs(CPU, found)
     points, counts = points_of(found.grid), np.bincount(found.labels.ravel(), minlength=len(graph.parent))
-    assert np.array_equal(reading.read_counts(CPU, found.labels, len(counts))[0], counts)
-    assert np.array_equal(graph.regions[1:, regions.PIXELS], counts[1:])
+    assert np.array_equal(patch_sums.read_counts(CPU, found.labels, len(counts))[0], counts)
+    assert np.array_equal(graph.regions[1:, region_moments.PIXELS], counts[1:])
     for patch in np.flatnonzero(counts > 10)[1:]:
         own = points[found.labels[0] == patch]
         weights = (own**2).sum(1) ** -(frames.noise_table[0, noise.POWER] * frames.central)
-        sums = np.delete(graph.regions[patch, : regions.SUMS], regions.WEIGHT)
+        sums = np.delete(graph.regions[patch, : region_moments.SUMS], region_moments.WEIGHT)
         assert sums == pytest.approx(moments_of(own, weights), rel=0.01, abs=0.1)
     if not frames.central:
         roof = found.labels[0, 40, 20]
@@ -152,14 +152,14 @@ def test_patch_sums_and_counts(frames):
 
 
 def test_border_lengths(frames):
-    found = clustering.find_patches(CPU, frames.grid, 40)
+    found = oversegment.find_patches(CPU, frames.grid, 40)
     expected = collections.Counter()
     for line in (*found.labels[0], *found.labels[0].T):
         [places] = np.nonzero(line)
         for a, b in itertools.pairwise(places):
             if b - a <= 3 and line[a] != line[b]:
                 expected[min(line[a], line[b]), max(line[a], line[b])] += 1
-    [(pairs, sums)] = reading.read_borders(CPU, found.grid, found.labels, found.labels, found.table, 1)
+    [(pairs, sums)] = patch_sums.read_borders(CPU, found.grid, found.labels, found.labels, found.table, 1)
     assert dict(zip(map(tuple, pairs), sums[:, borders.CONTACTS] + sums[:, borders.JUMPS], strict=True)) == expected
 
 
@@ -179,7 +179,7 @@ def test_lone_tiles_between_steps_are_no_patches_unless_faces_so_small_are_wante
 
     def count(heights, least_pixels):
         grid = Frames([gr.RangeImage.from_height(heights, pitch=(1, 1), scale=1)], gr.Config(), CPU).grid
-        return clustering.find_patches(CPU, grid, least_pixels).totals[0]
+        return oversegment.find_patches(CPU, grid, least_pixels).totals[0]
 
     assert count(steps, 16) == count(facets, 40) == 16 * 16
     assert count(steps, 40) == 16 * 16 - 14 * 14

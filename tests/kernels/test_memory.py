@@ -1,6 +1,6 @@
 import numpy as np
 
-from gpurange_kernels import memory
+from gpurange_kernels.runtime import memory
 
 
 def test_a_block_is_lent_again_only_after_its_last_view_is_gone():

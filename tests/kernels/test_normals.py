@@ -3,9 +3,9 @@ import pytest
 from scans import dome, frames_of, grid, inside, with_margin
 
 import gpurange as gr
-from gpurange.projection import Spherical
+from gpurange.geometry.projections import Spherical
 from gpurange.segmentation import stages
-from gpurange_kernels.device import CPU
+from gpurange_kernels.runtime.device import CPU
 
 NORMAL = np.array([0.3, -0.4, -1]) / np.sqrt(1.25)
 

@@ -13,10 +13,10 @@ from harness.parity import Checked, Recorder, assert_same, in_parallel
 from workloads import WORKLOADS
 
 import gpurange_kernels
-from gpurange import devices
-from gpurange_kernels.targets.geometry import parallel_loop
-from gpurange_kernels.targets.lowering import lower
-from gpurange_kernels.targets.translate import entry_name, translate
+from gpurange.common import devices
+from gpurange_kernels.runtime.targets.launch_grid import parallel_loop
+from gpurange_kernels.runtime.targets.lowering import lower
+from gpurange_kernels.runtime.targets.translate import entry_name, translate
 
 _built_for_gpu = set()
 
@@ -82,7 +82,9 @@ def test_nvrtc_compiles_without_spills_or_float64_pixels(workload):
 
 def test_the_workloads_reach_every_kernel():
     names = [module.name for module in pkgutil.walk_packages(gpurange_kernels.__path__, "gpurange_kernels.")]
-    modules = [importlib.import_module(name) for name in names if not name.startswith("gpurange_kernels.targets")]
+    modules = [
+        importlib.import_module(name) for name in names if not name.startswith("gpurange_kernels.runtime.targets")
+    ]
     functions = [f for m in modules for f in vars(m).values() if inspect.isfunction(f) and f.__module__ == m.__name__]
     kernels = {f for f in functions if not hasattr(f, "__wrapped__") and parallel_loop(lower(f))}
     reached = {kernel for workload in WORKLOADS for kernel in _on_cpu(workload)[1].values()}

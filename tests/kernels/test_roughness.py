@@ -3,8 +3,8 @@ import pytest
 from scans import with_margin
 
 from gpurange.segmentation import stages
-from gpurange_kernels.device import CPU
 from gpurange_kernels.roughness import band_of
+from gpurange_kernels.runtime.device import CPU
 
 COLUMNS = np.tile(np.arange(128.0), (128, 1))
 

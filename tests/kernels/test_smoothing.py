@@ -2,7 +2,7 @@ import numpy as np
 from scans import inside, with_margin
 
 from gpurange.segmentation import stages
-from gpurange_kernels.device import CPU
+from gpurange_kernels.runtime.device import CPU
 from gpurange_kernels.smoothing import TIE
 
 

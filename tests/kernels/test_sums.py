@@ -12,7 +12,7 @@ from gpurange.segmentation.hoffman import edges
 from gpurange.segmentation.hoffman import patches as patches_module
 from gpurange.segmentation.pairs import sum_over_pairs
 from gpurange_kernels import areas, bending, boundary_sums
-from gpurange_kernels.device import CPU
+from gpurange_kernels.runtime.device import CPU
 
 
 def heights(values, pitch=(1, 1)):

@@ -9,10 +9,10 @@ import pytest
 from harness import host, nvrtc
 from harness.parity import Checked, in_parallel
 
-from gpurange_kernels.targets.cuda import signature_of
-from gpurange_kernels.targets.geometry import geometry
-from gpurange_kernels.targets.lowering import Unsupported
-from gpurange_kernels.targets.translate import translate
+from gpurange_kernels.runtime.targets.cuda import signature_of
+from gpurange_kernels.runtime.targets.launch_grid import geometry
+from gpurange_kernels.runtime.targets.lowering import Unsupported
+from gpurange_kernels.runtime.targets.translate import translate
 
 
 def _examples():
@@ -78,7 +78,7 @@ def test_few_threads_idle(shape):
 def _kernel(tmp_path, body, loop="for _, _, t in cells(1, 1, 8)", before="pass", helpers=""):
     path = tmp_path / "case.py"
     path.write_text(
-        f"from gpurange_kernels.language import *\n{helpers}\n"
+        f"from gpurange_kernels.runtime.language import *\n{helpers}\n"
         f"def kernel(a, out):\n    {before}\n    {loop}:\n{textwrap.indent(body, ' ' * 8)}\n"
     )
     return runpy.run_path(str(path))["kernel"]

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import ndimage
 
 import gpurange as gr
-from gpurange.devices import resolve_device
-from gpurange.synthetic.solids import Primitive
+from gpurange.common.devices import resolve_device
+from gpurange.geometry.solids import Primitive
 
 SHAPE = (76, 100)
 PINHOLE, PARALLEL = gr.Pinhole(200, 200, 49.5, 37.5), gr.Orthographic(1.5, 1.5)

@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import gpurange as gr
-from gpurange.synthetic.solids import Primitive, rigid
+from gpurange.geometry.solids import Primitive, rigid
 
 
 def box(*size, at=(0, 0, 0), cut=False):

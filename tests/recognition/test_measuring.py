@@ -2,8 +2,8 @@ import numpy as np
 
 import gpurange as gr
 from gpurange.recognition import representation as columns
+from gpurange.recognition.foreground import Setting
 from gpurange.recognition.pipeline import representations
-from gpurange.recognition.support import Setting
 
 
 def test_stray_pixels_do_not_set_a_span():

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 import gpurange as gr
+from gpurange.geometry.solids import Primitive
 from gpurange.recognition import representation as columns
+from gpurange.recognition.foreground import Setting
 from gpurange.recognition.pipeline import representations
-from gpurange.recognition.support import Setting
 from gpurange.synthetic import examples
-from gpurange.synthetic.solids import Primitive
 
 LIBRARY = gr.Library.load(examples.RULES)
 WIDE = (150, 330)

@@ -11,8 +11,8 @@ import pytest
 from scipy import ndimage
 
 import gpurange as gr
+from gpurange.geometry.solids import Primitive
 from gpurange.synthetic import examples
-from gpurange.synthetic.solids import Primitive
 
 PROFILER = gr.Orthographic(0.6, 0.6)
 

@@ -8,9 +8,9 @@ import pytest
 
 import gpurange as gr
 from gpurange.recognition.evidence import weigh
+from gpurange.recognition.foreground import Setting
 from gpurange.recognition.identifying import largest_faces
 from gpurange.recognition.rules import Rule
-from gpurange.recognition.support import Setting
 from gpurange.recognition.teaching.induction import _without_repeats
 
 STORED = Path(__file__).with_name("data") / "format-1.grlib"

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import gpurange as gr
+from gpurange.geometry.solids import rigid
 from gpurange.synthetic import examples
-from gpurange.synthetic.solids import rigid
 
 QUIET = "disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
 

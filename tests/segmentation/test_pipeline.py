@@ -7,7 +7,7 @@ from scans import dome, frames_of, grid, thesis_scan
 import gpurange as gr
 from gpurange.segmentation import pipeline
 from gpurange.segmentation.frames import Frames
-from gpurange_kernels.device import CPU
+from gpurange_kernels.runtime.device import CPU
 
 X, Y = grid(64, 80)
 HOFFMAN = gr.Config.hoffman()

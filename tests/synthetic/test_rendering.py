@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import gpurange as gr
+from gpurange.geometry.solids import Primitive
 from gpurange.synthetic import examples
-from gpurange.synthetic.solids import Primitive
 
 FLAT, SHAPE = gr.Orthographic(0.5, 0.5), (160, 200)
 PINHOLE = gr.Pinhole(210, 190, 99.5, 80)

@@ -11,7 +11,7 @@ from gpurange.io.formats.text_grid import Dialect, find_grid, to_numbers
 from gpurange.io.formats.text_marks import without_spacers
 from gpurange.io.formats.text_titles import stated_pitch, stated_units
 from gpurange.io.raw import Options, Raw, require_camera
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.language import Array
 
 _END = re.compile(r"\W*End\W*")
 _POINT_COLUMNS = re.compile(r"\W*x\b.*\by\b.*\bz\b", re.IGNORECASE)

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from gpurange.arrays import check_size
-from gpurange.extras import require
+from gpurange.common.arrays import check_size
+from gpurange.common.extras import require
 from gpurange.io.raw import Options, Raw, require_camera
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.language import Array
 
 _CARTESIAN = ["cartesianX", "cartesianY", "cartesianZ", "cartesianInvalidState"]
 _SPHERICAL = ["sphericalRange", "sphericalAzimuth", "sphericalElevation", "sphericalInvalidState"]

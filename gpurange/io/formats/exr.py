@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from gpurange.extras import require
+from gpurange.common.extras import require
 from gpurange.io.raw import Options, Raw, check_header, choose
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.language import Array
 
 _DEPTH = re.compile(r"^z$|depth|distance|range", re.IGNORECASE)
 _BACKGROUND = (1e10, 65504.0)  # what renderers write where a ray hits nothing, in full and half floats

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpurange.errors import InputError
 from gpurange.io.raw import Options, Raw, check_header
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.language import Array
 
 _GAP = rb"(?:\s|#[^\r\n]*+)++"
 _HEADER = re.compile(rb"\s*P([25fF])" + _GAP + rb"(\d+)" + _GAP + rb"(\d+)" + _GAP + rb"([-+.\deE]+)\s")

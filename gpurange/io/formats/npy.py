@@ -12,11 +12,11 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from gpurange.arrays import check_size
+from gpurange.common.arrays import check_size
 from gpurange.errors import InputError
 from gpurange.io.calibration import UNIT_KEYS, pinhole, unit_in
 from gpurange.io.raw import DEFLATE_RATIO, Options, Raw, check_header, choose, require_camera
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.language import Array
 
 _MOST_FIELDS = 9
 _SCAN = re.compile(r"depth|height|xyz|points|cloud|range|^z$", re.IGNORECASE)

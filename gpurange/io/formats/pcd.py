@@ -7,10 +7,10 @@ from typing import BinaryIO
 
 import numpy as np
 
+from gpurange.common.extras import require
 from gpurange.errors import InputError
-from gpurange.extras import require
 from gpurange.io.raw import Options, Raw, check_header, organized, require_camera, xyz_of
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.language import Array
 
 Header = dict[str, list[str]]
 _KEYS = ("FIELDS", "SIZE", "TYPE", "COUNT", "WIDTH", "HEIGHT", "POINTS", "DATA")

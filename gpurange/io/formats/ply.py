@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from gpurange.extras import require
+from gpurange.common.extras import require
 from gpurange.io.raw import Options, Raw, check_header, far_above, organized, require_camera, xyz_of
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.language import Array
 
 _HEADER_BYTES = 1 << 16
 

@@ -9,7 +9,7 @@ from PIL.PngImagePlugin import PngImageFile
 
 from gpurange.errors import InputError
 from gpurange.io.raw import DEFLATE_RATIO, Options, Raw, check_header
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.language import Array
 
 _BIT_DEPTH_AT = 24
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from gpurange.common.extras import require
 from gpurange.errors import InputError
-from gpurange.extras import require
 from gpurange.io.formats import ros_messages
 from gpurange.io.raw import METRE, Options, Raw, choose
 

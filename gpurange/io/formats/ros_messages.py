@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from gpurange.errors import InputError
+from gpurange.geometry.projections import Pinhole
 from gpurange.io.calibration import pinhole
 from gpurange.io.formats import png
 from gpurange.io.raw import Options, Raw, check_header, organized, require_camera, xyz_of
-from gpurange.projection import Pinhole
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.language import Array
 
 _ENCODINGS = {"16UC1": "u2", "mono16": "u2", "16SC1": "i2", "32FC1": "f4", "64FC1": "f8"}
 _FIELD_TYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8"), 1))

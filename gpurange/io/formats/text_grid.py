@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurange.arrays import check_size
+from gpurange.common.arrays import check_size
 from gpurange.errors import InputError
 from gpurange.io.formats.text_marks import with_decimal_points
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.language import Array
 
 _BLANK = re.compile(r"|[-+]?(nan|inf(inity)?)|n/?a|null|none|invalid|#[\w/]+[!?]?|-+|\*+", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+\u2212]?(\d+([.,]\d{3})*[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import tifffile
 
+from gpurange.common.extras import require
 from gpurange.errors import InputError
-from gpurange.extras import require
 from gpurange.io.raw import Options, Raw, check_header
 
 _GDAL_NO_DATA = 42113

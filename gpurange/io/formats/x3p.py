@@ -11,7 +11,7 @@ import numpy as np
 
 from gpurange.errors import InputError
 from gpurange.io.raw import DEFLATE_RATIO, METRE, Options, Raw, check_header, far_above
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.language import Array
 
 _TYPES = {"I": "<i2", "L": "<i4", "F": "<f4", "D": "<f8"}
 _ATOM = 1e-10

@@ -13,7 +13,7 @@ from gpurange.recognition.matching import Conditions
 from gpurange.recognition.representation import Representation
 from gpurange.recognition.rules import BOUNDS, MAJOR, Bounds, Rule
 from gpurange.recognition.teaching.proposing import propose, rounded
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.language import Array
 
 _MERGE_ANGLES = (0.0, 15.0, 30.0)
 _PROPOSALS, _RULES, _CONJUNCTIONS = 20, 8, 6  # of one part; the first two, of each kind

@@ -8,15 +8,15 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from gpurange.errors import InputError
+from gpurange.geometry.meshes import Mesh
 from gpurange.recognition.models import Model
+from gpurange.recognition.ppf import thinned
 from gpurange.recognition.teaching.resting import find_rests, resting_directions
 from gpurange.recognition.teaching.surveying import Survey, directions
 from gpurange.recognition.teaching.symmetries import find_symmetry
-from gpurange.recognition.voting import thinned
-from gpurange.synthetic.meshes import Mesh
-from gpurange_kernels.aligning import UNSEEN
-from gpurange_kernels.device import Device
-from gpurange_kernels.language import Array
+from gpurange_kernels.icp import UNSEEN
+from gpurange_kernels.runtime.device import Device
+from gpurange_kernels.runtime.language import Array
 
 _GRID_CELLS, _MOST_CELLS_A_SIDE, _GRID_MARGIN = 200_000, 160, 4
 _EXACT_WITHIN = 3  # cells of the surface; farther ones take the sample of the nearest occupied cell

@@ -10,14 +10,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import pdist
 
+from gpurange.common.devices import resolve_device
 from gpurange.config import Config
-from gpurange.devices import resolve_device
 from gpurange.errors import InputError
+from gpurange.geometry.meshes import Mesh
 from gpurange.image import RangeImage
+from gpurange.recognition.foreground import Setting
 from gpurange.recognition.identifying import Inquiry, largest_faces
 from gpurange.recognition.library import KnownObject, Library, Lookalike
 from gpurange.recognition.models import Model
-from gpurange.recognition.support import Setting
 from gpurange.recognition.teaching.induction import learn
 from gpurange.recognition.teaching.modelling import whole_model
 from gpurange.recognition.teaching.rehearsing import Rehearsal, Sensor, rehearse
@@ -25,9 +26,8 @@ from gpurange.recognition.teaching.sample_scans import sample_canvas, sample_mod
 from gpurange.recognition.teaching.sources import Source, resolve
 from gpurange.recognition.teaching.surveying import directions
 from gpurange.segmentation.pipeline import segment
-from gpurange.synthetic.meshes import Mesh
-from gpurange_kernels.device import Device
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.device import Device
+from gpurange_kernels.runtime.language import Array
 
 _TRIAL_EVERY = 3  # rehearsals, once each way of lying has been tried
 

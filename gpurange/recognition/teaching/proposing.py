@@ -10,7 +10,7 @@ from gpurange.recognition import representation as columns
 from gpurange.recognition.representation import SILHOUETTE_FEATURES, Representation
 from gpurange.recognition.rules import SENSES, SURFACES, Bounds, Interval, Rule
 from gpurange.segmentation import tables
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.language import Array
 
 _FACES = 4  # the largest of a view
 _LENGTH, _AREA, _ANGLE = 0.07, 0.3, 10.0  # how far a measurement may differ in another view: shares, and degrees

@@ -9,19 +9,19 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from gpurange.config import Config
+from gpurange.geometry.projections import Orthographic, Pinhole
+from gpurange.geometry.rasterizer import frame_about
+from gpurange.geometry.solids import rigid
+from gpurange.geometry.surfaces import Plane
 from gpurange.image import RangeImage
-from gpurange.projection import Orthographic, Pinhole
+from gpurange.recognition.foreground import Setting
 from gpurange.recognition.models import Model
 from gpurange.recognition.silhouettes import Region
-from gpurange.recognition.support import Setting
 from gpurange.recognition.teaching.surveying import directions
 from gpurange.segmentation.pipeline import segment
-from gpurange.surfaces import Plane
-from gpurange.synthetic.drawing import frame_about
 from gpurange.synthetic.rendering import trace
-from gpurange.synthetic.solids import rigid
-from gpurange_kernels.device import Device
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.device import Device
+from gpurange_kernels.runtime.language import Array
 
 _PIXELS_ACROSS = (60, 160, 300)  # a part: at the least, with no sensor given, and at the most
 _USUAL_NOISE = 0.2  # pixel pitches

@@ -5,11 +5,11 @@ import math
 import numpy as np
 from scipy.spatial import ConvexHull
 
+from gpurange.geometry.meshes import Mesh
 from gpurange.recognition.footprints import Footprint
 from gpurange.recognition.models import REST
 from gpurange.recognition.symmetry import Symmetry
-from gpurange.synthetic.meshes import Mesh
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.language import Array
 
 _ONE_SIDE, _ONE_REST = math.cos(math.radians(1)), math.cos(math.radians(12))
 _TOPPLING = 0.002  # of the part's size: how far beyond its hull the point under its centre may lie

@@ -6,16 +6,16 @@ import numpy as np
 from scipy import ndimage
 
 from gpurange.errors import InputError
+from gpurange.geometry.meshes import Mesh
+from gpurange.geometry.rasterizer import frame_about
 from gpurange.recognition.canvas import FIRST_FACE, Canvas
+from gpurange.recognition.foreground import Setting
 from gpurange.recognition.models import Model
-from gpurange.recognition.support import Setting
 from gpurange.recognition.teaching.modelling import simplified, surveyed_model
 from gpurange.recognition.teaching.resting import rest_on
 from gpurange.recognition.teaching.surveying import Survey, directions
-from gpurange.synthetic.drawing import frame_about
-from gpurange.synthetic.meshes import Mesh
-from gpurange_kernels.aligning import UNSEEN
-from gpurange_kernels.language import Array
+from gpurange_kernels.icp import UNSEEN
+from gpurange_kernels.runtime.language import Array
 
 _LONGEST_EDGE = 6.0  # cells; a longer one spans a jump
 _LEAST_CELLS = 200

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from gpurange.errors import InputError
+from gpurange.geometry.meshes import Mesh
+from gpurange.geometry.solids import Solid
 from gpurange.image import RangeImage
-from gpurange.synthetic.meshes import Mesh
-from gpurange.synthetic.solids import Solid
 
 Source = str | os.PathLike[str] | Mesh | Solid | RangeImage | Sequence[RangeImage]
 

@@ -5,11 +5,11 @@ import math
 import numpy as np
 from scipy import ndimage
 
-from gpurange.lazy import lazy
-from gpurange.synthetic.drawing import Easel, Screen, frame_about
-from gpurange.synthetic.meshes import Mesh
-from gpurange_kernels.device import Device
-from gpurange_kernels.language import Array
+from gpurange.common.lazy import lazy
+from gpurange.geometry.meshes import Mesh
+from gpurange.geometry.rasterizer import Easel, Screen, frame_about
+from gpurange_kernels.runtime.device import Device
+from gpurange_kernels.runtime.language import Array
 
 _PIXELS = 176
 _GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))

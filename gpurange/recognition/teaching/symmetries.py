@@ -3,13 +3,13 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from gpurange.geometry.meshes import Mesh
+from gpurange.geometry.rasterizer import frame_about
 from gpurange.recognition.models import Bank, Model, yaws
 from gpurange.recognition.symmetry import Symmetry
 from gpurange.recognition.teaching.surveying import Survey, directions
-from gpurange.synthetic.drawing import frame_about
-from gpurange.synthetic.meshes import Mesh
-from gpurange_kernels.device import Device
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.device import Device
+from gpurange_kernels.runtime.language import Array
 
 _DIFFERING = 3e-4  # of the pixels
 _ODD_TURNS = (1.0, 2.5)  # radians, which no finite symmetry has both of

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurange.segmentation import cluster
 from gpurange.segmentation.frames import Frames
-from gpurange_kernels import centres as centre_kernels
-from gpurange_kernels import sampling
-from gpurange_kernels.language import MARGIN, Array
+from gpurange.segmentation.hoffman import kmeans
+from gpurange_kernels import kmeans_centres as centre_kernels
+from gpurange_kernels import kmeans_features
+from gpurange_kernels.runtime.language import MARGIN, Array
 
 _CAPACITY = 2048
 
@@ -24,23 +24,25 @@ class Clusters(NamedTuple):
 def cluster_pixels(frames: Frames) -> Clusters:
     device = frames.device
     samples, scores = sample_features(frames)
-    run = cluster.run_kmeans if frames.config.clustering == "kmeans" else cluster.run_cluster
+    run = kmeans.run_kmeans if frames.config.clustering == "kmeans" else kmeans.run_cluster
     centres = run(device, samples)
     chosen, image = device.empty(frames.shape[0], np.int32), device.full(frames.shape, 0, np.uint8)
-    device.run(centre_kernels.choose_counts, cluster.rate(device, samples, centres), chosen)
+    device.run(centre_kernels.choose_counts, kmeans.rate(device, samples, centres), chosen)
     device.run(
         centre_kernels.assign_pixels, frames.points, frames.normals, frames.jumps, scores, centres, chosen, image
     )
     return Clusters(image, scores)
 
 
-def sample_features(frames: Frames) -> tuple[cluster.Samples, Array]:
+def sample_features(frames: Frames) -> tuple[kmeans.Samples, Array]:
     device, (count, rows, cols) = frames.device, frames.shape
     inner_rows, inner_cols = rows - 2 * MARGIN, cols - 2 * MARGIN
     coarsest = next(s for s in itertools.count(1) if -(-inner_rows // s) * -(-inner_cols // s) <= _CAPACITY)
-    values = device.empty((count, sampling.FEATURES, _CAPACITY), np.float32)
+    values = device.empty((count, kmeans_features.FEATURES, _CAPACITY), np.float32)
     counts, firsts = device.empty(count, np.int32), device.empty((count, rows), np.int32)
-    scores = device.empty((count, 2, sampling.FEATURES), np.float32)
-    device.run(sampling.sample_grid, frames.points, frames.normals, frames.jumps, coarsest, firsts, values, counts)
-    device.run(sampling.standardise, counts, values, scores)
-    return cluster.Samples(values, counts), scores
+    scores = device.empty((count, 2, kmeans_features.FEATURES), np.float32)
+    device.run(
+        kmeans_features.sample_grid, frames.points, frames.normals, frames.jumps, coarsest, firsts, values, counts
+    )
+    device.run(kmeans_features.standardise, counts, values, scores)
+    return kmeans.Samples(values, counts), scores

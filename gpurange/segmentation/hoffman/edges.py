@@ -6,7 +6,7 @@ from scipy.special import bdtrc
 from gpurange.segmentation import tables
 from gpurange.segmentation.pairs import PairSums, pair_keys
 from gpurange_kernels.boundary_sums import COSINE, GAP, JUMPING, SINE, TOUCHING
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.language import Array
 
 NULL, NORMAL, CREASE, JUMP = range(4)
 _TEST_SIZE = 0.05

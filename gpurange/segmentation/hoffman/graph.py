@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpurange.lazy import lazy
+from gpurange.common.lazy import lazy
+from gpurange.common.union_find import join
 from gpurange.segmentation.pairs import distinct_pairs
-from gpurange.segmentation.union_find import join
 from gpurange_kernels import patch_sums
-from gpurange_kernels.device import host
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.device import host
+from gpurange_kernels.runtime.language import Array
 
 
 @dataclass(frozen=True)

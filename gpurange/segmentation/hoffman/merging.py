@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from gpurange.common.union_find import join
 from gpurange.segmentation.hoffman import edges
 from gpurange.segmentation.hoffman.graph import Graph, variance_along
 from gpurange.segmentation.tables import PLANAR
-from gpurange.segmentation.union_find import join
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.language import Array
 
 _THIN = 3  # pixels of mean width
 _FAINT = 0.6  # roughnesses, which is one standard deviation of white noise

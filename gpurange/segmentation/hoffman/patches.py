@@ -11,7 +11,7 @@ from gpurange.segmentation.hoffman.clustering import Clusters
 from gpurange.segmentation.hoffman.graph import Moments
 from gpurange.segmentation.pairs import PairSums, sum_over_pairs
 from gpurange_kernels import areas, bending, boundary_sums, components, patch_sums
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.language import Array
 
 _AREA_PASSES = 20
 

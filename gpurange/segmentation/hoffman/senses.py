@@ -3,8 +3,8 @@
 import numpy as np
 
 from gpurange.segmentation.tables import CONCAVE, CONVEX, PLANAR
-from gpurange_kernels.device import host
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.device import host
+from gpurange_kernels.runtime.language import Array
 
 _FLAT = 0.047  # the least over the greatest eigenvalue of a noisy plane
 

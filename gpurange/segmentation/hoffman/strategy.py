@@ -11,7 +11,7 @@ from gpurange.segmentation.hoffman.clustering import cluster_pixels
 from gpurange.segmentation.hoffman.graph import Graph, Moments, variance_along
 from gpurange.segmentation.hoffman.patches import Patches
 from gpurange_kernels.areas import AREA, RESIDUAL
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.language import Array
 
 
 def segment_frames(frames: Frames) -> list[tables.Segmentation]:

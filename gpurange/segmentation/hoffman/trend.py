@@ -3,8 +3,8 @@
 import numpy as np
 
 from gpurange_kernels.boundary_sums import DIRECTIONS
-from gpurange_kernels.device import host
-from gpurange_kernels.language import Array
+from gpurange_kernels.runtime.device import host
+from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.vectors import dot, minus, plus, times
 
 FEWEST, MOST = 6, 10

@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from gpurange_kernels.device import CPU, Device, to_host
-from gpurange_kernels.targets.cuda import CudaDevice, signature_of
-from gpurange_kernels.targets.translate import translate
+from gpurange_kernels.runtime.device import CPU, Device, to_host
+from gpurange_kernels.runtime.targets.cuda import CudaDevice, signature_of
+from gpurange_kernels.runtime.targets.translate import translate
 from harness.thread_order import CANONICAL
 
 

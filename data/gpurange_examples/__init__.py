@@ -1,0 +1,1 @@
+"""The example solids and their evidence rules. `gpurange.synthetic.examples` loads them."""

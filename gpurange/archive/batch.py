@@ -1,0 +1,90 @@
+"""`gpurange.batch`."""
+
+import dataclasses
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from gpurange.archive.summary import Summary
+from gpurange.common.extras import EXTRAS, require
+from gpurange.config import Config
+from gpurange.errors import InputError
+from gpurange.geometry.projections import Pinhole
+from gpurange.image import RangeImage
+from gpurange.io.raw import FilePath, Options
+from gpurange.recognition.library import Library
+from gpurange.report.files import check_report_path
+from gpurange.report.records import version
+from gpurange.stream.engine import Recipe, whole_number
+
+
+def batch(
+    inputs: FilePath | Iterable[FilePath],
+    output: FilePath,
+    *,
+    library: Library | FilePath | None = None,
+    group: bool = False,
+    labels: bool = False,
+    list_file: FilePath | None = None,
+    retry_failed: bool = False,
+    workers: int | None = None,
+    scheduler: Any = None,
+    background: RangeImage | None = None,
+    config: Config | None = None,
+    device: str = "auto",
+    progress: Callable[[Summary], object] | None = None,
+    report: FilePath | None = None,
+    **reading: Any,
+) -> Summary:
+    """Process files, folders, globs or URLs into Parquet datasets in `output`. Run again, it does what is missing.
+
+    group, labels: also store the relations between faces, and a label image for each scan.
+    list_file: names further inputs, one a line or separated by NULs.
+    retry_failed: do again the inputs that have an error row, though they have not changed.
+    workers: of the cluster that it starts on this machine; by default one a GPU, or else one a core. They are new
+        processes, so a script must call this under `if __name__ == "__main__":`.
+    scheduler: instead, the address or the `Client` of a Dask cluster.
+    progress: called with the counts so far, at least twice a second.
+    report: an .html file, for a page of the counts, the timings, the errors and some of the unknowns.
+    reading: the options of `gpurange.read_all`, such as `camera` and `scale`.
+    """
+    for package in EXTRAS["batch"]:
+        require(package, "batch", "batch")
+    from gpurange.archive import places
+    from gpurange.archive.inputs import Inputs
+    from gpurange.archive.reporting import Reporter
+    from gpurange.archive.run import run
+    from gpurange.archive.worker import Job
+
+    if (workers := whole_number(workers, "workers")) and scheduler is not None:
+        raise InputError("both workers and a scheduler are given; a scheduler brings its own workers")
+    if report is not None:
+        check_report_path(Path(_text(report)))
+    known = Library.load(library) if isinstance(library, str | os.PathLike) else library
+    recipe = Recipe(Config() if config is None else config, known, background, bool(group))
+    job = Job(recipe, _options(reading), device, places.name_of(_text(output)), bool(labels), version())
+    paths = [inputs] if isinstance(inputs, str | os.PathLike) or not isinstance(inputs, Iterable) else inputs
+    found = Inputs(map(_text, paths), None if list_file is None else _text(list_file))
+    show = progress or (lambda summary: None)
+    reporter = None if report is None else Reporter(Path(_text(report)), job, found, show)
+    summary = run(
+        job, found, workers=workers, scheduler=scheduler, retry_failed=retry_failed, progress=reporter or show
+    )
+    if reporter is not None:
+        reporter.write(summary)
+    return summary
+
+
+def _text(path: Any) -> str:
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path):
+        raise InputError(f"a path is needed, not {path!r:.60}; for frames in memory, use gpurange.Pipeline")
+    return os.fsdecode(path)
+
+
+def _options(reading: dict[str, Any]) -> Options:
+    """With the camera file by a path that holds in any worker's folder."""
+    options = Options.named(reading)
+    if options.camera is None or isinstance(options.camera, Pinhole):
+        return options
+    return dataclasses.replace(options, camera=str(Path(_text(options.camera)).absolute()))

@@ -1,0 +1,128 @@
+"""A Dask client with the job on its workers: of a cluster on this machine, or of the user's."""
+
+import contextlib
+import logging
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import dask
+from distributed import Client, LocalCluster, WorkerPlugin, get_worker
+
+from gpurange.archive.settings import digest
+from gpurange.archive.worker import DeviceLostError, Input, Job, Processor, Report
+from gpurange.common.devices import resolve_device
+from gpurange.errors import DeviceError, Error, InputError
+from gpurange.stream.lanes import cores
+
+_THREADS_A_GPU = 8  # they read files and run the host stages, each on a stream of its own
+_LOCAL = {
+    "host": "127.0.0.1",
+    "dashboard_address": "127.0.0.1:0",  # with None, Dask's HTTP server takes port 8787
+    "scheduler_kwargs": {"dashboard": False},
+    "memory_limit": 0,  # there are no results to spill, so a worker that Dask paused would stay paused
+    "silence_logs": logging.CRITICAL,
+}
+_LOCAL_CONFIG = {
+    "distributed.scheduler.allowed-failures": 0,  # a death is ours to look into, at once
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "5s",
+    "distributed.admin.system-monitor.gil.enabled": False,
+    # Dask's own setting has glibc hand back every working image, to be faulted in again for the next scan.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+}
+
+
+class Crew(WorkerPlugin):
+    """Carries the job to every worker, also to those that start later."""
+
+    def __init__(self, job: Job, *, ours: bool) -> None:
+        self.job, self.ours, self.name = job, ours, f"gpurange-{digest(job.output.encode())[:16]}"
+
+    def setup(self, worker: Any) -> None:
+        self.processor = Processor(self.job)
+        if self.ours:
+            sys.stdout = sys.stderr  # OpenEXR prints its warnings
+            signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the run, which then ends its workers
+
+
+def process(crew: str, inputs: list[Input]) -> Report:
+    """The task."""
+    worker = get_worker()
+    plugin = worker.plugins[crew]
+    assert isinstance(plugin, Crew)
+    try:
+        return plugin.processor.process(inputs)
+    except DeviceLostError:
+        if worker.nanny:  # it starts a new process, and the input at fault is found as any other that kills a worker
+            os._exit(1)
+        raise
+
+
+@contextlib.contextmanager
+def staffed(job: Job, inputs: int, workers: int | None, scheduler: Any) -> Iterator[tuple[Client, str]]:
+    """A client, and the name of the crew on its workers."""
+    with contextlib.ExitStack() as stack:
+        if scheduler is None:
+            stack.enter_context(dask.config.set(_LOCAL_CONFIG))
+            cluster, device = _local_cluster(job.device, workers, inputs)
+            job = job._replace(device=device)
+            client = stack.enter_context(Client(stack.enter_context(cluster), set_as_default=False))
+        else:
+            client = scheduler if isinstance(scheduler, Client) else stack.enter_context(_connected(scheduler))
+        crew = Crew(job, ours=scheduler is None)
+        try:
+            client.register_plugin(crew)
+        except ImportError as error:
+            raise InputError(f"the cluster lacks a package ({error}); install gpurange[batch] throughout it") from error
+        except OSError:  # a worker died just then; the scheduler has the plugin, and hands it to the next
+            pass
+        try:
+            yield client, crew.name
+        finally:
+            if scheduler is not None and client.status == "running":
+                with contextlib.suppress(OSError, KeyError):
+                    client.unregister_worker_plugin(crew.name)
+
+
+def _connected(address: str) -> Client:
+    try:
+        return Client(address, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(f"no Dask scheduler answers at {address} ({error}); check the address") from error
+
+
+def _local_cluster(wanted: str, workers: int | None, inputs: int) -> tuple[Any, str]:
+    """With the device for its workers, which is never "auto": one that lost its GPU must not carry on without."""
+    device = resolve_device(wanted)
+    if device.name == "cpu":
+        return _started(LocalCluster, min(workers or cores(), inputs), 1), "cpu"
+    gpus = 1 if ":" in wanted else device.xp.cuda.runtime.getDeviceCount()
+    if (workers := workers or gpus) > gpus:
+        raise DeviceError(f"{workers} workers need as many GPUs, and {wanted!r} gives {gpus}; ask for fewer workers")
+    threads = max(2, min(cores() // workers, _THREADS_A_GPU))
+    if workers == 1:
+        return _started(LocalCluster, 1, threads), device.name
+    try:
+        from dask_cuda import LocalCUDACluster
+    except ImportError as error:
+        raise DeviceError(
+            f"a worker for each of {workers} GPUs needs dask-cuda; "
+            "install gpurange's extra [multigpu], or choose one GPU as cuda:0"
+        ) from error
+    return _started(LocalCUDACluster, workers, threads), "cuda"  # each worker sees its own GPU first
+
+
+def _started(kind: Any, workers: int, threads: int) -> Any:
+    with contextlib.suppress(RuntimeError, OSError):  # Dask does not restart a worker that dies as it starts
+        return kind(n_workers=workers, threads_per_worker=threads, **_LOCAL)
+    try:
+        return kind(n_workers=workers, threads_per_worker=threads, **_LOCAL)
+    except (RuntimeError, OSError) as error:
+        raise Error(
+            f"the workers did not start ({error}); run again and, in a script, call batch under "
+            '`if __name__ == "__main__":`'
+        ) from error

@@ -1,0 +1,129 @@
+"""Feeding the workers: a few tasks at a time, each of about a second, and finding the inputs that kill them."""
+
+import collections
+import concurrent.futures
+import functools
+import queue
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from distributed import Client, Future, KilledWorker
+
+from gpurange.archive.cluster import process
+from gpurange.archive.rows import Rows, Tables
+from gpurange.archive.worker import Input, Report
+from gpurange.common.notices import log
+from gpurange.errors import Error
+
+_TASK_SECONDS = 1.0
+_TASK_BYTES = 256 << 20
+_FIRST_SIZE, _LARGEST = 4, 2000
+_PATIENCE_SECONDS = 60
+_ALONE, _GUILTY = 2, 4
+"""After this many deaths an input runs with nothing else in flight; after this many it is given up."""
+_KILLER = "its worker died each time that it was tried; it may crash the format's library, or need more memory"
+
+
+class _Task(NamedTuple):
+    inputs: list[Input]
+    deaths: int = 0
+
+
+class Dispatcher:
+    """A task whose worker dies is split into single inputs, and one of those that dies again waits to run alone.
+
+    Dask blames every task that a dead worker held, so only a death with nothing else in flight is evidence.
+    """
+
+    def __init__(self, client: Client, crew: str, stamps: dict[str, str]) -> None:
+        self._client, self._crew = client, crew
+        self._fresh, self._left = iter(stamps.items()), len(stamps)
+        self._singles: collections.deque[_Task] = collections.deque()
+        self._suspects: collections.deque[_Task] = collections.deque()
+        self._flying: dict[Future, _Task] = {}
+        self._landed: queue.SimpleQueue[Future] = queue.SimpleQueue()
+        self._size, self._threads, self._counted, self._staffed = _FIRST_SIZE, 0, -1.0, time.monotonic()
+
+    def __iter__(self) -> Iterator[Tables]:
+        """Rows as they come, and none every half second while none come."""
+        try:
+            while self._submit():
+                try:
+                    future = self._landed.get(timeout=0.5)
+                except queue.Empty:
+                    yield {}
+                else:
+                    yield self._collect(future, self._flying.pop(future))
+        finally:
+            for future in self._flying:
+                future.release()
+
+    def _submit(self) -> bool:
+        """Whether anything is in flight."""
+        self._count_threads()
+        while len(self._flying) < 2 * max(self._threads, 1) and (task := self._next()):
+            self._launch(task)
+        if self._suspects and not self._flying:
+            self._launch(self._suspects.popleft())
+        return bool(self._flying)
+
+    def _launch(self, task: _Task) -> None:
+        # Not as an argument, which Dask would search for other tasks.
+        future = self._client.submit(functools.partial(process, self._crew, task.inputs), pure=False)
+        self._flying[future] = task
+        future.add_done_callback(self._landed.put)
+
+    def _next(self) -> _Task | None:
+        if self._singles:
+            return self._singles.popleft()
+        size = min(self._size, self._left // (2 * max(self._threads, 1)) + 1)  # so that all end together
+        inputs, weight = [], 0
+        for name, stamp in self._fresh:
+            inputs.append((name, stamp))
+            weight += int(stamp.partition(" ")[0] or 0)
+            if len(inputs) >= size or weight >= _TASK_BYTES:
+                break
+        self._left -= len(inputs)
+        return _Task(inputs) if inputs else None
+
+    def _collect(self, future: Future, task: _Task) -> Tables:
+        try:
+            report: Report = future.result()
+        except KilledWorker:
+            return self._after_death(task)
+        except (concurrent.futures.CancelledError, OSError) as error:
+            raise Error(f"the cluster was lost ({error}); what was finished is kept, so run again") from error
+        finally:
+            future.release()
+        if not task.deaths:
+            paced = len(task.inputs) * _TASK_SECONDS / max(report.seconds, 1e-6)
+            self._size = max(1, int(min(paced, 4 * self._size, _LARGEST)))
+        return report.tables
+
+    def _after_death(self, task: _Task) -> Tables:
+        deaths = task.deaths + 1
+        if deaths < _GUILTY:
+            if deaths == 1:
+                log.warning("gpurange: a worker died; %d inputs will be tried one by one", len(task.inputs))
+            (self._singles if deaths < _ALONE else self._suspects).extend(_Task([one], deaths) for one in task.inputs)
+            return {}
+        rows, [(name, stamp)] = Rows(), task.inputs
+        rows.add_error(name, 0, _KILLER, stamp=stamp)
+        return rows.tables()
+
+    def _count_threads(self) -> None:
+        """The user's cluster may grow, or have no workers yet. Ours restarts its own."""
+        if (now := time.monotonic()) - self._counted < 2:
+            return
+        try:
+            before, self._threads = self._threads, sum(self._client.nthreads().values())
+        except (OSError, AttributeError) as error:
+            raise Error(f"the cluster was lost ({error}); what was finished is kept, so run again") from error
+        if self._threads:
+            self._staffed = now
+        elif self._client.cluster is None and (before or self._counted < 0):
+            log.warning("gpurange: waiting for the cluster to have workers")
+        elif self._client.cluster is not None and now - self._staffed > _PATIENCE_SECONDS:
+            raise Error("the workers died and did not start again; what was finished is kept, so run again")
+        self._counted = now

@@ -1,0 +1,78 @@
+"""What a folder of results was made with, so that no run mixes others into it."""
+
+import dataclasses
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from gpurange.errors import InputError
+from gpurange.io.raw import Options
+from gpurange.report.records import to_json, version
+from gpurange.stream.engine import Recipe
+from gpurange_kernels.runtime.device import to_host
+
+MANIFEST = "gpurange.json"
+FORMAT = 1
+
+
+def resolved(recipe: Recipe, options: Options, labels: bool) -> dict[str, Any]:
+    """Everything that decides the rows. The device does not."""
+    empty = recipe.background
+    settings = {
+        "format": FORMAT,
+        "version": version(),
+        "config": dataclasses.asdict(recipe.config),
+        "reading": dataclasses.asdict(options) | {"camera": _camera(options.camera)},
+        "library": recipe.library and {"sha256": recipe.library.sha256, "parts": recipe.library.names},
+        "background": empty and {"sha256": digest(to_host(empty.samples).tobytes()), "scale": empty.scale},
+        "group": recipe.group,
+        "labels": labels,
+    }
+    return json.loads(to_json(settings))
+
+
+def differences(folder: str, stored: bytes, settings: dict[str, Any]) -> list[str]:
+    """From the settings in a folder's manifest, in words."""
+    try:
+        theirs = json.loads(stored)
+        written_as = theirs["format"]
+    except (ValueError, TypeError, KeyError):
+        raise InputError(f"{folder}: its {MANIFEST} is damaged or not ours; choose another folder") from None
+    if written_as != FORMAT:
+        raise InputError(
+            f"{folder}: its results are in format {written_as}, and this gpurange writes format {FORMAT}; "
+            "use the version that wrote them, or choose another folder"
+        )
+    return list(_differences(theirs, settings))
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _camera(camera: Any) -> Any:
+    """A camera file counts by its content, and by the name after "#"."""
+    if not isinstance(camera, str | os.PathLike):
+        return camera and dataclasses.asdict(camera)
+    file, name = os.fspath(camera), ""
+    if "#" in file and not Path(file).exists():
+        file, _, name = file.rpartition("#")
+    try:
+        return {"sha256": digest(Path(file).read_bytes()), "name": name}
+    except OSError as error:
+        raise InputError(f"camera file {file}: it cannot be opened ({error.strerror}); check the path") from error
+
+
+def _differences(theirs: Any, ours: Any, name: str = "") -> Iterator[str]:
+    if isinstance(theirs, dict) and isinstance(ours, dict):
+        for key in theirs | ours:
+            yield from _differences(theirs.get(key), ours.get(key), f"{name} {key}".strip())
+    elif theirs != ours:
+        yield f"{name} was {_brief(theirs)} and is now {_brief(ours)}"
+
+
+def _brief(value: Any) -> str:
+    return "not given" if value is None else "given" if isinstance(value, dict) else json.dumps(value)[:80]

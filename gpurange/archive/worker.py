@@ -1,0 +1,146 @@
+"""What runs on a Dask worker: some files in, their rows out."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from gpurange.archive import places
+from gpurange.archive.rows import Rows, Tables
+from gpurange.archive.settings import digest
+from gpurange.archive.store import Store
+from gpurange.errors import DeviceError, Error, InputError
+from gpurange.image import RangeImage
+from gpurange.io.raw import Options
+from gpurange.io.reading import scans_in
+from gpurange.io.writing import encode_labels
+from gpurange.report.records import version
+from gpurange.stream.engine import Engine, Recipe, Result
+from gpurange_kernels.runtime.language import Array
+
+Input = tuple[str, str]
+"""Its name and its stamp."""
+
+
+class DeviceLostError(DeviceError):
+    """After some faults CUDA refuses all further work in a process."""
+
+
+class Job(NamedTuple):
+    """What every worker is sent, once."""
+
+    recipe: Recipe
+    options: Options
+    device: str
+    output: str
+    labels: bool
+    version: str
+
+
+class Report(NamedTuple):
+    tables: Tables
+    seconds: float
+
+
+class _Scan(NamedTuple):
+    source: Input
+    number: int
+    image: RangeImage
+
+
+class Processor:
+    """One for each worker process; its threads share it."""
+
+    def __init__(self, job: Job) -> None:
+        self.job, self._lock = job, threading.Lock()
+        self._engine: Engine | None = None
+
+    def engine(self) -> Engine:
+        """What this raises ends the run, since it would fail every input."""
+        with self._lock:
+            if self._engine is None:
+                if version() != self.job.version:
+                    raise InputError(f"a worker has gpurange {version()}; install {self.job.version} on every worker")
+                if self.job.labels and not Store(self.job.output).is_visible():
+                    raise InputError(f"a worker cannot see {self.job.output}; label images need a shared folder")
+                engine = Engine(self.job.recipe, self.job.device)
+                engine.warm_up()
+                self._engine = engine
+            return self._engine
+
+    def process(self, inputs: list[Input]) -> Report:
+        engine, rows, started = self.engine(), Rows(), time.perf_counter()
+        for batch in self._batches(inputs, engine, rows):
+            self._run(batch, engine, rows)
+        return Report(rows.tables(), time.perf_counter() - started)
+
+    def _run(self, batch: list[_Scan], engine: Engine, rows: Rows) -> None:
+        for scan, result in zip(batch, engine.run([scan.image for scan in batch]), strict=True):
+            if result.error is not None:
+                _check_device(engine)
+            self._record(scan, result, engine.device.name, rows)
+
+    def _batches(self, inputs: list[Input], engine: Engine, rows: Rows) -> Iterator[list[_Scan]]:
+        batch: list[_Scan] = []
+        for name, stamp in inputs:
+            for index, image in enumerate(_images(name, self.job.options)):
+                if isinstance(image, str):
+                    rows.add_error(name, index, image, stamp=stamp)
+                    continue
+                if not engine.fits([*(scan.image for scan in batch), image]):
+                    yield batch
+                    batch = []
+                batch.append(_Scan((name, stamp), index, image))
+        if batch:
+            yield batch
+
+    def _record(self, scan: _Scan, result: Result, device: str, rows: Rows) -> None:
+        (name, stamp), source = scan.source, scan.image.source
+        assert source is not None
+        facts = {"stamp": stamp, "device": device, "unit": source.unit, "unit_from": source.unit_from}
+        facts |= self._camera(name, source.camera_file)
+        if result.scene is None:
+            rows.add_error(name, scan.number, _words(result.error), **facts)
+            return
+        if self.job.labels:
+            facts["labels"] = self._store_labels(result.scene.labels, name, scan.number)
+        rows.add(name, scan.number, result, **facts)
+
+    def _store_labels(self, labels: Array, name: str, index: int) -> str:
+        key, (suffix, content) = digest(name.encode())[:32], encode_labels(labels)
+        file = f"labels/{key[:2]}/{key}-{index}{suffix}"
+        Store(self.job.output).put(file, content)
+        return file
+
+    def _camera(self, name: str, file: str | None) -> dict[str, Any]:
+        """One that was found beside the scan is stamped too. One that was given is among the settings."""
+        if file is None or isinstance(self.job.options.camera, str):
+            return {"camera_file": file and places.name_of(file)}
+        camera = places.name_of(file) if places.local_path(name) else places.renamed(name, Path(file).name)
+        return {"camera_file": camera, "camera_stamp": places.stamp_of(camera)}
+
+
+def _check_device(engine: Engine) -> None:
+    try:
+        engine.device.wait()
+    except RuntimeError as error:
+        raise DeviceLostError(f"{engine.device.name} has failed on a worker ({error}); restart that worker") from error
+
+
+def _images(name: str, options: Options) -> Iterator[RangeImage | str]:
+    """Each scan of a file, or what is wrong with it. Damage to the file itself is its last scan."""
+    try:
+        with places.fetched(name) as path, contextlib.closing(scans_in(path, options)) as scans:
+            for make_image in scans:
+                try:
+                    yield make_image()
+                except Exception as error:
+                    yield _words(error)
+    except Exception as error:
+        yield _words(error)
+
+
+def _words(error: Exception | None) -> str:
+    return str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"

@@ -1,0 +1,63 @@
+"""From the borders between patches to the table of boundaries between faces."""
+
+import math
+
+import numpy as np
+
+from gpurange.common.union_find import root
+from gpurange.segmentation import tables
+from gpurange.segmentation.graph import Graph, meeting_place
+from gpurange.segmentation.pairs import PairSums, distinct_pairs
+from gpurange.segmentation.primitives import KIND, seen_normal, waviness
+from gpurange.segmentation.tables import CREASE, FREE_FORM, JUMP, SMOOTH
+from gpurange_kernels.borders import CONTACTS, GAP, JUMPS, RIDGES
+from gpurange_kernels.patches import NORMAL
+from gpurange_kernels.runtime.device import borrowing, host
+from gpurange_kernels.runtime.language import Array, Vector
+from gpurange_kernels.vectors import dot, double, triple_at
+
+_LEAST_CREASE = 8.0  # degrees; more for a sensor whose noise bends planes more
+
+
+def boundary_table(
+    graph: Graph, shapes: Array, patches: Array, face_of: Array, noise: Array, borders: PairSums
+) -> Array:
+    """`noise` is the table under which the borders were summed."""
+    turns, bent = _sum_turns(graph, shapes, patches, noise, *borders)
+    faces, boundary_of = distinct_pairs(face_of[borders.pairs])
+    columns = *borders.sums[:, [JUMPS, CONTACTS, RIDGES]].T, turns
+    jumps, contacts, ridges, turns = (np.bincount(boundary_of, values, len(faces)) for values in columns)
+    gaps = np.zeros(len(faces), np.int32)
+    np.maximum.at(gaps, boundary_of, borders.sums[:, GAP].astype(np.int32))
+    angles = np.copysign(turns / np.maximum(contacts, 1), 2 * ridges - contacts)
+    rows = np.zeros((len(faces), 2), tables.BOUNDARY)
+    rows["faces"] = faces[:, None]
+    jump, meeting = rows[:, 0], rows[:, 1]
+    jump["kind"], jump["pixels"], jump["angle"], jump["gap"] = JUMP, jumps, np.nan, gaps.view(np.float32)
+    meeting["kind"] = np.where(abs(angles) < max(_LEAST_CREASE, bent), SMOOTH, CREASE)
+    meeting["pixels"], meeting["angle"] = contacts, angles
+    # A few pixels of the other kind are only the corner where the boundary ends.
+    kept = rows["pixels"] >= np.maximum(5, rows["pixels"][:, ::-1] // 8)
+    kept[np.arange(len(faces)), (contacts >= jumps).astype(int)] = True
+    return rows[kept]
+
+
+@host
+def _sum_turns(
+    graph: Graph, shapes: Array, patches: Array, noise: Array, pairs: Array, borders: Array
+) -> tuple[Array, float]:
+    """Each border's angle times its length; and the sensor's waviness. Both in degrees."""
+    turns = np.zeros(len(pairs))
+    for border in range(len(pairs)):
+        if borders[border, CONTACTS] > 0:
+            place = meeting_place(noise, borders, border)
+            one = _normal_near(graph, shapes, patches, pairs[border, 0], place)
+            other = _normal_near(graph, shapes, patches, pairs[border, 1], place)
+            turns[border] = math.degrees(math.acos(max(min(dot(one, other), 1.0), -1.0))) * borders[border, CONTACTS]
+    return turns, math.degrees(waviness(graph))
+
+
+@borrowing
+def _normal_near(graph: Graph, shapes: Array, patches: Array, patch: int, place: Vector) -> Vector:
+    g = root(graph.parent, patch)
+    return double(triple_at(patches, patch, NORMAL)) if shapes[g, KIND] == FREE_FORM else seen_normal(shapes, g, place)

@@ -1,0 +1,102 @@
+"""Squared-error clustering of samples into every count from 2 to 12, by CLUSTER or by a library's k-means."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpurange.common.extras import require
+from gpurange_kernels import kmeans as kernels
+from gpurange_kernels import kmeans_centres as centre_kernels
+from gpurange_kernels.kmeans_centres import MOST
+from gpurange_kernels.kmeans_features import FEATURES
+from gpurange_kernels.runtime.device import CPU, Device
+from gpurange_kernels.runtime.language import Array
+
+_ROUNDS = 3  # of one sweep up and one down
+
+
+class Samples(NamedTuple):
+    values: Array
+    """(frames, FEATURES, capacity) float32, z-scored."""
+    counts: Array
+    """(frames,) int32."""
+
+
+def cluster_samples(samples: Array, count: int) -> Array:
+    """CLUSTER (n, d) samples, each feature z-scored, into at most `count` clusters; returns (n,) labels from 0.
+
+    It takes up to 6 features and 12 clusters, and runs on the CPU.
+    """
+    if samples.shape[1] > FEATURES or not 2 <= count <= MOST:
+        raise ValueError(f"CLUSTER takes at most {FEATURES} features, and from 2 to {MOST} clusters")
+    if not len(samples):
+        return np.zeros(0, np.intp)
+    spread = samples.std(axis=0)
+    values = np.zeros((1, FEATURES, len(samples)), np.float32)
+    values[0, : samples.shape[1]] = ((samples - samples.mean(axis=0)) / np.where(spread > 0, spread, 1)).T
+    centres = run_cluster(CPU, Samples(values, np.array([len(samples)], np.int32)), count)[0, count]
+    return np.argmin(centres[:, -1:] - centres[:, :-1] @ values[0], axis=0)
+
+
+def run_cluster(device: Device, samples: Samples, most: int = MOST, sweeps: int = 2 * _ROUNDS) -> Array:
+    """The centres of the best clusterings found, laid out as in `gpurange_kernels.kmeans_centres`."""
+    frames, _, capacity = samples.values.shape
+    records = np.full((frames, MOST + 1, 3), -1, np.float32)
+    records[:, 1, 0] = 0
+    centres, records = device.upload(_one_cluster(frames)), device.upload(records)
+    members = device.empty((frames, 2, capacity), np.int32)
+    for sweep in range(sweeps):
+        device.run(kernels.sweep, *samples, most, sweep % 2 == 0, members, centres, records)
+    return centres
+
+
+def run_kmeans(device: Device, samples: Samples) -> Array:
+    """Like `run_cluster`, by one run of cuML's or scikit-learn's KMeans for each count."""
+    kmeans = _kmeans_class(device)
+    values, counts = device.download(samples.values), device.download(samples.counts)
+    centres = _one_cluster(len(counts))
+    for f, count in enumerate(counts):
+        rows = np.ascontiguousarray(values[f, :, :count].T)
+        seeds, data = _seeds(rows), device.upload(rows)
+        for k in range(2, len(seeds) + 1):
+            model = kmeans(n_clusters=k, init=device.upload(seeds[:k].copy()), n_init=1)
+            with device.current(), warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Number of distinct clusters")
+                found = device.download(model.fit(data).cluster_centers_)
+            centres[f, k:, :k] = np.column_stack([found, 0.5 * (found**2).sum(axis=1)])
+    return device.upload(centres)
+
+
+def rate(device: Device, samples: Samples, centres: Array) -> Array:
+    """S_ave of each clustering, as (frames, MOST + 1)."""
+    frames, _, capacity = samples.values.shape
+    merits = device.full((frames, MOST + 1), 0, np.float32)
+    members = device.empty((frames, MOST + 1, capacity), np.int32)
+    device.run(centre_kernels.rate_clusterings, *samples, centres, members, merits)
+    return merits
+
+
+def _one_cluster(frames: int) -> Array:
+    centres = np.zeros((frames, MOST + 1, MOST, FEATURES + 1), np.float32)
+    centres[:, :, 1:, -1] = np.inf
+    return centres
+
+
+def _seeds(rows: Array) -> Array:
+    """Up to MOST distinct samples, by k-means++ with a fixed seed."""
+    random = np.random.default_rng(0)
+    chosen: list[int] = []
+    weights = np.ones(len(rows))
+    while len(chosen) < MOST and weights.any():
+        chosen.append(random.choice(len(rows), p=weights / weights.sum()))
+        distances = ((rows - rows[chosen[-1]]) ** 2).sum(axis=1, dtype=float)
+        weights = np.minimum(weights, distances) if len(chosen) > 1 else distances
+    return rows[chosen]
+
+
+def _kmeans_class(device: Device) -> Any:
+    purpose = f'clustering="kmeans" on {device.name}'
+    if device.xp is np:
+        return require("sklearn.cluster", purpose, "kmeans").KMeans
+    return require("cuml.cluster", purpose, "cuml12", "cuml13").KMeans

@@ -1,0 +1,219 @@
+"""From planar patches to faces: merges by a common plane, by a smooth bend, and by a neighbour's shape.
+
+Every cost is scaled so that a merge is due below 1.
+"""
+
+import math
+
+import numpy as np
+
+from gpurange.common.union_find import root
+from gpurange.segmentation.graph import (
+    Graph,
+    adopt,
+    by_size,
+    cheapest_first,
+    link_totals,
+    links,
+    meeting_place,
+    members,
+    unite,
+)
+from gpurange.segmentation.primitive_fits import (
+    SAMPLE_NORMAL,
+    TRUST,
+    Shape,
+    fit_quadratic,
+    mean_frame,
+    misfit,
+    monomials,
+    normal_equations,
+    scatter,
+    thinned,
+)
+from gpurange.segmentation.primitives import (
+    KIND,
+    ROUGHNESS,
+    SHAPE_COLUMNS,
+    allowance,
+    fit_shapes,
+    plane_of,
+    shape_at,
+    waviness,
+)
+from gpurange.segmentation.tables import FREE_FORM, PLANE
+from gpurange_kernels.borders import CONTACTS, JUMPS
+from gpurange_kernels.matrices import spread
+from gpurange_kernels.noise import leeway
+from gpurange_kernels.region_moments import CENTROID, PIXELS, merge_cost, region_at
+from gpurange_kernels.runtime.device import borrowing, host
+from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.vectors import dot, minus, triple_at
+
+_SHAPE_ROUNDS = 3
+_WORST_KINK = 3.0  # so a border is smooth if about two thirds of it are
+_STRAY = 12.0  # variances
+
+
+@host
+def merge_patches(graph: Graph, least_pixels: float) -> Array:
+    """Returns the table of the groups' shapes."""
+    _merge_coplanar(graph)
+    _merge_smooth(graph)
+    shapes = np.zeros((len(graph.parent), SHAPE_COLUMNS))
+    fit_shapes(graph, shapes)
+    for _ in range(_SHAPE_ROUNDS):
+        if not _merge_by_shape(graph, shapes, least_pixels):
+            break
+        fit_shapes(graph, shapes)
+    return shapes
+
+
+def _merge_coplanar(graph: Graph) -> None:
+    costs = np.empty(len(graph.pairs))
+    for _ in range(2):
+        for border in range(len(costs)):
+            a, b = by_size(graph, graph.pairs[border, 0], graph.pairs[border, 1])
+            costs[border] = merge_cost(graph.regions, a, b) if a != b and _meet(graph.borders, border) else math.inf
+        for border in cheapest_first(costs):
+            a, b = by_size(graph, graph.pairs[border, 0], graph.pairs[border, 1])
+            if a != b and merge_cost(graph.regions, a, b) < 1:
+                unite(graph, a, b)
+
+
+@borrowing
+def _meet(borders: Array, row: int) -> bool:
+    return borders[row, CONTACTS] >= borders[row, JUMPS]
+
+
+def _merge_smooth(graph: Graph) -> None:
+    """Merge groups whose border is, on the whole, a smooth bend: so one doubtful stretch does not bridge a crease."""
+    lengths, kinks = _rate_borders(graph)
+    merged = True
+    while merged:
+        ends, _, link_of = links(graph)
+        costs = link_totals(link_of, len(ends), kinks) / link_totals(link_of, len(ends), lengths)
+        grown, merged = np.zeros(len(graph.parent), np.bool_), False
+        for link in cheapest_first(costs):
+            small, large = ends[link, 0], ends[link, 1]
+            if graph.parent[small] == small and graph.parent[large] == large and not grown[small]:
+                unite(graph, small, large)
+                grown[large] = merged = True
+
+
+def _rate_borders(graph: Graph) -> tuple[Array, Array]:
+    """Each border's length, or 0 if it has too little to say; and that times its kink."""
+    (ends, totals, link_of), (order, starts) = links(graph), members(graph)
+    kinks, system = np.full(len(ends), np.nan), normal_equations()
+    for link in range(len(ends)):
+        small, large = ends[link, 0], ends[link, 1]
+        if totals[link, CONTACTS] < 3 or graph.regions[small, PIXELS] < 12:
+            continue
+        kinks[link] = min(_WORST_KINK, _ripple(graph, small, large, totals, link))
+        if kinks[link] > 0.5 and dot(plane_of(graph, small)[2], plane_of(graph, large)[2]) > 0:
+            first = thinned(order[starts[small] : starts[small + 1]], 9)
+            both = np.concatenate((first, thinned(order[starts[large] : starts[large + 1]], 9)))
+            kinks[link] = min(kinks[link], _kink(graph, small, large, both, len(first), system))
+    lengths, weighted = np.zeros(len(link_of)), np.zeros(len(link_of))
+    for border in range(len(link_of)):
+        if link_of[border] >= 0 and kinks[link_of[border]] >= 0:
+            lengths[border] = graph.borders[border, CONTACTS]
+            weighted[border] = lengths[border] * kinks[link_of[border]]
+    return lengths, weighted
+
+
+@borrowing
+def _kink(graph: Graph, a: int, b: int, both: Array, split: int, system: Array) -> float:
+    """How much worse one quadratic fits two groups than their own planes do. `both` has the samples of each."""
+    samples = graph.samples
+    frame = mean_frame(samples, both)
+    quadratic = fit_quadratic(samples, both, frame, system)
+    worst = 0.0
+    for group, chosen in ((a, both[:split]), (b, both[split:])):
+        _, anchor, normal, _, _ = plane_of(graph, group)
+        tilt, worse, pixels = dot(normal, frame[3]), 0.0, 0.0
+        if not tilt > 0.7:
+            return math.inf
+        for s in chosen:
+            terms, height = monomials(samples, s, frame)
+            for k in range(6):
+                height -= quadratic[k] * terms[k]
+            off_plane = dot(normal, minus(triple_at(samples, s, CENTROID), anchor))
+            worse += samples[s, TRUST] * ((height * tilt) ** 2 - off_plane**2)
+            pixels += samples[s, PIXELS]
+        worst = max(
+            worst, worse / pixels / (0.3 * leeway(graph.noise, 0, graph.regions[group, PIXELS], 0.1, 1.0, 130.0))
+        )
+    return worst
+
+
+@borrowing
+def _ripple(graph: Graph, a: int, b: int, totals: Array, link: int) -> float:
+    """The cost of taking two groups for one plane that the sensor has bent: they must meet, and at a small angle."""
+    if not _meet(totals, link):
+        return math.inf
+    place = meeting_place(graph.noise, totals, link)
+    (_, p, m, _, _), (_, q, n, _, _) = plane_of(graph, a), plane_of(graph, b)
+    step = dot(m, minus(place, p)) - dot(n, minus(place, q))
+    variance = spread(region_at(graph.regions, a)[3], m) + spread(region_at(graph.regions, b)[3], n)
+    return max((2 - 2 * dot(m, n)) / waviness(graph) ** 2, step * step / (2 * variance))
+
+
+def _merge_by_shape(graph: Graph, shapes: Array, least_pixels: float) -> bool:
+    """Give each group to the larger neighbour on whose shape it lies, and say whether any was given."""
+    (ends, totals, link_of), (order, starts) = links(graph), members(graph)
+    outlines, longest = np.zeros(len(shapes)), _longest_borders(graph, link_of, len(ends))
+    for link in range(len(ends)):
+        outlines[ends[link, 0]] += totals[link, CONTACTS]
+    costs, strays = np.full(len(ends), np.inf), np.zeros(len(ends), np.bool_)
+    for link in range(len(ends)):
+        small, large = ends[link, 0], ends[link, 1]
+        if totals[link, CONTACTS] > 0:
+            chosen = thinned(order[starts[small] : starts[small + 1]], 16)
+            shape = _shape_along(graph, shapes, large, longest[link])
+            excess = misfit(graph.samples, chosen, shape) - scatter(graph.samples, chosen)
+            costs[link] = excess / _reach(graph, shapes, small, large, outlines[small], least_pixels)
+            strays[link] = excess > _STRAY
+            if shapes[small, KIND] == PLANE and shapes[large, KIND] == PLANE and _meet(totals, link):
+                flat = min(_ripple(graph, small, large, totals, link), merge_cost(graph.regions, small, large))
+                if flat < min(costs[link], 1.0):
+                    costs[link], strays[link] = flat, False
+    merged = False
+    for link in cheapest_first(costs):
+        small, large = ends[link, 0], ends[link, 1]
+        if graph.parent[small] == small and graph.parent[large] == large:
+            merged = True
+            if strays[link]:
+                adopt(graph, small, large, order[starts[small] : starts[small + 1]])
+            else:
+                unite(graph, small, large)
+    return merged
+
+
+def _longest_borders(graph: Graph, link_of: Array, count: int) -> Array:
+    longest, lengths = np.zeros(count, np.int64), np.zeros(count)
+    for border in range(len(link_of)):
+        link = link_of[border]
+        if link >= 0 and graph.borders[border, CONTACTS] > lengths[link]:
+            longest[link], lengths[link] = border, graph.borders[border, CONTACTS]
+    return longest
+
+
+def _shape_along(graph: Graph, shapes: Array, g: int, border: int) -> Shape:
+    """A group's shape, or if it is free-form the plane of its patch at this border."""
+    if shapes[g, KIND] != FREE_FORM:
+        return shape_at(shapes, g)
+    a, b = graph.pairs[border, 0], graph.pairs[border, 1]
+    s = np.searchsorted(graph.patch_of, a if root(graph.parent, a) == g else b)
+    return PLANE, triple_at(graph.samples, s, CENTROID), triple_at(graph.samples, s, SAMPLE_NORMAL), 0.0, 0.0
+
+
+@borrowing
+def _reach(graph: Graph, shapes: Array, small: int, large: int, outline: float, least_pixels: float) -> float:
+    """How many variances off a neighbour's shape a group may lie, and still be part of it.
+
+    The narrower, smaller or rougher it is, the more: it is then a rounded edge or a blemish rather than a face.
+    """
+    pixels, roughness = graph.regions[small, PIXELS], shapes[small, ROUGHNESS]
+    slight = (160 * (outline / pixels) ** 2 + 300 / pixels) * min(roughness, 4.0) + 50 * (pixels < least_pixels)
+    return 3 * allowance(graph, pixels) + shapes[large, ROUGHNESS] + 0.5 * roughness + slight

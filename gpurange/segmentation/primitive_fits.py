@@ -1,0 +1,243 @@
+"""Least-squares primitives, fitted to samples: small clumps of points known by their moments."""
+
+import math
+
+import numpy as np
+
+from gpurange.segmentation.tables import CONE, CYLINDER, PLANE, SPHERE
+from gpurange_kernels.matrices import Symmetric, added, adjugate, applied, leading_axis, outer, scaled, spread, trace
+from gpurange_kernels.region_moments import CENTROID, PIXELS, SUMS, region_at
+from gpurange_kernels.runtime.device import borrowing
+from gpurange_kernels.runtime.language import Array, Vector
+from gpurange_kernels.vectors import cross, dot, minus, perpendicular, plus, times, triple_at, unit
+
+# Columns of a table of samples, after those of a region. TRUST is the number of points over their variance across the
+# surface, or 0 for strays, which no fit sees. SAMPLE_NORMAL is that of the planar patch that the sample is part of.
+TRUST, SAMPLE_NORMAL, SAMPLE_AREA, SAMPLE_COLUMNS = SUMS, SUMS + 1, SUMS + 4, SUMS + 5
+
+Shape = tuple[int, Vector, Vector, float, float]
+"""Kind, anchor, axis, radius, taper. A cone's radius is that at its anchor, and grows by `taper` along its axis."""
+Frame = tuple[Vector, Vector, Vector, Vector]
+"""An origin, two tangents and a normal."""
+Quadratic = tuple[float, float, float, float, float, float]
+"""Height over a frame: the coefficients of 1, u, v, u², uv, v²."""
+
+NO_SPREAD = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+NOWHERE = (0.0, 0.0, 0.0)
+
+
+def locate(shape: Shape, point: Vector, covariance: Symmetric) -> tuple[float, Vector]:
+    """The mean signed distance of a clump of points from a shape, and the outward normal there."""
+    kind, anchor, axis, radius, taper = shape
+    offset = minus(point, anchor)
+    if kind == PLANE:
+        return dot(offset, axis), axis
+    height = 0.0 if kind == SPHERE else dot(offset, axis)
+    offset = minus(offset, times(axis, height))
+    distance = math.sqrt(dot(offset, offset)) + 1e-300
+    outward = times(offset, 1 / distance)
+    if kind == SPHERE:
+        return distance - radius + (trace(covariance) - spread(covariance, outward)) / (2 * distance), outward
+    bulge, cosine = spread(covariance, cross(axis, outward)) / (2 * distance), 1 / math.sqrt(1 + taper * taper)
+    return (distance + bulge - radius - taper * height) * cosine, times(minus(outward, times(axis, taper)), cosine)
+
+
+def normal_at(shape: Shape, point: Vector) -> Vector:
+    return locate(shape, point, NO_SPREAD)[1]
+
+
+@borrowing
+def squared_distance(samples: Array, s: int, shape: Shape) -> float:
+    """The mean over a sample's points."""
+    _, _, centroid, covariance = region_at(samples, s)
+    distance, normal = locate(shape, centroid, covariance)
+    return distance * distance + spread(covariance, normal)
+
+
+@borrowing
+def misfit(samples: Array, chosen: Array, shape: Shape) -> float:
+    """The mean squared distance of the samples' points from a shape, in noise variances."""
+    total = pixels = 0.0
+    for s in chosen:
+        total += samples[s, TRUST] * squared_distance(samples, s, shape)
+        pixels += samples[s, PIXELS]
+    return total / pixels
+
+
+@borrowing
+def scatter(samples: Array, chosen: Array) -> float:
+    """The misfit within the samples, which no shape removes."""
+    total = pixels = 0.0
+    for s in chosen:
+        total += samples[s, TRUST] * spread(region_at(samples, s)[3], triple_at(samples, s, SAMPLE_NORMAL))
+        pixels += samples[s, PIXELS]
+    return total / pixels
+
+
+def thinned(chosen: Array, most: int) -> Array:
+    picks = np.empty(min(len(chosen), most), np.uint32)
+    for i in range(len(picks)):
+        picks[i] = chosen[i * len(chosen) // len(picks)]
+    return picks
+
+
+def normal_equations() -> Array:
+    """Working space for the fits: six rows of eight, of which the seventh is the right side."""
+    return np.empty(48)
+
+
+@borrowing
+def _add_equation(system: Array, row: Quadratic, value: float, weight: float) -> None:
+    terms = row[0], row[1], row[2], row[3], row[4], row[5], value, 0.0
+    for i in range(6):
+        for j in range(8):
+            system[8 * i + j] += weight * row[i] * terms[j]
+
+
+@borrowing
+def _solve(system: Array, size: int, damping: float) -> Quadratic:
+    """For the first `size` unknowns; the others are 0."""
+    for i in range(6):
+        system[9 * i] *= 1 + damping
+    for i in range(6):
+        inverse = 1 / (system[9 * i] + 1e-300) if i < size else 0.0
+        for k in range(8):
+            system[8 * i + k] *= inverse
+        for j in range(6):
+            factor = system[8 * j + i] if j != i else 0.0
+            for k in range(8):
+                system[8 * j + k] -= factor * system[8 * i + k]
+    return system[6], system[14], system[22], system[30], system[38], system[46]
+
+
+@borrowing
+def mean_frame(samples: Array, chosen: Array) -> Frame:
+    origin, normal, total = NOWHERE, NOWHERE, 0.0
+    for s in chosen:
+        origin = plus(origin, times(triple_at(samples, s, CENTROID), samples[s, PIXELS]))
+        normal = plus(normal, times(triple_at(samples, s, SAMPLE_NORMAL), samples[s, PIXELS]))
+        total += samples[s, PIXELS]
+    normal = unit(normal)
+    tangent = perpendicular(normal)
+    return times(origin, 1 / total), tangent, cross(normal, tangent), normal
+
+
+@borrowing
+def monomials(samples: Array, s: int, frame: Frame) -> tuple[Quadratic, float]:
+    """The means of a quadratic's terms over a sample, and its height."""
+    _, _, centroid, covariance = region_at(samples, s)
+    offset, across = minus(centroid, frame[0]), applied(covariance, frame[1])
+    u, v = dot(offset, frame[1]), dot(offset, frame[2])
+    terms = (
+        1.0,
+        u,
+        v,
+        u * u + dot(across, frame[1]),
+        u * v + dot(across, frame[2]),
+        v * v + spread(covariance, frame[2]),
+    )
+    return terms, dot(offset, frame[3])
+
+
+@borrowing
+def fit_quadratic(samples: Array, chosen: Array, frame: Frame, system: Array) -> Quadratic:
+    system[:] = 0
+    for s in chosen:
+        terms, height = monomials(samples, s, frame)
+        _add_equation(system, terms, height, samples[s, TRUST])
+    # A narrow strip says nothing of its bend across; the ridge leaves that flat.
+    for i in range(3, 6):
+        system[9 * i] += 1e-6 * (system[27] + system[45])
+    return _solve(system, 6, 1e-9)
+
+
+@borrowing
+def refine(samples: Array, chosen: Array, shape: Shape, steps: int, system: Array) -> Shape:
+    """Gauss-Newton steps on a sphere's, cylinder's or cone's parameters, until they stop paying."""
+    kind, before = shape[0], math.inf
+    for _ in range(steps):
+        _, anchor, axis, radius, taper = shape
+        u = perpendicular(axis)
+        v = cross(axis, u)
+        system[:] = 0
+        error = 0.0
+        for s in chosen:
+            _, _, centroid, covariance = region_at(samples, s)
+            distance, normal = locate(shape, centroid, covariance)
+            offset = minus(centroid, anchor)
+            nu, nv, na, height = dot(normal, u), dot(normal, v), dot(normal, axis), dot(offset, axis)
+            if kind == SPHERE:
+                row = nu, nv, 1.0, na, 0.0, 0.0
+            else:
+                cosine = math.sqrt(1 - na * na)
+                row = (
+                    nu,
+                    nv,
+                    cosine,
+                    nu * height - na * dot(offset, u),
+                    nv * height - na * dot(offset, v),
+                    cosine * height,
+                )
+            _add_equation(system, row, distance, samples[s, TRUST])
+            error += samples[s, TRUST] * distance * distance
+        du, dv, grow, tilt_u, tilt_v, flare = _solve(system, 4 + (kind != SPHERE) + (kind == CONE), 1e-7)
+        anchor = plus(anchor, plus(times(u, du), times(v, dv)))
+        if kind == SPHERE:
+            anchor = plus(anchor, times(axis, tilt_u))
+        else:
+            axis = unit(plus(axis, plus(times(u, tilt_u), times(v, tilt_v))))
+        shape = kind, anchor, axis, radius + grow, taper + flare
+        if not abs(before - error) > 0.15 * error:
+            break
+        before = error
+    return shape
+
+
+def touching_cylinder(frame: Frame, quadratic: Quadratic) -> Shape:
+    """The cylinder with a quadratic's stronger curvature at its origin."""
+    origin, u, v, normal = frame
+    height, _, _, uu, uv, vv = quadratic
+    sign = 1.0 if uu + vv > 0 else -1.0
+    a, b = leading_axis(sign * uu, sign * uv / 2, sign * vv)
+    radius = 0.5 / (uu * a * a + uv * a * b + vv * b * b)
+    return CYLINDER, plus(origin, times(normal, height + radius)), minus(times(v, a), times(u, b)), abs(radius), 0.0
+
+
+def least_axis(m: Symmetric) -> Vector:
+    """The unit eigenvector of a positive matrix's least eigenvalue, by repeated squaring of its inverse."""
+    m = adjugate(added(m, scaled((1.0, 0.0, 0.0, 1.0, 0.0, 1.0), 1e-12 * trace(m))))
+    for _ in range(5):
+        m = scaled(m, 1 / trace(m))
+        x, y, z = (m[0], m[1], m[2]), (m[1], m[3], m[4]), (m[2], m[4], m[5])
+        m = dot(x, x), dot(x, y), dot(x, z), dot(y, y), dot(y, z), dot(z, z)
+    if m[0] >= m[3] and m[0] >= m[5]:
+        return unit((m[0], m[1], m[2]))
+    return unit((m[1], m[3], m[4])) if m[3] >= m[5] else unit((m[2], m[4], m[5]))
+
+
+@borrowing
+def guess_shape(samples: Array, chosen: Array, origin: Vector, kind: int, system: Array) -> Shape:
+    """An algebraic fit. A cylinder's or cone's axis comes from the normals, which lie on a circle round it."""
+    mean, products, total = NOWHERE, NO_SPREAD, 0.0
+    for s in chosen:
+        normal, weight = triple_at(samples, s, SAMPLE_NORMAL), samples[s, TRUST]
+        mean, products, total = (
+            plus(mean, times(normal, weight)),
+            added(products, scaled(outer(normal), weight)),
+            total + weight,
+        )
+    axis = least_axis(added(products, scaled(outer(mean), -1 / total)) if kind == CONE else products)
+    u = perpendicular(axis)
+    v = cross(axis, u)
+    system[:] = 0
+    for s in chosen:
+        offset = minus(triple_at(samples, s, CENTROID), origin)
+        x, y, h = dot(offset, u), dot(offset, v), dot(offset, axis)
+        _add_equation(
+            system, (2 * x, 2 * y, 1.0, 2 * h, h * h, 0.0), x * x + y * y + h * h * (kind == SPHERE), samples[s, TRUST]
+        )
+    x, y, constant, slope, _, _ = _solve(system, 5 if kind == CONE else 4 if kind == SPHERE else 3, 1e-9)
+    if kind == SPHERE:
+        origin, constant = plus(origin, times(axis, slope)), constant + slope * slope
+    radius = math.sqrt(abs(constant + x * x + y * y))
+    return kind, plus(origin, plus(times(u, x), times(v, y))), axis, radius, slope / radius if kind == CONE else 0.0

@@ -1,0 +1,1 @@
+"""A scanning line: frames or strips in as they come, results out in order."""

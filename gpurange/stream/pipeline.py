@@ -1,0 +1,186 @@
+"""The line: frames in as they come, results out in order."""
+
+import queue as queues
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from os import getpid
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from gpurange.common.devices import resolve_device
+from gpurange.config import Config
+from gpurange.errors import InputError
+from gpurange.image import RangeImage
+from gpurange.recognition.library import Library
+from gpurange.stream.engine import Engine, Recipe, Result, disarmed, whole_number
+from gpurange.stream.lanes import Lanes, Ticket, cores
+from gpurange.stream.strips import Passing, Windows
+
+_MOST_THREADS = 8  # by default; beyond this they mostly wait for the interpreter
+
+
+class Latency(NamedTuple):
+    """Milliseconds from taking a frame to finishing it, over the latest `frames`; NaN if there are none."""
+
+    frames: int
+    p50: float
+    p90: float
+    p99: float
+    worst: float
+
+
+class Pipeline:
+    """Segments, and with a library recognises, a stream of frames. It is compiled by the time it is made.
+
+    like: a typical frame with a part in it, on which to rehearse, so that memory too is ready for the first frame.
+    convert: makes a RangeImage of each frame that is not one, as soon as it is taken. What it raises is that
+        frame's `error`.
+    group: also give each result its `structure`.
+    threads: by default one a core, up to 8.
+    batch: the most frames that a thread takes at once, if so many are waiting.
+    queue: the most frames that are held at once; by default two batches a thread.
+
+    >>> flat = RangeImage.from_height(np.zeros((32, 32)), pitch=(1, 1), scale=1)
+    >>> with Pipeline(device="cpu") as line:
+    ...     [(result.id, result.error is None) for result in line.map([("a", flat), ("b", None)])]
+    [('a', True), ('b', False)]
+    """
+
+    def __init__(
+        self,
+        library: Library | None = None,
+        *,
+        config: Config | None = None,
+        device: str = "auto",
+        background: RangeImage | None = None,
+        group: bool = False,
+        like: Any = None,
+        convert: Callable[[Any], RangeImage] | None = None,
+        threads: int | None = None,
+        batch: int | None = None,
+        queue: int | None = None,
+    ) -> None:
+        if convert is not None and not callable(convert):
+            raise InputError(f"convert is a {type(convert).__name__}; give a function from a frame to a RangeImage")
+        recipe = Recipe(Config() if config is None else config, library, background, group)
+        self._engine, self._convert = Engine(recipe, device, whole_number(batch, "batch"), kept=True), convert
+        self.device = self._engine.device.name
+        self.threads = whole_number(threads, "threads") or min(max(cores(), 1 + self._engine.on_gpu), _MOST_THREADS)
+        self.queue = whole_number(queue, "queue") or 2 * self.threads * self._engine.most_frames
+        self._engine.warm_up()
+        self._start()
+        if like is not None:
+            self._rehearse(self._image(like))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Pipeline on {self.device}: {self.threads} threads, at most {self.queue} frames>"
+
+    def close(self) -> None:
+        """Finish the frames that were taken, and end the threads."""
+        self._stop()
+        self._lanes.join()
+
+    def submit(self, frame: Any, id: Any = None) -> Future[Result]:
+        """Take one frame, waiting while the queue is full. The caller may then overwrite its buffer."""
+        taken, future = time.perf_counter(), Future[Result]()
+        future.set_running_or_notify_cancel()
+        lanes = self._running()
+        try:
+            image = self._image(frame)
+        except Exception as error:
+            future.set_result(Result(id, error=disarmed(error)))
+        else:
+            lanes.put(Ticket(image, id, taken, future))
+        return future
+
+    def process(self, frame: Any, id: Any = None) -> Result:
+        """One frame, and wait for it."""
+        return self.submit(frame, id).result()
+
+    def map(self, frames: Iterable[Any]) -> Iterator[Result]:
+        """A result for each frame or (id, frame) pair, in order, each as soon as it is ready.
+
+        A thread reads `frames`, at most `queue` ahead of the caller. What the iterable itself raises is raised here,
+        after the results of the frames before it.
+        """
+        if isinstance(frames, str | RangeImage):
+            raise InputError(f"map takes an iterable of frames, not a {type(frames).__name__}; for one, use process")
+        futures: queues.SimpleQueue[Future[Result] | BaseException | None] = queues.SimpleQueue()
+        room, left = threading.Semaphore(self.queue), threading.Event()
+        feeding = iter(frames), futures, room, left
+        threading.Thread(target=self._feed, args=feeding, name="gpurange-feed", daemon=True).start()
+        try:
+            while (future := futures.get()) is not None:
+                if isinstance(future, BaseException):
+                    raise future
+                yield future.result()
+                room.release()
+        finally:
+            left.set()
+            room.release()
+
+    def follow(self, strips: Iterable[Any], *, max_length: float) -> Iterator[Passing]:
+        """Each part, once, in height maps whose rows continue each other, with its pose in the first strip's frame.
+
+        `max_length` is the most millimetres along the belt that a part, or a group of touching parts, can cover.
+        """
+        if self._engine.recipe.library is None or self._engine.recipe.background is not None:
+            raise InputError("follow needs a Pipeline with a library and with no background; it finds the belt itself")
+        windows = Windows(max_length)
+        return windows.parts(self.map(windows.cut(self._image(strip) for strip in strips)))
+
+    def latency(self, *, reset: bool = False) -> Latency:
+        """Over the latest 10,000 frames. `reset` then forgets them."""
+        latest = self._lanes.latencies(reset=reset)
+        return Latency(len(latest), *np.percentile(latest or [np.nan], (50, 90, 99, 100)).tolist())
+
+    def _start(self) -> None:
+        self._lanes = Lanes(self._engine, self.threads, self.queue)
+        self._stop = weakref.finalize(self, self._lanes.stop)
+
+    def _running(self) -> Lanes:
+        if not self._stop.alive:
+            raise InputError("the Pipeline is closed; use it inside its `with` block, or make another")
+        if self._lanes.process != getpid():  # threads do not survive a fork; nor does CUDA, and this says so
+            resolve_device(self.device)
+            self._start()
+        return self._lanes
+
+    def _rehearse(self, like: RangeImage) -> None:
+        """Fill every thread's heap or pool of device memory."""
+        for result in self.map([like] * (self.queue if self._engine.on_gpu else 2 * self.threads)):
+            if result.error is not None:
+                raise result.error
+        self.latency(reset=True)
+
+    def _image(self, frame: Any) -> RangeImage:
+        if self._convert is not None and not isinstance(frame, RangeImage):
+            frame = self._convert(frame)
+        if not isinstance(frame, RangeImage):
+            raise InputError(
+                f"a frame is a {type(frame).__name__}; give a gpurange.RangeImage, or the Pipeline a convert= function"
+            )
+        return frame
+
+    def _feed(self, frames: Iterator[Any], futures: Any, room: threading.Semaphore, left: threading.Event) -> None:
+        try:
+            room.acquire()
+            for place, item in enumerate(frames):
+                id, frame = item if type(item) is tuple and len(item) == 2 else (place, item)
+                futures.put(self.submit(frame, id))
+                room.acquire()
+                if left.is_set():
+                    return
+            futures.put(None)
+        except BaseException as error:
+            futures.put(error)

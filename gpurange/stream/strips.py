@@ -1,0 +1,141 @@
+"""An endless height map: strips are joined into overlapping windows, and each part is reported from one of them.
+
+A window reports the parts that begin early enough to lie in it whole. The next window starts just ahead of the
+others. Pixels that have been reported are remembered, so that a part on the dividing line is not reported again.
+"""
+
+import dataclasses
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpurange.common.arrays import positive, working_on
+from gpurange.errors import InputError
+from gpurange.geometry.projections import Orthographic
+from gpurange.image import RangeImage
+from gpurange.recognition.detection import Detection
+from gpurange.segmentation.scene import Scene
+from gpurange.stream.engine import Result
+from gpurange_kernels.runtime.language import Array
+
+_MARGIN = 8  # rows of belt around a part, so that it does not count as cut off
+_TILE = 4  # windows start on the same grid of tiles
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Passing(Detection):
+    """A Detection from `Pipeline.follow`. Its `mask` and `faces` are those of `scene`."""
+
+    scene: Scene = field(repr=False)
+    """The window in which it was found, in the first strip's frame."""
+    first_row: int
+    """The row of the stream at which that window starts."""
+    rows: range
+    """The rows of the stream that the part covers."""
+
+
+class _Place(NamedTuple):
+    start: int
+    last: bool
+
+
+class Windows:
+    """`cut` makes them and `parts` reads their results; the two may run in different threads."""
+
+    def __init__(self, max_length: float) -> None:
+        self.max_length = positive(max_length, "max_length")
+        self.step = self.overlap = 0
+        self._overlong: Any = False  # the columns in which a part has run past the end of a window
+
+    def cut(self, strips: Iterable[RangeImage]) -> Iterator[tuple[_Place, RangeImage]]:
+        first, pieces, start, rows = None, list[Array](), 0, 0
+        try:
+            for number, strip in enumerate(strips):
+                first = first or self._begin(strip)
+                pieces.append(_aligned(strip, first, number))
+                rows += strip.shape[0]
+                while rows >= self.step + self.overlap:
+                    held = _joined(pieces)
+                    yield _Place(start, False), _window(held[: self.step + self.overlap], first, start)
+                    pieces, start, rows = [held[self.step :]], start + self.step, rows - self.step
+        except Exception:
+            yield from _rest(pieces, first, start)  # the parts before a bad strip are not lost
+            raise
+        yield from _rest(pieces, first, start)
+
+    def parts(self, results: Iterable[Result]) -> Iterator[Passing]:
+        reported = None
+        for result in results:
+            if result.scene is None:
+                raise result.error or AssertionError
+            before, reported = reported, np.zeros(result.scene.labels.shape, bool)
+            if before is not None:
+                reported[: self.overlap] = before[self.step :]
+            yield from self._new_parts(result, result.scene, reported)
+
+    def _new_parts(self, result: Result, scene: Scene, reported: Array) -> list[Passing]:
+        """Marks them in `reported`, and with them whatever continues an earlier part."""
+        place, earlier, parts = result.id, reported[: self.overlap].copy(), []
+        for found in result.detections:
+            covered = np.flatnonzero(found.mask.any(1)).tolist()
+            if not covered or (covered[0] >= self.step + _MARGIN and not place.last):
+                continue
+            reported |= found.mask
+            seen = found.mask[: self.overlap]
+            if 2 * np.count_nonzero(seen & earlier) > np.count_nonzero(seen) or (seen[0] & self._overlong).any():
+                continue  # the second is for the tail of a part whose middle filled a window, and passed for the belt
+            fields = {item.name: getattr(found, item.name) for item in dataclasses.fields(found) if item.init}
+            if covered[-1] >= len(reported) - _MARGIN // 2 and not place.last:
+                self._overlong = found.mask.any(0) | self._overlong
+                reason = f"it is longer than max_length, {self.max_length:g} mm, so only its start was examined"
+                fields |= {"name": None, "pose": None, "reason": reason, "runner_up": found.name or found.runner_up}
+                fields |= dict.fromkeys(("symmetry", "sample", "overlay"))
+            rows = range(place.start + covered[0], place.start + covered[-1] + 1)
+            parts.append(Passing(**fields, scene=scene, first_row=place.start, rows=rows))
+        return sorted(parts, key=lambda part: part.rows.start)
+
+    def _begin(self, first: RangeImage) -> RangeImage:
+        if not isinstance(first.projection, Orthographic):
+            raise InputError("follow takes height maps, from RangeImage.from_height; for a camera's frames, use map")
+        self.step = _TILE * math.ceil(self.max_length / abs(first.projection.dy) / _TILE)
+        self.overlap = self.step + 2 * _MARGIN
+        return first
+
+
+def _aligned(strip: RangeImage, first: RangeImage, number: int) -> Array:
+    """A strip's depths from the first strip's sensor, in its unit."""
+    turned = not np.allclose(strip.pose[:3, :3], first.pose[:3, :3])
+    if turned or (strip.shape[1], strip.projection) != (first.shape[1], first.projection):
+        raise InputError(
+            f"strip {number} is {strip}, and the first is {first}; give strips of one width, pitch and orientation"
+        )
+    offset = float((strip.pose[:3, 3] - first.pose[:3, 3]) @ first.pose[:3, 2]) / first.scale
+    samples, (lowest, highest) = strip.samples, strip.sample_bounds
+    with working_on(samples) as xp:
+        depths = samples.astype(float) * (strip.scale / first.scale) + offset
+        return xp.where((samples > lowest) & (samples < highest), depths, np.nan)
+
+
+def _joined(pieces: list[Array]) -> Array:
+    with working_on(pieces[0]) as xp:
+        return xp.concatenate(pieces) if len(pieces) > 1 else pieces[0]
+
+
+def _rest(pieces: list[Array], first: RangeImage | None, start: int) -> Iterator[tuple[_Place, RangeImage]]:
+    if first is not None and pieces:
+        yield _Place(start, True), _window(_joined(pieces), first, start)
+
+
+def _window(depths: Array, first: RangeImage, start: int) -> RangeImage:
+    """The image of these rows. Its own pose carries the distance travelled, in float64."""
+    assert isinstance(first.projection, Orthographic)
+    with working_on(depths) as xp:
+        nearest = float(xp.where(xp.isfinite(depths), depths, np.inf).min())
+        nearest = nearest if math.isfinite(nearest) else 0.0
+        samples = (depths - nearest).astype(np.float32)
+    shift = np.eye(4)
+    shift[1:3, 3] = start * first.projection.dy, nearest * first.scale
+    return RangeImage(samples, first.scale, first.projection, first.pose @ shift)

@@ -1,0 +1,114 @@
+"""The benchmark's bookkeeping, its checks and its files. No test here depends on how long anything takes."""
+
+import importlib.util
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gpurange as gr
+from gpurange.benchmark import hardware, scenes, watching
+from gpurange.benchmark.measuring import Job
+from gpurange.common.devices import resolve_device
+from gpurange.stream.engine import Recipe
+from gpurange_kernels.runtime.device import CPU
+from gpurange_kernels.runtime.targets.cuda import CudaDevice
+
+
+@pytest.fixture
+def quick_standin(standin_cupy, monkeypatch):
+    """The stand-in, with the CPU's builds of the kernels: each launch of a host build would start a process."""
+
+    def launch(_, kernel, arguments):
+        CPU.run(kernel, *(argument.memory if argument.ndim else argument for argument in arguments))
+
+    monkeypatch.setattr(CudaDevice, "_launch", launch)
+    return standin_cupy
+
+
+@pytest.fixture
+def gpu_script(quick_standin, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    spec = importlib.util.spec_from_file_location("gpu", Path(__file__).parents[2] / "bench" / "gpu.py")
+    spec.loader.exec_module(script := importlib.util.module_from_spec(spec))
+    return script
+
+
+@pytest.mark.parametrize("stream", [lambda: scenes.depth_frames((240, 320), 2), lambda: scenes.height_map((320, 320))])
+def test_generated_scans_show_raised_parts_on_a_belt(stream):
+    scene = gr.segment(stream().image(), device="cpu")
+    belt, *others = scene.faces
+    assert stream().frames[0].dtype == np.uint16
+    assert belt.pixels > 0.8 * scene.labels.size
+    assert len(others) >= 2 * scenes.PARTS_IN_VIEW
+    assert all(np.dot(np.subtract(face.centroid, belt.centroid), belt.normal) > 0 for face in others)
+
+
+def test_watching_lists_each_call_and_leaves_no_trace():
+    image, seen = scenes.depth_frames((48, 64), 1).image(), []
+    calls = watching.calls_of(lambda: seen.append(gr.segment(image, device="cpu")), watching.stopwatch(CPU))
+    assert {call.kind for call in calls} == set(watching.KINDS)
+    assert [call.kind for call in calls if call.name == "merge_patches"] == ["host"]
+    assert [call.size for call in calls if call.name == "remove_spikes"] == [2 * 4 * 64 * 80]
+    assert np.array_equal(seen[0].labels, gr.segment(image, device="cpu").labels)
+    with pytest.raises(ZeroDivisionError):
+        watching.calls_of(lambda: 1 / 0, watching.stopwatch(CPU))
+    assert not vars(CPU)
+
+
+@pytest.mark.parametrize("real", [False, pytest.param(True, marks=pytest.mark.gpu)])
+def test_a_gpu_is_named_and_timed_by_its_events(real, request, monkeypatch):
+    cupy = sys.modules["cupy"] if real else request.getfixturevalue("quick_standin")
+    monkeypatch.setattr(cupy.cuda, "get_elapsed_time", lambda *e, read=cupy.cuda.get_elapsed_time: 0 * read(*e) + 0.5)
+    *_, gpu = found = hardware.present_devices()
+    assert len(found) == 1 + cupy.cuda.runtime.getDeviceCount()
+    assert "CUDA driver 1" in hardware.describe(gpu)["model"]
+    batch = Job(scenes.depth_frames((48, 64), 2), Recipe(gr.Config()), gpu).stages(2, 0)
+    on_gpu = [stage for stage in batch["stages"] if stage["kind"] != "host"]
+    assert {stage["kind"] for stage in on_gpu} == {"kernel", "fill", "upload", "download"}
+    assert all(stage["ms"] == pytest.approx(0.5 * stage["calls"] / 2) for stage in on_gpu)
+
+
+def test_the_gpu_run_fills_its_table(gpu_script, monkeypatch, tmp_path):
+    def commands(folder):
+        cases = '<r><testcase name="test_cuml_finds_the_same_faces"><skipped/></testcase></r>'
+        Path(folder, "tests.xml").write_text(cases)
+        scripts = {"tests": "", "memcheck": f"raise SystemExit({gpu_script.FAULT})"}
+        return {name: [sys.executable, "-c", script] for name, script in scripts.items()}
+
+    monkeypatch.setattr(gpu_script, "check_commands", commands)
+    plan = gpu_script.Plan((48, 64), (64, 80), frames=1, batch=2, parts=0, seconds=0)
+    gpu_script.measure(tmp_path / "gpu.json", plan)
+    record = json.loads((tmp_path / "gpu.json").read_text())
+    assert record["errors"] == {}
+    rows = {what: (measured, met) for what, measured, _, met in gpu_script.target_rows(record)}
+    assert list(rows.values())[:5] == [
+        ("identical", True), ("passed", True), ("faults found", False), ("not run", None), ("skipped", None)
+    ]  # fmt: skip
+    assert [what for what, (measured, _) in rows.items() if measured == "not measured"] == [
+        "`Pipeline`, recognising 10 parts"
+    ]
+    assert not gpu_script.is_sound(record)
+    assert all(word in gpu_script.markdown(record) for word in ("Stand-in 0", "| claim_pixels | kernel |", "80x64"))
+
+
+def test_the_sanitizers_run_where_the_toolkit_has_them(gpu_script, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setenv("CUDA_PATH", str(tmp_path))
+    assert list(gpu_script.check_commands(tmp_path)) == ["tests"]
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin" / "compute-sanitizer").touch(0o755)
+    assert [command[2] for command in gpu_script.check_commands(tmp_path).values()][1:] == ["memcheck", "racecheck"]
+
+
+def test_the_gpu_run_survives_failed_steps_and_slow_checks(gpu_script, monkeypatch, tmp_path):
+    slow = [sys.executable, "-c", "import time; time.sleep(600)"]
+    monkeypatch.setattr(gpu_script, "check_commands", lambda _: {"tests": slow})
+    monkeypatch.setattr(resolve_device("cuda"), "_launch", lambda *_: 1 / 0)
+    record = gpu_script.measure(tmp_path / "gpu.json", gpu_script.Plan((48, 64), frames=1, parts=0, checks_end=0))
+    assert "ZeroDivisionError" in record["errors"]["compiling: segmenting"]
+    assert record["checks"]["tests"]["verdict"] == "stopped unfinished"
+    assert "| met |" not in gpu_script.markdown(record)
+    assert not gpu_script.is_sound(record)

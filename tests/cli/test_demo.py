@@ -1,0 +1,15 @@
+import pytest
+
+import gpurange as gr
+from gpurange.cli.demo_trials import run_demo
+from gpurange.synthetic import examples
+
+
+@pytest.mark.parametrize("config", [gr.Config.hoffman(), None], ids=["hoffman", "default"])
+def test_the_demo_names_every_part_and_rejects_the_stranger(config, capsys):
+    *parts, stranger = run_demo(config=config)
+    assert [[found.name for found in trial.detections] for trial in parts] == [[name] for name in examples.PARTS]
+    assert stranger.correct
+    assert not stranger.known
+    assert stranger.detections[0].reason
+    assert not capsys.readouterr().out
