@@ -67,6 +67,6 @@ def sum_areas(
                 distance = dot(error, vector_at(normals, f, y, x))
                 residual += distance * distance
                 if labels[f, y, x + 1] != label:
-                    atomic_add(sums, (f, label, AREA), rounded(area * units[f] * units[f]))
-                    atomic_add(sums, (f, label, RESIDUAL), rounded(residual * units[f] * units[f]))
+                    atomic_add(sums[f, label, AREA], rounded(area * units[f] * units[f]))
+                    atomic_add(sums[f, label, RESIDUAL], rounded(residual * units[f] * units[f]))
                     area, residual = 0.0, 0.0

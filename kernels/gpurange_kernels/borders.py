@@ -119,11 +119,11 @@ def _tally(
     variance = variance_at(noise, f, distance_ratio(noise, f, central, p)) + patches[a, MISFIT] + patches[b, MISFIT]
     slot = pair_slot(keys, f, here, there)
     if apart > 0.0 and apart * apart > _LEAST_JUMP * variance:
-        atomic_add(borders, (f, slot, JUMPS), length)
-        atomic_max(borders, (f, slot, GAP), i64(float_bits(abs(dot(p, near) - dot(q, far)))))
+        atomic_add(borders[f, slot, JUMPS], length)
+        atomic_max(borders[f, slot, GAP], i64(float_bits(abs(dot(p, near) - dot(q, far)))))
     else:
         place = times(plus(p, q), 0.5 * SUBPIXELS / sqrt(noise[f, PIXEL_AREA]))
-        atomic_add(borders, (f, slot, CONTACTS), length)
-        atomic_add(borders, (f, slot, RIDGES), pick(before > after, length, i64(0)))
+        atomic_add(borders[f, slot, CONTACTS], length)
+        atomic_add(borders[f, slot, RIDGES], pick(before > after, length, i64(0)))
         for k in unroll(range(3)):
-            atomic_add(borders, (f, slot, PLACE + k), i64(place[k]) * length)
+            atomic_add(borders[f, slot, PLACE + k], i64(place[k]) * length)

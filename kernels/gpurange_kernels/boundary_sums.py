@@ -55,14 +55,14 @@ def sum_boundaries(
                 other = labels[f, y + far * dy, x + far * dx]
                 if other > 0 and other != label:
                     slot = pair_slot(keys, f, label, other)
-                    atomic_add(sums, (f, slot, pick(far > 1, JUMPING, TOUCHING)), i64(1))
+                    atomic_add(sums[f, slot, pick(far > 1, JUMPING, TOUCHING)], i64(1))
                     if far > 1:
                         gap = abs(depth[f, y + far * dy, x + far * dx] - depth[f, y, x])
-                        atomic_max(sums, (f, slot, GAP), i64(float_bits(gap)))
+                        atomic_max(sums[f, slot, GAP], i64(float_bits(gap)))
                     else:
                         sine, cosine = _angle(labels, points, normals, f, y, x, dy, dx)
-                        atomic_add(sums, (f, slot, SINE), sine)
-                        atomic_add(sums, (f, slot, COSINE), cosine)
+                        atomic_add(sums[f, slot, SINE], sine)
+                        atomic_add(sums[f, slot, COSINE], cosine)
 
 
 def _has_chain(labels: Array, f: int, y: int, x: int, dy: int, dx: int) -> bool:
@@ -82,8 +82,8 @@ def _count_chain(labels: Array, points: Array, f: int, y: int, x: int, j: int, k
         across = warp(points, f, y, x, dy, dx, -(CHAIN - 1) // 2)
         bent = across > warp(points, f, y, x, dy, dx, -CHAIN) and across > warp(points, f, y, x, dy, dx, 1)
         slot = pair_slot(keys, f, own, other)
-        atomic_add(sums, (f, slot, j), i64(1))
-        atomic_add(sums, (f, slot, 4 + j), i64(bent))
+        atomic_add(sums[f, slot, j], i64(1))
+        atomic_add(sums[f, slot, 4 + j], i64(bent))
 
 
 def count_warps(labels: Array, points: Array, keys: Array, sums: Array) -> None:

@@ -19,10 +19,10 @@ from gpurange_kernels.runtime.language import (
 
 def find_root(parents: Array, f: int, node: int) -> int:
     """In a forest (frames, nodes) that other threads may be joining."""
-    root, parent = i32(node), atomic_load(parents, (f, node))
+    root, parent = i32(node), atomic_load(parents[f, node])
     while parent != root:
         root = parent
-        parent = atomic_load(parents, (f, root))
+        parent = atomic_load(parents[f, root])
     return root
 
 
@@ -31,7 +31,7 @@ def unite(parents: Array, f: int, first: int, second: int) -> None:
     a, b = find_root(parents, f, first), find_root(parents, f, second)
     while a != b:
         low, high = min(a, b), max(a, b)
-        old = atomic_min(parents, (f, high), low)
+        old = atomic_min(parents[f, high], low)
         a, b = low, pick(old == high, low, old)
 
 
@@ -74,8 +74,8 @@ def measure_runs(values: Array, ends: Array, runs: Array, parents: Array, sizes:
         for run in range(y * values.shape[2], y * values.shape[2] + runs[f, y]):
             if values[f, y, start] != 0:
                 root = find_root(parents, f, run)
-                atomic_store(parents, (f, run), root)
-                atomic_add(sizes, (f, root), ends[f, run] - start)
+                atomic_store(parents[f, run], root)
+                atomic_add(sizes[f, root], ends[f, run] - start)
             start = ends[f, run]
 
 

@@ -13,7 +13,7 @@ def clear_histograms(histograms: Array) -> None:
 
 def tally(histograms: Array, row: int, value: float) -> None:
     index = (float_bits(abs(value)) >> 21) - (127 + _LOWEST_OCTAVE) * _BINS_AN_OCTAVE
-    atomic_add(histograms, (row, min(max(index, 0), HISTOGRAM_BINS - 1)), i32(1))
+    atomic_add(histograms[row, min(max(index, 0), HISTOGRAM_BINS - 1)], i32(1))
 
 
 def tallied(histograms: Array, row: int) -> int:

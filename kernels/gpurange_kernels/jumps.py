@@ -55,7 +55,7 @@ def flag_seeded(seeds: Array, labels: Array, seeded: Array) -> None:
     """seeded: (frames, labels), zeroed; 1 for each label that covers a seed."""
     for f, y, x in pixels(labels):
         if seeds[f, y, x] > 0:
-            atomic_store(seeded, (f, labels[f, y, x]), 1)
+            atomic_store(seeded[f, labels[f, y, x]], 1)
 
 
 def keep_seeded(labels: Array, seeded: Array, edges: Array) -> None:

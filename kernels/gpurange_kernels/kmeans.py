@@ -59,11 +59,11 @@ def _move_samples(samples: Array, f: int, n: int, members: Array, sums: Array, t
         old, new = members[f, 0, i], members[f, 1, i]
         if old != new:
             members[f, 0, i] = new
-            atomic_add(tallies, _MOVED, i64(1))
+            atomic_add(tallies[_MOVED], i64(1))
             for d in unroll(range(_WIDTH)):
                 amount = pick(d < FEATURES, i32(samples[f, d % FEATURES, i] * _FIXED), i32(1))
-                atomic_add(sums, (old, d), -amount)
-                atomic_add(sums, (new, d), amount)
+                atomic_add(sums[old, d], -amount)
+                atomic_add(sums[new, d], amount)
 
 
 def _lloyd_step(
@@ -90,7 +90,7 @@ def _seed_farthest(samples: Array, f: int, n: int, new: int, members: Array, cen
     """Start a cluster at the sample that is farthest from its own centre."""
     for i in lanes(n):
         distance = squared_distance(sample_at(samples, f, i), _centre(centre, members[f, 0, i]))
-        atomic_max(tallies, _FARTHEST, (i64(float_bits(distance)) << 32) | i64(i))
+        atomic_max(tallies[_FARTHEST], (i64(float_bits(distance)) << 32) | i64(i))
     barrier()
     for _ in lanes(1):
         for d in range(FEATURES):

@@ -81,8 +81,8 @@ def rate_clusterings(samples: Array, counts: Array, centres: Array, members: Arr
         barrier()
         for i in lanes(counts[f]):
             distance = sqrt(squared_distance(sample_at(samples, f, i), _centre(centres, f, k, members[f, k, i])))
-            atomic_add(sums, (members[f, k, i], 0), i64(1))
-            atomic_add(sums, (members[f, k, i], 1), i64(distance * _FIXED))
+            atomic_add(sums[members[f, k, i], 0], i64(1))
+            atomic_add(sums[members[f, k, i], 1], i64(distance * _FIXED))
         barrier()
         for _ in lanes(1):
             total = 0.0

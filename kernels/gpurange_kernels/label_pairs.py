@@ -16,10 +16,10 @@ def pair_slot(keys: Array, f: int, a: int, b: int) -> int:
     slot, probe = i32(capacity), 0
     while slot == capacity and probe < _PROBES:
         place = i32((start + probe * (probe + 1) // 2) & (capacity - 1))
-        old = atomic_swap_if(keys, (f, place), i64(0), key)
+        old = atomic_swap_if(keys[f, place], i64(0), key)
         if old == 0 or old == key:
             slot = place
         probe += 1
     if slot == capacity:
-        atomic_store(keys, (f, slot), i64(1))
+        atomic_store(keys[f, slot], i64(1))
     return slot

@@ -63,7 +63,7 @@ def measure_noise_table(depth: Array, rays: Array, central: bool, units: Array, 
             changes[0] = 0
         barrier()
         for line in lanes(pick(noise[f, BINNED] > 1.0, 0, _LINES)):  # averaging has hidden the steps
-            atomic_add(changes, 0, _tally_steps(depth, central, noise, f, line, histograms))
+            atomic_add(changes[0], _tally_steps(depth, central, noise, f, line, histograms))
         _tally_ripples(depth, samples, places, noise, f, histograms)
         barrier()
         for _ in lanes(1):

@@ -128,7 +128,7 @@ def _add_piece(
     )
     facing = max(abs(dot(triple_at(patches, patch, NORMAL), sight_line(centroid, central))), 0.01)
     area = count * footprint * pick(central, dot(centroid, centroid), 1.0) / (facing * noise[f, PIXEL_AREA])
-    atomic_add(bins, (row, AREA), i64(min(area * SUBPIXELS + 0.5, 1e15)))
+    atomic_add(bins[row, AREA], i64(min(area * SUBPIXELS + 0.5, 1e15)))
 
 
 def _third(deviations: float) -> int:
@@ -142,10 +142,10 @@ def count_pixels(labels: Array, counts: Array) -> None:
         for j in unroll(range(_STRIP)):
             differing = i32(differing | (labels[f, y, strip * _STRIP + j] ^ first))
         if differing == 0:
-            atomic_add(counts, (f, first), i32(_STRIP))
+            atomic_add(counts[f, first], i32(_STRIP))
         else:
             for j in unroll(range(_STRIP)):
-                atomic_add(counts, (f, labels[f, y, strip * _STRIP + j]), i32(1))
+                atomic_add(counts[f, labels[f, y, strip * _STRIP + j]], i32(1))
 
 
 def write_faces(labels: Array, face_of: Array, margin: int, faces: Array) -> None:

@@ -43,7 +43,7 @@ def find_extents(depth: Array, rays: Array, central: bool, scores: Array, extent
         for x in range(depth.shape[2]):
             offset = _offset(depth, rays, central, scores, f, y, x)
             greatest = max(greatest, float_bits(pick(is_number(dot(offset, offset)), dot(offset, offset), 0.0)))
-        atomic_max(extents, f, greatest)
+        atomic_max(extents[f], greatest)
 
 
 def sum_patches(
@@ -78,5 +78,5 @@ def sum_patches(
                     run[PRODUCTS + i] += point[a] * point[b]
                 if labels[f, y, x + 1] != label:
                     for field in unroll(range(FIELDS)):
-                        atomic_add(sums, (f, label, field), run[field])
+                        atomic_add(sums[f, label, field], run[field])
                         run[field] = 0

@@ -54,7 +54,7 @@ def mark_broad(roots: Array, broad: int, numbers: Array) -> None:
             and roots[f, ty, tx + broad] == root
             and roots[f, ty + broad, tx + broad] == root
         ):
-            atomic_store(numbers, root, i32(1))
+            atomic_store(numbers[root], i32(1))
 
 
 def drop_pillars(roots: Array, regions: Array, numbers: Array) -> None:

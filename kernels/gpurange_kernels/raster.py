@@ -84,6 +84,6 @@ def draw_triangles(
                         w = min(max(start + across * (f32(x) - a[0]), least), greatest)
                         level = i32(min(max((pick(central, 1.0 / w, w) - near) * gain, 0.0), LEVELS))
                         if not identify:
-                            atomic_min(levels, (f, y, x), level)
-                        elif level == atomic_load(levels, (f, y, x)):
-                            atomic_min(hits, (f, y, x), i32(t))
+                            atomic_min(levels[f, y, x], level)
+                        elif level == atomic_load(levels[f, y, x]):
+                            atomic_min(hits[f, y, x], i32(t))

@@ -93,7 +93,7 @@ def merge_regions(
                     lengths[f, s] = _propose(
                         edges, (f * sectors + s) * SECTOR_EDGES, lengths[f, s], countdown, parent, regions, best
                     )
-                    atomic_store(busy, 0, i32(1))
+                    atomic_store(busy[0], i32(1))
             barrier()
             if busy[0] == 0:
                 break
@@ -136,8 +136,8 @@ def _propose(edges: Array, start: int, length: int, countdown: int, parent: Arra
         if cost < 1.0:
             # Later rounds sort first, so `best` never needs clearing.
             offer = (i64(countdown) << 55) | (i64(float_bits(max(cost, 1e-6)) >> 7) << 31) | i64(end)
-            atomic_min(best, a, offer)
-            atomic_min(best, b, offer)
+            atomic_min(best[a], offer)
+            atomic_min(best[b], offer)
             edges[end, 0], edges[end, 1] = a, b
             end += 1
     return i32(end - start)

@@ -112,12 +112,12 @@ def add_to_sums(sums: Array, row: int, part: Region, weight: float, origin: Vect
     share, inverse = part[1] / weight * _FIXED_POINT, 1.0 / reach
     offset = minus(part[2], origin)
     first, second = times(offset, share * inverse), scaled(added(part[3], outer(offset)), share * inverse * inverse)
-    atomic_add(sums, (row, 0), i64(part[0]))
-    atomic_add(sums, (row, 1), _fixed(share))
+    atomic_add(sums[row, 0], i64(part[0]))
+    atomic_add(sums[row, 1], _fixed(share))
     for k in unroll(range(3)):
-        atomic_add(sums, (row, 2 + k), _fixed(first[k]))
+        atomic_add(sums[row, 2 + k], _fixed(first[k]))
     for k in unroll(range(6)):
-        atomic_add(sums, (row, 5 + k), _fixed(second[k]))
+        atomic_add(sums[row, 5 + k], _fixed(second[k]))
 
 
 def _fixed(value: float) -> int:

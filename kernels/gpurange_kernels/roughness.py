@@ -39,7 +39,7 @@ def count_second_differences(depth: Array, spacing: Array, central: bool, stride
             size = abs(bend) / (spacing[f] * reach(centre, central))
             if is_number(size):
                 place = min(max((float_bits(size) >> 21) - _FIRST_BIN, 0), BINS - 1)
-                atomic_add(histogram, (f, band_of(centre, central), place), 1)
+                atomic_add(histogram[f, band_of(centre, central), place], 1)
 
 
 def accumulate_bins(histogram: Array) -> None:

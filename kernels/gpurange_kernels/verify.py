@@ -89,7 +89,7 @@ def tally_outcomes(outcomes: Array, faces: Array, tallies: Array) -> None:
         for x in range(1, outcomes.shape[2]):  # the last column is APART
             if outcomes[h, y, x] != outcomes[h, y, start] or faces[y, x] != faces[y, start]:
                 if outcomes[h, y, start] != APART:
-                    atomic_add(tallies, (h, faces[y, start], outcomes[h, y, start]), x - start)
+                    atomic_add(tallies[h, faces[y, start], outcomes[h, y, start]], x - start)
                 start += x - start
 
 

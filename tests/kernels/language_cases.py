@@ -135,16 +135,16 @@ def control(a, b, out):
 def atomics(values, small, large, owners):
     for f, y, x in cells(values.shape[0], values.shape[1], values.shape[2]):
         value = values[f, y, x]
-        atomic_add(small, (0, f), value)
-        atomic_min(small, (1, f), value)
-        atomic_max(small, (2, f), value)
-        atomic_add(large, (0, f), i64(value) << 30)
-        atomic_min(large, (1, f), i64(value) << 30)
-        atomic_max(large, (2, f), i64(value) << 30)
-        atomic_add(large, (3, f), atomic_add(small, (3, f), 1))
-        if atomic_swap_if(owners, f, 0, 1) == 0:
-            atomic_store(small, (4, f), atomic_load(owners, f) + 6)
-        atomic_add(small, (5, f), atomic_swap_if(large, (4, f), 0, 1 << 40) == 0)
+        atomic_add(small[0, f], value)
+        atomic_min(small[1, f], value)
+        atomic_max(small[2, f], value)
+        atomic_add(large[0, f], i64(value) << 30)
+        atomic_min(large[1, f], i64(value) << 30)
+        atomic_max(large[2, f], i64(value) << 30)
+        atomic_add(large[3, f], atomic_add(small[3, f], 1))
+        if atomic_swap_if(owners[f], 0, 1) == 0:
+            atomic_store(small[4, f], atomic_load(owners[f]) + 6)
+        atomic_add(small[5, f], atomic_swap_if(large[4, f], 0, 1 << 40) == 0)
 
 
 def _sum_of(partial):

@@ -14,8 +14,8 @@ from workloads import WORKLOADS
 
 import gpurange_kernels
 from gpurange.common import devices
-from gpurange_kernels.runtime.targets.launch_grid import parallel_loop
-from gpurange_kernels.runtime.targets.lowering import lower
+from gpurange_kernels.runtime.targets.lowering import parallel_loop
+from gpurange_kernels.runtime.targets.source import syntax_tree
 from gpurange_kernels.runtime.targets.translate import entry_name, translate
 
 _built_for_gpu = set()
@@ -82,10 +82,8 @@ def test_nvrtc_compiles_without_spills_or_float64_pixels(workload):
 
 def test_the_workloads_reach_every_kernel():
     names = [module.name for module in pkgutil.walk_packages(gpurange_kernels.__path__, "gpurange_kernels.")]
-    modules = [
-        importlib.import_module(name) for name in names if not name.startswith("gpurange_kernels.runtime.targets")
-    ]
+    modules = [importlib.import_module(name) for name in names if not name.startswith("gpurange_kernels.runtime")]
     functions = [f for m in modules for f in vars(m).values() if inspect.isfunction(f) and f.__module__ == m.__name__]
-    kernels = {f for f in functions if not hasattr(f, "__wrapped__") and parallel_loop(lower(f))}
+    kernels = {f for f in functions if not hasattr(f, "__wrapped__") and parallel_loop(syntax_tree(f))}
     reached = {kernel for workload in WORKLOADS for kernel in _on_cpu(workload)[1].values()}
     assert sorted(f"{kernel.__module__}.{kernel.__name__}" for kernel in kernels ^ reached) == []

@@ -11,7 +11,7 @@ from harness.parity import Checked, in_parallel
 
 from gpurange_kernels.runtime.targets.cuda import signature_of
 from gpurange_kernels.runtime.targets.launch_grid import geometry
-from gpurange_kernels.runtime.targets.lowering import Unsupported
+from gpurange_kernels.runtime.targets.source import Unsupported
 from gpurange_kernels.runtime.targets.translate import translate
 
 
@@ -94,7 +94,7 @@ UNSUPPORTED = [
     ("out[t] = int(a[t])", {}, "subset"),
     ("out[t] = a[1:][0]", {}, "subset"),
     ("out[t] = i32(math.sin(1.0))", {}, "subset"),
-    ("out[t] = 0 < atomic_add(a, 0, 1) < 3", {}, "subset"),
+    ("out[t] = 0 < atomic_add(a[0], 1) < 3", {}, "subset"),
     ("out[t] = i32(HALVES[0])", {"helpers": "HALVES = (0.5, 1.5)"}, "holds integers"),
     ("if t:\n    s = 1\nelse:\n    s = 2\nout[t] = s", {}, "outside the block"),
     ("for t in range(3):\n    pass", {}, "already in use"),
@@ -143,7 +143,7 @@ ILL_TYPED = {
     "out[t] = made()[0][0]": "cannot return an array",
     "out[t] = (1, 0.5)[t]": "tuple of one type",
     "out[t, 0] = 1": "one index an axis",
-    "atomic_add(out, 0, 0.5)": "atomics take integers",
+    "atomic_add(out[0], 0.5)": "atomics take integers",
 }
 
 
@@ -171,7 +171,7 @@ FAULTS = [
     ("out[t] = i32(f32(a[t]) * 1e30)", {}, "differ"),
     ("out[t] = f32(t) * 1e-30 * 1e-10 > 0.0", {}, "differ"),
     ("for t in lanes(1):\n    out[0] = b", {"loop": "for b in blocks(2)"}, "data race"),
-    ("atomic_add(out, 0, 1)", BLOCKS, "differ"),
+    ("atomic_add(out[0], 1)", BLOCKS, "differ"),
     (STAGED.format("pass"), BLOCKS, "data race"),
     (
         "for t in lanes(8):\n    a[t] = t\ns = scratch(1, i32)\nfor t in lanes(8):\n    out[t] = a[7 - t]",

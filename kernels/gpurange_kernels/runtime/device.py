@@ -3,13 +3,14 @@
 import contextlib
 import functools
 from collections.abc import Callable
-from types import ModuleType
-from typing import Any, ParamSpec, TypeVar
+from types import FunctionType, ModuleType
+from typing import Any, ParamSpec, TypeVar, cast
 
 import numpy as np
 
 from gpurange_kernels.runtime import memory
 from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.runtime.targets.lowering import flattener
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -39,8 +40,12 @@ class Device:
         """Finish what this thread has queued, as it must before a thread in another lane may use the arrays."""
 
     def run(self, kernel: Callable[P, None], *arguments: P.args, **_: P.kwargs) -> None:
-        """Launch a kernel on C-contiguous arrays of this device. Python scalars pass as int32 and float32."""
-        self._launch(kernel, [_SCALARS[type(a)](a) if type(a) in _SCALARS else a for a in arguments])
+        """Launch a kernel on C-contiguous arrays of this device, scalars, and records of both.
+
+        Python scalars pass as int32 and float32.
+        """
+        leaves = flattener(cast(FunctionType, kernel))(*arguments)
+        self._launch(kernel, [_SCALARS[type(leaf)](leaf) if type(leaf) in _SCALARS else leaf for leaf in leaves])
 
     def _launch(self, kernel: Any, arguments: list[Any]) -> None:
         _cpu().build_kernel(kernel)(*arguments)

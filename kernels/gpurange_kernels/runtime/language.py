@@ -1,7 +1,7 @@
 """The names a kernel may use. The bodies here are what they mean on the CPU; prelude.cuh has their CUDA twins.
 
-A kernel is a plain function of arrays and scalars. It holds one parallel loop, over `pixels`, `cells` or `blocks`,
-and may call other plain functions, which are inlined. So that both targets give the same bits:
+A kernel is a plain function of arrays, scalars and records. It holds one parallel loop, over `pixels`, `cells` or
+`blocks`, and may call other plain functions, which are inlined. So that both targets give the same bits:
 
 - Float literals and float constants are float32. Cast an integer before it meets a float.
 - Integers are 32-bit on the GPU: write `i64(a) * b` where a product may not fit.
@@ -14,10 +14,12 @@ and may call other plain functions, which are inlined. So that both targets give
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+
+from gpurange_kernels.runtime.records import Axes
 
 T = TypeVar("T")
 Array = NDArray[Any]
@@ -34,6 +36,9 @@ INF, NAN = math.inf, math.nan
 
 MARGIN = 8
 """Every image has this border of "no return" (NaN, or 0 for masks and labels), so windows need no clamping."""
+Images = Annotated[Array, Axes("frames", "rows", "cols")]
+"""A batch of images, each with that margin."""
+_ONLY_COMPILED = "atomics work only in a kernel: launch it with device.run"
 
 
 def cells(frames: int, rows: int, cols: int) -> Iterator[tuple[int, int, int]]:
@@ -86,35 +91,29 @@ def float_bits(value: float) -> int:
     return np.float32(value).view(np.int32)  # type: ignore[return-value]
 
 
-def atomic_add(array: Array, index: Any, value: int) -> int:
-    """Like every `atomic_*`: on int32 or int64, with an integer or a tuple as index; returns the old value."""
-    old = array[index]
-    array[index] = old + value
-    return old
+# Atomics take an element of an int32 or int64 array, as in `atomic_add(counts[f, label], 1)`, and return its old value.
+# Python would pass the element's value, so they have a meaning only in compiled code.
 
 
-def atomic_min(array: Array, index: Any, value: int) -> int:
-    old = array[index]
-    array[index] = min(old, value)
-    return old
+def atomic_add(element: int, value: int) -> int:
+    raise TypeError(_ONLY_COMPILED)
 
 
-def atomic_max(array: Array, index: Any, value: int) -> int:
-    old = array[index]
-    array[index] = max(old, value)
-    return old
+def atomic_min(element: int, value: int) -> int:
+    raise TypeError(_ONLY_COMPILED)
 
 
-def atomic_swap_if(array: Array, index: Any, expected: int, value: int) -> int:
-    old = array[index]
-    if old == expected:
-        array[index] = value
-    return old
+def atomic_max(element: int, value: int) -> int:
+    raise TypeError(_ONLY_COMPILED)
 
 
-def atomic_load(array: Array, index: Any) -> int:
-    return array[index]
+def atomic_swap_if(element: int, expected: int, value: int) -> int:
+    raise TypeError(_ONLY_COMPILED)
 
 
-def atomic_store(array: Array, index: Any, value: int) -> None:
-    array[index] = value
+def atomic_load(element: int) -> int:
+    raise TypeError(_ONLY_COMPILED)
+
+
+def atomic_store(element: int, value: int) -> None:
+    raise TypeError(_ONLY_COMPILED)

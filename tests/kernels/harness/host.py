@@ -14,7 +14,8 @@ import numpy as np
 from harness import missing
 
 _HERE = Path(__file__).parent
-_CACHE = _HERE.parents[2] / "build" / "host-kernels"
+_ROOT = _HERE.parents[2]
+_CACHE = _ROOT / "build" / "host-kernels"
 _COMPILER = os.environ.get("CXX", "c++")
 _FLAGS = ["-std=c++17", "-O1", "-g1", "-pthread", "-ffp-contract=off", "-Werror=return-type"]
 _UNDEFINED = ("-fsanitize=signed-integer-overflow,shift,integer-divide-by-zero,bool", "-fno-sanitize-recover=all")
@@ -41,7 +42,8 @@ def _common_key():
 def _compiled(source, *options):
     """The compiler's output, kept under a name made from everything that went into it."""
     command = [_COMPILER, *_FLAGS, f"-I{_HERE}", *map(str, options)]
-    path = _CACHE / hashlib.sha256(_common_key() + repr((source, command)).encode()).hexdigest()[:20]
+    inputs = repr((source, command)).replace(str(_ROOT), "")  # the same in any checkout
+    path = _CACHE / hashlib.sha256(_common_key() + inputs.encode()).hexdigest()[:20]
     if not path.exists():
         _CACHE.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=_CACHE) as folder:

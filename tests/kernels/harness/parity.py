@@ -1,6 +1,5 @@
 """Devices that watch launches: one records them on the CPU, one checks each against the CPU."""
 
-import inspect
 import itertools
 import os
 import re
@@ -10,7 +9,9 @@ import numpy as np
 
 from gpurange_kernels.runtime.device import CPU, Device, to_host
 from gpurange_kernels.runtime.targets.cuda import CudaDevice, signature_of
+from gpurange_kernels.runtime.targets.lowering import launch_parameters
 from gpurange_kernels.runtime.targets.translate import translate
+from harness.annotations import assert_as_annotated
 from harness.thread_order import CANONICAL
 
 
@@ -43,7 +44,10 @@ def _poisoned(array, byte):
 
 
 class Recorder(Device):
-    """The CPU, noting which kernels run with which types. Its `empty` arrays hold poison."""
+    """The CPU, noting which kernels run with which types, and holding each to its annotations.
+
+    Its `empty` arrays hold poison.
+    """
 
     def __init__(self):
         self.builds = {}
@@ -57,7 +61,9 @@ class Recorder(Device):
             f"arguments of {kernel.__name__} share memory"
         )
         self.builds[kernel, signature_of(arguments)] = None
+        before = _copies(kernel, arguments)
         super()._launch(kernel, arguments)
+        assert_as_annotated(kernel, before.values(), arguments)
 
 
 class Checked(CudaDevice):
@@ -74,7 +80,7 @@ class Checked(CudaDevice):
     def _launch(self, kernel, arguments):
         expected = _copies(kernel, arguments)
         super()._launch(kernel, arguments)
-        CPU.run(kernel, *expected.values())
+        CPU._launch(kernel, list(expected.values()))
         ours = _copies(kernel, arguments)
         for function in re.findall(r"DEVICE auto (\w+)_\d+\(", translate(kernel, signature_of(arguments))):
             if canonical := CANONICAL.get(function):
@@ -87,4 +93,4 @@ class Checked(CudaDevice):
 
 def _copies(kernel, arguments):
     copies = (a if isinstance(a, np.generic) else to_host(a).copy() for a in arguments)
-    return dict(zip(inspect.signature(kernel).parameters, copies, strict=True))
+    return dict(zip((leaf.path for leaf in launch_parameters(kernel)), copies, strict=True))

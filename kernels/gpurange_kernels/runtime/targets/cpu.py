@@ -2,12 +2,10 @@
 
 import ast
 import functools
-import hashlib
 import logging
-from collections.abc import Callable, Iterator
-from pathlib import Path
-from types import CodeType, FunctionType
-from typing import Any, cast
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
 
 import numba
 import numpy as np
@@ -16,7 +14,9 @@ from numba.core.compiler import Compiler
 from numba.extending import intrinsic
 
 from gpurange_kernels.runtime import language
-from gpurange_kernels.runtime.targets import lowering
+from gpurange_kernels.runtime.targets import cpu_atomics, lowering, source
+from gpurange_kernels.runtime.targets.cpu_cache import BuildCache
+from gpurange_kernels.runtime.targets.record_lowering import lower_for_host
 
 _log = logging.getLogger("gpurange")
 _HELPER = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
@@ -25,84 +25,75 @@ _HELPER = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper
 @functools.cache
 def build_kernel(kernel: FunctionType) -> Callable[..., None]:
     # Kernels allocate nothing, and reference counting would keep their loops from vectorising.
-    return _entry_point(_rewritten(kernel), kernel, no_alias=True, _nrt=False)
+    return _entry_point(_for_kernels(kernel), kernel, _kernel_helper, no_alias=True, _nrt=False)
 
 
 @functools.cache
 def build_host(function: FunctionType) -> Callable[..., Any]:
-    return _entry_point(_relinked(function), function, no_alias=False)
+    return _entry_point(_for_host(function), function, _host_helper, no_alias=False)
 
 
-def _entry_point(copy: FunctionType, original: FunctionType, no_alias: bool, **options: bool) -> Any:
-    class Announcing(Compiler):
-        def define_pipelines(self) -> Any:  # reached only when the cache has no build
+def _entry_point(
+    copy: FunctionType, original: FunctionType, helper: Callable[[Any], Any], no_alias: bool, **options: bool
+) -> Any:
+    class OnCacheMiss(Compiler):
+        def define_pipelines(self) -> Any:
             _log.warning("gpurange: compiling %s for the CPU (first use only)", original.__name__)
+            _link(copy, helper)
             self.state.flags.noalias = no_alias
             return super().define_pipelines()
 
-    # Numba names its cache file after this, and by itself would miss a change in another module.
-    copy.__qualname__ = f"{original.__name__}_{_fingerprint(original)}"
-    build = functools.partial(
-        numba.njit, copy, nogil=True, error_model="numpy", no_cfunc_wrapper=True, pipeline_class=Announcing, **options
+    build = numba.njit(
+        copy, nogil=True, error_model="numpy", no_cfunc_wrapper=True, pipeline_class=OnCacheMiss, **options
     )
-    try:
-        return build(cache=True)
-    except RuntimeError:  # nowhere to write a cache
-        return build()
+    build._cache = BuildCache(original)
+    return build
 
 
-def _globals_used(function: FunctionType) -> Iterator[tuple[str, Any]]:
-    codes = [function.__code__]
+def _link(copy: FunctionType, helper: Callable[[Any], Any]) -> FunctionType:
+    """Make a rewritten function call compiled copies of its helpers. It has globals of its own."""
+    codes = [copy.__code__]
     for code in codes:
-        codes += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-        yield from ((name, function.__globals__[name]) for name in code.co_names if name in function.__globals__)
-
-
-@functools.cache
-def _file_digest(filename: str) -> bytes:
-    return hashlib.sha256(Path(filename).read_bytes()).digest()
-
-
-@functools.cache
-def _fingerprint(function: FunctionType) -> str:
-    digest = hashlib.sha256(b"".join(map(_file_digest, (function.__code__.co_filename, __file__, lowering.__file__))))
-    for _, value in _globals_used(function):
-        if isinstance(value, FunctionType):
-            digest.update(_fingerprint(value).encode())
-        elif isinstance(value, int | float | tuple | np.generic | np.ndarray | np.dtype):
-            digest.update(repr(value).encode())
-    return digest.hexdigest()[:12]
-
-
-def _relinked(function: FunctionType) -> FunctionType:
-    """A copy of a host function that calls compiled copies of its helpers."""
-    helpers = {name: _host_helper(value) for name, value in _globals_used(function) if isinstance(value, FunctionType)}
-    return FunctionType(function.__code__, function.__globals__ | helpers, function.__name__, function.__defaults__)
+        codes += [constant for constant in code.co_consts if hasattr(constant, "co_names")]
+        for name in code.co_names:
+            if isinstance(value := copy.__globals__.get(name), FunctionType) and value is not copy:
+                copy.__globals__[name] = helper(value)
+    return copy
 
 
 @functools.cache
 def _host_helper(function: FunctionType) -> Any:
-    return numba.njit(_relinked(function), _nrt=not hasattr(function, "borrowing"), **_HELPER)
-
-
-def _rewritten(function: FunctionType) -> FunctionType:
-    """A copy of a kernel function in the Python that Numba vectorises."""
-    namespace = function.__globals__ | {"_f32": np.float32, "_unsigned": np.uintp}
-    tree = _ForNumba(function, namespace).visit(lowering.lower(function))
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
-            helper = function.__globals__.get(node.func.id)
-            if isinstance(helper, FunctionType):
-                namespace[node.func.id] = _kernel_helper(helper)
-    exec(compile(ast.fix_missing_locations(ast.Module([tree], [])), function.__code__.co_filename, "exec"), namespace)
-    return cast(FunctionType, namespace[function.__name__])
+    return numba.njit(_link(_for_host(function), _host_helper), _nrt=not hasattr(function, "borrowing"), **_HELPER)
 
 
 @functools.cache
 def _kernel_helper(function: FunctionType) -> Any:
     if function is language.float_bits:
         return _float_bits
-    return numba.njit(_rewritten(function), forceinline=True, _nrt=False, **_HELPER)
+    if function.__module__ == language.__name__ and function.__name__.startswith("atomic_"):
+        plain = getattr(cpu_atomics, function.__name__)
+    else:
+        plain = _link(_for_kernels(function), _kernel_helper)
+    return numba.njit(plain, forceinline=True, _nrt=False, **_HELPER)
+
+
+def _for_host(function: FunctionType) -> FunctionType:
+    """A copy of a host function with its tables of records lowered."""
+    tree, constructors = lower_for_host(function)
+    return _copy(function, tree, function.__globals__ | constructors, "host")
+
+
+def _for_kernels(function: FunctionType) -> FunctionType:
+    """A copy of a kernel or its helper in the Python that Numba vectorises."""
+    namespace = function.__globals__ | {"_f32": np.float32, "_unsigned": np.uintp}
+    return _copy(function, _ForNumba(function, namespace).visit(lowering.lower(function)), namespace, "kernel")
+
+
+def _copy(function: FunctionType, tree: ast.FunctionDef, namespace: dict[str, Any], kind: str) -> FunctionType:
+    copy = source.defined(tree, namespace, function)
+    # Numba names machine code after this, and builds from several runs meet in one process.
+    copy.__qualname__ = f"{function.__name__}_{kind}_{source.fingerprint(function)}"
+    return copy
 
 
 class _ForNumba(ast.NodeTransformer):
@@ -115,18 +106,17 @@ class _ForNumba(ast.NodeTransformer):
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
         """Unsigned indices spare Numba its test for negative ones, which turns loads into gathers."""
         self.generic_visit(node)
-        if self.function.__module__ != language.__name__:
-            node.slice = _unsigned(node.slice)
+        node.slice = _unsigned(node.slice)
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         match node:
             case ast.Call(ast.Name("local" | "scratch"), [ast.Constant(shape), dtype]):
                 name = f"_stack_{len(self.namespace)}"
-                self.namespace[name] = _stack_array(shape, lowering.evaluate(self.function, dtype))
+                self.namespace[name] = _stack_array(shape, source.evaluate(self.function, dtype))
                 return _call(name)
-            case ast.Call(ast.Name(name), [_, index, *_]) if name.startswith("atomic_"):
-                node.args[1] = _unsigned(index)
+            case ast.Call(ast.Name(name), [ast.Subscript(array, index), *values]) if name.startswith("atomic_"):
+                node.args = [array, _unsigned(index), *values]
         return self.generic_visit(node)
 
     def visit_For(self, node: ast.For) -> ast.AST:

@@ -1,4 +1,4 @@
-"""A kernel's one parallel loop, and the CUDA grid that covers it."""
+"""The CUDA grid that covers a kernel's one parallel loop."""
 
 import ast
 import functools
@@ -6,19 +6,12 @@ from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
 
-from gpurange_kernels.runtime.targets.lowering import Unsupported, lower
+from gpurange_kernels.runtime.targets.lowering import lower
+from gpurange_kernels.runtime.targets.source import Unsupported, defined
 
 Triple = tuple[int, int, int]
 _BLOCK_THREADS = 256  # a block of this size fits however many registers the compiler uses
 _WARP, _MOST_BLOCKS_YZ, _MOST_THREADS_Z = 32, 65535, 64
-
-
-def parallel_loop(tree: ast.FunctionDef) -> str | None:
-    """Which loop a lowered function ends in: "cells" or "blocks" for a kernel, None for a helper."""
-    match tree.body[-1]:
-        case ast.For(iter=ast.Call(ast.Name("cells" | "blocks" as name))):
-            return name
-    return None
 
 
 def geometry(kernel: FunctionType, arguments: Sequence[Any]) -> tuple[Triple, Triple] | None:
@@ -58,9 +51,7 @@ def _extents(kernel: FunctionType) -> Callable[..., tuple[Any, ...]]:
     for node in ast.walk(tree):
         if isinstance(node, ast.Subscript) and ast.unparse(node.value) in parameters:
             raise Unsupported(kernel, node, "extents come from shapes and scalars, which the host knows")
-    namespace = dict(kernel.__globals__)
-    exec(compile(ast.fix_missing_locations(ast.Module([tree], [])), kernel.__code__.co_filename, "exec"), namespace)
-    return namespace[kernel.__name__]
+    return defined(tree, dict(kernel.__globals__), kernel)
 
 
 def _names(statements: list[ast.stmt], use: type) -> set[str]:

@@ -1,50 +1,50 @@
-"""The front end that both targets share: a kernel's syntax tree with constants folded and loops unrolled."""
+"""The front end that both targets share: it lowers records, folds constants and unrolls loops."""
 
 import ast
 import copy
 import functools
-import linecache
+import inspect
+from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from gpurange_kernels.runtime import language
+from gpurange_kernels.runtime.targets.record_lowering import Leaf, leaves, lower_for_kernel
+from gpurange_kernels.runtime.targets.source import Unsupported, evaluate, syntax_tree
 
 
-class Unsupported(SyntaxError):
-    """The kernel uses Python outside the subset."""
-
-    def __init__(self, function: FunctionType, node: ast.AST, why: str = "not in the kernel subset") -> None:
-        super().__init__(why, (function.__code__.co_filename, getattr(node, "lineno", 0), 0, ast.unparse(node)))
-
-
-@functools.cache
-def _definitions(filename: str) -> dict[str, ast.FunctionDef]:
-    module = ast.parse("".join(linecache.getlines(filename)), filename)
-    return {node.name: node for node in module.body if isinstance(node, ast.FunctionDef)}
+def parallel_loop(tree: ast.FunctionDef) -> str | None:
+    """Which loop a function ends in: "pixels", "cells" or "blocks" for a kernel, None for a helper."""
+    match tree.body[-1]:
+        case ast.For(iter=ast.Call(ast.Name("pixels" | "cells" | "blocks" as name))):
+            return name
+    return None
 
 
 def lower(function: FunctionType) -> ast.FunctionDef:
-    """The function without annotations, named constants, `unroll` and `pixels`.
+    """The function without annotations, records, named constants, `unroll` and `pixels`.
 
     Every float constant left in the tree stands for a float32, and the shape of a `local` or `scratch` array is a
     constant tuple.
     """
-    tree = copy.deepcopy(_definitions(function.__code__.co_filename)[function.__name__])
-    tree.returns, tree.decorator_list = None, []
-    for argument in tree.args.args:
-        argument.annotation = None
-    return ast.fix_missing_locations(_Lowering(function, {}).visit(tree))
+    tree = lower_for_kernel(function, is_entry=parallel_loop(syntax_tree(function)) is not None)
+    return ast.fix_missing_locations(_Lowering(function, {}).visit(ast.fix_missing_locations(tree)))
 
 
-def evaluate(function: FunctionType, node: ast.expr) -> Any:
-    """The value of an expression that uses only the globals of `function`."""
-    expression = ast.fix_missing_locations(ast.Expression(node))
-    try:
-        return eval(compile(expression, function.__code__.co_filename, "eval"), function.__globals__)
-    except NameError:
-        raise Unsupported(function, node, "this must be a constant") from None
+@functools.cache
+def launch_parameters(kernel: FunctionType) -> list[Leaf]:
+    """The arrays and scalars that a build of the kernel takes, in order."""
+    used = {argument.arg for argument in lower_for_kernel(kernel, is_entry=True).args.args}
+    return [leaf for leaf in leaves(kernel) if leaf.name in used]
+
+
+@functools.cache
+def flattener(kernel: FunctionType) -> Callable[..., list[Any]]:
+    """From the kernel's arguments to its `launch_parameters`."""
+    paths = ", ".join(leaf.path for leaf in launch_parameters(kernel))
+    return eval(f"lambda {', '.join(inspect.signature(kernel).parameters)}: [{paths}]")
 
 
 class _Lowering(ast.NodeTransformer):
@@ -73,7 +73,8 @@ class _Lowering(ast.NodeTransformer):
         match node:
             case ast.For(target, ast.Call(ast.Name("unroll"), [constants])):
                 return self._unroll(target, evaluate(self.function, self.visit(constants)), node.body)
-            case ast.For(ast.Tuple([_, ast.Name(y), ast.Name(x)]), ast.Call(ast.Name("pixels"), [ast.Name(images)])):
+            case ast.For(ast.Tuple([_, ast.Name(y), ast.Name(x)]), ast.Call(ast.Name("pixels"), [whole])):
+                images = ast.unparse(whole)
                 inner = ", ".join(f"{images}.shape[{axis}] - {2 * language.MARGIN}" for axis in (1, 2))
                 head = (
                     f"for {ast.unparse(node.target.elts[0])}, {y}_inner, {x}_inner in cells({images}.shape[0], {inner})"  # type: ignore[attr-defined]

@@ -14,8 +14,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from gpurange_kernels.runtime import language
-from gpurange_kernels.runtime.targets.launch_grid import parallel_loop
-from gpurange_kernels.runtime.targets.lowering import Unsupported, evaluate, lower
+from gpurange_kernels.runtime.targets.lowering import lower, parallel_loop
+from gpurange_kernels.runtime.targets.source import Unsupported, evaluate
 
 Signature = tuple[tuple[np.dtype, int], ...]
 """Each argument's type and number of axes; a scalar has none."""
@@ -154,7 +154,7 @@ class _Function:
             case ast.Expr(value):
                 self.only_in_loop(node)
                 self.emit(f"{self.value(value)};")
-            case ast.Assign([target], value) | ast.AnnAssign(target, _, ast.expr() as value):
+            case ast.Assign([target], value):
                 self.assign(target, self.value(value))
             case ast.Assign(targets, value):
                 shared = self.temporary(self.value(value))
@@ -340,7 +340,11 @@ class _Function:
                 self.refuse(node, f"`{callee.__name__}` cannot be used here")
             self.only_in_loop(node)
             self.use(node, {"atomic"})
-            return f"{callee.__name__}({', '.join([self.address(*arguments[:2]), *map(self.value, arguments[2:])])})"
+            element, *values = arguments
+            if not isinstance(element, ast.Subscript):
+                self.refuse(node, "an atomic takes one element of an array")
+            address = self.address(element.value, element.slice)
+            return f"{callee.__name__}({', '.join([address, *map(self.value, values)])})"
         helper = self.functions.get(callee) or _Function(callee, self.functions, is_kernel=False)
         if not helper.finished:
             self.refuse(node, "a helper cannot call itself")
