@@ -38,7 +38,7 @@ MARGIN = 8
 """Every image has this border of "no return" (NaN, or 0 for masks and labels), so windows need no clamping."""
 Images = Annotated[Array, Axes("frames", "rows", "cols")]
 """A batch of images, each with that margin."""
-_ONLY_COMPILED = "atomics work only in a kernel: launch it with device.run"
+_ONLY_COMPILED = "atomics work only in compiled code: a kernel or a host stage"
 
 
 def cells(frames: int, rows: int, cols: int) -> Iterator[tuple[int, int, int]]:

@@ -63,17 +63,15 @@ def _link(copy: FunctionType, helper: Callable[[Any], Any]) -> FunctionType:
 
 @functools.cache
 def _host_helper(function: FunctionType) -> Any:
-    return numba.njit(_link(_for_host(function), _host_helper), _nrt=not hasattr(function, "borrowing"), **_HELPER)
+    plain = cpu_atomics.BODIES.get(function) or _link(_for_host(function), _host_helper)
+    return numba.njit(plain, _nrt=not hasattr(function, "borrowing"), **_HELPER)
 
 
 @functools.cache
 def _kernel_helper(function: FunctionType) -> Any:
     if function is language.float_bits:
         return _float_bits
-    if function.__module__ == language.__name__ and function.__name__.startswith("atomic_"):
-        plain = getattr(cpu_atomics, function.__name__)
-    else:
-        plain = _link(_for_kernels(function), _kernel_helper)
+    plain = cpu_atomics.BODIES.get(function) or _link(_for_kernels(function), _kernel_helper)
     return numba.njit(plain, forceinline=True, _nrt=False, **_HELPER)
 
 
@@ -90,7 +88,7 @@ def _for_kernels(function: FunctionType) -> FunctionType:
 
 
 def _copy(function: FunctionType, tree: ast.FunctionDef, namespace: dict[str, Any], kind: str) -> FunctionType:
-    copy = source.defined(tree, namespace, function)
+    copy = source.defined(cpu_atomics.with_indices_passed(tree), namespace, function)
     # Numba names machine code after this, and builds from several runs meet in one process.
     copy.__qualname__ = f"{function.__name__}_{kind}_{source.fingerprint(function)}"
     return copy
@@ -115,8 +113,6 @@ class _ForNumba(ast.NodeTransformer):
                 name = f"_stack_{len(self.namespace)}"
                 self.namespace[name] = _stack_array(shape, source.evaluate(self.function, dtype))
                 return _call(name)
-            case ast.Call(ast.Name(name), [ast.Subscript(array, index), *values]) if name.startswith("atomic_"):
-                node.args = [array, _unsigned(index), *values]
         return self.generic_visit(node)
 
     def visit_For(self, node: ast.For) -> ast.AST:
