@@ -2,7 +2,6 @@
 
 import ast
 import functools
-import logging
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any
@@ -14,11 +13,11 @@ from numba.core.compiler import Compiler
 from numba.extending import intrinsic
 
 from gpurange_kernels.runtime import language
+from gpurange_kernels.runtime.log import announce_compiling
 from gpurange_kernels.runtime.targets import cpu_atomics, lowering, source
 from gpurange_kernels.runtime.targets.cpu_cache import BuildCache
 from gpurange_kernels.runtime.targets.record_lowering import lower_for_host
 
-_log = logging.getLogger("gpurange")
 _HELPER = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
@@ -38,7 +37,7 @@ def _entry_point(
 ) -> Any:
     class OnCacheMiss(Compiler):
         def define_pipelines(self) -> Any:
-            _log.warning("gpurange: compiling %s for the CPU (first use only)", original.__name__)
+            announce_compiling(original.__name__, "CPU")
             _link(copy, helper)
             self.state.flags.noalias = no_alias
             return super().define_pipelines()

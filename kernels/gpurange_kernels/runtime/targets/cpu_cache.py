@@ -7,7 +7,6 @@ cannot write to, and stops at a damaged file.
 import contextlib
 import functools
 import hashlib
-import logging
 import pickle
 import sys
 import uuid
@@ -22,9 +21,9 @@ from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
 from numba.misc.appdirs import user_cache_dir
 
+from gpurange_kernels.runtime.log import log
 from gpurange_kernels.runtime.targets.source import fingerprint
 
-_log = logging.getLogger("gpurange")
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -87,4 +86,4 @@ def _compiler() -> tuple[Any, ...]:
 
 @functools.cache
 def _say_that_nothing_is_kept() -> None:
-    _log.warning("gpurange: compiled code cannot be kept for the next run; set NUMBA_CACHE_DIR to a writable folder")
+    log.warning("gpurange: compiled code cannot be kept for the next run; set NUMBA_CACHE_DIR to a writable folder")

@@ -1,7 +1,6 @@
 """The CUDA target: CuPy compiles the translated kernels with NVRTC, caches them on disk and launches them."""
 
 import functools
-import logging
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -12,13 +11,12 @@ import numpy as np
 
 from gpurange_kernels.runtime.device import Device, as_array
 from gpurange_kernels.runtime.language import Array, cells
+from gpurange_kernels.runtime.log import announce_compiling, log
 from gpurange_kernels.runtime.targets.launch_grid import geometry
 from gpurange_kernels.runtime.targets.translate import Signature, entry_name, translate
 
 OPTIONS = ("--std=c++17", "--fmad=false")
 """Unfused, `a * b + c` rounds twice, as on the CPU. CuPy adds -ftz=true, which flushes float32 denormals."""
-
-_log = logging.getLogger("gpurange")
 
 
 class CudaDevice(Device):
@@ -128,9 +126,9 @@ class _Announcer:
     def __init__(self, name: str) -> None:
         self.name = name
 
-    def write(self, log: str) -> None:
-        _log.warning("gpurange: compiling %s for the GPU (first use only)", self.name)
-        _log.debug("%s", log)
+    def write(self, text: str) -> None:
+        announce_compiling(self.name, "GPU")
+        log.debug("%s", text)
 
 
 def _add_indices(numbers: Array) -> None:
