@@ -1,6 +1,5 @@
 """How a grid of depths maps to points in the sensor's frame, which is right-handed and has z away."""
 
-import functools
 import math
 from dataclasses import KW_ONLY, dataclass, field
 from typing import ClassVar, Protocol
@@ -10,6 +9,7 @@ import numpy as np
 from gpurange.common.arrays import check_size, finite, positive
 from gpurange.errors import InputError
 from gpurange.geometry.lens import COEFFICIENTS, Lens, distort, undistort
+from gpurange.geometry.ray_cache import cached_per_sensor
 from gpurange_kernels.runtime.language import Array
 
 _SCATTERED = 0.1  # of the image's diagonal
@@ -100,7 +100,7 @@ class Pinhole(Regular):
         return x, y, 1.0
 
     def rays(self, shape: tuple[int, int]) -> Array:
-        return _remembered_rays(self, shape) if self.distorted else super().rays(shape)
+        return _undistorted_rays(self, shape) if self.distorted else super().rays(shape)
 
     def project(self, x: Array, y: Array, z: Array) -> tuple[Array, Array]:
         """The fractional (row, col) at which points in front of the camera appear."""
@@ -184,8 +184,8 @@ def pair(value: object, what: str, form: str) -> tuple[float, float]:
     return positive(value[0], what), positive(value[1], what)
 
 
-@functools.lru_cache(maxsize=1)
-def _remembered_rays(camera: Pinhole, shape: tuple[int, int]) -> Array:
+@cached_per_sensor
+def _undistorted_rays(camera: Pinhole, shape: tuple[int, int]) -> Array:
     rays = Regular.rays(camera, shape)
     rays.flags.writeable = False
     return rays

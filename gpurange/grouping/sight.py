@@ -1,12 +1,12 @@
 """A scan on the host, in the sensor's frame, as the compiled stages of grouping read it."""
 
-import functools
 from collections.abc import Hashable
 from typing import NamedTuple, cast
 
 import numpy as np
 
 from gpurange.geometry.projections import Projection
+from gpurange.geometry.ray_cache import cached_per_sensor
 from gpurange.segmentation.frames import Frames
 from gpurange.segmentation.scene import Scene
 from gpurange_kernels.runtime.device import CPU, to_host
@@ -28,7 +28,7 @@ class Sight(NamedTuple):
         return cls(np.ascontiguousarray(scene.labels, np.int32), frames.depth, rays, frames.central)
 
 
-@functools.lru_cache(maxsize=1)
+@cached_per_sensor
 def _rays(projection: Projection, shape: tuple[int, int]) -> Array:
     rays = np.ascontiguousarray(np.moveaxis(to_host(projection.rays(shape)), 0, 2))  # a pixel's in one cache line
     return np.pad(rays, ((MARGIN, MARGIN), (MARGIN, MARGIN), (0, 0)), "reflect", reflect_type="odd")

@@ -1,6 +1,5 @@
 """Finding the belt or table in a scan, and what stands on it."""
 
-import functools
 import math
 from collections.abc import Hashable
 from typing import Any, cast
@@ -9,6 +8,8 @@ import numpy as np
 from scipy import ndimage
 
 from gpurange.common.lazy import lazy
+from gpurange.geometry.planes import fit_plane
+from gpurange.geometry.ray_cache import cached_per_sensor
 from gpurange.image import RangeImage
 from gpurange.recognition.footprints import Footprint
 from gpurange.recognition.silhouettes import Region
@@ -145,7 +146,7 @@ class Setting:
         return int(np.count_nonzero(labels)) >= least or len(labels) >= _FACELESS * least
 
 
-@functools.lru_cache(maxsize=4)
+@cached_per_sensor
 def _rays(projection: Any, shape: tuple[int, int], device: Device) -> Array:
     rays = device.upload(projection.rays(shape))
     return rays.copy() if isinstance(rays, np.ndarray) and not rays.flags.writeable else rays  # or Numba builds twice
@@ -207,10 +208,8 @@ def _floor_among(points: Array, scene: Scene) -> tuple[Array, float] | None:
 
 def _plane(points: Array, image: RangeImage) -> tuple[Array, float]:
     """By least squares, and the root mean square distance to it."""
-    centre = points.mean(0)
-    variances, axes = np.linalg.eigh((points - centre).T @ (points - centre) / len(points))
-    normal = axes[:, 0] * (-1 if axes[:, 0] @ (centre if image.projection.central else (0, 0, 1)) > 0 else 1)
-    return np.append(normal, normal @ centre), math.sqrt(max(variances[0], 0))
+    plane = fit_plane(points, toward=-points.mean(0) if image.projection.central else np.array([0, 0, -1]))
+    return np.append(plane.normal, plane.offset), float(plane.rms)
 
 
 @host

@@ -1,6 +1,5 @@
 """A batch of range images on a device, and the images that the stages derive from it, each when first needed."""
 
-import functools
 import itertools
 from collections.abc import Hashable, Sequence
 
@@ -9,6 +8,7 @@ import numpy as np
 from gpurange.common.lazy import lazy
 from gpurange.config import Config
 from gpurange.geometry.projections import Orthographic, Pinhole, Projection
+from gpurange.geometry.ray_cache import cached_per_sensor
 from gpurange.image import RangeImage
 from gpurange.segmentation import stages
 from gpurange.segmentation.background import remove_background
@@ -108,7 +108,7 @@ def is_separable(projection: Projection) -> bool:
     return isinstance(projection, Orthographic) or (isinstance(projection, Pinhole) and not projection.distorted)
 
 
-@functools.lru_cache(maxsize=2)
+@cached_per_sensor
 def _device_rays(projection: Projection, shape: tuple[int, int], device: Device) -> Array:
     if is_separable(projection):
         terms = np.zeros((1, 3, 2, max(padded(shape))), np.float32)
@@ -123,7 +123,7 @@ def _device_rays(projection: Projection, shape: tuple[int, int], device: Device)
     return rays
 
 
-@functools.lru_cache(maxsize=2)
+@cached_per_sensor
 def _spacing(projection: Projection, shape: tuple[int, int]) -> float:
     """The geometric mean of the median steps along the middle row and column."""
     rays = to_host(projection.rays(shape))

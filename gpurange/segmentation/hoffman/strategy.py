@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 
+from gpurange.geometry.planes import plane_of_moments
 from gpurange.segmentation import tables
 from gpurange.segmentation.frames import Frames
 from gpurange.segmentation.hoffman import edges, merging, senses, trend
@@ -79,8 +80,7 @@ def _tabulate(patches: Patches, face_senses: list[Array]) -> list[tables.Segment
 def _face_table(measured: Moments, smoothed: Moments, areas: Array, face_senses: Array) -> Array:
     """Planes are fitted to the smoothed points, which have no lone outliers, and judged on the measured ones."""
     faces, planar = np.zeros(len(face_senses), tables.FACE), face_senses == tables.PLANAR
-    axes = np.linalg.eigh(smoothed.covariance)[1][:, :, 0]
-    axes *= np.where(np.vecdot(axes, smoothed.normal) < 0, -1, 1)[:, None]
+    axes = plane_of_moments(smoothed.centroid, smoothed.covariance, toward=smoothed.normal).normal
     offsets = np.vecdot(measured.centroid - smoothed.centroid, axes)
     off_plane = np.maximum(variance_along(measured.covariance, axes), 0) + offsets**2
     faces["label"], faces["sense"], faces["pixels"] = np.arange(1, len(faces) + 1), face_senses, measured.pixels
