@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from gpurange.geometry.contours import Contours, label_at, pixel_beside
 from gpurange.grouping.gaps import (
     ALIKE,
     FLAT,
@@ -25,7 +26,6 @@ from gpurange.grouping.gaps import (
     moved,
     probe,
 )
-from gpurange.grouping.outlines import Outlines, label_at, pixel_on_right
 from gpurange.grouping.sight import Sight, depth_at, ray_at
 from gpurange_kernels.runtime.device import CPU, host
 from gpurange_kernels.runtime.language import Array
@@ -51,13 +51,13 @@ _RAY = np.dtype(
 )
 
 
-def cast_rays(sight: Sight, outlines: Outlines, faces: Array, sensor: Sensor, look_behind: bool) -> Array:
+def cast_rays(sight: Sight, contours: Contours, faces: Array, sensor: Sensor, look_behind: bool) -> Array:
     """The table of what each face finds of each other. A pair may have more than one row, to be added up."""
-    _, first_ring, face = np.unique(outlines.labels, return_index=True, return_inverse=True)
+    _, first_ring, face = np.unique(contours.labels, return_index=True, return_inverse=True)
     order = np.argsort(first_ring[face], kind="stable")  # face by face, and down the image, which spares the cache
-    most = 2 * len(outlines.points) // _SPACING + 1  # rounding gives a side at most twice its share
+    most = 2 * len(contours.points) // _SPACING + 1  # rounding gives a side at most twice its share
     rays = CPU.empty(most * _RAY.itemsize, np.uint8).view(_RAY)
-    rays = rays[: _aim(sight.labels, outlines, order, faces, rays)]
+    rays = rays[: _aim(sight.labels, contours, order, faces, rays)]
     tables = []
     for stage in (_measure, _look_behind) if look_behind else (_measure,):
         found = np.zeros((8 * len(faces) + 1, COLUMNS))
@@ -68,12 +68,12 @@ def cast_rays(sight: Sight, outlines: Outlines, faces: Array, sensor: Sensor, lo
 
 
 @host
-def _aim(labels: Array, outlines: Outlines, order: Array, faces: Array, rays: Array) -> int:
+def _aim(labels: Array, contours: Contours, order: Array, faces: Array, rays: Array) -> int:
     """Keep the rays that find a face, from the rings in `order`, and return their number."""
-    points, vertex, kept = outlines.points, outlines.vertex, 0
+    points, vertex, kept = contours.points, contours.is_vertex, 0
     for ring in order:
-        face, first = outlines.labels[ring] - 1, outlines.starts[ring]
-        for last in range(first + 1, outlines.starts[ring + 1]):
+        face, first = contours.labels[ring] - 1, contours.starts[ring]
+        for last in range(first + 1, contours.starts[ring + 1]):
             if not vertex[last]:
                 continue
             dx, dy = points[last, 0] - points[first, 0], points[last, 1] - points[first, 1]
@@ -81,8 +81,7 @@ def _aim(labels: Array, outlines: Outlines, order: Array, faces: Array, rays: Ar
             count, heading = int(length / _SPACING + 0.5), (-dx / length, dy / length)
             for index in range(count):
                 at, ray = first + (2 * index + 1) * (last - first) // (2 * count), rays[kept]
-                x, y = points[at, 0], points[at, 1]
-                start = pixel_on_right(x, y, points[at + 1, 0] - x, points[at + 1, 1] - y)
+                start = pixel_beside(points, at)
                 ray.face, ray.share, (ray.row, ray.col), (ray.down, ray.across) = face, length / count, start, heading
                 ray.steps = _steps_to_a_face(labels, face + 1, start, heading, faces[face, REACH])
                 kept += ray.steps > 0
@@ -107,9 +106,9 @@ def _measure(sight: Sight, faces: Array, sensor: Sensor, rays: Array, found: Arr
     row_of, rows = np.full((len(faces), 2), -1), 0
     for index in range(len(rays)):
         ray = rays[index]
-        start, heading = (ray.row, ray.col), (ray.down, ray.across)
+        start, heading = Pixel(ray.row, ray.col), (ray.down, ray.across)
         end = moved(start, heading, ray.steps)
-        other = labels[end] - 1
+        other = labels[end.row, end.col] - 1
         a, b, p = face_at(faces, ray.face), face_at(faces, other), probe(depth, lines, start, heading, -SLACK)
         step, width, along = compare(sensor, a, b, p, probe(depth, lines, end, heading, SLACK), ray.steps)
         row, rows = _row(found, row_of, rows, ray.face, other)
@@ -135,9 +134,14 @@ def _look_behind(sight: Sight, faces: Array, sensor: Sensor, rays: Array, found:
         ray = rays[index]
         if not ray.goes_on:
             continue
-        start, heading, steps, share = (ray.row, ray.col), (ray.down, ray.across), ray.steps, ray.share * _LOOK_EVERY
+        start, heading, steps, share = (
+            Pixel(ray.row, ray.col),
+            (ray.down, ray.across),
+            ray.steps,
+            ray.share * _LOOK_EVERY,
+        )
         a, p, cornered = face_at(faces, ray.face), probe(depth, lines, start, heading, -SLACK), ray.cornered
-        label = labels[moved(start, heading, steps)]
+        label = label_at(labels, moved(start, heading, steps))
         while steps < faces[ray.face, REACH]:
             steps += _LOOK_STEP
             here, last = moved(start, heading, steps), label

@@ -5,6 +5,7 @@ Helpers that branch take values and not arrays, whose reference counts would cos
 
 import math
 
+from gpurange.geometry.contours import Pixel as Pixel
 from gpurange.grouping.sight import depth_at, point_on, ray_at
 from gpurange_kernels.runtime.language import Array, Vector
 from gpurange_kernels.vectors import dot, minus, times
@@ -16,7 +17,6 @@ ALIKE, PARALLEL = math.cos(math.radians(25)), math.cos(math.radians(10))
 _SIGMAS = 3.0
 _STEEPEST = 2.0  # the slope allowed for beside a curved face, which has no plane to extend
 
-Pixel = tuple[int, int]
 Heading = tuple[float, float]
 Sensor = tuple[bool, int, float, float]
 """Whether it is central, the power of its noise, its pixel pitch at unit depth, and the level of detail."""
@@ -33,7 +33,7 @@ def face_at(faces: Array, row: int) -> Face:
 
 
 def probe(depth: Array, lines: Array, pixel: Pixel, heading: Heading, steps: int) -> Probe:
-    (row, col), (down, across) = pixel, moved((0, 0), heading, steps)
+    (row, col), (down, across) = pixel, moved(Pixel(0, 0), heading, steps)
     left, right = ray_at(lines, row + across, col - down), ray_at(lines, row - across, col + down)
     sideways = times(minus(left, right), 0.5 / math.sqrt(down * down + across * across))
     return depth_at(depth, row, col), ray_at(lines, row, col), ray_at(lines, row + down, col + across), sideways
@@ -78,7 +78,7 @@ def cosine(a: Face, b: Face) -> float:
 
 
 def moved(pixel: Pixel, heading: Heading, steps: int) -> Pixel:
-    return math.floor(pixel[0] + heading[0] * steps + 0.5), math.floor(pixel[1] + heading[1] * steps + 0.5)
+    return Pixel(math.floor(pixel[0] + heading[0] * steps + 0.5), math.floor(pixel[1] + heading[1] * steps + 0.5))
 
 
 def _tolerance(sensor: Sensor, a: Face, za: float, b: Face, zb: float) -> float:

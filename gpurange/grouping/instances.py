@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpurange.common.lazy import lazy
+from gpurange.geometry.contours import Contours
 from gpurange.grouping import adjacency, gaps
-from gpurange.grouping.outlines import Outlines
 from gpurange.grouping.planes import Planes, levels, viewing
 from gpurange.grouping.sight import Sight
 from gpurange.segmentation.pairs import distinct_pairs
@@ -99,9 +99,9 @@ def meeting_points(planes: Planes, rows: Array) -> Array:
 
 
 def find_pairs(
-    scene: Scene, sight: Sight, outlines: Outlines, planes: Planes, detail: float, look_behind: bool
+    scene: Scene, sight: Sight, contours: Contours, planes: Planes, detail: float, look_behind: bool
 ) -> Pairs:
-    found = _cast(scene, sight, outlines, planes, detail, look_behind)
+    found = _cast(scene, sight, contours, planes, detail, look_behind)
     ends = found[:, [adjacency.FROM, adjacency.TO]].astype(np.int64)
     faces, row = distinct_pairs(ends)
     faces, both = faces.astype(np.int32), np.zeros((2, len(faces), adjacency.COLUMNS))
@@ -130,7 +130,7 @@ def find_triples(pairs: Pairs) -> Triples:
     return Triples(pairs.planes, table[:, :3], table[:, 3:])
 
 
-def _cast(scene: Scene, sight: Sight, outlines: Outlines, planes: Planes, detail: float, look_behind: bool) -> Array:
+def _cast(scene: Scene, sight: Sight, contours: Contours, planes: Planes, detail: float, look_behind: bool) -> Array:
     noise, (distance, facing) = scene.noise, viewing(scene, planes.centroid, planes.normal)
     faces = np.empty((len(planes), gaps.FACE_COLUMNS))
     faces[:, gaps.LEVEL : gaps.LEVEL + 3] = levels(scene, planes.centroid, planes.normal)
@@ -142,7 +142,7 @@ def _cast(scene: Scene, sight: Sight, outlines: Outlines, planes: Planes, detail
         _REACH * np.sqrt(planes.pixels / facing.clip(_FORESHORTENED)),
     )
     sensor = sight.central, noise.power, noise.pitch / (noise.distance or 1.0), detail
-    return adjacency.cast_rays(sight, outlines, faces, sensor, look_behind)
+    return adjacency.cast_rays(sight, contours, faces, sensor, look_behind)
 
 
 def _ratio(top: Array, bottom: Array) -> Array:

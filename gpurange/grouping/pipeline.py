@@ -1,14 +1,14 @@
-"""Grouping, in its order: outlines, planes, neighbours, beliefs."""
+"""Grouping, in its order: contours, planes, neighbours, beliefs."""
 
 import numbers
 import os
 
 from gpurange.config import Config
 from gpurange.errors import InputError
+from gpurange.geometry.contours import trace_contours
 from gpurange.grouping.beliefs import Beliefs
 from gpurange.grouping.instances import find_pairs
 from gpurange.grouping.network import Network
-from gpurange.grouping.outlines import trace_outlines
 from gpurange.grouping.planes import measure_planes
 from gpurange.grouping.sight import Sight
 from gpurange.grouping.structure import Structure
@@ -37,9 +37,9 @@ def group(
         raise InputError("a Scene is already segmented; give config= to segment, or pass scene.image")
     scene = scan if isinstance(scan, Scene) else segment(scan, config=config, device=device)
     sight = Sight.of(scene)
-    outlines = trace_outlines(sight.labels)
-    planes = measure_planes(scene, sight, outlines, detail)
-    pairs = find_pairs(scene, sight, outlines, planes, detail, network.look_behind)
+    contours = trace_contours(sight.labels)
+    planes = measure_planes(scene, sight, contours, detail)
+    pairs = find_pairs(scene, sight, contours, planes, detail, network.look_behind)
     return Structure(scene, Beliefs(network, pairs))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpurange.common.lazy import lazy
-from gpurange.grouping.outlines import Outlines
+from gpurange.geometry.contours import Contours
 from gpurange.grouping.sampling import Samples, covariances, refit, sample_faces
 from gpurange.grouping.sight import Sight
 from gpurange.segmentation.scene import Scene
@@ -101,7 +101,7 @@ class Planes:
         return Planes(*sizes, centroid, normal, _laid_flat(scatter, normal), *errors, total(self.polygon_pixels))
 
 
-def measure_planes(scene: Scene, sight: Sight, outlines: Outlines, detail: float) -> Planes:
+def measure_planes(scene: Scene, sight: Sight, contours: Contours, detail: float) -> Planes:
     """A curved face gets the plane that fits it best. A planar one keeps its own, unless it has taken in a strip of
     something else that pulls its plane away from most of its points."""
     table, rotation = scene.face_table, scene.image.pose[:3, :3]
@@ -123,7 +123,7 @@ def measure_planes(scene: Scene, sight: Sight, outlines: Outlines, detail: float
     rough = np.fmax(noise, table["rms"])
     tolerance = np.hypot(rough, detail / 2)
     wobble = np.sqrt(rough**2 * (1 / pixels + _WARP * scene.noise.correlated) + _WARP * (detail / 2) ** 2)
-    polygon_pixels = np.bincount(outlines.labels, outlines.areas, len(table) + 1)[1:]
+    polygon_pixels = np.bincount(contours.labels, contours.areas, len(table) + 1)[1:]
     errors = np.fmax(rms, table["rms"]), table["rms"], noise, tolerance, wobble
     return Planes(pixels, table["area"], centroid, normal, _laid_flat(covariance, normal), *errors, polygon_pixels)
 

@@ -8,7 +8,7 @@ import shapely
 from scipy import ndimage
 
 from gpurange.common.lazy import lazy
-from gpurange.grouping.outlines import trace_outlines
+from gpurange.geometry.contours import trace_contours
 from gpurange.grouping.planes import Planes, levels, viewing
 from gpurange.grouping.sight import Sight
 from gpurange.segmentation.scene import Scene
@@ -113,11 +113,11 @@ class Projector:
 
     def _thrown(self, sheet: Sheet, mask: Array, window: tuple[slice, slice], depth: Array) -> Region:
         """The region that a mask over the window covers on the sheet, whose depths there are given."""
-        outlines = trace_outlines(mask.astype(np.int32))
-        rings = np.flatnonzero(np.abs(outlines.areas) > _SPECK).tolist()
+        contours = trace_contours(mask.astype(np.int32))
+        rings = np.flatnonzero(np.abs(contours.areas) > _SPECK).tolist()
         if not rings:
             return shapely.Polygon()
-        polygons, first = [outlines.polygon(ring) for ring in rings], [[side.start + MARGIN] for side in window]
+        polygons, first = [contours.polygon(ring) for ring in rings], [[side.start + MARGIN] for side in window]
         pixels = (np.concatenate(polygons)[:, ::-1].T - 0.5) * (window[0].step or 1) + first
         rays = np.array(
             [ndimage.map_coordinates(part, pixels, float, order=1, mode="nearest") for part in self._rays_with_margin]
@@ -126,7 +126,7 @@ class Projector:
         room = (high - low) * _OVERSHOOT + sheet.grain
         flat = sheet.flat(self._points(rays, np.clip(self._depth_on(sheet, rays), low - room, high + room)))
         ring_of = np.repeat(range(len(rings)), [len(polygon) for polygon in polygons])
-        return _enclosed(sheet, shapely.linearrings(flat, indices=ring_of), outlines.areas[rings] > 0)
+        return _enclosed(sheet, shapely.linearrings(flat, indices=ring_of), contours.areas[rings] > 0)
 
     def _depth_on(self, sheet: Sheet, rays: Array) -> Array:
         """Infinite beyond the plane's horizon."""

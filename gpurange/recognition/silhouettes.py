@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
+from scipy.spatial import ConvexHull
 
-from gpurange_kernels.runtime.device import host
+from gpurange.geometry.contours import trace_outline as trace_outline
 from gpurange_kernels.runtime.language import Array
 
 _CHORD = 3  # pixels; single steps would overstate a slanting outline by up to 8%
+_ROUNDING = 1e-9  # pixels; a pixel exactly on the hull is inside it
 
 
 class Region(NamedTuple):
@@ -39,7 +41,7 @@ class Region(NamedTuple):
 
 def find_silhouettes(foreground: Array) -> list[Region]:
     """The connected pieces in reading order, bridging gaps of up to two pixels."""
-    closed = ~_grown(~_grown(np.pad(foreground, 2)))
+    closed = ~_dilated(~_dilated(np.pad(foreground, 2)))
     pieces, _ = ndimage.label(closed, np.ones((3, 3)))
     return [
         Region(foreground.shape, window, pieces[window] == label)
@@ -47,8 +49,8 @@ def find_silhouettes(foreground: Array) -> list[Region]:
     ]
 
 
-def _grown(mask: Array) -> Array:
-    """Dilated by 3 x 3, less its outermost pixels."""
+def _dilated(mask: Array) -> Array:
+    """By a 3 x 3 square, less the outermost pixels."""
     tall = mask[:-2] | mask[1:-1] | mask[2:]
     return tall[:, :-2] | tall[:, 1:-1] | tall[:, 2:]
 
@@ -63,49 +65,12 @@ def silhouette_features(mask: Array, outline: Array, least_pixels: int) -> Array
 
 
 def _convex_hull(mask: Array) -> Array:
-    """For a mask with a pixel in every row."""
-    cols = np.arange(mask.shape[1])
-    left, right = _lower_envelope(mask.argmax(1)), _lower_envelope(mask[:, ::-1].argmax(1))
-    return (cols >= left[:, None] - 1e-9) & (cols[::-1] >= right[:, None] - 1e-9)
-
-
-@host
-def _lower_envelope(values: Array) -> Array:
-    """The greatest convex sequence that nowhere exceeds `values`."""
-    corners, count = np.zeros(len(values), np.int64), 0
-    for i in range(len(values)):
-        while count > 1:
-            a, b = corners[count - 2], corners[count - 1]
-            if (values[b] - values[a]) * (i - a) < (values[i] - values[a]) * (b - a):
-                break
-            count -= 1
-        corners[count], count = i, count + 1
-    envelope = np.full(len(values), float(values[0]))
-    for k in range(1, count):
-        a, b = corners[k - 1], corners[k]
-        for i in range(a, b + 1):
-            envelope[i] = values[a] + (values[b] - values[a]) * (i - a) / (b - a)
-    return envelope
-
-
-def trace_outline(mask: Array) -> Array:
-    """(n, 2) rows and columns, clockwise round the outside of one connected piece."""
-    padded = np.pad(mask, 1)
-    path = _trace(padded.ravel(), padded.shape[1], int(padded.argmax()))
-    return np.stack(np.divmod(path, padded.shape[1]), 1) - 1
-
-
-@host
-def _trace(mask: Array, cols: int, start: int) -> Array:
-    steps = (1, cols + 1, cols, cols - 1, -1, -cols - 1, -cols, -cols + 1)
-    path, here, heading = [start], start, 7
-    while True:
-        heading, turns = (heading + 6) % 8, 0
-        while turns < 8 and not mask[here + steps[heading]]:
-            heading, turns = (heading + 1) % 8, turns + 1
-        if turns == 8:
-            return np.array(path)
-        if here == start and len(path) > 1 and here + steps[heading] == path[1]:
-            return np.array(path[:-1])
-        here += steps[heading]
-        path.append(here)
+    """The pixels whose centres lie in the convex hull of a mask that has a pixel in every row."""
+    rows, cols = np.arange(mask.shape[0]), np.arange(mask.shape[1])
+    # Only each row's ends matter. Taking the right end one pixel further gives even a thin mask a hull with an area.
+    starts, stops = mask.argmax(1), len(cols) - mask[:, ::-1].argmax(1)
+    ends = np.column_stack([np.tile(rows, 2), np.concatenate([starts, stops])])
+    vertices = np.sort(ConvexHull(ends).vertices) if len(rows) > 1 else np.arange(2)
+    left = np.interp(rows, *ends[vertices[vertices < len(rows)]].T)
+    right = np.interp(rows, *ends[vertices[vertices >= len(rows)]].T) - 1
+    return (cols >= left[:, None] - _ROUNDING) & (cols <= right[:, None] + _ROUNDING)
