@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpurange.common.arrays import HUGE, as_grid, flagged, namespace, positive, working_on
+from gpurange.common.arrays import NO_RETURN_BEYOND, as_grid, invalid_mask, namespace, positive, working_on
 from gpurange.common.lazy import lazy
 from gpurange.common.showing import Tabulated
 from gpurange.errors import InputError
@@ -36,7 +36,29 @@ class Source:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RangeImage(Tabulated):
-    """One scan. Make it with `from_depth`, `from_height`, `from_points` or `gpurange.read`."""
+    """One scan: a depth for each pixel, and the projection that turns depths into points.
+
+    Make it with `from_depth`, `from_height`, `from_points` or `gpurange.read`.
+
+    Attributes
+    ----------
+    points : (rows, cols, 3) float64 array
+        Millimetres in the input's frame, NaN where there is no return.
+    valid : (rows, cols) bool array
+        Where there is a return.
+    projection : Pinhole, Orthographic, Spherical or GeneralGrid
+        Each pixel's ray, in the sensor's frame.
+    pose : (4, 4) float64 array
+        The rigid transform from the sensor's frame to the input's, in millimetres.
+    source : Source or None
+        For an image from a file: its path, its unit and its camera file.
+
+    Examples
+    --------
+    >>> image = RangeImage.from_depth(np.array([[800, 0]], "u2"), Pinhole(500, 500, 0, 0), scale=1)
+    >>> image.shape, image.valid.tolist(), image.points[0, 0].tolist()
+    ((1, 2), [[True, False]], [0.0, 0.0, 800.0])
+    """
 
     samples: Array
     """(rows, cols) uint16 or float32, C-contiguous, our own copy, on the host or a GPU. Larger is farther."""
@@ -58,12 +80,25 @@ class RangeImage(Tabulated):
         along_ray: bool = False,
         copy: bool = True,
     ) -> "RangeImage":
-        """A depth camera's (rows, cols) image, at `scale` millimetres a unit.
+        """Make a range image from a depth camera's frame: x right, y down, z away.
 
-        No return is 0 or less, 65535, NaN, infinity, a masked pixel, or the code or codes given as `invalid`.
-        With `along_ray`, the values are distances from the camera's centre instead of z. With `copy=False` the image
-        may keep the array and change it, and you must not use it again.
+        Parameters
+        ----------
+        depth : (rows, cols) array
+            NumPy, CuPy or DLPack. No return is 0 or less, 65535, NaN, infinity or a masked pixel.
+        camera : Pinhole
+            The intrinsics, in pixels.
+        scale : float
+            Millimetres per unit of `depth`.
+        invalid : number or sequence of numbers, optional
+            Further values that mean no return.
+        along_ray : bool
+            Whether the values are distances from the camera's centre instead of z.
+        copy : bool
+            With False the image may keep the array and change it, and you must not use it again.
 
+        Examples
+        --------
         >>> RangeImage.from_depth(np.full((2, 2), 4000, "u2"), Pinhole(500, 500, 0, 0), scale=0.25).points[0, 0]
         array([   0.,    0., 1000.])
         """
@@ -75,9 +110,9 @@ class RangeImage(Tabulated):
             return cls(depth.astype(np.uint16, order="C", copy=copy), scale, camera)
         with working_on(depth) as xp:
             samples = depth.astype(np.uint16 if counts and not along_ray else np.float32, order="C", copy=copy)
-            missing = flagged(depth, mask, invalid)
+            missing = invalid_mask(depth, mask, invalid)
             if samples.dtype == np.float32:
-                missing = (samples == _SATURATED) | (samples > HUGE) | missing
+                missing = (samples == _SATURATED) | (samples > NO_RETURN_BEYOND) | missing
             xp.copyto(samples, samples.dtype.type(0), where=missing)
             if along_ray:
                 samples /= xp.linalg.norm(xp.asarray(camera.rays(depth.shape)), axis=0)
@@ -87,11 +122,23 @@ class RangeImage(Tabulated):
     def from_height(
         cls, heights: Any, *, pitch: tuple[float, float], scale: float, invalid: Any = None
     ) -> "RangeImage":
-        """A (rows, cols) height map seen from above: x = col * dx, y = (rows - 1 - row) * dy, z = height * scale.
+        """Make a range image from a height map seen from above, such as a laser profiler's.
 
-        `pitch` is (dx, dy) in millimetres. No return is NaN, infinity, a masked pixel, or the code or codes given as
-        `invalid`; 0 and negative values are heights.
+        A pixel's point is x = col * dx, y = (rows - 1 - row) * dy, z = height * scale.
 
+        Parameters
+        ----------
+        heights : (rows, cols) array
+            NumPy, CuPy or DLPack. No return is NaN, infinity or a masked pixel; 0 and negative values are heights.
+        pitch : (dx, dy)
+            Millimetres from one column, and from one row, to the next.
+        scale : float
+            Millimetres per unit of `heights`.
+        invalid : number or sequence of numbers, optional
+            Further values that mean no return.
+
+        Examples
+        --------
         >>> RangeImage.from_height([[0, -32768], [-5, 7]], pitch=(1, 2), scale=0.5, invalid=-32768).points[1, 0]
         array([ 0. ,  0. , -2.5])
         """
@@ -99,11 +146,11 @@ class RangeImage(Tabulated):
         dx, dy = pair(pitch, "the pitch", "(dx, dy) in millimetres")
         with working_on(heights) as xp:
             values = heights.astype(np.result_type(heights.dtype, np.float32), order="C")
-            missing = flagged(heights, mask, invalid)
+            missing = invalid_mask(heights, mask, invalid)
             if heights.dtype.kind == "f":
-                missing = (values > HUGE) | (values < -HUGE) | missing
+                missing = (values > NO_RETURN_BEYOND) | (values < -NO_RETURN_BEYOND) | missing
             xp.copyto(values, np.nan, where=missing)
-            top = _top(values, _TALLEST * max(values.shape) * max(dx, dy) / scale)
+            top = _reference_height(values, _TALLEST * max(values.shape) * max(dx, dy) / scale)
             samples = xp.subtract(top, values, out=values).astype(np.float32, copy=False)
         pose = np.diag([1.0, -1, -1, 1])
         pose[1:3, 3] = (len(samples) - 1) * dy, top * scale
@@ -113,11 +160,26 @@ class RangeImage(Tabulated):
     def from_points(
         cls, xyz: Any, *, scale: float, viewpoint: Any = None, camera: Pinhole | None = None
     ) -> "RangeImage":
-        """An organized (rows, cols, 3) cloud, at `scale` millimetres a unit. The projection is fitted to it.
+        """Make a range image from a point cloud, fitting a projection to it.
 
-        `viewpoint` is the sensor's position in the cloud's own frame and unit, or its 4 x 4 pose; by default the
-        origin, unless the grid shows that it was seen from elsewhere. No return is NaN, infinity, a masked point or
-        (0, 0, 0). A (points, 3) cloud has no grid: it needs `camera`, and each pixel then takes its nearest point.
+        Parameters
+        ----------
+        xyz : (rows, cols, 3) or (points, 3) array
+            NumPy, CuPy or DLPack. No return is NaN, infinity, a masked point or (0, 0, 0).
+        scale : float
+            Millimetres per unit of `xyz`.
+        viewpoint : (3,) or (4, 4) array, optional
+            The sensor's position or pose in the cloud's own frame and unit. By default it is the origin, unless the
+            grid shows that it was seen from elsewhere.
+        camera : Pinhole, optional
+            Needed for a (points, 3) cloud, which is projected with it. Each pixel takes its nearest point.
+
+        Examples
+        --------
+        >>> row, col = np.mgrid[:48, :64]
+        >>> wall = np.dstack([(col - 32) / 100, (row - 24) / 100, np.ones((48, 64))])  # in metres
+        >>> RangeImage.from_points(wall, scale=1000).projection.fx
+        100.0
         """
         scale = positive(scale, "the scale")
         sensor = None if viewpoint is None else clouds.as_pose(viewpoint, "the viewpoint")
@@ -165,7 +227,7 @@ def _pinhole(camera: Any) -> Pinhole:
     return camera
 
 
-def _top(heights: Array, reach: float) -> float:
+def _reference_height(heights: Array, reach: float) -> float:
     """The level that depths are measured from. Taken at a wild height, it would leave the others no float32 digits."""
     top = _highest(heights)
     if abs(top) <= reach:

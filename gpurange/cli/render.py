@@ -75,7 +75,7 @@ def _sensor(
 ) -> tuple["Projection", tuple[int, int]]:
     from gpurange.common.arrays import check_size
     from gpurange.geometry.projections import pair
-    from gpurange.io.camera_search import named
+    from gpurange.io.camera_search import camera_from_file
 
     if camera is not None and pitch is not None:
         raise InputError("both --camera and --pitch are given; give one")
@@ -83,7 +83,7 @@ def _sensor(
     shape = (round(given[1]), round(given[0])) if given else None
     lens, steps = camera_of(camera), pitch_of(pitch)
     if isinstance(lens, str):
-        sensor = named(lens, Path(), shape)
+        sensor = camera_from_file(lens, Path(), shape)
         lens, steps = sensor.camera, sensor.pitch
     if lens is not None:
         shape = shape or lens.frame

@@ -13,7 +13,7 @@ from gpurange_kernels.runtime.device import as_array
 from gpurange_kernels.runtime.language import Array
 
 MAX_PIXELS = 128_000_000
-HUGE = 1e30
+NO_RETURN_BEYOND = 1e30
 """Beyond this a float is some tool's code for no return, such as FLT_MAX."""
 
 
@@ -67,7 +67,7 @@ def as_grid(value: Any, what: str) -> tuple[Array, Array | None]:
     return array, mask
 
 
-def flagged(values: Array, mask: Array | None, invalid: Any) -> Any:
+def invalid_mask(values: Array, mask: Array | None, invalid: Any) -> Any:
     """Where the user said that there is no return; plain False if nowhere."""
     flags: Any = False if mask is None else mask
     codes = np.ravel(() if invalid is None else invalid)

@@ -5,9 +5,9 @@ import math
 import os
 import tomllib
 from collections.abc import Collection
-from pathlib import Path
 from typing import Any, NoReturn, TypeGuard
 
+from gpurange.common.text import read_text
 from gpurange.errors import InputError
 
 
@@ -20,11 +20,11 @@ class Fields:
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> "Fields":
         try:
-            return cls(tomllib.loads(Path(path).read_text(encoding="utf-8-sig")), str(path))
+            return cls(tomllib.loads(read_text(path)), str(path))
         except OSError as error:
             raise InputError(f"{path}: cannot be read ({error.strerror}); check the path") from None
-        except UnicodeDecodeError:
-            raise InputError(f"{path}: is not UTF-8 text; give a TOML file saved as UTF-8") from None
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
         except tomllib.TOMLDecodeError as error:
             raise InputError(f"{path}: is not valid TOML: {error}") from None
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gpurange.common.arrays import HUGE, as_numbers, check_size, namespace, working_on
+from gpurange.common.arrays import NO_RETURN_BEYOND, as_numbers, check_size, namespace, working_on
 from gpurange.errors import InputError
 from gpurange.geometry import camera_fit
 from gpurange.geometry.camera_fit import ROUNDING, Sample, Sighting
@@ -68,29 +68,29 @@ def _on_rays(xyz: Array, scale: float, seen: Sighting, precision: float) -> tupl
     own_frame = xp is np and isinstance(projection, Pinhole) and _is_unmoved(seen.axes, seen.origin)
     for band in row_bands(shape) if xp is np else [slice(0, shape[0])]:
         expected = projection.rays_at(np.arange(band.start, band.stop, dtype=float)[:, None], cols)
-        if own_frame and _copy_if_on_rays(xyz[band], expected, tolerance, samples[band]):
+        if own_frame and _copy_depth_if_on_rays(xyz[band], expected, tolerance, samples[band]):
             continue
-        own_frame = False  # a cloud that strays in one band does so in most
-        planes = _planes(xyz[band])
+        own_frame = False  # a cloud that leaves its rays in one band does so in most
+        planes = _channels_first(xyz[band])
         valid = _is_return(planes)
-        depth, measured = _split(_in_frame(planes, seen.axes, seen.origin / scale), valid, projection, scale)
-        stray = xp.zeros(valid.shape, bool)
+        depth, measured = _depths_and_rays(_in_frame(planes, seen.axes, seen.origin / scale), valid, projection, scale)
+        off_ray = xp.zeros(valid.shape, bool)
         for own, given in zip(measured, expected, strict=False):
-            stray |= abs(own - xp.asarray(given, own.dtype)) > tolerance
+            off_ray |= abs(own - xp.asarray(given, own.dtype)) > tolerance
         if projection.central:
             valid &= depth > 0
-        elif (origin := (planes == 0).all(0) & ~stray).any():  # on its own ray, (0, 0, 0) may be a point
+        elif (origin := (planes == 0).all(0) & ~off_ray).any():  # on its own ray, (0, 0, 0) may be a point
             valid |= origin & (int((xyz == 0).all(2).sum()) == 1)
         samples[band] = xp.where(valid, depth, np.nan)
-        if (stray := stray & valid).any():
+        if (off_ray := off_ray & valid).any():
             rays = xp.asarray(projection.rays(shape)) if rays is None else rays
-            xp.copyto(rays[: len(measured), band], measured, where=stray, casting="same_kind")
+            xp.copyto(rays[: len(measured), band], measured, where=off_ray, casting="same_kind")
     return samples, rays
 
 
-def _copy_if_on_rays(xyz: Array, expected: tuple[Any, ...], tolerance: float, samples: Array) -> bool:
+def _copy_depth_if_on_rays(xyz: Array, expected: tuple[Any, ...], tolerance: float, samples: Array) -> bool:
     """A short cut for a camera's cloud in its own frame: z is the depth, if nothing in the band needs more care."""
-    across, down, depth = planes = _planes(xyz)
+    across, down, depth = planes = _channels_first(xyz)
     planes[:2] /= depth
     across -= expected[0].astype(depth.dtype)
     down -= expected[1].astype(depth.dtype)
@@ -98,10 +98,10 @@ def _copy_if_on_rays(xyz: Array, expected: tuple[Any, ...], tolerance: float, sa
     miss = np.maximum(across, down, out=across)  # NaN at a NaN and at (0, 0, 0)
     np.add(depth, np.multiply(miss, 0, out=down), out=samples, casting="same_kind")
     nearest, farthest, worst = np.fmin.reduce(depth, None), np.fmax.reduce(depth, None), np.fmax.reduce(miss, None)
-    return not (worst > tolerance or nearest < 0 or farthest > HUGE * _GRAZING / 3)
+    return not (worst > tolerance or nearest < 0 or farthest > NO_RETURN_BEYOND * _GRAZING / 3)
 
 
-def _split(local: Array, valid: Array, projection: Regular, scale: float) -> tuple[Array, Array]:
+def _depths_and_rays(local: Array, valid: Array, projection: Regular, scale: float) -> tuple[Array, Array]:
     """Depths, and those components of the rays that vary. Central depth is z where it can be, and otherwise range."""
     if not projection.central:
         return local[2], local[:2] * scale
@@ -117,18 +117,18 @@ def _split(local: Array, valid: Array, projection: Regular, scale: float) -> tup
 def _sample(xyz: Array, scale: float) -> Sample | None:
     """The returns where some evenly spread rows and columns cross; None if the cloud has no return."""
     xp = namespace(xyz)
-    rows, cols = (_spread(np.arange(length)) for length in xyz.shape[:2])
-    strip = to_host(_is_return(_planes(xyz[xp.asarray(rows)])))
+    rows, cols = (_evenly_spread(np.arange(length)) for length in xyz.shape[:2])
+    strip = to_host(_is_return(_channels_first(xyz[xp.asarray(rows)])))
     hits = np.nonzero(strip[:, cols])
     row, col = rows[hits[0]], cols[hits[1]]
     if len(row) < len(rows) * len(cols) / 4:  # the returns are in one corner, or sparse
-        valid = _is_return(_planes(xyz))
-        rows = _spread(np.flatnonzero(to_host(valid.any(1))))
+        valid = _is_return(_channels_first(xyz))
+        rows = _evenly_spread(np.flatnonzero(to_host(valid.any(1))))
         if not len(rows):
             return None
         strip = to_host(valid[xp.asarray(rows)])
         line, col = np.nonzero(strip)
-        kept = _spread(np.arange(len(col)), _SAMPLE_LINES**2)
+        kept = _evenly_spread(np.arange(len(col)), _SAMPLE_LINES**2)
         row, col = rows[line[kept]], col[kept]
 
     def points(row: Array, col: Array) -> Array:
@@ -151,12 +151,12 @@ def _outline(strip: Array) -> tuple[Array, Array, Array]:
     return line[keep], edge[keep], inner[keep]
 
 
-def _spread(indices: Array, count: int = _SAMPLE_LINES) -> Array:
+def _evenly_spread(indices: Array, count: int = _SAMPLE_LINES) -> Array:
     return indices[np.linspace(0, len(indices) - 1, min(count, len(indices))).round().astype(int)]
 
 
 def _projected(xyz: Array, scale: float, sensor: Array, camera: Pinhole) -> tuple[Array, Projection, Array]:
-    xp, planes = namespace(xyz), _planes(xyz)
+    xp, planes = namespace(xyz), _channels_first(xyz)
     rows, cols = camera.frame
     check_size(rows, cols)
     x, y, z = _in_frame(planes[:, _is_return(planes)], sensor[:3, :3], sensor[:3, 3])
@@ -172,14 +172,14 @@ def _projected(xyz: Array, scale: float, sensor: Array, camera: Pinhole) -> tupl
     return depth.reshape(rows, cols), camera, _pose(sensor[:3, :3], sensor[:3, 3] * scale)
 
 
-def _planes(xyz: Array) -> Array:
+def _channels_first(xyz: Array) -> Array:
     return namespace(xyz).moveaxis(xyz, -1, 0).astype(np.result_type(xyz.dtype, np.float32), order="C")
 
 
 def _is_return(planes: Array) -> Array:
     x, y, z = abs(planes)
     size = x + y + z
-    return (size > 0) & (size < HUGE)
+    return (size > 0) & (size < NO_RETURN_BEYOND)
 
 
 def _in_frame(planes: Array, axes: Array, origin: Array) -> Array:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from gpurange.common.text import read_text
 from gpurange.common.toml_fields import Fields, is_number
 from gpurange.errors import InputError
 from gpurange.grouping.hypergraph import Finding, Hyperedge, Hypergraph, Key
@@ -41,10 +42,10 @@ def _record(edge: Hyperedge, place: dict[Key, int]) -> dict[str, Any]:
 
 def read(path: Path) -> Hypergraph:
     try:
-        content = json.loads(path.read_bytes())
+        content = json.loads(read_text(path))
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}); check the path") from None
-    except (ValueError, RecursionError) as error:
+    except (InputError, ValueError, RecursionError) as error:
         raise InputError(f"{path}: is not valid JSON ({error}); give a file that Hypergraph.save wrote") from None
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise InputError(f"{path}: is not a hypergraph; give a file that Hypergraph.save wrote")

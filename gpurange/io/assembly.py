@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from gpurange.common.arrays import as_numbers, check_size, flagged
+from gpurange.common.arrays import as_numbers, check_size, invalid_mask
 from gpurange.errors import InputError
 from gpurange.geometry.clouds import as_pose
 from gpurange.geometry.projections import GeneralGrid, Orthographic, Pinhole
 from gpurange.image import RangeImage, Source
 from gpurange.io import units
 from gpurange.io.calibration import Calibration
-from gpurange.io.camera_search import beside, named, with_own_unit
+from gpurange.io.camera_search import camera_beside, camera_from_file, with_sidecar_unit
 from gpurange.io.raw import Options, Raw
 from gpurange_kernels.runtime.language import Array
 
-_NEEDLE = 1e6  # times as deep as wide
+_MOST_DEPTH_PER_WIDTH = 1e6  # times as deep as wide
 _COLOUR = "it is a colour image, which holds no depth; give the sensor's depth image"
 
 
@@ -30,14 +30,14 @@ def assemble(raw: Raw, options: Options, path: Path, index: int) -> RangeImage:
             _COLOUR if is_cloud else "it has 8 bits a pixel, like a preview; give the 16-bit original, or else a scale"
         )
     sensor = _cloud_sensor(values, options, path) if is_cloud else _image_sensor(raw, options, path)
-    unit, unit_from = units.decide(raw, options, sensor)
+    unit, unit_from = units.choose_unit(raw, options, sensor)
     if is_cloud:
         image = _cloud(values, raw, options, sensor, unit)
     else:
         image = _depths_or_heights(values, raw, options, sensor, unit)
     if unit_from == "assumed":
         units.check_plausible(image, unit, is_cloud=is_cloud)
-    pose = _placed(image.pose, raw, unit if is_cloud else 1.0)
+    pose = _in_file_frame(image.pose, raw, unit if is_cloud else 1.0)
     return dataclasses.replace(image, pose=pose, source=Source(str(path), index, unit, unit_from, sensor.file))
 
 
@@ -57,14 +57,14 @@ def _without_spare_channels(values: Array) -> Array:
 
 def _image_sensor(raw: Raw, options: Options, path: Path) -> Calibration:
     if isinstance(options.camera, Pinhole):
-        return with_own_unit(Calibration(camera=options.camera), path)
+        return with_sidecar_unit(Calibration(camera=options.camera), path)
     if options.camera is not None:
-        return named(options.camera, path, raw.values.shape[:2])
+        return camera_from_file(options.camera, path, raw.values.shape[:2])
     if options.pitch is not None or raw.pitch is not None:
-        return with_own_unit(Calibration(pitch=raw.pitch if options.pitch is None else options.pitch), path)
+        return with_sidecar_unit(Calibration(pitch=raw.pitch if options.pitch is None else options.pitch), path)
     if raw.camera is not None:
         return Calibration(camera=raw.camera)
-    if found := beside(path, raw.values.shape[:2], heights=raw.kind == "heights"):
+    if found := camera_beside(path, raw.values.shape[:2], heights=raw.kind == "heights"):
         return found
     if raw.kind == "heights":
         raise InputError("it does not say how far apart its points are; give the pitch, dx,dy in millimetres")
@@ -81,7 +81,9 @@ def _cloud_sensor(values: Array, options: Options, path: Path) -> Calibration:
         return Calibration()
     if isinstance(options.camera, Pinhole):
         return Calibration(camera=options.camera)
-    return dataclasses.replace(named(options.camera, path, None), unit=None)  # its unit is that of depth images
+    return dataclasses.replace(
+        camera_from_file(options.camera, path, None), unit=None
+    )  # its unit is that of depth images
 
 
 def _depths_or_heights(values: Array, raw: Raw, options: Options, sensor: Calibration, unit: float) -> RangeImage:
@@ -100,30 +102,30 @@ def _depths_or_heights(values: Array, raw: Raw, options: Options, sensor: Calibr
 def _cloud(values: Array, raw: Raw, options: Options, sensor: Calibration, unit: float) -> RangeImage:
     if codes := _codes(options.invalid, *raw.invalid):
         with np.errstate(over="ignore"):  # a code may be too large for the values' type
-            values = np.where(flagged(values[..., 2:], None, codes), np.float32("nan"), values)
+            values = np.where(invalid_mask(values[..., 2:], None, codes), np.float32("nan"), values)
     viewpoint = raw.viewpoint if options.viewpoint is None else options.viewpoint
     image = RangeImage.from_points(values, scale=unit, viewpoint=viewpoint, camera=sensor.camera)
-    if options.viewpoint is None and viewpoint is not None and _miss(image):
+    if options.viewpoint is None and viewpoint is not None and _ray_residual(image):
         # Some tools store the sensor's place in the world, but leave the points in the sensor's frame.
         unmoved = RangeImage.from_points(values, scale=unit)
-        if unmoved.projection.central and 3 * _miss(unmoved) < _miss(image):
+        if unmoved.projection.central and 3 * _ray_residual(unmoved) < _ray_residual(image):
             image = unmoved
-    if raw.kind == "image" and not _is_a_view(image):
+    if raw.kind == "image" and not _is_a_scan(image):
         raise InputError(f"its three channels are not the x, y and z of a scan, so {_COLOUR}")
     return image
 
 
-def _is_a_view(image: RangeImage) -> bool:
+def _is_a_scan(image: RangeImage) -> bool:
     """The channels of a picture, or of three like frames, are disordered as points, or lie along one line."""
     projection = image.projection.nearest if isinstance(image.projection, GeneralGrid) else image.projection
     if isinstance(projection, Orthographic) and min(image.shape) > 1 and image.valid.any():
         width = math.hypot(projection.dx * image.shape[1], projection.dy * image.shape[0])
-        if float(np.nanmax(image.samples) - np.nanmin(image.samples)) * image.scale > _NEEDLE * width:
+        if float(np.nanmax(image.samples) - np.nanmin(image.samples)) * image.scale > _MOST_DEPTH_PER_WIDTH * width:
             return False
     return not (isinstance(image.projection, GeneralGrid) and image.projection.scattered)
 
 
-def _miss(image: RangeImage) -> float:
+def _ray_residual(image: RangeImage) -> float:
     return image.projection.miss if isinstance(image.projection, GeneralGrid) else 0.0
 
 
@@ -131,7 +133,7 @@ def _codes(given: Any, *stated: float) -> list[float] | None:
     return [*stated, *(() if given is None else as_numbers(given, "invalid")[0].ravel().tolist())] or None
 
 
-def _placed(pose: Array, raw: Raw, unit: float) -> Array:
+def _in_file_frame(pose: Array, raw: Raw, unit: float) -> Array:
     if raw.rotation is None and raw.shift is None:
         return pose
     placement = np.eye(4)

@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from gpurange.common.arrays import finite, positive
+from gpurange.common.text import decode
 from gpurange.errors import InputError
 from gpurange.geometry.lens import Lens
 from gpurange.geometry.projections import Pinhole, pair
@@ -69,9 +70,9 @@ def pinhole(matrix: Any, distortion: Any = (), model: str = "", size: tuple[int,
 def _tree(content: bytes, suffix: str) -> Any:
     if suffix == ".xml":
         return _from_xml(ElementTree.fromstring(content))
+    text = decode(content, errors="replace")
     if suffix == ".json":
-        return json.loads(content)
-    text = content.decode("utf-8-sig", "replace")
+        return json.loads(text)
     if suffix in (".yaml", ".yml"):
         import yaml
 

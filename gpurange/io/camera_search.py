@@ -23,7 +23,7 @@ def sidecar(scan: Path) -> Path:
     return scan.with_name(f"{scan.name}.json")
 
 
-def named(camera: FilePath, scan: Path, shape: tuple[int, ...] | None) -> Calibration:
+def camera_from_file(camera: FilePath, scan: Path, shape: tuple[int, ...] | None) -> Calibration:
     """The camera in the file that the user gave, as FILE or FILE#NAME."""
     if not isinstance(camera, str | os.PathLike):
         raise InputError(f"the camera is {camera!r}; give a camera file or gpurange.Pinhole(fx, fy, cx, cy)")
@@ -36,14 +36,14 @@ def named(camera: FilePath, scan: Path, shape: tuple[int, ...] | None) -> Calibr
             f"camera file {file}: it holds no calibrated camera; it needs an intrinsic matrix, or fx, fy, cx and cy"
         )
     if wanted is None:
-        return _only(found, scan, shape)
+        return _matching_camera(found, scan, shape)
     matches = [c for c in found if c.name == wanted] or [c for c in found if wanted.lower() in c.name.lower()]
     if len(matches) != 1:
         raise InputError(f"camera file {file}: {wanted!r} is not the name of one camera in it; {_choices(found)}")
-    return _fitting(matches[0], shape)
+    return _checked_for_size(matches[0], shape)
 
 
-def with_own_unit(given: Calibration, scan: Path) -> Calibration:
+def with_sidecar_unit(given: Calibration, scan: Path) -> Calibration:
     """A camera or a pitch that is given as numbers leaves standing what the scan's own file says of its values."""
     try:
         own = _load(sidecar(scan)) if os.access(f"{scan}.json", os.F_OK) else []
@@ -54,21 +54,21 @@ def with_own_unit(given: Calibration, scan: Path) -> Calibration:
     return dataclasses.replace(own[0], camera=given.camera, pitch=given.pitch)
 
 
-def beside(scan: Path, shape: tuple[int, ...], *, heights: bool) -> Calibration | None:
+def camera_beside(scan: Path, shape: tuple[int, ...], *, heights: bool) -> Calibration | None:
     """The camera in a file named after the scan, or else in one that its folder shares."""
     if sidecar(scan).is_file():
-        return named(sidecar(scan), scan, shape)
+        return camera_from_file(sidecar(scan), scan, shape)
     if heights:
         return None
     stem = str(scan.with_suffix(""))
     own = [stem + infix + suffix for infix in ("", ".camera", "_camera") for suffix in SUFFIXES]
     for file in (Path(name) for name in own if os.access(name, os.R_OK) and name != str(scan)):
         if found := _load(file):
-            return _only(found, scan, shape)
+            return _matching_camera(found, scan, shape)
     folder = scan.absolute().parent
     for place in (folder, folder.parent) if "depth" in folder.name.lower() else (folder,):
         if found := [camera for file in _shared_files(place) for camera in _load(file)]:
-            return _only(found, scan, shape)
+            return _matching_camera(found, scan, shape)
     return None
 
 
@@ -107,17 +107,17 @@ def _listed(folder: Path, changed: int) -> tuple[Path, ...]:
     return tuple(sorted(file for file in files if "." not in file.stem))  # with two endings, it is one scan's
 
 
-def _only(found: list[Calibration], scan: Path, shape: tuple[int, ...] | None) -> Calibration:
+def _matching_camera(found: list[Calibration], scan: Path, shape: tuple[int, ...] | None) -> Calibration:
     if shape is not None:
         found = [c for c in found if c.camera is None or c.camera.size in (None, shape[::-1])] or found[:1]
     if scan.stem.isdecimal():  # BOP lists a camera under each frame's number
         found = [c for c in found if c.name == str(int(scan.stem))] or found
     if len(set(found)) > 1:
         raise InputError(f"more than one camera may be its own; {_choices(found)}")
-    return _fitting(found[0], shape)
+    return _checked_for_size(found[0], shape)
 
 
-def _fitting(found: Calibration, shape: tuple[int, ...] | None) -> Calibration:
+def _checked_for_size(found: Calibration, shape: tuple[int, ...] | None) -> Calibration:
     """A file that gives no size shows another resolution by a principal point far along the image's diagonal."""
     if (camera := found.camera) is not None and camera.size is None and shape is not None:
         shares = (camera.cy + 0.5) / shape[0], (camera.cx + 0.5) / shape[1]

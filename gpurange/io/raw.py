@@ -115,6 +115,6 @@ def organized(xyz: Array, rows: int, cols: int) -> Array:
     return xyz.reshape(rows, cols, 3) if min(rows, cols) > 1 else xyz
 
 
-def far_above(xyz: Array) -> Array:
+def viewpoint_above(xyz: Array) -> Array:
     """The viewpoint of a scanner that looks down the z axis with parallel rays."""
     return np.array([0, 0, _FAR * float(np.abs(xyz[np.isfinite(xyz)]).max(initial=1e-9))])

@@ -16,7 +16,7 @@ from gpurange.io.assembly import assemble
 from gpurange.io.formats import FORMATS
 from gpurange.io.raw import FilePath, Options
 
-_PICTURES = {".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".ppm"}
+_PICTURE_SUFFIXES = {".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".ppm"}
 _GRIDLESS = {".stl", ".obj", ".glb", ".gltf", ".off", ".las", ".laz", ".xyz", ".pts"}
 
 
@@ -33,17 +33,50 @@ def read(
     decimal: str | None = None,
     index: int = 0,
 ) -> RangeImage:
-    """The scan in a file; of a file of many, the one at `index`. `image.source` says what was assumed.
+    """Read a scan from a file, as the sensor or its software wrote it. docs/inputs.md lists the formats.
 
-    camera: a `Pinhole` or a camera file, as "FILE#NAME" if it holds several. By default the scan's own, or the one
-        in a camera file beside it. A cloud with no grid is projected with it.
-    scale: millimetres a stored unit. It overrides the file, the camera file and the format's convention.
-    pitch: (dx, dy) in millimetres, for a height map.
-    invalid: further stored values that stand for no return.
-    along_ray: the depths are distances from the camera's centre instead of z.
-    viewpoint: where a cloud's sensor stood, in the cloud's stored coordinates.
-    stream: the topic, array or channel to read, where a file has several.
-    decimal: the decimal mark of a CSV grid, "." or ","; the other may then separate thousands.
+    Parameters
+    ----------
+    path : str or path
+        The file, or the folder of a ROS 2 recording. Its ending decides the format.
+    camera : Pinhole or path, optional
+        The intrinsics, or a camera file, as "FILE#NAME" if it holds several. By default the scan's own camera, or
+        the one in a camera file beside it. A cloud with no grid is projected with it.
+    scale : float, optional
+        Millimetres per stored unit. It overrides the file, the camera file and the format's convention.
+    pitch : (dx, dy), optional
+        Millimetres from one column, and from one row, to the next. It makes an image a height map.
+    invalid : number or sequence of numbers, optional
+        Further stored values that mean no return.
+    along_ray : bool
+        Whether the depths are distances from the camera's centre instead of z.
+    viewpoint : (3,) or (4, 4) array, optional
+        Where a cloud's sensor stood, in the cloud's stored coordinates.
+    stream : str, optional
+        The topic, array or layer to read, where a file has several.
+    decimal : {".", ","}, optional
+        The decimal mark of a CSV grid. The other mark may then separate thousands.
+    index : int
+        Which scan of a file of many, counting from 0.
+
+    Returns
+    -------
+    RangeImage
+        In millimetres. Its `source` says which unit and camera file were used.
+
+    Raises
+    ------
+    InputError
+        If the file cannot be used. The message names the file, the cause and the remedy.
+
+    Examples
+    --------
+    >>> import tempfile, numpy as np
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     np.save(f"{folder}/wall.npy", np.full((48, 64), 0.8))
+    ...     image = read(f"{folder}/wall.npy", Pinhole(60, 60, 32, 24))
+    >>> image.points[24, 32].round(), image.source.unit, image.source.unit_from
+    (array([  0.,   0., 800.]), 1000.0, 'assumed')
     """
     if not isinstance(index, numbers.Integral) or index < 0:
         raise InputError(f"the index is {index!r}; scans are counted from 0")
@@ -56,7 +89,25 @@ def read(
 
 
 def read_all(path: FilePath, camera: Pinhole | FilePath | None = None, **options: Any) -> Iterator[RangeImage]:
-    """Each scan of a file in turn, one in memory at a time. The options are those of `read`, less `index`."""
+    """Read each scan of a file in turn, holding one in memory at a time.
+
+    Parameters
+    ----------
+    path, camera, **options
+        As for `read`, less `index`.
+
+    Yields
+    ------
+    RangeImage
+
+    Examples
+    --------
+    >>> import tempfile, numpy as np
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     np.save(f"{folder}/frames.npy", np.full((2, 48, 64), 800, "u2"))
+    ...     [image.source.index for image in read_all(f"{folder}/frames.npy", Pinhole(60, 60, 32, 24))]
+    [0, 1]
+    """
     with _naming(path), contextlib.closing(scans_in(Path(path), Options.named(options | {"camera": camera}))) as scans:
         for make_image in scans:
             yield make_image()
@@ -103,7 +154,7 @@ def _format_of(path: Path) -> str:
     except OSError as error:
         raise InputError(f"it cannot be opened ({error.strerror}); check the path and its permissions") from error
     suffix = path.suffix.lower()
-    if suffix in _PICTURES:
+    if suffix in _PICTURE_SUFFIXES:
         raise InputError("it is a colour picture or a preview, which holds no depth; give the sensor's depth image")
     if suffix in _GRIDLESS:
         raise InputError("it is a mesh or a list of points, with no grid of rows and columns; export an organized scan")

@@ -18,8 +18,8 @@ _WIDEST_PARALLEL = 20 * METRE
 _TALLEST = 50  # times a height map's width
 
 
-def decide(raw: Raw, options: Options, sensor: Calibration) -> tuple[float, str]:
-    """Millimetres a stored unit, and who said so."""
+def choose_unit(raw: Raw, options: Options, sensor: Calibration) -> tuple[float, str]:
+    """Millimetres a stored unit, and where that comes from, as in `Source.unit_from`."""
     for unit, origin in ((options.scale, "option"), (raw.unit, "file"), (sensor.unit, "camera file")):
         if unit is not None:
             return positive(unit, "the scale"), origin
@@ -44,13 +44,13 @@ def check_plausible(image: RangeImage, unit: float, *, is_cloud: bool) -> None:
     if not isinstance(projection, Orthographic):
         distance = float(sample[len(sample) // 2]) * unit
         if not _NEAREST <= distance <= (_FARTHEST_SCANNER if isinstance(projection, Spherical) else _FARTHEST_CAMERA):
-            _ask(unit, f"the scene would be {_length(distance)} from the sensor")
+            _ask_for_scale(unit, f"the scene would be {_length(distance)} from the sensor")
         return
     width, height = math.hypot(projection.dx * cols, projection.dy * rows), float(sample[-1] - sample[0]) * unit
     if is_cloud and width > _WIDEST_PARALLEL:
-        _ask(unit, f"the scan would be {_length(width)} across")
+        _ask_for_scale(unit, f"the scan would be {_length(width)} across")
     if not is_cloud and height > _TALLEST * width and min(rows, cols) > 8:
-        _ask(
+        _ask_for_scale(
             unit,
             f"its heights would span {_length(height)} on a map {_length(width)} across",
             ", and as invalid any value that stands for no return",
@@ -61,7 +61,7 @@ def _length(millimetres: float) -> str:
     return f"{millimetres / METRE:.4g} m" if millimetres >= METRE else f"{millimetres:.3g} mm"
 
 
-def _ask(unit: float, outcome: str, more: str = "") -> NoReturn:
+def _ask_for_scale(unit: float, outcome: str, more: str = "") -> NoReturn:
     raise InputError(
         f"it states no unit, and in {describe(unit)} {outcome}; "
         f"give the scale in millimetres a stored unit (1 for millimetres, 1000 for metres){more}"

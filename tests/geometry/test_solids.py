@@ -58,4 +58,4 @@ def test_unreadable_files(tmp_path):
     with pytest.raises(gr.InputError, match="cannot be read"):
         gr.Solid.load(tmp_path / "absent.toml")
     with pytest.raises(gr.InputError, match="UTF-8"):
-        load(tmp_path, TEXT, "utf-16")
+        load(tmp_path, TEXT, "utf-16-le")

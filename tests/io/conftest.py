@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -45,9 +48,12 @@ def refused():
     """Reading fails with an error that names the file, this cause and, after a semicolon, a remedy."""
 
     def check(path, cause, *arguments, **options):
-        with pytest.raises(gr.InputError, match=cause) as caught:
+        with pytest.raises(gr.InputError) as caught:
             gr.read(path, *arguments, **options)
         assert str(caught.value).startswith(f"{path}: ")
-        assert "; " in str(caught.value)
+        # The path holds the test's name, in which the cause would often be found whatever the message said.
+        message = str(caught.value).replace(str(Path(path).parent), "").removeprefix(f"/{Path(path).name}: ")
+        assert re.search(cause, message), message
+        assert "; " in message
 
     return check

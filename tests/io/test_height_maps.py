@@ -67,20 +67,22 @@ def x3p(path, values, kind="D", step=1.0, valid=None, folder="", listed=False, l
 @given(
     seed=st.integers(0, 999),
     dialect=st.sampled_from([",.", ";,", ";.", "\t.", "\t,", " ."]),
-    blank=st.sampled_from(["", "", "NaN", "#N/A", "***"]),
+    blank=st.sampled_from(["", "", "NaN", "#N/A", "***", "-", "na", " "]),
     quote=st.sampled_from(["", '"']),
     titles=st.sampled_from(
         [[], ["Scan 12, line 3; operator: Müller"], ["Date{0}2024-03-01", "Rows{0}6", ""], ["# export"]]
     ),
     footer=st.sampled_from([[], [""], ["", "End of data"]]),
     trailing=st.booleans(),
-    saving=st.tuples(st.sampled_from(["utf-8", "utf-8-sig", "cp1252"]), st.sampled_from(["\n", "\r\n", "\r"])),
+    saving=st.tuples(
+        st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]), st.sampled_from(["\n", "\r\n", "\r"])
+    ),
 )
 def test_any_grid_as_programs_save_it(tmp_path_factory, seed, dialect, blank, quote, titles, footer, trailing, saving):
     rng, (delimiter, mark) = np.random.default_rng(seed), dialect
     values = rng.normal(0, 10.0 ** rng.integers(-6, 3), rng.integers(4, 9, 2))
     values[1:-1, :-1][rng.random(values.shape)[1:-1, :-1] < 0.3] = np.nan
-    rows = lines_of(values, delimiter, blank or "nan" * (delimiter == " "), mark, quote)
+    rows = lines_of(values, delimiter, blank if blank.strip() or delimiter != " " else "nan", mark, quote)
     lines = [title.format(delimiter) for title in titles] + [row + delimiter * trailing for row in rows] + footer
     image = gr.read(saved(tmp_path_factory.mktemp("csv"), lines, *saving), pitch=(1, 1))
     np.testing.assert_allclose(image.points[..., 2], values, atol=1e-6 * np.nanmax(np.abs(values)))
@@ -147,7 +149,7 @@ def test_a_faulty_grid_is_refused_at_its_line(lines, cause, tmp_path, refused):
 
 def test_a_grid_asks_for_what_it_lacks(tmp_path, refused):
     refused(saved(tmp_path, lines_of(HEIGHTS)), "give the pitch")
-    refused(saved(tmp_path, lines_of(HEIGHTS), "utf-16"), "UTF-8", pitch=(1, 1))
+    refused(saved(tmp_path, lines_of(HEIGHTS), "utf-16-le"), "byte-order mark", pitch=(1, 1))
     path = saved(tmp_path, lines_of(np.nan_to_num(np.tile(HEIGHTS, (2, 2)), nan=-99999.9999)))
     refused(path, "as invalid any value", pitch=(0.1, 0.1))
     assert (~gr.read(path, pitch=(0.1, 0.1), invalid=-99999.9999).valid).sum() == 16

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from gpurange.common.text import read_text
 from gpurange.errors import InputError
-from gpurange.io.formats.text_grid import Dialect, find_grid, to_numbers
+from gpurange.io.formats.text_cells import Dialect, parse_rows
+from gpurange.io.formats.text_grid import find_grid
 from gpurange.io.formats.text_marks import without_spacers
 from gpurange.io.formats.text_titles import stated_pitch, stated_units
 from gpurange.io.raw import Options, Raw, require_camera
@@ -18,19 +20,16 @@ _POINT_COLUMNS = re.compile(r"\W*x\b.*\by\b.*\bz\b", re.IGNORECASE)
 
 
 def scans(path: Path, options: Options) -> Iterator[Raw]:
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
-    if "\0" in text[:4096]:
-        raise InputError("it is not UTF-8 text; save it as CSV (UTF-8)")
-    lines = without_spacers(text).split("\n")
+    lines = without_spacers(read_text(path, errors="replace")).split("\n")
     if surfaces := [number for number, line in enumerate(lines) if line[:20].lstrip('" ').startswith("Y\\X")]:
         yield from _gocator(lines, surfaces, options.decimal)
         return
-    titles, values, labelled = find_grid(lines, options.decimal)
+    titles, values, has_axes = find_grid(lines, options.decimal)
     unit, lateral_unit = stated_units(titles)
     if (titles and _POINT_COLUMNS.match(titles[-1]) and values.shape[1] < 10) or values.shape[1] == 3 < len(values) / 8:
         require_camera(options, "a list of points")
         yield Raw(values[:, :3], "cloud", unit, usual_unit=1.0)
-    elif labelled:
+    elif has_axes:
         yield _with_axes(values, unit, lateral_unit=lateral_unit or unit or 1.0)
     else:
         yield Raw(values, "heights", unit, usual_unit=1.0, pitch=stated_pitch(titles))
@@ -47,7 +46,7 @@ def _gocator(lines: list[str], surfaces: list[int], decimal: str | None) -> Iter
         if ends and end == len(lines):
             raise ValueError('its last surface has no "End"')
         rows = [lines[start].replace("Y\\X", "", 1), *lines[start + 1 : end]]
-        values = to_numbers(rows, Dialect.of(rows), start, decimal)
+        values = parse_rows(rows, Dialect.of(rows), start, decimal)
         filled = np.isfinite(values)
         values = values[filled.any(1)][:, filled.any(0)]  # less a spreadsheet's padding
         yield _with_axes(values, 1.0 if ends else None, lateral_unit=1.0)

@@ -8,6 +8,7 @@ from typing import BinaryIO
 import numpy as np
 
 from gpurange.common.extras import require
+from gpurange.common.text import decode
 from gpurange.errors import InputError
 from gpurange.io.raw import Options, Raw, check_header, organized, require_camera, xyz_of
 from gpurange_kernels.runtime.language import Array
@@ -17,7 +18,7 @@ _KEYS = ("FIELDS", "SIZE", "TYPE", "COUNT", "WIDTH", "HEIGHT", "POINTS", "DATA")
 _LZF_RATIO = 90  # the most that one compressed byte can stand for
 
 
-class _Restated:
+class _NormalizedFile:
     """The open file under a header in the one spelling that pypcd4 takes."""
 
     def __init__(self, header: Header, file: BinaryIO) -> None:
@@ -42,7 +43,7 @@ def scans(path: Path, options: Options) -> Iterator[Raw]:
             xyz = _text(file, header["FIELDS"], counts, rows * cols, double="8" in header["SIZE"])
         else:
             pypcd4 = require("pypcd4", "reading it", "pcd")
-            xyz = xyz_of(pypcd4.PointCloud.from_fileobj(_Restated(header, file)).pc_data)
+            xyz = xyz_of(pypcd4.PointCloud.from_fileobj(_NormalizedFile(header, file)).pc_data)
     check_header(rows, cols, rows * cols, len(xyz))
     position = np.array(header.get("VIEWPOINT", [0, 0, 0])[:3], float)
     yield Raw(organized(xyz, rows, cols), "cloud", viewpoint=position if position.any() else None)
@@ -51,7 +52,7 @@ def scans(path: Path, options: Options) -> Iterator[Raw]:
 def _header(file: BinaryIO) -> Header:
     header: Header = {}
     for _ in range(1000):
-        words = file.readline(1 << 16).decode("utf-8-sig", "replace").split()
+        words = decode(file.readline(1 << 16), errors="replace").split()
         if words and not words[0].startswith("#"):
             header[words[0].upper()] = [word.lower() if words[0].upper() != "TYPE" else word for word in words[1:]]
         if "DATA" in header:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpurange.common.extras import require
-from gpurange.io.raw import Options, Raw, check_header, far_above, organized, require_camera, xyz_of
+from gpurange.io.raw import Options, Raw, check_header, organized, require_camera, viewpoint_above, xyz_of
 from gpurange_kernels.runtime.language import Array
 
 _HEADER_BYTES = 1 << 16
@@ -52,7 +52,9 @@ def scans(path: Path, options: Options) -> Iterator[Raw]:
         if min(rows, cols) <= 1 or rows * cols != len(xyz):
             require_camera(options, what)
             rows = cols = 1
-    position = far_above(xyz) if _stated(header, "is_cyberware_data") else _fields(sensor, "view_px view_py view_pz")
+    position = (
+        viewpoint_above(xyz) if _stated(header, "is_cyberware_data") else _fields(sensor, "view_px view_py view_pz")
+    )
     yield Raw(organized(xyz, rows, cols), "cloud", viewpoint=position if position.any() else None)
 
 

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from gpurange.common.text import open_text
 from gpurange.io.raw import Options, Raw, check_header, organized, require_camera
 
 
 def scans(path: Path, options: Options) -> Iterator[Raw]:
-    with path.open(encoding="utf-8-sig") as file:
+    with open_text(path) as file:
         lines = filter(str.strip, file)
         while header := list(itertools.islice(lines, 10)):
             if len(header) < 10:

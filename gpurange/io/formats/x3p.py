@@ -10,11 +10,11 @@ from xml.etree import ElementTree
 import numpy as np
 
 from gpurange.errors import InputError
-from gpurange.io.raw import DEFLATE_RATIO, METRE, Options, Raw, check_header, far_above
+from gpurange.io.raw import DEFLATE_RATIO, METRE, Options, Raw, check_header, viewpoint_above
 from gpurange_kernels.runtime.language import Array
 
 _TYPES = {"I": "<i2", "L": "<i4", "F": "<f4", "D": "<f8"}
-_ATOM = 1e-10
+_SMALLEST_RELIEF = 1e-10  # metres: an atom
 
 
 class _Axis(NamedTuple):
@@ -47,7 +47,7 @@ def scans(path: Path, options: Options) -> Iterator[Raw]:
 
 def _heights(values: Array, axes: list[_Axis], turn: Array | None) -> Raw:
     x, y, z = axes
-    if z.step != 1 and values.dtype.kind == "f" and np.fmax.reduce(np.abs(values), None) * z.step < _ATOM:
+    if z.step != 1 and values.dtype.kind == "f" and np.fmax.reduce(np.abs(values), None) * z.step < _SMALLEST_RELIEF:
         z = z._replace(step=1.0)  # some writers store floats in metres, and give their resolution as the increment
     shift = [
         axis.offset + min(axis.step, 0) * (count - 1) for axis, count in zip((x, y), values.shape[::-1], strict=True)
@@ -65,7 +65,7 @@ def _heights(values: Array, axes: list[_Axis], turn: Array | None) -> Raw:
 def _cloud(layer: list[Array], axes: list[_Axis], turn: Array | None) -> Raw:
     indices = np.indices(layer[0].shape)[::-1]
     xyz = np.dstack([(layer.pop(0) if axis.stored else indices[n]) * float(axis.step) for n, axis in enumerate(axes)])
-    return Raw(xyz, "cloud", METRE, viewpoint=far_above(xyz), rotation=turn, shift=[axis.offset for axis in axes])
+    return Raw(xyz, "cloud", METRE, viewpoint=viewpoint_above(xyz), rotation=turn, shift=[axis.offset for axis in axes])
 
 
 def _text(root: ElementTree.Element, name: str) -> str:
