@@ -7,7 +7,7 @@ import numpy as np
 
 from gpurange.common.arrays import NO_RETURN_BEYOND, as_grid, invalid_mask, namespace, positive, working_on
 from gpurange.common.lazy import lazy
-from gpurange.common.showing import Tabulated
+from gpurange.common.presentation import Tabular
 from gpurange.errors import InputError
 from gpurange.geometry import clouds
 from gpurange.geometry.projections import Orthographic, Pinhole, Projection, pair, row_bands
@@ -35,7 +35,7 @@ class Source:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RangeImage(Tabulated):
+class RangeImage(Tabular):
     """One scan: a depth for each pixel, and the projection that turns depths into points.
 
     Make it with `from_depth`, `from_height`, `from_points` or `gpurange.read`.

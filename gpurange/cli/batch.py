@@ -48,7 +48,7 @@ def batch(
             retry_failed=retry_failed,
             workers=workers,
             scheduler=scheduler,
-            background=None if background is None else reading.read_aloud(background),
+            background=None if background is None else reading.read_with_notes(background),
             config=computing.settings(),
             device=computing.device,
             progress=progress,

@@ -80,7 +80,7 @@ def _read(scans: list[Path], reading: Reading) -> list["Stream"]:
     from gpurange.benchmark.scenes import Stream
 
     alike = defaultdict(list)
-    for image in map(reading.read_aloud, scans):
+    for image in map(reading.read_with_notes, scans):
         alike[image.shape].append(image)
     return [Stream(f"{cols}x{rows}", images, lambda image: image) for (rows, cols), images in alike.items()]
 

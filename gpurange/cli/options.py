@@ -69,7 +69,7 @@ class Reading:
         with contextlib.redirect_stdout(sys.stderr):  # OpenEXR prints its warnings
             return gr.read(path, index=self.index if index is None else index, **self.options())
 
-    def read_aloud(self, path: Path, *, index: int | None = None) -> "RangeImage":
+    def read_with_notes(self, path: Path, *, index: int | None = None) -> "RangeImage":
         """`read`, telling the user what was assumed or found."""
         from gpurange.io.units import describe
 

@@ -62,8 +62,8 @@ def segmented(
     from gpurange.report.records import scan_record
 
     config, device = computing.settings(), resolve_device(computing.device).name
-    image = reading.read_aloud(scan)
-    empty = None if background is None else reading.read_aloud(background, index=0)
+    image = reading.read_with_notes(scan)
+    empty = None if background is None else reading.read_with_notes(background, index=0)
     scene = gr.segment(image, background=empty, config=config, device=device)
     return scene, {"device": device, "background": empty and scan_record(empty)}
 

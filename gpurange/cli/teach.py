@@ -36,7 +36,7 @@ def teach(
     """
     _check_output(output, add, replace)
     earlier = gr.Library.load(output) if add and output.exists() else None
-    scans = [None if path is None else reading.read_aloud(path) for path in (like, background)]
+    scans = [None if path is None else reading.read_with_notes(path) for path in (like, background)]
     places: dict[str, Path] = {}
     for place in (found for path in parts for found in _parts_in(path)):
         name = place.absolute().name if place.is_dir() else place.stem
@@ -96,7 +96,7 @@ def _scans_in(folder: Path) -> list[Path]:
 
 def _source(place: Path, reading: Reading, scale: float | None) -> "Source":
     if place.is_dir():
-        return [reading.read_aloud(scan) for scan in _scans_in(place)]
+        return [reading.read_with_notes(scan) for scan in _scans_in(place)]
     if place.suffix.lower() == ".toml":
         return place
     mesh = gr.Mesh.load(place, scale=scale)

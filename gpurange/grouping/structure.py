@@ -6,7 +6,7 @@ import numpy as np
 
 from gpurange.common.extras import require
 from gpurange.common.lazy import lazy
-from gpurange.common.showing import Tabulated
+from gpurange.common.presentation import Tabular
 from gpurange.geometry.surfaces import Plane
 from gpurange.grouping.beliefs import Beliefs
 from gpurange.grouping.hypergraph import UNKNOWN, Hypergraph, status_of
@@ -88,7 +88,7 @@ class Corner:
     point: Vector
 
 
-class Structure(Tabulated):
+class Structure(Tabular):
     """How the faces of a scene belong together. Millimetres and degrees, in the input's frame."""
 
     def __init__(self, scene: Scene, beliefs: Beliefs) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from gpurange.common.lazy import lazy
-from gpurange.common.showing import Tabulated
+from gpurange.common.presentation import Tabular
 from gpurange.geometry.mesh_rendering import scan_mesh
 from gpurange.geometry.meshes import Mesh
 from gpurange.geometry.projections import Projection
@@ -50,7 +50,7 @@ class Overlay(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Detection(Tabulated):
+class Detection(Tabular):
     """One object in a scan. If it is unknown, `similarity` and `evidence` are those of `runner_up`."""
 
     name: str | None
@@ -121,7 +121,7 @@ class Detection(Tabulated):
         }
 
 
-class Detections(Tabulated, list[Detection]):
+class Detections(Tabular, list[Detection]):
     """The objects of one scan: a list, which can also draw itself."""
 
     def __init__(self, image: RangeImage, detections: Iterable[Detection]) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from gpurange.common.devices import resolve_device
 from gpurange.common.lazy import lazy
-from gpurange.common.showing import Drawn
+from gpurange.common.presentation import Drawable
 from gpurange.recognition.matching import Conditions
 from gpurange.recognition.models import Bank, Model
 from gpurange.recognition.representation import Representation
@@ -55,7 +55,7 @@ class Lookalike:
 
 
 @dataclass(frozen=True, repr=False)
-class Library(Drawn):
+class Library(Drawable):
     """What `recognize` knows."""
 
     objects: tuple[KnownObject, ...]

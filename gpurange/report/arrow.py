@@ -1,6 +1,5 @@
 """Results as Arrow columns: those of `to_arrow`, and of the datasets that `batch` writes."""
 
-import functools
 import os
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpurange.common.extras import require
-from gpurange.errors import InputError
+from gpurange.common.presentation import as_arrow
 from gpurange.grouping.structure import Structure
 from gpurange.image import RangeImage
 from gpurange.recognition.detection import Detection, Detections
@@ -45,33 +44,28 @@ SCHEMAS = {name: pa.schema(_KEY | columns) for name, columns in _COLUMNS.items()
 """In the order in which a shard's files appear: once a scan has its row, its other rows are there."""
 
 
-@functools.singledispatch
-def to_arrow(result: Any) -> pa.Table:
-    raise InputError(f"{result!r} has no rows; check its error first")
-
-
-@to_arrow.register
+@as_arrow.register
 def _(image: RangeImage) -> pa.Table:
     rows, cols = (places.astype(np.int32) for places in np.nonzero(image.valid))
     return pa.table({"row": rows, "col": cols, **dict(zip("xyz", image.points[image.valid].T, strict=True))})
 
 
-@to_arrow.register
+@as_arrow.register
 def _(scene: Scene) -> pa.Table:
     return array_table("faces", [(_key(scene.image), scene.face_table)])
 
 
-@to_arrow.register
+@as_arrow.register
 def _(structure: Structure) -> pa.Table:
     return array_table("relations", [(_key(structure.scene.image), structure.relation_table)])
 
 
-@to_arrow.register
+@as_arrow.register
 def _(detections: Detections) -> pa.Table:
     return pa.Table.from_pylist(detection_rows(_key(detections.image), detections), SCHEMAS["detections"])
 
 
-@to_arrow.register
+@as_arrow.register
 def _(found: Detection) -> pa.Table:
     """On its own, it has no place among the objects of its scan."""
     return pa.Table.from_pylist(

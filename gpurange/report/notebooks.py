@@ -4,6 +4,7 @@ import functools
 from typing import Any, NamedTuple
 
 from gpurange.common.extras import require
+from gpurange.common.presentation import Drawable, as_html, draw
 from gpurange.errors import InputError
 from gpurange.grouping.structure import Structure
 from gpurange.image import RangeImage
@@ -30,7 +31,8 @@ class Look(NamedTuple):
     """The scan's row and column at the picture's top left."""
 
 
-def to_html(result: Any, caption: str) -> str:
+@as_html.register
+def to_html(result: Drawable, caption: str) -> str:
     picture, listing, *_ = look(result)
     return fragment(
         "notebook.html",
@@ -41,7 +43,8 @@ def to_html(result: Any, caption: str) -> str:
     )
 
 
-def plot(result: Any, ax: Any) -> Any:
+@draw.register
+def plot(result: Drawable, ax: Any) -> Any:
     plt = require("matplotlib.pyplot", "a plot", "plot")
     picture, _, zoom, (top, left) = look(result)
     if picture is None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpurange.common.lazy import lazy
-from gpurange.common.showing import Tabulated
+from gpurange.common.presentation import Tabular
 from gpurange.geometry.surfaces import Cone, Cylinder, Plane, Sphere, Surface
 from gpurange.image import RangeImage
 from gpurange.segmentation import tables
@@ -59,7 +59,7 @@ class Boundary:
         return f"<Boundary {self.faces}: {self.kind}, {extent}, {self.pixels} pixels>"
 
 
-class Scene(Tabulated):
+class Scene(Tabular):
     """The faces of a range image and the boundaries between them."""
 
     def __init__(self, segmentation: tables.Segmentation, frames: Frames, index: int) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 import gpurange as gr
 from gpurange.common.devices import resolve_device
 from gpurange.common.notices import log
-from gpurange.common.showing import Tabulated
+from gpurange.common.presentation import Tabular
 from gpurange.config import Config
 from gpurange.errors import DeviceError, InputError
 from gpurange.image import RangeImage
@@ -30,7 +30,7 @@ _HEAP_BYTES = 31 << 20
 
 
 @dataclass(frozen=True)
-class Result(Tabulated):
+class Result(Tabular):
     """What became of one frame. It shows its detections if there is a library, or else its structure or its scene."""
 
     id: Any = None
@@ -53,7 +53,7 @@ class Result(Tabulated):
             f"<Result {self.id!r}: {', '.join([*names, f'{len(self.scene.face_table)} faces'])}, {self.latency:.1f} ms>"
         )
 
-    def _shown(self) -> Any:
+    def _presented(self) -> Any:
         return self.detections if isinstance(self.detections, gr.Detections) else self.structure or self.scene or self
 
 
