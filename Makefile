@@ -17,11 +17,10 @@ lint: $(VENV)/has-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-bench: $(VENV)/has-bench
-	OMP_NUM_THREADS=1 $(BIN)/pytest bench --benchmark-min-rounds=2 --benchmark-max-time=0.5 \
-		--benchmark-columns=min,median,rounds --benchmark-time-unit=ms $(ARGS)
+bench: $(VENV)/has-test
+	OMP_NUM_THREADS=1 $(BIN)/pytest bench $(ARGS)
 
-# Installs nothing: $(PYTHON) needs NumPy, SciPy, Numba, CuPy and pytest. Without a GPU it fails and says why.
+# Installs nothing: $(PYTHON) needs NumPy, SciPy, Numba, CuPy, lazy_loader and pytest. Without a GPU it fails and says why.
 gpu-check:
 	GPURANGE_EXPECT_GPU=1 $(PYTHON) -m pytest -m gpu -rs -W default $$(grep -rlE 'mark\.gpu|\(cupy\b' --include='test_*.py' tests) $(ARGS)
 

@@ -4,25 +4,28 @@ python bench/archive.py speed     640 x 480 PNG files: against a bare loop, two 
 python bench/archive.py growth    10,000 and 100,000 small files: start-up, memory and resuming
 """
 
-import argparse
 import concurrent.futures
+import functools
 import multiprocessing
 import os
 import re
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
-from belt import CAMERA, SCALE, depth_frames, image_of, on_cores, show
+from common import SENSOR, SHAPE, on_cores, parser_for, show
 
 import gpurange as gr
+from gpurange.benchmark.timing import time_once
 from gpurange.io.writing import encode
+from gpurange.synthetic.belts import depth_frames
 
 MILLION = 1_000_000
 
 
-def lay_out(folder, frames, count):
+def write_scans(folder, frames, count):
     """`count` files, a thousand to a folder; after the first few they are hard links."""
     folder.mkdir()
     files = [folder / f"{number // 1000:04}" / f"{number:07}.png" for number in range(count)]
@@ -35,61 +38,73 @@ def lay_out(folder, frames, count):
     return files
 
 
-def watched_batch(folder, output, cores, options):
+class Progress(NamedTuple):
+    seconds: float
+    finished: int
+
+
+def measure_batch(folder, output, cores, options):
     """In a process of its own, as the command would be. The rate runs from the first result to the last."""
-    marks, worker_sizes, started = [], [0], time.perf_counter()
+    reports, worker_sizes, started = [], [0], time.perf_counter()
 
     def note(summary):
-        if summary.finished > (marks[-1][1] if marks else summary.reused):
-            marks.append((time.perf_counter() - started, summary.finished))
-            if len(marks) % 10 == 1:
+        if summary.finished > (reports[-1].finished if reports else summary.reused):
+            reports.append(Progress(time.perf_counter() - started, summary.finished))
+            if len(reports) % 10 == 1:
                 worker_sizes.append(max(child.memory_info().rss for child in psutil.Process().children()))
 
+    settings = {"camera": SENSOR.projection, "scale": SENSOR.step, "library": options.library, "device": options.device}
+    workers = cores if options.device == "cpu" else None
     with on_cores(cores):
-        settings = {"camera": CAMERA, "scale": SCALE, "library": options.library, "device": options.device}
-        summary = gr.batch(
-            folder, output, workers=cores if options.device == "cpu" else None, progress=note, **settings
-        )
+        summary, ms = time_once(lambda: gr.batch(folder, output, workers=workers, progress=note, **settings))
     assert (summary.errors, summary.finished) == (0, summary.inputs), summary
-    figures = {"seconds": time.perf_counter() - started, "worker": max(worker_sizes) / 1e6}
-    if marks:
-        figures |= {"start": marks[0][0], "rate": (marks[-1][1] - marks[0][1]) / (marks[-1][0] - marks[0][0])}
+    figures = {"seconds": ms / 1000, "worker": max(worker_sizes) / 1e6}
+    if reports:
+        first, last = reports[0], reports[-1]
+        figures |= {"start": first.seconds, "rate": (last.finished - first.finished) / (last.seconds - first.seconds)}
     peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]  # getrusage would count the parent's
     return figures | {"memory": int(peak) * 1024 / 1e6}
 
 
 def bare_loop(files, options):
     """Seconds a scan to read, and to do the rest."""
-    library, reading = options.library and gr.Library.load(options.library), 0.0
-    gr.Pipeline(library, device=options.device).close()  # the same compiled kernels and the same heap as the workers
-    started = time.perf_counter()
-    for file in files:
-        before = time.perf_counter()
-        image = gr.read(file, CAMERA, scale=SCALE)
-        reading += time.perf_counter() - before
+    library = options.library and gr.Library.load(options.library)
+    gr.Pipeline(library, device=options.device).close()  # loads the kernels, as a worker does
+
+    def compute(image):
         scene = gr.segment(image, device=options.device)
         if library:
             gr.recognize(scene, library)
-    return reading / len(files), (time.perf_counter() - started - reading) / len(files)
+
+    reading = computing = 0.0
+    for file in files:
+        image, reading_ms = time_once(functools.partial(gr.read, file, SENSOR.projection, scale=SENSOR.step))
+        _, computing_ms = time_once(functools.partial(compute, image))
+        reading += reading_ms / 1000
+        computing += computing_ms / 1000
+    return reading / len(files), computing / len(files)
 
 
-def apart(function, *arguments, copies=1):
+def in_new_processes(function, *arguments, copies=1):
+    """What a function returns in each of so many new processes."""
     with concurrent.futures.ProcessPoolExecutor(copies, multiprocessing.get_context("spawn")) as pool:
         futures = [pool.submit(function, *arguments) for _ in range(copies)]
         return [future.result() for future in futures]
 
 
 def speed(scratch, options):
-    count, frames = options.files or 1500, depth_frames()
-    gr.segment(image_of(frames[0]))
-    files = lay_out(scratch / "one", frames, count)
-    lay_out(scratch / "two", frames, 2 * count)
+    count, frames = options.files or 1500, depth_frames(SHAPE).frames
+    gr.segment(SENSOR.image(frames[0]))
+    files = write_scans(scratch / "one", frames, count)
+    write_scans(scratch / "two", frames, 2 * count)
     with on_cores(1):
-        [(reading, computing)] = apart(bare_loop, files[: count // 2], options)
+        [(reading, computing)] = in_new_processes(bare_loop, files[: count // 2], options)
     with on_cores(2):
-        side_by_side = sum(1 / sum(costs) for costs in apart(bare_loop, files[: count // 2], options, copies=2))
-    [one] = apart(watched_batch, scratch / "one", scratch / "out1", 1, options)
-    [two] = apart(watched_batch, scratch / "two", scratch / "out2", 2, options)
+        side_by_side = sum(
+            1 / sum(costs) for costs in in_new_processes(bare_loop, files[: count // 2], options, copies=2)
+        )
+    [one] = in_new_processes(measure_batch, scratch / "one", scratch / "out1", 1, options)
+    [two] = in_new_processes(measure_batch, scratch / "two", scratch / "out2", 2, options)
     bare = 1 / (reading + computing)
     show("a bare loop, one core", bare, "scans/s")
     show("two bare loops, two cores: what this machine allows", side_by_side, "scans/s")
@@ -112,12 +127,12 @@ def speed(scratch, options):
 
 
 def growth(scratch, options):
-    most, small = options.files or 100_000, [frame[230:246, 100:116] for frame in depth_frames()]
+    most, small = options.files or 100_000, [frame[230:246, 100:116] for frame in depth_frames(SHAPE).frames]
     runs = []
     for count in (most // 10, most):
-        lay_out(scratch / f"in{count}", small, count)
+        write_scans(scratch / f"in{count}", small, count)
         [first], [again] = (
-            apart(watched_batch, scratch / f"in{count}", scratch / f"out{count}", 2, options) for _ in "12"
+            in_new_processes(measure_batch, scratch / f"in{count}", scratch / f"out{count}", 2, options) for _ in "12"
         )
         runs.append(
             {
@@ -137,7 +152,7 @@ def growth(scratch, options):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = parser_for(__doc__)
     parser.add_argument("what", choices=["speed", "growth"])
     parser.add_argument("--files", type=int, help="for each core in speed (1,500); the most in growth (100,000)")
     parser.add_argument("--library", help="also recognise, with this library")

@@ -1,10 +1,11 @@
-"""Every GPU test and target in one run of under eight minutes. It needs only NumPy, SciPy, Numba, CuPy and pytest.
+"""Every GPU test and target in one run of under eight minutes.
+
+It needs only NumPy, SciPy, Numba, CuPy, lazy_loader and pytest.
 
 make gpu-bench                          runs `measure`, and writes build/gpu.json
 python bench/gpu.py table FILE.json     prints the performance page's tables
 """
 
-import argparse
 import contextlib
 import json
 import os
@@ -22,15 +23,18 @@ from xml.etree import ElementTree
 ROOT = Path(__file__).resolve().parents[1]
 sys.path[:0] = [str(ROOT / folder) for folder in (".", "data", "kernels", "tests/kernels")]  # nothing need be installed
 
+from common import parser_for  # noqa: E402
+
 import gpurange as gr  # noqa: E402
-from gpurange.benchmark import scenes  # noqa: E402
-from gpurange.benchmark.comparing import compare  # noqa: E402
-from gpurange.benchmark.measuring import Job  # noqa: E402
-from gpurange.benchmark.summary import COLUMNS, Sheet, figure, sheets, stage_sheet  # noqa: E402
+from gpurange.benchmark.measurements import Case  # noqa: E402
+from gpurange.benchmark.suite import run_benchmark  # noqa: E402
+from gpurange.benchmark.tables import COLUMNS, Table, stage_table, summary_tables, three_digits  # noqa: E402
 from gpurange.common.devices import resolve_device  # noqa: E402
 from gpurange.io.writing import write_files  # noqa: E402
 from gpurange.report.records import to_json  # noqa: E402
-from gpurange.stream.engine import Recipe  # noqa: E402
+from gpurange.stream.engine import EngineSettings  # noqa: E402
+from gpurange.synthetic import belts  # noqa: E402
+from gpurange.synthetic.parts import stepped_parts  # noqa: E402
 from gpurange_kernels.runtime.device import CPU  # noqa: E402
 
 SANITIZERS = ("memcheck", "racecheck")
@@ -91,7 +95,7 @@ def run_workloads():
 
     resolve_device("cuda").xp.cuda.set_allocator(None)
     for name, workload in (WORKLOADS | {"belt": recognise_a_belt}).items():
-        if "kmeans" not in name:  # those launch the kernels of "global", and cuML's
+        if "kmeans" not in name:  # those launch the kernels of "hoffman", and cuML's
             try:
                 workload("cuda")
                 print(f"{name}: ran", flush=True)
@@ -101,7 +105,7 @@ def run_workloads():
 
 def recognise_a_belt(device):
     """Recognition's kernels, without the mesh libraries that its workloads need."""
-    image, part = scenes.depth_frames((240, 320), 1).image(), next(iter(scenes.parts().items()))
+    image, part = belts.depth_frames((240, 320), 1).image(), next(iter(stepped_parts().items()))
     gr.recognize(image, gr.teach(dict([part]), like=image, device="cpu"), device=device)
 
 
@@ -146,33 +150,40 @@ def measure(output, plan):
             for name, check in checks.items():
                 session.record["checks"][name] = check.outcome(session.started + plan.checks_end)
             session.record["tests"] = outcomes_in(Path(scratch, "tests.xml"))
-    for name, (stream, recipe, batches) in jobs.items():
+    for name, (inputs, settings, batches) in jobs.items():
         with session.step(f"timing: {name}"):
             if session.elapsed > plan.end:
                 raise TimeoutError("no time was left")
-            session.record[name] = compare([stream], recipe, [CPU, gpu], batches, plan.seconds)
+            session.record[name] = run_benchmark([inputs], settings, [CPU, gpu], batches, plan.seconds)
     return session.record
 
 
 def prepare(session, plan, gpu, jobs):
     """Make the frames, teach the parts and compile, adding to `jobs` what is then ready to be timed."""
 
-    def add(name, stream, recipe, batches):
-        compiled = {device.name: Job(stream, recipe, device).first_call() for device in (CPU, gpu)}
+    def add(name, inputs, settings, batches):
+        compiled = {device.name: Case(inputs, settings, device).first_call() for device in (CPU, gpu)}
         session.record.setdefault("compiling", {})[name] = compiled
-        jobs[name] = stream, recipe, batches
+        jobs[name] = inputs, settings, batches
 
     with session.step("compiling: segmenting"):
-        small = scenes.depth_frames(plan.small, plan.frames)
-        add("segmenting", small, Recipe(gr.Config()), [1, plan.batch])
-        add("large", scenes.depth_frames(plan.large, plan.frames), Recipe(gr.Config()), [1])
+        small = belts.depth_frames(plan.small, plan.frames)
+        add("segmenting", small, EngineSettings(gr.Config()), [1, plan.batch])
+        add("large", belts.depth_frames(plan.large, plan.frames), EngineSettings(gr.Config()), [1])
     if plan.parts:
         with session.step("teaching and compiling: recognising"):
-            library = gr.teach(dict(list(scenes.parts().items())[: plan.parts]), like=small.image(), device="cpu")
+            library = gr.teach(dict(list(stepped_parts().items())[: plan.parts]), like=small.image(), device="cpu")
             found = [gr.recognize(small.convert(frame), library, device="cpu") for frame in small.frames]
             named = sum(detection.name is not None for frame in found for detection in frame)
-            session.record["named"] = f"{named} of {scenes.PARTS_IN_VIEW * len(found)}"
-            add("recognising", small, Recipe(gr.Config(), library), [1])
+            session.record["named"] = f"{named} of {belts.PARTS_IN_VIEW * len(found)}"
+            add("recognising", small, EngineSettings(gr.Config(), library), [1])
+
+
+class Runs(NamedTuple):
+    """The two runs of one measurement."""
+
+    cpu: dict
+    gpu: dict
 
 
 def target_rows(record):
@@ -180,16 +191,16 @@ def target_rows(record):
 
     def runs(name):
         found = record.get(name, {}).get("runs", [])
-        return found if len(found) == 2 and not any(run["disagreement"] for run in found) else None
+        return Runs._make(found) if len(found) == 2 and not any(run["disagreement"] for run in found) else None
 
     def row(what, value, unit, *, least=None, most=None):
         target = f"≥ {least:,}" if most is None else f"≤ {most}"
         if value is None:
             return what, "not measured", target, None
-        return what, f"{figure(value)} {unit}", target, value >= least if most is None else value <= most
+        return what, f"{three_digits(value)} {unit}", target, value >= least if most is None else value <= most
 
     def line(name, key):
-        return runs(name) and runs(name)[1]["line"][key]
+        return runs(name) and runs(name).gpu["line"][key]
 
     every = [run for name in ("segmenting", "large", "recognising") for run in record.get(name, {}).get("runs", [])]
     differences = "; ".join(f"{run['input']}: {run['disagreement']}" for run in every if run["disagreement"])
@@ -202,14 +213,14 @@ def target_rows(record):
     cuml = record.get("tests", {}).get("test_cuml_finds_the_same_faces", "not run")
     yield "cuML's k-means finds the CPU's faces", cuml, "passed", {"passed": True, "failed": False}.get(cuml)
     both, rate = runs("segmenting"), line("segmenting", "frames_per_s")
-    device_rate = both and 1000 / sum(both[1]["batches"][-1]["kinds"][kind] for kind in COLUMNS["kernels"])
+    device_rate = both and 1000 / sum(both.gpu["batches"][-1]["kinds"][kind] for kind in COLUMNS["kernels"])
     yield row("device stages of `segment`, batched", device_rate, "frames/s", least=10_000)
     yield row("`Pipeline`, segmenting", rate, "frames/s", least=2000)
-    yield row("the same, against one CPU core", both and rate / both[0]["line"]["frames_per_s"], "times", least=10)
+    yield row("the same, against one CPU core", both and rate / both.cpu["line"]["frames_per_s"], "times", least=10)
     named = f" ({record['named']} named)" if "named" in record else ""
     yield row(f"`Pipeline`, recognising 10 parts{named}", line("recognising", "frames_per_s"), "frames/s", least=500)
     for name, most in (("segmenting", 2), ("large", 15)):
-        size = f" at {runs(name)[0]['input']}" if runs(name) else ""
+        size = f" at {runs(name).cpu['input']}" if runs(name) else ""
         yield row(f"latency of one frame{size}, p99", line(name, "p99_ms"), "ms", most=most)
 
 
@@ -217,10 +228,10 @@ def markdown(record):
     """The performance page's tables, from the JSON file's content."""
     words = {True: "met", False: "missed", None: ""}
     rows = [(*cells, words[met]) for *cells, met in target_rows(record)]
-    tables = [Sheet("From uint16 arrays on the host to results on the host", ("", "measured", "target", ""), rows)]
+    tables = [Table("From uint16 arrays on the host to results on the host", ("", "measured", "target", ""), rows)]
     if timed := record.get("segmenting"):
-        tables.insert(0, next(sheets(timed)))
-        tables += [stage_sheet(timed, run) for run in timed["runs"][1:] if run["batches"]]
+        tables.insert(0, next(summary_tables(timed)))
+        tables += [stage_table(timed, run) for run in timed["runs"][1:] if run["batches"]]
     return "\n".join(table.markdown() for table in tables)
 
 
@@ -232,7 +243,7 @@ def is_sound(record):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = parser_for(__doc__)
     parser.add_argument("what", choices=["measure", "table", "workloads"])
     parser.add_argument("file", type=Path, nargs="?", default=ROOT / "build" / "gpu.json")
     options = parser.parse_args()

@@ -3,15 +3,17 @@
 python bench/hoffman_experiments.py [--seed N] [--views N] [--clustering global|local|kmeans]
 """
 
-import argparse
 import dataclasses
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from common import parser_for, share
 
 import gpurange as gr
+from gpurange.benchmark.agreement import overlap_table
+from gpurange.benchmark.tables import Table
 from gpurange.geometry.solids import Primitive
 from gpurange.recognition.evidence import weigh
 from gpurange.recognition.foreground import Setting
@@ -69,9 +71,7 @@ def recognised(seen: Iterator[View] | list[View], library: gr.Library) -> Counte
 
 def overlaps(view: View, labels: np.ndarray) -> np.ndarray:
     """Pixels shared by each true face (rows) and each patch (columns)."""
-    table = np.zeros((len(view.truth.faces) + 1, labels.max() + 1), int)
-    np.add.at(table, (view.truth.labels, labels), 1)
-    return table[1:, 1:]
+    return overlap_table(view.truth.labels, labels)[1:, 1:]
 
 
 def face_counts(view: View, labels: np.ndarray) -> Counter[str]:
@@ -156,10 +156,6 @@ def random_solid(random: np.random.Generator) -> gr.Solid:
     return gr.Solid("random", tuple(primitives))
 
 
-def share(count: int, total: int) -> str:
-    return f"{count} of {total} ({count / total:.1%})"
-
-
 def rejection(counts: Counter[str]) -> str:
     return share(counts["rejected"], counts.total())
 
@@ -171,12 +167,11 @@ def recognition_rows(known: Counter[str], strangers: Counter[str]) -> Iterator[t
 
 
 def print_table(title: str, head: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    lines = (f"| {' | '.join(row)} |" for row in (head, ["---"] * len(head), *rows))
-    print(f"{title}\n", *lines, "", sep="\n", flush=True)
+    print(Table(title, head, list(rows)).markdown(), flush=True)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = parser_for(__doc__)
     parser.add_argument("--seed", type=int, default=EVALUATION_SEED, help="of every view (default: the evaluation's)")
     parser.add_argument("--views", type=int, default=2000, help="of the ten parts, in the large sample")
     parser.add_argument("--clustering", choices=("global", "local", "kmeans"), default="global")

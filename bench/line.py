@@ -4,25 +4,23 @@ python bench/line.py speed     two cores against one, and the latency at a camer
 python bench/line.py memory    over 20,000 frames, and 100,000 small ones of varying size
 """
 
-import argparse
+import contextlib
+import functools
 import itertools
 import time
 
 import numpy as np
 import psutil
-from belt import depth_frames, image_of, on_cores, show
+from common import SENSOR, SHAPE, on_cores, parser_for, show
 
 import gpurange as gr
+from gpurange.benchmark.timing import throughput, time_in_turns
+from gpurange.stream.engine import checked
+from gpurange.synthetic.belts import depth_frames
 
 
-def endless(frames, count):
+def repeated(frames, count):
     return itertools.islice(itertools.cycle(frames), count)
-
-
-def rate(results, count):
-    started = time.perf_counter()
-    assert sum(result is not None for result in results) == count
-    return count / (time.perf_counter() - started)
 
 
 def paced(frames, per_second):
@@ -33,21 +31,32 @@ def paced(frames, per_second):
 
 
 def speed(frames, options, pipeline):
-    count, rates = options.frames or 600, {"bare": [], 1: [], 2: []}
-    for _ in range(options.rounds):  # in turn, so that a slow spell of the machine falls on all alike
-        for cores in (1, 2):
-            with on_cores(cores), pipeline(threads=cores) as line:
-                rates[cores].append(rate((r.scene for r in line.map(endless(frames, cores * count))), cores * count))
+    count = options.frames or 600
+
+    def bare_loop():
         with on_cores(1):
-            scenes = (gr.segment(image_of(frame), device=options.device) for frame in endless(frames, count))
-            rates["bare"].append(rate(scenes, count))
-    bare, one, two = (float(np.median(values)) for values in rates.values())
+            for frame in repeated(frames, count):
+                gr.segment(SENSOR.image(frame), device=options.device)
+
+    def feed(line, cores):
+        with on_cores(cores):
+            for result in line.map(repeated(frames, cores * count)):
+                checked(result)
+
+    jobs = {"bare": bare_loop}
+    with contextlib.ExitStack() as lines:
+        for cores in (1, 2):
+            with on_cores(cores):
+                jobs[cores] = functools.partial(feed, lines.enter_context(pipeline(threads=cores)), cores)
+        timings = time_in_turns(jobs, min_rounds=options.rounds, warm_up=False)
+    bare = 1000 * count / timings["bare"].median
+    one, two = (1000 * cores * count / timings[cores].median for cores in (1, 2))
     show("a loop over gr.segment, one core", bare, "frames/s")
     show("Pipeline, one core", one, "frames/s")
     show("Pipeline, two cores", two, "frames/s")
     show("two cores over one", two / one, least=1.8)
     with on_cores(2), pipeline(threads=2) as line:
-        rate(line.map(paced(endless(frames, 2 * count), two / 2)), 2 * count)
+        throughput(map(checked, line.map(paced(repeated(frames, 2 * count), two / 2))))
         latency = line.latency()
     show(f"median latency at half of that rate, {latency.frames} frames", latency.p50, "ms")
     show("p99 latency", latency.p99, "ms")
@@ -59,12 +68,14 @@ def memory(frames, options, pipeline):
     corners = (random.integers((180, 60, 8, 8), (240, 500, 96, 96)) for _ in range(options.varying))
     small = (frames[0][top : top + rows, left : left + cols] for top, left, rows, cols in corners)
     count = options.frames or 20_000
-    for name, stream, total in (("varying size", small, options.varying), ("640 x 480", endless(frames, count), count)):
+    for name, stream, total in (
+        ("varying size", small, options.varying),
+        ("640 x 480", repeated(frames, count), count),
+    ):
         with pipeline() as line:
             sizes = []
             for result in line.map(stream):
-                assert result.error is None, result.error
-                if result.id % max(total // 200, 1) == 0:
+                if checked(result).id % max(total // 200, 1) == 0:
                     sizes.append(megabytes(line))
         tenth = len(sizes) // 10
         early, late = np.median(sizes[tenth : 2 * tenth], axis=0), np.median(sizes[-tenth:], axis=0)
@@ -85,18 +96,18 @@ def megabytes(line):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = parser_for(__doc__)
     parser.add_argument("what", choices=["speed", "memory"])
     parser.add_argument("--frames", type=int, help="a core and a round for speed (600); in all for memory (20,000)")
     parser.add_argument("--varying", type=int, default=100_000, help="frames of varying size, for memory")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--library", help="also recognise, with this library")
     parser.add_argument("--device", default="cpu")
-    options, frames = parser.parse_args(), depth_frames()
+    options, frames = parser.parse_args(), depth_frames(SHAPE).frames
     library = options.library and gr.Library.load(options.library)
 
     def pipeline(**more):
-        return gr.Pipeline(library, device=options.device, convert=image_of, like=frames[0], **more)
+        return gr.Pipeline(library, device=options.device, convert=SENSOR.image, like=frames[0], **more)
 
     (speed if options.what == "speed" else memory)(frames, options, pipeline)
 

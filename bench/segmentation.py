@@ -8,17 +8,21 @@ For `speed`, the folder has 16-bit depth images and an index.json that lists {"f
 comparison of range segmenters.
 """
 
-import argparse
+import functools
 import itertools
 import json
-import time
 from pathlib import Path
+from typing import NamedTuple
 
-import cv2
 import numpy as np
+from common import parser_for, share
+from opencv_planes import plane_finder, whole_millimetres
 from PIL import Image
 
 import gpurange as gr
+from gpurange.benchmark.agreement import overlap_table
+from gpurange.benchmark.tables import Table
+from gpurange.benchmark.timing import time_alone, time_in_turns
 
 REPEATS = 31
 SECOND_CALIBRATION = {0, 19, 21, 25, 27, 28, 29}  # ABW's test images were taken under two
@@ -26,42 +30,24 @@ TUNINGS = list(itertools.product((8, 12, 20, 40), (100, 400), (0.001, 0.002, 0.0
 
 
 def ours(depth, camera, scale):
-    scene = gr.segment(gr.RangeImage.from_depth(depth, gr.Pinhole(*camera), scale=scale), device="cpu")
+    scene = gr.segment(gr.RangeImage.from_depth(depth, camera, scale=scale), device="cpu")
     return scene.labels, scene.face_table
 
 
-def opencv(camera, shape):
-    """Its tables are built here, outside the timing. It takes uint16 millimetres or float metres."""
-    fx, fy, cx, cy = camera
-    matrix = np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]], np.float32)
-    fals = cv2.RgbdNormals_create(*shape, cv2.CV_32F, matrix, 5, 50.0, cv2.RgbdNormals_RGBD_NORMALS_METHOD_FALS)
-
-    def find_planes(depth, **settings):
-        points = cv2.depthTo3d(depth, matrix)
-        return cv2.findPlanes(points, fals.apply(points), **settings)[0]
-
-    return find_planes
-
-
-def median_times(*jobs):
-    """In milliseconds, with the jobs taking turns."""
-    times = np.empty((REPEATS + 1, len(jobs)))
-    for repeat, (index, (job, *arguments)) in itertools.product(range(REPEATS + 1), enumerate(jobs)):
-        start = time.perf_counter()
-        job(*arguments)
-        times[repeat, index] = time.perf_counter() - start
-    return np.median(times[1:], axis=0) * 1e3
-
-
 def speed(folder):
-    """Each side runs by itself, as on a line; then they take turns, and so empty each other's caches."""
-    print("| scan | gpurange, ms | OpenCV, ms | ratio | ratio, taking turns |\n|---|---|---|---|---|")
-    for row in json.loads((folder / "index.json").read_text()):
-        depth = np.array(Image.open(folder / row["file"])).astype(np.uint16)
-        millimetres = np.round(depth * row["scale"]).astype(np.uint16)
-        jobs = (ours, depth, row["camera"], row["scale"]), (opencv(row["camera"], depth.shape), millimetres)
-        ([we], [they]), turns = map(median_times, jobs), np.divide(*median_times(*jobs))
-        print(f"| {row['file']} | {we:.1f} | {they:.1f} | {we / they:.2f} | {turns:.2f} |")
+    rows = []
+    for scan in json.loads((folder / "index.json").read_text()):
+        depth, camera = np.array(Image.open(folder / scan["file"])).astype(np.uint16), gr.Pinhole(*scan["camera"])
+        jobs = {
+            "gpurange": functools.partial(ours, depth, camera, scan["scale"]),
+            "OpenCV": functools.partial(plane_finder(camera, depth.shape), whole_millimetres(depth, scan["scale"])),
+        }
+        our_ms, their_ms = (time_alone(job, min_rounds=REPEATS).median for job in jobs.values())
+        in_turns = time_in_turns(jobs, min_rounds=REPEATS)
+        ratios = our_ms / their_ms, in_turns["gpurange"].median / in_turns["OpenCV"].median
+        rows.append((scan["file"], f"{our_ms:.1f}", f"{their_ms:.1f}", *(f"{ratio:.2f}" for ratio in ratios)))
+    title = "Each side by itself, as on a line; then taking turns, so that each empties the other's caches"
+    print(Table(title, ("scan", ">gpurange, ms", ">OpenCV, ms", ">ratio", ">ratio, taking turns"), rows).markdown())
 
 
 def abw_scans(folder):
@@ -71,16 +57,22 @@ def abw_scans(folder):
         second = int(path.suffixes[-2][1:]) in SECOND_CALIBRATION
         nearest, per_mm, focal = (785.410786, 0.773545, 1610.981722) if second else (771.016866, 0.791686, 1586.072821)
         depth = ((counts / per_mm + nearest) * (counts > 0)).astype(np.float32)
-        yield depth, (focal, focal * 1.4508, 255, 255), truth * (truth >= 10)
+        yield depth, gr.Pinhole(focal, focal * 1.4508, 255, 255), truth * (truth >= 10)
+
+
+class Counts(NamedTuple):
+    faces: int
+    found: int
+    other_regions: int
 
 
 def hoover(truth, labels):
-    """True faces; those that share 80% of their own and of a region's pixels with it; and the other regions."""
-    shared = np.zeros((truth.max() + 1, labels.max() + 1), int)
-    np.add.at(shared, (truth, labels), 1)
+    """A true face is found when it and one region cover 80% of each other."""
+    shared = overlap_table(truth, labels)
     larger = np.maximum.outer(shared.sum(1), shared.sum(0))
     correct = ((shared >= 0.8 * larger) & (shared > 0))[1:, 1:].sum()
-    return np.count_nonzero(shared.sum(1)[1:]), correct, np.count_nonzero(shared.sum(0)[1:]) - correct
+    faces, regions = np.count_nonzero(shared.sum(1)[1:]), np.count_nonzero(shared.sum(0)[1:])
+    return Counts(faces, correct, regions - correct)
 
 
 def accuracy(folder):
@@ -89,27 +81,26 @@ def accuracy(folder):
         raise SystemExit(f"{folder} has no abw.test.N.range files")
 
     def planes(depth, camera, **settings):
-        mask = opencv(camera, depth.shape)(np.where(depth > 0, depth / 1000, np.nan), **settings)
+        mask = plane_finder(camera, depth.shape)(np.where(depth > 0, depth / 1000, np.nan), **settings)
         return (mask.astype(int) + 1) % 256
 
     def totals(segmenter, **settings):
-        return np.sum([hoover(truth, segmenter(depth, camera, **settings)) for depth, camera, truth in scans], axis=0)
+        each = [hoover(truth, segmenter(depth, camera, **settings)) for depth, camera, truth in scans]
+        return Counts._make(np.sum(each, axis=0))
 
     tuned = [totals(planes, block_size=block, min_size=least, threshold=limit) for block, least, limit in TUNINGS]
     rows = {
         "gpurange, no settings": totals(lambda depth, camera: ours(depth, camera, 1)[0]),
         "OpenCV, its defaults": totals(planes),
-        f"OpenCV, the best of {len(TUNINGS)} settings on these images": max(tuned, key=lambda counts: counts[1]),
+        f"OpenCV, the best of {len(TUNINGS)} settings on these images": max(tuned, key=lambda counts: counts.found),
     }
-    print(f"| {len(scans)} images | faces found | other regions an image |\n|---|---|---|")
-    for name, (faces, correct, extra) in rows.items():
-        print(f"| {name} | {correct} of {faces} ({correct / faces:.1%}) | {extra / len(scans):.1f} |")
+    cells = [(name, share(n.found, n.faces), f"{n.other_regions / len(scans):.1f}") for name, n in rows.items()]
+    print(Table(f"{len(scans)} images", ("", "faces found", "other regions an image"), cells).markdown())
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = parser_for(__doc__)
     parser.add_argument("measure", choices=("speed", "accuracy"))
     parser.add_argument("folder", type=Path)
     options = parser.parse_args()
-    cv2.setNumThreads(1)
     {"speed": speed, "accuracy": accuracy}[options.measure](options.folder)

@@ -10,14 +10,14 @@ import math
 import subprocess
 import sys
 
-import cv2
 import numpy as np
 import pytest
-from segmentation import opencv
+from opencv_planes import plane_finder, whole_millimetres
 
 import gpurange as gr
-from gpurange.benchmark import scenes
 from gpurange.io.writing import scan_files, write_files
+from gpurange.synthetic.parts import stepped_parts
+from gpurange.synthetic.patterns import checkerboard
 
 FEATURES = ("segment", "recognize", "group")
 FUNCTIONS = {
@@ -26,7 +26,6 @@ FUNCTIONS = {
     "group": lambda image, _: gr.group(image, device="cpu").relations,
 }
 BATCH_PIXELS, MOST_FILES = 1 << 25, 200
-cv2.setNumThreads(1)
 
 
 @pytest.fixture(scope="session")
@@ -41,13 +40,13 @@ def library_file(library, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def scan_file(stream, tmp_path_factory):
-    write_files(scan_files(stream.image(), path := tmp_path_factory.mktemp("scan") / "scan.png"))
+def scan_file(inputs, tmp_path_factory):
+    write_files(scan_files(inputs.image(), path := tmp_path_factory.mktemp("scan") / "scan.png"))
     return path
 
 
 def teach(like):
-    return gr.teach(scenes.parts(), like=like.image(), device="cpu")
+    return gr.teach(stepped_parts(), like=like.image(), device="cpu")
 
 
 def needed(feature, request, name="library"):
@@ -59,35 +58,35 @@ def command(*arguments):
 
 
 @pytest.mark.parametrize("feature", FEATURES)
-def test_function(timed, stream, feature, request):
-    frames, library = itertools.cycle(stream.frames), needed(feature, request)
-    assert len(timed(f"{feature}, {stream.name}", lambda: FUNCTIONS[feature](stream.convert(next(frames)), library)))
+def test_function(timed, inputs, feature, request):
+    frames, library = itertools.cycle(inputs.frames), needed(feature, request)
+    assert len(timed(f"{feature}, {inputs.name}", lambda: FUNCTIONS[feature](inputs.convert(next(frames)), library)))
 
 
 @pytest.mark.parametrize("feature", FEATURES)
-def test_pipeline(timed, stream, feature, request):
-    frames, settings = itertools.cycle(stream.frames), {"group": feature == "group", "convert": stream.convert}
+def test_pipeline(timed, inputs, feature, request):
+    frames, settings = itertools.cycle(inputs.frames), {"group": feature == "group", "convert": inputs.convert}
     with gr.Pipeline(needed(feature, request), device="cpu", threads=1, **settings) as line:
-        assert timed(f"{feature}, {stream.name}", lambda: line.process(next(frames))).error is None
+        assert timed(f"{feature}, {inputs.name}", lambda: line.process(next(frames))).error is None
 
 
 @pytest.mark.parametrize("feature", FEATURES)
-def test_command(benchmark, stream, scan_file, feature, request):
-    benchmark.group, library = f"{feature}, {stream.name}", needed(feature, request, "library_file")
+def test_command(timed, inputs, scan_file, feature, request):
+    library = needed(feature, request, "library_file")
     arguments = feature, scan_file, "--device=cpu", *(["--library", library] if library else [])
-    benchmark.pedantic(command, arguments, rounds=2)  # the first may compile
+    timed(f"{feature}, {inputs.name}", command, *arguments)
 
 
 @pytest.mark.parametrize("feature", FEATURES)
-def test_batch(benchmark, stream, scan_file, feature, request, tmp_path):
+def test_batch(timed_once, inputs, scan_file, feature, request, tmp_path):
     """With its worker's start. bench/archive.py measures the rate once started."""
-    count = min(BATCH_PIXELS // math.prod(stream.frames[0].shape), MOST_FILES)
+    count = min(BATCH_PIXELS // math.prod(inputs.frames[0].shape), MOST_FILES)
     (folder := tmp_path / "scans").mkdir()
     for number, suffix in itertools.product(range(count), ("png", "png.json")):
         (folder / f"{number}.{suffix}").hardlink_to(scan_file.with_name(f"scan.{suffix}"))
-    benchmark.group = f"batch of {count} files, {stream.name}"
+    group = f"batch of {count} files, {inputs.name}"
     settings = {"library": needed(feature, request, "library_file"), "group": feature == "group", "device": "cpu"}
-    summary = benchmark.pedantic(gr.batch, (folder, tmp_path / "results"), settings | {"workers": 1})
+    summary = timed_once(group, gr.batch, folder, tmp_path / "results", workers=1, **settings)
     assert (summary.errors, summary.finished) == (0, count)
 
 
@@ -101,55 +100,53 @@ def test_other_strategies(timed, depths, clustering):
 
 
 def test_opencv_planes(timed, depths):
-    camera, frames = depths.image().projection, [np.rint(scenes.SCALE * f).astype(np.uint16) for f in depths.frames]
-    find_planes, millimetres = (
-        opencv((camera.fx, camera.fy, camera.cx, camera.cy), frames[0].shape),
-        itertools.cycle(frames),
-    )
+    find_planes = plane_finder(depths.sensor.projection, depths.sensor.shape)
+    millimetres = itertools.cycle([whole_millimetres(frame, depths.sensor.step) for frame in depths.frames])
     timed(f"segment, {depths.name}", lambda: find_planes(next(millimetres)))
 
 
-def test_open3d_planar_patches(benchmark, depths):
+def test_open3d_planar_patches(timed_once, depths):
     """It takes seconds a frame, so it runs once, and not on the largest."""
     open3d = pytest.importorskip("open3d", exc_type=ImportError)
     if depths.frames[0].size > 1 << 20:
         pytest.skip("too slow at this size")
-    benchmark.group, points = f"segment, {depths.name}", depths.image().points.reshape(-1, 3)
+    points = depths.image().points.reshape(-1, 3)
 
     def planes():
         cloud = open3d.geometry.PointCloud(open3d.utility.Vector3dVector(points))
         cloud.estimate_normals()
         return cloud.detect_planar_patches()
 
-    assert benchmark.pedantic(planes)
+    assert timed_once(f"segment, {depths.name}", planes)
 
 
 @pytest.mark.parametrize("kind", ["belt", "noise", "checkerboard"])
 def test_awkward_scans(timed, vga, kind):
-    random, (row, col) = np.random.default_rng(0), np.indices(vga.frames[0].shape)
-    steps = 3000 + 200 * ((row // 4 + col // 4) % 2) + random.normal(0, 2, row.shape)
-    depth = {"belt": vga.frames[0], "noise": random.uniform(2000, 4000, row.shape), "checkerboard": steps}[kind]
-    timed("segment, awkward scans", gr.segment, vga.convert(depth.astype(np.uint16)), device="cpu")
+    random, sensor = np.random.default_rng(0), vga.sensor
+    images = {
+        "belt": vga.image(),
+        "noise": sensor.scan(random.uniform(500, 1000, sensor.shape), random),
+        "checkerboard": sensor.scan(750 + checkerboard(sensor.shape, side=4, height=50), random),
+    }
+    timed("segment, awkward scans", gr.segment, images[kind], device="cpu")
 
 
 def test_render(timed, depths):
-    part, camera, shape = scenes.parts()["part-4"], depths.image().projection, depths.frames[0].shape
+    part, camera, shape = stepped_parts()["part-4"], depths.sensor.projection, depths.sensor.shape
     pose = gr.random_view(part, camera, shape)
     timed("render", gr.render, part, pose, camera, shape, noise=0.5, device="cpu")
 
 
-def test_teach(benchmark, vga, library):
+def test_teach(timed_once, vga, library):
     """`library` has compiled it."""
-    benchmark.group = "teach ten parts"
-    assert benchmark.pedantic(teach, (vga,)).names == library.names
+    assert timed_once("teach ten parts", teach, vga).names == library.names
 
 
 def test_help(timed):
     timed("--help", command, "--help")
 
 
-def test_first_command_ever(benchmark, vga, tmp_path, monkeypatch):
-    benchmark.group = "segment, with nothing compiled"
+def test_first_command_ever(timed_once, vga, tmp_path, monkeypatch):
     write_files(scan_files(vga.image(), tmp_path / "scan.png"))
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
-    benchmark.pedantic(command, ("segment", tmp_path / "scan.png", "--device=cpu"))
+    timed_once("segment, with nothing compiled", command, "segment", tmp_path / "scan.png", "--device=cpu")

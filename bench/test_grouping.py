@@ -1,6 +1,6 @@
 """Grouping beside segmenting, and its cost as the faces multiply.
 
-    pytest bench/test_grouping.py --benchmark-columns=min,median --benchmark-time-unit=ms
+    pytest bench/test_grouping.py
 
 `python bench/test_grouping.py FIRST LAST` scores the walls of rendered rooms with those seeds.
 """
@@ -12,6 +12,8 @@ import numpy as np
 import pytest
 
 import gpurange as gr
+from gpurange.synthetic.patterns import tilted_tiles
+from gpurange.synthetic.sensors import Sensor
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "grouping"))
 from grouping_scenes import furnished_room, wall_errors, walls_found
@@ -27,29 +29,22 @@ STAGES = {
 def tiles(across, down, size):
     """Square faces at random tilts and heights. A third are level with each other, so that there are groups."""
     random = np.random.default_rng(0)
-    rows, cols = np.indices((down * size, across * size))
-    planes = random.uniform((-0.5, -0.5, 5), (0.5, 0.5, 40), (down, across, 3))
-    planes[random.random((down, across)) < 1 / 3] = 0
-    a, b, height = np.moveaxis(planes[rows // size, cols // size], 2, 0)
-    heights = height + a * (rows % size) + b * (cols % size) + random.normal(0, 0.05, rows.shape)
-    return gr.segment(gr.RangeImage.from_height(heights, pitch=(1, 1), scale=1), device="cpu")
+    heights = tilted_tiles(across, down, size, random, level_share=1 / 3)
+    return gr.segment(Sensor(gr.Orthographic(1, 1), heights.shape, noise=0.05).scan(heights, random), device="cpu")
 
 
 @pytest.mark.parametrize("stage", ["segment", *STAGES])
-def test_a_room(benchmark, stage):
-    image, benchmark.group = furnished_room(3).image, "a 640 x 480 room"
+def test_a_room(timed, stage):
+    image = furnished_room(3).image
     work, given = (gr.segment, image) if stage == "segment" else (STAGES[stage], gr.segment(image))
-    work(given)  # compiles
-    benchmark(work, given)
+    timed("a 640 x 480 room", work, given)
 
 
 @pytest.mark.parametrize("stage", ["relations", "groups and corners"])
 @pytest.mark.parametrize(("across", "down"), [(12, 10), (40, 30), (120, 100)])
-def test_ten_times_the_faces(benchmark, stage, across, down):
-    scene, benchmark.group = tiles(across, down, 16), stage
-    benchmark.extra_info["faces"] = len(scene.face_table)
-    STAGES[stage](scene)
-    benchmark(STAGES[stage], scene)
+def test_ten_times_the_faces(timed, stage, across, down):
+    scene = tiles(across, down, 16)
+    timed(f"{stage}, {len(scene.face_table)} faces", STAGES[stage], scene)
 
 
 def score_rooms(seeds):

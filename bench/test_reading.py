@@ -14,20 +14,22 @@ from rosbags.rosbag1 import Reader, Writer
 from rosbags.typesys import Stores, get_typestore
 
 import gpurange as gr
+from gpurange.synthetic.patterns import tilted_tiles
+from gpurange.synthetic.sensors import Sensor, centred_pinhole
 
 SHAPES = {"640x480": (480, 640), "2448x2048": (2048, 2448)}
 ROS = get_typestore(Stores.ROS1_NOETIC)
 
 
 def camera_of(shape):
-    return gr.Pinhole(shape[1], shape[1], shape[1] / 2, shape[0] / 2)
+    return centred_pinhole(shape[1], shape)
 
 
 def depth_of(shape):
-    """Millimetres: a noisy, rolling surface with a few holes."""
-    random, (row, col) = np.random.default_rng(0), np.indices(shape) / shape[1]
-    depth = 1500 + 400 * row + 80 * np.sin(9 * col) * np.cos(7 * row) + random.normal(0, 2, shape)
-    return np.where(np.sin(40 * row) * np.sin(40 * col) > 0.9, 0, depth).astype("u2")
+    """uint16 millimetres: noisy, slanted tiles, with a few holes."""
+    random, (rows, cols), side = np.random.default_rng(0), shape, 16
+    depth = 1500 - tilted_tiles(cols // side, rows // side, side, random)
+    return Sensor(camera_of(shape), shape, noise=2, step=1, dropout=0.02).measure(depth, random)
 
 
 def metres_of(depth):
@@ -135,12 +137,11 @@ def scan(request, tmp_path_factory):
 
 
 @pytest.mark.parametrize("reader", ["gpurange", "bare"])
-@pytest.mark.benchmark(min_rounds=3, max_time=0.3)
-def test_read(benchmark, scan, reader):
+def test_read(timed, scan, reader):
     path, size = scan
-    benchmark.group = f"read {path.name} {size}"
+    group = f"read {path.name} {size}"
     if reader == "bare":
-        benchmark(FORMATS[path.name][1], path)
+        timed(group, FORMATS[path.name][1], path)
         return
     options = {"depth": {"camera": camera_of(SHAPES[size])}, "heigh": {"pitch": (0.1, 0.1)}}.get(path.name[:5], {})
-    assert benchmark(gr.read, path, **options).shape == SHAPES[size]
+    assert timed(group, gr.read, path, **options).shape == SHAPES[size]

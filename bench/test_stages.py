@@ -1,6 +1,6 @@
 """Each per-pixel stage at 640 x 480 on one thread, beside OpenCV's nearest equivalent.
 
-    pytest bench/test_stages.py --benchmark-columns=min,median --benchmark-time-unit=ms
+    pytest bench/test_stages.py
 
 Our stages allocate their outputs inside the timing, as OpenCV's do.
 """
@@ -8,6 +8,7 @@ Our stages allocate their outputs inside the timing, as OpenCV's do.
 import cv2
 import numpy as np
 import pytest
+from opencv_planes import camera_matrix, fals_normals
 from scipy.stats import zscore
 
 import gpurange as gr
@@ -16,25 +17,23 @@ from gpurange.segmentation.components import find_components
 from gpurange.segmentation.frames import Frames
 from gpurange.segmentation.hoffman import kmeans
 from gpurange.segmentation.hoffman.clustering import cluster_pixels, sample_features
+from gpurange.synthetic.patterns import tilted_tiles
+from gpurange.synthetic.sensors import Sensor, centred_pinhole
 from gpurange_kernels import kmeans_centres as centre_kernels
 from gpurange_kernels.runtime.device import CPU
 
-CAMERA = gr.Pinhole(525, 525, 319.5, 239.5)
-MATRIX = np.array([[525, 0, 319.5], [0, 525, 239.5], [0, 0, 1]], np.float32)
+SHAPE = (480, 640)
+CAMERA = centred_pinhole(525, SHAPE)
 SAMPLES = 2000
-cv2.setNumThreads(1)
 
 
 @pytest.fixture(scope="module")
 def frames():
-    """Twelve slanted planes at different depths, with 2 mm of noise and 2% of the pixels missing."""
+    """Twelve slanted tiles at different depths, with 2 mm of noise and 2% of the pixels missing."""
     random = np.random.default_rng(0)
-    x, y, _ = CAMERA.rays((480, 640))
-    planes = random.uniform((-0.3, -0.3, 0.4), (0.3, 0.3, 0.7), (3, 4, 3))
-    a, b, c = planes.transpose(2, 0, 1).repeat(160, 1).repeat(160, 2)
-    depth = 1000 / (a * x + b * y + c) + random.normal(0, 2, x.shape)
-    depth[random.random(x.shape) < 0.02] = 0
-    return Frames([gr.RangeImage.from_depth(depth.round().astype("u2"), CAMERA, scale=1)], gr.Config.hoffman(), CPU)
+    depth = 2000 - 4 * tilted_tiles(across=4, down=3, side=160, random=random)
+    image = Sensor(CAMERA, SHAPE, noise=2, step=1, dropout=0.02).scan(depth, random)
+    return Frames([image], gr.Config.hoffman(), CPU)
 
 
 @pytest.fixture(scope="module")
@@ -75,8 +74,8 @@ def test_normals(timed, frames):
 
 
 def test_normals_opencv_fals(timed, metres):
-    fals = cv2.RgbdNormals.create(480, 640, cv2.CV_32F, MATRIX, 5, 50, cv2.RgbdNormals_RGBD_NORMALS_METHOD_FALS)
-    timed("5 x 5 normals", fals.apply, cv2.depthTo3d(metres, MATRIX))
+    fals = fals_normals(CAMERA, SHAPE)
+    timed("5 x 5 normals", fals.apply, cv2.depthTo3d(metres, camera_matrix(CAMERA)))
 
 
 def test_clustering(timed, samples):

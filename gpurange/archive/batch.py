@@ -16,7 +16,7 @@ from gpurange.io.raw import FilePath, Options
 from gpurange.recognition.library import Library
 from gpurange.report.files import check_report_path
 from gpurange.report.records import version
-from gpurange.stream.engine import Recipe, whole_number
+from gpurange.stream.engine import EngineSettings, whole_number
 
 
 def batch(
@@ -62,8 +62,8 @@ def batch(
     if report is not None:
         check_report_path(Path(_text(report)))
     known = Library.load(library) if isinstance(library, str | os.PathLike) else library
-    recipe = Recipe(Config() if config is None else config, known, background, bool(group))
-    job = Job(recipe, _options(reading), device, places.name_of(_text(output)), bool(labels), version())
+    engine_settings = EngineSettings(Config() if config is None else config, known, background, bool(group))
+    job = Job(engine_settings, _options(reading), device, places.name_of(_text(output)), bool(labels), version())
     paths = [inputs] if isinstance(inputs, str | os.PathLike) or not isinstance(inputs, Iterable) else inputs
     found = Inputs(map(_text, paths), None if list_file is None else _text(list_file))
     show = progress or (lambda summary: None)

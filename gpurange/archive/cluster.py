@@ -15,7 +15,7 @@ from gpurange.archive.settings import digest
 from gpurange.archive.worker import DeviceLostError, Input, Job, Processor, Report
 from gpurange.common.devices import resolve_device
 from gpurange.errors import DeviceError, Error, InputError
-from gpurange.stream.lanes import cores
+from gpurange.stream.workers import cores
 
 _THREADS_A_GPU = 8  # they read files and run the host stages, each on a stream of its own
 _LOCAL = {

@@ -33,11 +33,11 @@ def run(
 ) -> Summary:
     started, store = time.monotonic(), Store(job.output)
     summary = Summary(inputs=len(inputs.stamps), passed_over=inputs.passed_over)
-    with store.opened(resolved(job.recipe, job.options, job.labels)):
+    with store.opened(resolved(job.engine_settings, job.options, job.labels)):
         strike_off(inputs.stamps, store, summary, retry_failed=retry_failed)
         if inputs.stamps:
             if scheduler is None:  # compiled once, in the user's sight; the workers then find it on disk
-                Engine(job.recipe, job.device).warm_up()
+                Engine(job.engine_settings, job.device).warm_up()
             with staffed(job, len(inputs.stamps), workers, scheduler) as (client, crew):
                 _keep(Dispatcher(client, crew, inputs.stamps), store, summary, progress, started)
     summary.seconds = time.monotonic() - started

@@ -11,24 +11,24 @@ from typing import Any
 from gpurange.errors import InputError
 from gpurange.io.raw import Options
 from gpurange.report.records import to_json, version
-from gpurange.stream.engine import Recipe
+from gpurange.stream.engine import EngineSettings
 from gpurange_kernels.runtime.device import to_host
 
 MANIFEST = "gpurange.json"
 FORMAT = 1
 
 
-def resolved(recipe: Recipe, options: Options, labels: bool) -> dict[str, Any]:
+def resolved(engine_settings: EngineSettings, options: Options, labels: bool) -> dict[str, Any]:
     """Everything that decides the rows. The device does not."""
-    empty = recipe.background
+    empty, library = engine_settings.background, engine_settings.library
     settings = {
         "format": FORMAT,
         "version": version(),
-        "config": dataclasses.asdict(recipe.config),
+        "config": dataclasses.asdict(engine_settings.config),
         "reading": dataclasses.asdict(options) | {"camera": _camera(options.camera)},
-        "library": recipe.library and {"sha256": recipe.library.sha256, "parts": recipe.library.names},
+        "library": library and {"sha256": library.sha256, "parts": library.names},
         "background": empty and {"sha256": digest(to_host(empty.samples).tobytes()), "scale": empty.scale},
-        "group": recipe.group,
+        "group": engine_settings.group,
         "labels": labels,
     }
     return json.loads(to_json(settings))

@@ -17,7 +17,7 @@ from gpurange.io.raw import Options
 from gpurange.io.reading import scans_in
 from gpurange.io.writing import encode_labels
 from gpurange.report.records import version
-from gpurange.stream.engine import Engine, Recipe, Result
+from gpurange.stream.engine import Engine, EngineSettings, Result
 from gpurange_kernels.runtime.language import Array
 
 Input = tuple[str, str]
@@ -31,7 +31,7 @@ class DeviceLostError(DeviceError):
 class Job(NamedTuple):
     """What every worker is sent, once."""
 
-    recipe: Recipe
+    engine_settings: EngineSettings
     options: Options
     device: str
     output: str
@@ -65,7 +65,7 @@ class Processor:
                     raise InputError(f"a worker has gpurange {version()}; install {self.job.version} on every worker")
                 if self.job.labels and not Store(self.job.output).is_visible():
                     raise InputError(f"a worker cannot see {self.job.output}; label images need a shared folder")
-                engine = Engine(self.job.recipe, self.job.device)
+                engine = Engine(self.job.engine_settings, self.job.device)
                 engine.warm_up()
                 self._engine = engine
             return self._engine

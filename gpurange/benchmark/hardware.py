@@ -10,11 +10,11 @@ from typing import Any
 import numba
 import numpy as np
 
-from gpurange.benchmark.watching import gpu_properties, stopwatch
+from gpurange.benchmark.profiling import gpu_properties, timer_for
 from gpurange.common.devices import resolve_device
 from gpurange.errors import DeviceError
 from gpurange.report.records import version
-from gpurange.stream.lanes import cores
+from gpurange.stream.workers import cores
 from gpurange_kernels.runtime.device import CPU, Device
 
 
@@ -42,7 +42,7 @@ def describe(device: Device) -> dict[str, Any]:
             f"{gpu['name'].decode()}, {gpu['totalGlobalMem'] / 2**30:.0f} GiB, "
             f"CUDA driver {driver // 1000}.{driver % 1000 // 10}, CuPy {device.xp.__version__}"
         )
-    return {"model": model, "copy_gb_per_s": stopwatch(device).bandwidth()}
+    return {"model": model, "copy_gb_per_s": timer_for(device).bandwidth()}
 
 
 def _processor() -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gpurange.benchmark.summary import COLUMNS, figure, shares
+from gpurange.benchmark.tables import COLUMNS, ms_by_column, three_digits
 from gpurange.common.extras import require
 from gpurange.errors import InputError
 from gpurange.report.records import Record
@@ -29,13 +29,15 @@ def plot(record: Record, suffix: str) -> bytes:
     rates, parts = picture.subplots(1, 2, sharey=True)
     speeds = [1000 / batch["ms"] for _, batch in timed]
     colours = ["0.6" if run["device"] == "cpu" else "yellowgreen" for run, _ in timed]
-    rates.bar_label(rates.barh(places, speeds, color=colours, log=bool(timed)), list(map(figure, speeds)), padding=3)
+    rates.bar_label(
+        rates.barh(places, speeds, color=colours, log=bool(timed)), list(map(three_digits, speeds)), padding=3
+    )
     names = [f"{run['input']}, {run['device']}, batch of {batch['frames']}" for run, batch in timed]
     rates.set_yticks(places, names, parse_math=False)
     rates.set(xlabel="frames a second, on one thread", xmargin=0.15, ylim=(len(timed), -1))
     left = np.zeros(len(timed))
     for column in COLUMNS:
-        widths = np.array([100 * shares(batch)[column] / sum(batch["kinds"].values()) for _, batch in timed])
+        widths = np.array([100 * ms_by_column(batch)[column] / sum(batch["kinds"].values()) for _, batch in timed])
         parts.barh(places, widths, left=left, label=column)
         left += widths
     parts.set(xlabel="per cent of the time", xlim=(0, 100))

@@ -15,7 +15,7 @@ from gpurange.cli.terminal import note, show, show_json
 from gpurange.errors import InputError
 
 if TYPE_CHECKING:
-    from gpurange.benchmark.scenes import Stream
+    from gpurange.synthetic.sensors import FrameSet
 
 _SIZES = "128x128,640x480,1280x720"
 _SIDES = range(32, 8193)
@@ -36,10 +36,10 @@ def bench(
     json: Json = False,
 ) -> None:
     """Check that the CPU and every GPU agree, then time them."""
-    from gpurange.benchmark import comparing, hardware, plotting, summary
+    from gpurange.benchmark import hardware, plotting, suite, tables
     from gpurange.common.devices import resolve_device
     from gpurange.report.tables import table
-    from gpurange.stream.engine import Recipe
+    from gpurange.stream.engine import EngineSettings
 
     if not 0 <= seconds <= 3600:
         raise InputError(f"--seconds is {seconds}; give a number from 0 to 3600")
@@ -49,17 +49,18 @@ def bench(
         plotting.check_plot_path(plot)
         check_folder(plot.parent)
         check_not_input(plot, *scans or ())
-    counts, recipe = _batches(batches), Recipe(computing.settings(), library_of(library) if library else None)
+    batch_sizes = _batch_sizes(batches)
+    settings = EngineSettings(computing.settings(), library_of(library) if library else None)
     devices = hardware.present_devices()
     if computing.device != "auto":
         devices = list(dict.fromkeys([devices[0], resolve_device(computing.device)]))
-    streams = _read(scans, reading) if scans else _generated(sizes or _SIZES)
-    record = comparing.compare(streams, recipe, devices, counts, seconds, note)
+    frame_sets = _read(scans, reading) if scans else _generated(sizes or _SIZES)
+    record = suite.run_benchmark(frame_sets, settings, devices, batch_sizes, seconds, note)
     if json:
         show_json(record)
     else:
-        for sheet in summary.sheets(record, stages):
-            for part in (sheet.title, table(sheet.headings, sheet.rows), " "):
+        for summary in tables.summary_tables(record, stages):
+            for part in (summary.title, table(summary.headings, summary.rows), " "):
                 show(part)
     if plot is not None:
         save({plot: plotting.plot(record, plot.suffix)})
@@ -69,32 +70,34 @@ def bench(
         raise Exit(1)
 
 
-def _batches(given: str) -> list[int]:
+def _batch_sizes(given: str) -> list[int]:
     if not re.fullmatch(r"[1-9][0-9]{0,3}(, *[1-9][0-9]{0,3})*", given):
         raise InputError(f"--batches is {given!r}; give whole numbers from 1 to 9999, such as 1,16")
     return sorted(set(map(int, given.split(","))))
 
 
-def _read(scans: list[Path], reading: Reading) -> list["Stream"]:
-    """Scans of one size take turns in one stream."""
-    from gpurange.benchmark.scenes import Stream
+def _read(scans: list[Path], reading: Reading) -> list["FrameSet"]:
+    """Scans of one size make one set."""
+    from gpurange.synthetic.sensors import FrameSet
 
     alike = defaultdict(list)
     for image in map(reading.read_with_notes, scans):
         alike[image.shape].append(image)
-    return [Stream(f"{cols}x{rows}", images, lambda image: image) for (rows, cols), images in alike.items()]
+    return [FrameSet(f"{cols}x{rows}", images) for (rows, cols), images in alike.items()]
 
 
-def _generated(given: str) -> Iterator["Stream"]:
+def _generated(given: str) -> Iterator["FrameSet"]:
     """Each is made only when its turn comes."""
-    from gpurange.benchmark import scenes
+    from gpurange.synthetic import belts
 
     if given == "all":
-        return itertools.chain(_generated(",".join(scenes.SIZES)), map(scenes.height_map, [scenes.HEIGHT_MAP]))
+        return itertools.chain(
+            _generated(",".join(belts.CAMERA_SHAPES)), map(belts.height_map, [belts.HEIGHT_MAP_SHAPE])
+        )
     sizes = [re.fullmatch(r" *([0-9]{1,5})x([0-9]{1,5})", word) for word in given.split(",")]
     shapes = [(int(size[2]), int(size[1])) for size in sizes if size]
     if len(shapes) < len(sizes) or not all(side in _SIDES for shape in shapes for side in shape):
         raise InputError(
             f"--sizes is {given!r}; give all, or sizes such as 640x480 with sides from {_SIDES[0]} to {_SIDES[-1]}"
         )
-    return map(scenes.depth_frames, shapes)
+    return map(belts.depth_frames, shapes)

@@ -1,4 +1,4 @@
-"""From frames to results, a batch at a time: what the line and the archive both run."""
+"""From frames to results, a batch at a time: what `Pipeline` and `batch` both run."""
 
 import dataclasses
 import math
@@ -19,31 +19,50 @@ from gpurange.image import RangeImage
 from gpurange.recognition.library import Library
 from gpurange.segmentation.pipeline import segment_all
 from gpurange.segmentation.scene import Scene
-from gpurange.stream.warm_up import practice_frames
+from gpurange.synthetic.patterns import warm_up_images
 
 if TYPE_CHECKING:
     from gpurange.recognition.detection import Detection
 
-_CPU_BATCH = 4, 1 << 16  # frames and pixels; a larger batch falls out of the cache and is slower
-_GPU_BATCH = 16, 1 << 24
-_HEAP_BYTES = 31 << 20
+_CPU_BATCH_FRAMES, _CPU_BATCH_PIXELS = 4, 1 << 16  # a larger batch falls out of the cache and is slower
+_GPU_BATCH_FRAMES, _GPU_BATCH_PIXELS = 16, 1 << 24
 
 
 @dataclass(frozen=True)
 class Result(Tabular):
-    """What became of one frame. It shows its detections if there is a library, or else its structure or its scene."""
+    """What a `Pipeline` made of one frame.
+
+    In a notebook or a table it shows its detections if there is a library, or else its structure or its scene.
+
+    Attributes
+    ----------
+    id : any
+        The one that came with the frame, or else the frame's place in its stream, from 0.
+    scene : Scene or None
+        The frame's faces, unless there is an `error`.
+    detections : sequence of Detection
+        Empty without a library.
+    structure : Structure or None
+        With `group=True`.
+    error : Exception or None
+        Why there is no scene.
+    latency : float
+        Milliseconds from taking the frame to finishing it, queueing included.
+
+    Examples
+    --------
+    >>> with gr.Pipeline(device="cpu") as line:
+    ...     result = line.process(RangeImage.from_height(np.zeros((32, 32)), pitch=(1, 1), scale=1), id="empty belt")
+    >>> result.id, len(result.scene.faces), result.error
+    ('empty belt', 1, None)
+    """
 
     id: Any = None
-    """The caller's, or else the frame's place in its stream."""
     scene: Scene | None = None
     detections: Sequence["Detection"] = ()
-    """None are sought without a library."""
     structure: "gr.Structure | None" = None
-    """With `group=True`."""
     error: Exception | None = None
-    """Why there is no scene."""
     latency: float = 0.0
-    """Milliseconds from taking the frame to finishing it."""
 
     def __repr__(self) -> str:
         if self.scene is None:
@@ -58,7 +77,7 @@ class Result(Tabular):
 
 
 @dataclass(frozen=True)
-class Recipe:
+class EngineSettings:
     """What is done to every frame."""
 
     config: Config
@@ -73,35 +92,35 @@ class Recipe:
 
 
 class Engine:
-    """Any number of threads may run it at once. Results that are `kept` by a user hold no working images."""
+    """Segments, recognises and groups batches of frames. Any number of threads may run it at once.
 
-    def __init__(self, recipe: Recipe, device: str, batch: int | None = None, *, kept: bool = False) -> None:
-        self.recipe, self.device, self._kept = recipe, resolve_device(device), kept
+    `batch` is the most frames in a batch. With `detach`, results drop their working images, for users who keep them.
+    """
+
+    def __init__(
+        self, settings: EngineSettings, device: str, batch: int | None = None, *, detach: bool = False
+    ) -> None:
+        self.settings, self.device, self._detach = settings, resolve_device(device), detach
         self.on_gpu = self.device.name != "cpu"
-        self.most_frames, self.most_pixels = _GPU_BATCH if self.on_gpu else _CPU_BATCH
-        if batch is not None:
-            self.most_frames, self.most_pixels = batch, _GPU_BATCH[1]
+        self.max_frames = batch or (_GPU_BATCH_FRAMES if self.on_gpu else _CPU_BATCH_FRAMES)
+        self.max_pixels = _GPU_BATCH_PIXELS if self.on_gpu or batch else _CPU_BATCH_PIXELS
 
     def warm_up(self) -> None:
         """Compile or load the kernels, and raise whatever would stop every frame."""
-        # Having freed one block this large, glibc keeps a frame's working images instead of faulting them in anew.
-        np.empty(_HEAP_BYTES, np.uint8)
-        plain = Engine(dataclasses.replace(self.recipe, background=None), self.device.name, kept=self._kept)
-        if self.recipe.library is not None:
+        without_background = Engine(
+            dataclasses.replace(self.settings, background=None), self.device.name, detach=self._detach
+        )
+        if self.settings.library is not None:
             with self.device.lane():
-                self.recipe.library.prepare(self.device.name)
-        plain.rehearse(practice_frames())
-        if self.recipe.background is not None:
-            self.rehearse([self.recipe.background])
-
-    def rehearse(self, images: Sequence[RangeImage]) -> None:
-        for result in self.run(images):
-            if result.error is not None:
-                raise result.error
+                self.settings.library.prepare(self.device.name)
+        for result in without_background.run(warm_up_images()):
+            checked(result)
+        if self.settings.background is not None:
+            checked(self.run([self.settings.background])[0])
 
     def fits(self, images: Sequence[RangeImage]) -> bool:
         """Whether these may go in one batch."""
-        return len(images) == 1 or (len(images) <= self.most_frames and _pixels(images) <= self.most_pixels)
+        return len(images) == 1 or (len(images) <= self.max_frames and _pixels(images) <= self.max_pixels)
 
     def run(self, images: Sequence[RangeImage]) -> list[Result]:
         """A result for each image. A batch that fails is halved until the fault is one frame's own."""
@@ -110,21 +129,22 @@ class Engine:
                 with self.device.lane():
                     return self._batch(images)
             except Exception as error:
-                failure = disarmed(error)
+                failure = without_locals(error)
             if len(images) == 1:
                 return [Result(error=self._explained(failure, images[0]))]
-            if isinstance(failure, MemoryError) and (half := _pixels(images) // 2) < self.most_pixels:
-                self.most_pixels = half
+            if isinstance(failure, MemoryError) and (half := _pixels(images) // 2) < self.max_pixels:
+                self.max_pixels = half
                 log.warning("gpurange: out of memory on %s; batches shrink to %d pixels", self.device.name, half)
         middle = len(images) // 2
         return self.run(images[:middle]) + self.run(images[middle:])
 
     def _batch(self, images: Sequence[RangeImage]) -> list[Result]:
-        recipe, device, results = self.recipe, self.device.name, []
-        for scene in segment_all(images, background=recipe.background, config=recipe.config, device=device):
-            detections = () if recipe.library is None else gr.recognize(scene, recipe.library, device=device)
-            results.append(Result(None, scene, detections, gr.group(scene, device=device) if recipe.group else None))
-            if self._kept:
+        settings, device, results = self.settings, self.device.name, []
+        for scene in segment_all(images, background=settings.background, config=settings.config, device=device):
+            detections = () if settings.library is None else gr.recognize(scene, settings.library, device=device)
+            structure = gr.group(scene, device=device) if settings.group else None
+            results.append(Result(scene=scene, detections=detections, structure=structure))
+            if self._detach:
                 scene.detach()
         return results
 
@@ -138,7 +158,14 @@ class Engine:
         )
 
 
-def disarmed(error: Exception) -> Exception:
+def checked(result: Result) -> Result:
+    """The result, unless it has an error, which is raised."""
+    if result.error is not None:
+        raise result.error
+    return result
+
+
+def without_locals(error: Exception) -> Exception:
     """The error with its traceback, less the local variables, which would keep images alive."""
     link: BaseException | None = error
     while link is not None:
@@ -148,7 +175,7 @@ def disarmed(error: Exception) -> Exception:
 
 
 def whole_number(value: Any, name: str) -> int | None:
-    """A count that may be left to its default."""
+    """A count that may be abandoned to its default."""
     if value is not None and (isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1):
         raise InputError(f"{name} is {value!r}; give a whole number from 1")
     return None if value is None else int(value)

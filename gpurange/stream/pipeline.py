@@ -1,4 +1,4 @@
-"""The line: frames in as they come, results out in order."""
+"""The Pipeline: frames in as they come, results out in order."""
 
 import queue as queues
 import threading
@@ -16,11 +16,11 @@ from gpurange.config import Config
 from gpurange.errors import InputError
 from gpurange.image import RangeImage
 from gpurange.recognition.library import Library
-from gpurange.stream.engine import Engine, Recipe, Result, disarmed, whole_number
-from gpurange.stream.lanes import Lanes, Ticket, cores
-from gpurange.stream.strips import Passing, Windows
+from gpurange.stream.engine import Engine, EngineSettings, Result, checked, whole_number, without_locals
+from gpurange.stream.strips import BeltDetection, Windows
+from gpurange.stream.workers import QueuedFrame, WorkerPool, cores
 
-_MOST_THREADS = 8  # by default; beyond this they mostly wait for the interpreter
+_MAX_THREADS = 8  # by default; beyond this they mostly wait for the interpreter
 
 
 class Latency(NamedTuple):
@@ -34,16 +34,32 @@ class Latency(NamedTuple):
 
 
 class Pipeline:
-    """Segments, and with a library recognises, a stream of frames. It is compiled by the time it is made.
+    """Segment, and with a library recognise, a stream of frames on several threads.
 
-    like: a typical frame with a part in it, on which to rehearse, so that memory too is ready for the first frame.
-    convert: makes a RangeImage of each frame that is not one, as soon as it is taken. What it raises is that
-        frame's `error`.
-    group: also give each result its `structure`.
-    threads: by default one a core, up to 8.
-    batch: the most frames that a thread takes at once, if so many are waiting.
-    queue: the most frames that are held at once; by default two batches a thread.
+    Its kernels are compiled by the time it is made. Close it, or use it in a `with` block.
 
+    Parameters
+    ----------
+    library : Library, optional
+        The parts to recognise. Without one, frames are only segmented.
+    config, device, background : optional
+        As for `segment`.
+    group : bool
+        Whether each result also gets its `structure`.
+    like : frame, optional
+        A typical frame with a part in it. The threads run it first, so that their memory is ready for the real ones.
+    convert : callable, optional
+        Makes a RangeImage of each frame that is not one, as soon as it is taken. What it raises is that frame's
+        `error`.
+    threads : int, optional
+        By default one a core, up to 8.
+    batch : int, optional
+        The most frames that a thread takes at once, if so many are waiting. By default 4 on the CPU and 16 on a GPU.
+    queue : int, optional
+        The most frames that are held at once. By default two batches a thread.
+
+    Examples
+    --------
     >>> flat = RangeImage.from_height(np.zeros((32, 32)), pitch=(1, 1), scale=1)
     >>> with Pipeline(device="cpu") as line:
     ...     [(result.id, result.error is None) for result in line.map([("a", flat), ("b", None)])]
@@ -66,15 +82,17 @@ class Pipeline:
     ) -> None:
         if convert is not None and not callable(convert):
             raise InputError(f"convert is a {type(convert).__name__}; give a function from a frame to a RangeImage")
-        recipe = Recipe(Config() if config is None else config, library, background, group)
-        self._engine, self._convert = Engine(recipe, device, whole_number(batch, "batch"), kept=True), convert
+        settings = EngineSettings(Config() if config is None else config, library, background, group)
+        self._engine = Engine(settings, device, whole_number(batch, "batch"), detach=True)
+        self._convert = convert
         self.device = self._engine.device.name
-        self.threads = whole_number(threads, "threads") or min(max(cores(), 1 + self._engine.on_gpu), _MOST_THREADS)
-        self.queue = whole_number(queue, "queue") or 2 * self.threads * self._engine.most_frames
+        min_threads = 2 if self._engine.on_gpu else 1  # one thread's copies overlap another's kernels
+        self.threads = whole_number(threads, "threads") or min(max(cores(), min_threads), _MAX_THREADS)
+        self.queue = whole_number(queue, "queue") or 2 * self.threads * self._engine.max_frames
         self._engine.warm_up()
         self._start()
         if like is not None:
-            self._rehearse(self._image(like))
+            self._allocate(self._image(like))
 
     def __enter__(self) -> Self:
         return self
@@ -88,19 +106,19 @@ class Pipeline:
     def close(self) -> None:
         """Finish the frames that were taken, and end the threads."""
         self._stop()
-        self._lanes.join()
+        self._workers.join()
 
     def submit(self, frame: Any, id: Any = None) -> Future[Result]:
         """Take one frame, waiting while the queue is full. The caller may then overwrite its buffer."""
-        taken, future = time.perf_counter(), Future[Result]()
+        taken_at, future = time.perf_counter(), Future[Result]()
         future.set_running_or_notify_cancel()
-        lanes = self._running()
+        workers = self._running()
         try:
             image = self._image(frame)
         except Exception as error:
-            future.set_result(Result(id, error=disarmed(error)))
+            future.set_result(Result(id, error=without_locals(error)))
         else:
-            lanes.put(Ticket(image, id, taken, future))
+            workers.put(QueuedFrame(image, id, taken_at, future))
         return future
 
     def process(self, frame: Any, id: Any = None) -> Result:
@@ -116,51 +134,51 @@ class Pipeline:
         if isinstance(frames, str | RangeImage):
             raise InputError(f"map takes an iterable of frames, not a {type(frames).__name__}; for one, use process")
         futures: queues.SimpleQueue[Future[Result] | BaseException | None] = queues.SimpleQueue()
-        room, left = threading.Semaphore(self.queue), threading.Event()
-        feeding = iter(frames), futures, room, left
+        free_places, abandoned = threading.Semaphore(self.queue), threading.Event()
+        feeding = iter(frames), futures, free_places, abandoned
         threading.Thread(target=self._feed, args=feeding, name="gpurange-feed", daemon=True).start()
         try:
             while (future := futures.get()) is not None:
                 if isinstance(future, BaseException):
                     raise future
                 yield future.result()
-                room.release()
+                free_places.release()
         finally:
-            left.set()
-            room.release()
+            abandoned.set()
+            free_places.release()
 
-    def follow(self, strips: Iterable[Any], *, max_length: float) -> Iterator[Passing]:
+    def follow(self, strips: Iterable[Any], *, max_length: float) -> Iterator[BeltDetection]:
         """Each part, once, in height maps whose rows continue each other, with its pose in the first strip's frame.
 
         `max_length` is the most millimetres along the belt that a part, or a group of touching parts, can cover.
         """
-        if self._engine.recipe.library is None or self._engine.recipe.background is not None:
+        if self._engine.settings.library is None or self._engine.settings.background is not None:
             raise InputError("follow needs a Pipeline with a library and with no background; it finds the belt itself")
         windows = Windows(max_length)
         return windows.parts(self.map(windows.cut(self._image(strip) for strip in strips)))
 
     def latency(self, *, reset: bool = False) -> Latency:
         """Over the latest 10,000 frames. `reset` then forgets them."""
-        latest = self._lanes.latencies(reset=reset)
-        return Latency(len(latest), *np.percentile(latest or [np.nan], (50, 90, 99, 100)).tolist())
+        latest = self._workers.latencies(reset=reset)
+        p50, p90, p99, worst = np.percentile(latest or [np.nan], (50, 90, 99, 100)).tolist()
+        return Latency(len(latest), p50, p90, p99, worst)
 
     def _start(self) -> None:
-        self._lanes = Lanes(self._engine, self.threads, self.queue)
-        self._stop = weakref.finalize(self, self._lanes.stop)
+        self._workers = WorkerPool(self._engine, self.threads, self.queue)
+        self._stop = weakref.finalize(self, self._workers.stop)
 
-    def _running(self) -> Lanes:
+    def _running(self) -> WorkerPool:
         if not self._stop.alive:
             raise InputError("the Pipeline is closed; use it inside its `with` block, or make another")
-        if self._lanes.process != getpid():  # threads do not survive a fork; nor does CUDA, and this says so
+        if self._workers.process != getpid():  # threads do not survive a fork; nor does CUDA, and this says so
             resolve_device(self.device)
             self._start()
-        return self._lanes
+        return self._workers
 
-    def _rehearse(self, like: RangeImage) -> None:
-        """Fill every thread's heap or pool of device memory."""
+    def _allocate(self, like: RangeImage) -> None:
+        """Fill the memory pool with the working images of as many frames as will be in hand at once."""
         for result in self.map([like] * (self.queue if self._engine.on_gpu else 2 * self.threads)):
-            if result.error is not None:
-                raise result.error
+            checked(result)
         self.latency(reset=True)
 
     def _image(self, frame: Any) -> RangeImage:
@@ -172,14 +190,16 @@ class Pipeline:
             )
         return frame
 
-    def _feed(self, frames: Iterator[Any], futures: Any, room: threading.Semaphore, left: threading.Event) -> None:
+    def _feed(
+        self, frames: Iterator[Any], futures: Any, free_places: threading.Semaphore, abandoned: threading.Event
+    ) -> None:
         try:
-            room.acquire()
+            free_places.acquire()
             for place, item in enumerate(frames):
                 id, frame = item if type(item) is tuple and len(item) == 2 else (place, item)
                 futures.put(self.submit(frame, id))
-                room.acquire()
-                if left.is_set():
+                free_places.acquire()
+                if abandoned.is_set():
                     return
             futures.put(None)
         except BaseException as error:

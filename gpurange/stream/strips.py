@@ -26,7 +26,7 @@ _TILE = 4  # windows start on the same grid of tiles
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Passing(Detection):
+class BeltDetection(Detection):
     """A Detection from `Pipeline.follow`. Its `mask` and `faces` are those of `scene`."""
 
     scene: Scene = field(repr=False)
@@ -37,9 +37,11 @@ class Passing(Detection):
     """The rows of the stream that the part covers."""
 
 
-class _Place(NamedTuple):
+class _WindowPlace(NamedTuple):
     start: int
+    """The row of the stream at which the window starts."""
     last: bool
+    """Whether the stream ends with it."""
 
 
 class Windows:
@@ -47,10 +49,10 @@ class Windows:
 
     def __init__(self, max_length: float) -> None:
         self.max_length = positive(max_length, "max_length")
-        self.step = self.overlap = 0
+        self.step = self.overlap = 0  # rows from one window to the next, and rows that they share
         self._overlong: Any = False  # the columns in which a part has run past the end of a window
 
-    def cut(self, strips: Iterable[RangeImage]) -> Iterator[tuple[_Place, RangeImage]]:
+    def cut(self, strips: Iterable[RangeImage]) -> Iterator[tuple[_WindowPlace, RangeImage]]:
         first, pieces, start, rows = None, list[Array](), 0, 0
         try:
             for number, strip in enumerate(strips):
@@ -59,14 +61,14 @@ class Windows:
                 rows += strip.shape[0]
                 while rows >= self.step + self.overlap:
                     held = _joined(pieces)
-                    yield _Place(start, False), _window(held[: self.step + self.overlap], first, start)
+                    yield _WindowPlace(start, False), _window(held[: self.step + self.overlap], first, start)
                     pieces, start, rows = [held[self.step :]], start + self.step, rows - self.step
         except Exception:
             yield from _rest(pieces, first, start)  # the parts before a bad strip are not lost
             raise
         yield from _rest(pieces, first, start)
 
-    def parts(self, results: Iterable[Result]) -> Iterator[Passing]:
+    def parts(self, results: Iterable[Result]) -> Iterator[BeltDetection]:
         reported = None
         for result in results:
             if result.scene is None:
@@ -76,7 +78,7 @@ class Windows:
                 reported[: self.overlap] = before[self.step :]
             yield from self._new_parts(result, result.scene, reported)
 
-    def _new_parts(self, result: Result, scene: Scene, reported: Array) -> list[Passing]:
+    def _new_parts(self, result: Result, scene: Scene, reported: Array) -> list[BeltDetection]:
         """Marks them in `reported`, and with them whatever continues an earlier part."""
         place, earlier, parts = result.id, reported[: self.overlap].copy(), []
         for found in result.detections:
@@ -94,7 +96,7 @@ class Windows:
                 fields |= {"name": None, "pose": None, "reason": reason, "runner_up": found.name or found.runner_up}
                 fields |= dict.fromkeys(("symmetry", "sample", "overlay"))
             rows = range(place.start + covered[0], place.start + covered[-1] + 1)
-            parts.append(Passing(**fields, scene=scene, first_row=place.start, rows=rows))
+            parts.append(BeltDetection(**fields, scene=scene, first_row=place.start, rows=rows))
         return sorted(parts, key=lambda part: part.rows.start)
 
     def _begin(self, first: RangeImage) -> RangeImage:
@@ -124,9 +126,9 @@ def _joined(pieces: list[Array]) -> Array:
         return xp.concatenate(pieces) if len(pieces) > 1 else pieces[0]
 
 
-def _rest(pieces: list[Array], first: RangeImage | None, start: int) -> Iterator[tuple[_Place, RangeImage]]:
+def _rest(pieces: list[Array], first: RangeImage | None, start: int) -> Iterator[tuple[_WindowPlace, RangeImage]]:
     if first is not None and pieces:
-        yield _Place(start, True), _window(_joined(pieces), first, start)
+        yield _WindowPlace(start, True), _window(_joined(pieces), first, start)
 
 
 def _window(depths: Array, first: RangeImage, start: int) -> RangeImage:

@@ -41,13 +41,30 @@ class TrueFace:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Rendering:
-    """A synthetic scan and what it truly shows."""
+    """A synthetic scan and what it truly shows, as `render` returns it.
+
+    Attributes
+    ----------
+    image : RangeImage
+        The scan, with its noise and quantisation.
+    depth : (rows, cols) array
+        Millimetres before noise and quantisation, NaN where nothing is seen.
+    labels : (rows, cols) int32 array
+        The true faces. 0 is nothing, and face `n` is `faces[n - 1]`.
+    faces : tuple of TrueFace
+        Each has its `label`, `sense`, `surface`, `solid` and number of `pixels`.
+
+    Examples
+    --------
+    >>> import gpurange as gr
+    >>> table = gr.render([], [], gr.Orthographic(1, 1), (4, 6), table=500, device="cpu")
+    >>> table.senses, table.faces[0].pixels, float(table.depth[0, 0])
+    ({1: 'planar'}, 24, 500.0)
+    """
 
     image: RangeImage
     depth: Array
-    """(rows, cols) millimetres before noise and quantisation, NaN where nothing is seen."""
     labels: Array
-    """(rows, cols) int32; 0 is nothing, and face `n` is `faces[n - 1]`."""
     faces: tuple[TrueFace, ...]
 
     def __repr__(self) -> str:
@@ -75,11 +92,40 @@ def render(
     seed: int | np.random.Generator = 0,
     device: str = "auto",
 ) -> Rendering:
-    """Scan a solid or a mesh at a pose, or several at as many poses, into a (rows, cols) image.
+    """Simulate a scan of solids or meshes, and give the true faces with it.
 
-    A pose is 4 x 4 and rigid, from the solid to the sensor's frame (x right, y down, z away). In millimetres: `noise`
-    is the standard deviation of Gaussian noise in depth, `step` the quantum that depths are then rounded to, and
-    `table` the depth of a plane that faces the sensor, unless it is a `Plane`.
+    Parameters
+    ----------
+    solids : Solid, Mesh, or a sequence of them
+        In millimetres.
+    poses : (4, 4) or (n, 4, 4) array
+        For each solid, the rigid motion from its own frame to the sensor's (x right, y down, z away).
+    camera : Pinhole, Orthographic or another projection
+    shape : (rows, cols)
+    noise : float
+        The standard deviation of Gaussian noise in depth, in millimetres.
+    step : float
+        The millimetres to which depths are then rounded. 0 leaves them as they are.
+    table : float or Plane, optional
+        A plane behind the solids, or the depth in millimetres of one that faces the sensor.
+    seed : int or numpy.random.Generator
+        Of the noise.
+    device : str
+        "auto", "cpu", "cuda" or "cuda:1".
+
+    Returns
+    -------
+    Rendering
+
+    Examples
+    --------
+    >>> import gpurange as gr
+    >>> from gpurange.synthetic import examples
+    >>> wedge, camera, shape = examples.solid("wedge"), gr.Pinhole(200, 200, 79.5, 59.5), (120, 160)
+    >>> pose = gr.view(wedge, camera, shape, distance=400)
+    >>> scan = gr.render(wedge, pose, camera, shape, noise=0.2, table=500, device="cpu")
+    >>> bool(scan.mask(0)[60, 80]), float(scan.depth[0, 0])
+    (True, 500.0)
     """
     solids = [solids] if isinstance(solids, Part) else list(solids)
     placed = list(zip(solids, _checked_poses(poses, len(solids)), strict=True))
@@ -89,7 +135,8 @@ def render(
     measured = depth + np.random.default_rng(seed).normal(0, noise, shape)
     samples = np.round(measured / step) if step else measured
     image = RangeImage(samples.astype(np.float32), step or 1.0, camera)
-    return Rendering(image, depth, *_true_faces(hits, placed, plane, camera.central))
+    labels, faces = _true_faces(hits, placed, plane, camera.central)
+    return Rendering(image, depth, labels, faces)
 
 
 def _checked_poses(poses: ArrayLike, count: int) -> Array:

@@ -4,16 +4,19 @@ import importlib.util
 import json
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 
 import gpurange as gr
-from gpurange.benchmark import hardware, scenes, watching
-from gpurange.benchmark.measuring import Job
+from gpurange.benchmark import hardware, profiling
+from gpurange.benchmark.measurements import Case
 from gpurange.common.devices import resolve_device
-from gpurange.stream.engine import Recipe
+from gpurange.stream.engine import EngineSettings
+from gpurange.synthetic import belts
 from gpurange_kernels.runtime.device import CPU
+from gpurange_kernels.runtime.language import Array, cells
 from gpurange_kernels.runtime.targets.cuda import CudaDevice
 
 
@@ -22,7 +25,7 @@ def quick_standin(standin_cupy, monkeypatch):
     """The stand-in, with the CPU's builds of the kernels: each launch of a host build would start a process."""
 
     def launch(_, kernel, arguments):
-        CPU.run(kernel, *(argument.memory if argument.ndim else argument for argument in arguments))
+        CPU._launch(kernel, [argument.memory if argument.ndim else argument for argument in arguments])
 
     monkeypatch.setattr(CudaDevice, "_launch", launch)
     return standin_cupy
@@ -36,26 +39,33 @@ def gpu_script(quick_standin, monkeypatch):
     return script
 
 
-@pytest.mark.parametrize("stream", [lambda: scenes.depth_frames((240, 320), 2), lambda: scenes.height_map((320, 320))])
-def test_generated_scans_show_raised_parts_on_a_belt(stream):
-    scene = gr.segment(stream().image(), device="cpu")
-    belt, *others = scene.faces
-    assert stream().frames[0].dtype == np.uint16
-    assert belt.pixels > 0.8 * scene.labels.size
-    assert len(others) >= 2 * scenes.PARTS_IN_VIEW
-    assert all(np.dot(np.subtract(face.centroid, belt.centroid), belt.normal) > 0 for face in others)
-
-
-def test_watching_lists_each_call_and_leaves_no_trace():
-    image, seen = scenes.depth_frames((48, 64), 1).image(), []
-    calls = watching.calls_of(lambda: seen.append(gr.segment(image, device="cpu")), watching.stopwatch(CPU))
-    assert {call.kind for call in calls} == set(watching.KINDS)
+def test_a_profile_lists_each_call_and_leaves_no_trace():
+    image, seen = belts.depth_frames((48, 64), 1).image(), []
+    calls = profiling.profile(lambda: seen.append(gr.segment(image, device="cpu")), profiling.timer_for(CPU))
+    assert {call.kind for call in calls} == set(profiling.KINDS)
     assert [call.kind for call in calls if call.name == "merge_patches"] == ["host"]
     assert [call.size for call in calls if call.name == "remove_spikes"] == [2 * 4 * 64 * 80]
     assert np.array_equal(seen[0].labels, gr.segment(image, device="cpu").labels)
     with pytest.raises(ZeroDivisionError):
-        watching.calls_of(lambda: 1 / 0, watching.stopwatch(CPU))
+        profiling.profile(lambda: 1 / 0, profiling.timer_for(CPU))
     assert not vars(CPU)
+
+
+class Images(NamedTuple):
+    depth: Array
+    labels: Array
+
+
+def clear_labelled(images: Images, unlabelled: Array):
+    for f, y, x in cells(images.depth.shape[0], images.depth.shape[1], images.depth.shape[2]):
+        if images.labels[f, y, x] != unlabelled[f]:
+            images.depth[f, y, x] = 0.0
+
+
+def test_the_images_inside_a_record_count_toward_a_launchs_bytes():
+    images = Images(np.ones((2, 3, 5), np.float32), np.ones((2, 3, 5), np.uint8))
+    [call] = profiling.profile(lambda: CPU.run(clear_labelled, images, np.zeros(2, np.uint8)), profiling.timer_for(CPU))
+    assert (call.name, call.size) == ("clear_labelled", 30 * (4 + 1))
 
 
 @pytest.mark.parametrize("real", [False, pytest.param(True, marks=pytest.mark.gpu)])
@@ -65,7 +75,7 @@ def test_a_gpu_is_named_and_timed_by_its_events(real, request, monkeypatch):
     *_, gpu = found = hardware.present_devices()
     assert len(found) == 1 + cupy.cuda.runtime.getDeviceCount()
     assert "CUDA driver 1" in hardware.describe(gpu)["model"]
-    batch = Job(scenes.depth_frames((48, 64), 2), Recipe(gr.Config()), gpu).stages(2, 0)
+    batch = Case(belts.depth_frames((48, 64), 2), EngineSettings(gr.Config()), gpu).time_stages(2, 0)
     on_gpu = [stage for stage in batch["stages"] if stage["kind"] != "host"]
     assert {stage["kind"] for stage in on_gpu} == {"kernel", "fill", "upload", "download"}
     assert all(stage["ms"] == pytest.approx(0.5 * stage["calls"] / 2) for stage in on_gpu)

@@ -7,8 +7,9 @@ import pytest
 from PIL import Image
 from typer.testing import CliRunner
 
-from gpurange.benchmark import hardware, scenes
+from gpurange.benchmark import hardware
 from gpurange.cli import app
+from gpurange.synthetic import belts
 from gpurange_kernels import patch_moments
 from gpurange_kernels.runtime.device import Device
 
@@ -44,12 +45,13 @@ def test_the_command_gives_tables_and_a_plot(tmp_path):
     printed = bench("--sizes=64x48,96x64", "--batches=2", "--stages", "--plot", tmp_path / "plot.png", *QUICK).stdout
     assert printed.count("merge_patches") == 2
     assert all(word in printed for word in ("Numba", "cores", "transfers", "host stages", "p99 ms", "first call"))
-    assert np.ptp(Image.open(tmp_path / "plot.png")) > 0
+    colours = np.asarray(Image.open(tmp_path / "plot.png").convert("RGB"))
+    assert (colours == 153).all(axis=2).mean() > 0.01  # the CPU's grey bars: empty axes have almost no such pixel
 
 
 def test_a_users_scans_are_timed_by_size(tmp_path):
     files = [tmp_path / "a.png", tmp_path / "b.png"]
-    for file, depth in zip(files, scenes.depth_frames((48, 64), 2).frames, strict=True):
+    for file, depth in zip(files, belts.depth_frames((48, 64), 2).frames, strict=True):
         Image.fromarray(depth).save(file)
     options = "--camera=90,90,31.5,23.5", "--scale=1", "--batches=1,4,9999"
     [run] = json.loads(bench(*files, *options, "--json", *QUICK).stdout)["runs"]

@@ -16,7 +16,7 @@ logging.getLogger("gpurange").warning("gpurange: GPU 0 is present but cannot be 
 @pytest.mark.parametrize(("setup", "count"), [("", 4), ("logging.basicConfig()", 46)])
 def test_a_first_run_takes_a_few_lines_unless_the_application_logs(setup, count):
     command = [sys.executable, "-c", FIRST_RUN.format(setup=setup)]
-    done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
+    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     lines = done.stderr.splitlines()
     assert len(lines) == count
     assert "compiling" in lines[0]

@@ -289,9 +289,9 @@ def test_running_out_of_memory_shrinks_the_batch_for_good(frames, alone, batches
 
 class TestOnCuda:
     @pytest.fixture(autouse=True)
-    def _no_practice(self, monkeypatch, request):
+    def _no_warm_up(self, monkeypatch, request):
         if "standin_cupy" in request.fixturenames or "host" in request.node.name:  # its kernels are slow
-            monkeypatch.setattr(engine, "practice_frames", list)
+            monkeypatch.setattr(engine, "warm_up_images", list)
 
     def test_the_results_are_the_cpus(self, cupy, frames, alone):
         resident = gr.RangeImage.from_depth(cupy.asarray(frames[1].samples), frames[1].projection, scale=1)

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import math
 import os
 import threading
 import time
@@ -12,38 +13,41 @@ from gpurange.errors import InputError
 from gpurange.image import RangeImage
 from gpurange.stream.engine import Engine, Result
 
-_REMEMBERED = 10_000
+_LATENCIES_KEPT = 10_000
 
 
-class Ticket(NamedTuple):
+class QueuedFrame(NamedTuple):
+    """A frame that waits for a thread."""
+
     image: RangeImage
     id: Any
-    taken: float
+    taken_at: float
+    """Seconds, by `time.perf_counter`."""
     future: Future[Result]
 
 
-class Lanes:
-    """At most `capacity` frames are waiting or being worked on."""
+class WorkerPool:
+    """`count` threads and their queue. At most `capacity` frames are waiting or being worked on."""
 
     def __init__(self, engine: Engine, count: int, capacity: int) -> None:
         self.process = os.getpid()
-        self._engine, self._room, self._closed = engine, capacity, False
-        self._waiting: collections.deque[Ticket] = collections.deque()
-        self._latencies: collections.deque[float] = collections.deque(maxlen=_REMEMBERED)
+        self._engine, self._free_places, self._closed = engine, capacity, False
+        self._waiting: collections.deque[QueuedFrame] = collections.deque()
+        self._latencies: collections.deque[float] = collections.deque(maxlen=_LATENCIES_KEPT)
         self._lock = threading.RLock()  # the garbage collector may call `close` from anywhere
-        self._has_work, self._has_room = threading.Condition(self._lock), threading.Condition(self._lock)
+        self._has_work, self._has_free_place = threading.Condition(self._lock), threading.Condition(self._lock)
         self._idle = count
-        self._threads = [threading.Thread(target=self._work, name="gpurange-lane", daemon=True) for _ in range(count)]
+        self._threads = [threading.Thread(target=self._work, name="gpurange-worker", daemon=True) for _ in range(count)]
         for thread in self._threads:
             thread.start()
 
-    def put(self, ticket: Ticket) -> None:
+    def put(self, frame: QueuedFrame) -> None:
         with self._lock:
-            self._has_room.wait_for(lambda: self._room or self._closed)
+            self._has_free_place.wait_for(lambda: self._free_places or self._closed)
             if self._closed:
                 raise InputError("the Pipeline is closed; use it inside its `with` block, or make another")
-            self._room -= 1
-            self._waiting.append(ticket)
+            self._free_places -= 1
+            self._waiting.append(frame)
             self._has_work.notify()
 
     def latencies(self, *, reset: bool = False) -> list[float]:
@@ -59,7 +63,7 @@ class Lanes:
             with self._lock:
                 self._closed = True
                 self._has_work.notify_all()
-                self._has_room.notify_all()
+                self._has_free_place.notify_all()
 
     def join(self) -> None:
         for thread in self._threads:
@@ -67,34 +71,36 @@ class Lanes:
                 thread.join()
 
     def _work(self) -> None:
-        while self._serve():
+        while self._run_batch():
             pass
 
-    def _serve(self) -> bool:
-        if not (tickets := self._take()):
+    def _run_batch(self) -> bool:
+        """Run one batch. False once the pool is closed and nothing waits."""
+        if not (batch := self._take()):
             return False
-        results = self._engine.run([ticket.image for ticket in tickets])
-        latencies = [1000 * (time.perf_counter() - ticket.taken) for ticket in tickets]
+        results = self._engine.run([frame.image for frame in batch])
+        latencies = [1000 * (time.perf_counter() - frame.taken_at) for frame in batch]
         with self._lock:
             self._latencies += latencies
             self._idle += 1
-            self._room += len(tickets)
-            self._has_room.notify(len(tickets))
-        for ticket, result, latency in zip(tickets, results, latencies, strict=True):
-            ticket.future.set_result(dataclasses.replace(result, id=ticket.id, latency=latency))
+            self._free_places += len(batch)
+            self._has_free_place.notify(len(batch))
+        for frame, result, latency in zip(batch, results, latencies, strict=True):
+            frame.future.set_result(dataclasses.replace(result, id=frame.id, latency=latency))
         return True
 
-    def _take(self) -> list[Ticket]:
+    def _take(self) -> list[QueuedFrame]:
         """This thread's share of what is waiting now: it never waits for a batch to fill."""
         with self._lock:
             self._has_work.wait_for(lambda: self._waiting or self._closed)
-            share, tickets = -(-len(self._waiting) // self._idle), list[Ticket]()
-            while len(tickets) < share and self._engine.fits([t.image for t in (*tickets, self._waiting[0])]):
-                tickets.append(self._waiting.popleft())
-            self._idle -= bool(tickets)
+            share = math.ceil(len(self._waiting) / self._idle)
+            batch: list[QueuedFrame] = []
+            while len(batch) < share and self._engine.fits([frame.image for frame in (*batch, self._waiting[0])]):
+                batch.append(self._waiting.popleft())
+            self._idle -= bool(batch)
             if self._waiting:
                 self._has_work.notify()
-            return tickets
+            return batch
 
 
 def cores() -> int:
