@@ -7,12 +7,14 @@ import pkgutil
 import re
 from unittest import mock
 
+import numpy as np
 import pytest
 from harness import host, missing, nvrtc
 from harness.parity import Checked, Recorder, assert_same, in_parallel
-from workloads import WORKLOADS
+from workloads import CONFIGS, SEGMENTING_JOBS, WORKLOADS
 
 import gpurange_kernels
+from gpurange.benchmark.agreement import MIN_FACE_AGREEMENT, face_agreement
 from gpurange.common import devices
 from gpurange_kernels.runtime.targets.lowering import parallel_loop
 from gpurange_kernels.runtime.targets.source import syntax_tree
@@ -57,9 +59,25 @@ def test_cuda_equals_cpu(cupy, workload, request):
 @pytest.mark.gpu
 def test_cuml_finds_the_same_faces():
     pytest.importorskip("cuml")
-    ours, expected = WORKLOADS["kmeans-depth"]("cuda")[0], _on_cpu("kmeans-depth")[0][0]
-    ours, expected = ours.ravel()[::7], expected.ravel()[::7]
-    assert ((ours[:, None] == ours) == (expected[:, None] == expected)).mean() > 0.95
+    labels, *_ = WORKLOADS["kmeans-depth"]("cuda")
+    assert _has_the_cpus_kmeans_faces(labels)
+
+
+def _has_the_cpus_kmeans_faces(labels):
+    (expected, *_), _ = _on_cpu("kmeans-depth")
+    return face_agreement(labels, expected) >= MIN_FACE_AGREEMENT
+
+
+def test_the_comparison_with_cuml_notices_merged_faces():
+    (labels, *_), _ = _on_cpu("kmeans-depth")
+    assert _has_the_cpus_kmeans_faces(labels)
+    assert not _has_the_cpus_kmeans_faces(np.minimum(labels, 1))
+    assert not _has_the_cpus_kmeans_faces(np.minimum(labels, 2))  # the table stays apart
+
+
+def test_no_two_workloads_are_the_same_job():
+    jobs = [(CONFIGS[name](), kind, background) for name, kind, background in SEGMENTING_JOBS]
+    assert len(set(jobs)) == len(jobs)
 
 
 def _flaws(kernel, source):

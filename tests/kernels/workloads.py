@@ -50,6 +50,11 @@ def _tables(scenes):
     return [array for scene in scenes for array in (scene.labels, scene.face_table, scene.boundary_table)]
 
 
+def _truths(renderings):
+    assert all(len(rendering.faces) >= 2 for rendering in renderings), "a workload that sees nothing compares nothing"
+    return [image for rendering in renderings for image in (rendering.depth, rendering.labels)]
+
+
 def _segment(config, kind, background, device):
     """A batch of two frames, of which one is on the device already."""
     scans = [_scan(kind, 10), _scan(kind, 130, resolve_device(device).upload)]
@@ -66,7 +71,7 @@ def stage_images(device):
 
 def rendering(device):
     renderings = [_render(camera, 10, device) for camera in (PINHOLE, PARALLEL)]
-    return [image for rendering in renderings for image in (rendering.depth, rendering.labels)]
+    return _truths(renderings)
 
 
 def cloud(device):
@@ -94,7 +99,7 @@ def meshes(device):
     renderings = [
         gr.render(mesh, gr.view(mesh, c, SHAPE, (25, -20, 10)), c, SHAPE, device=device) for c in (PINHOLE, PARALLEL)
     ]
-    return [image for rendering in renderings for image in (rendering.depth, rendering.labels)]
+    return _truths(renderings)
 
 
 def recognition(device):
@@ -113,10 +118,19 @@ def recognition(device):
 
 CONFIGS = {
     "local": lambda: gr.Config(),
-    "global": lambda: gr.Config(clustering="global"),
     "hoffman": lambda: gr.Config.hoffman(),
     "kmeans": lambda: gr.Config(clustering="kmeans"),
 }
+SEGMENTING_JOBS = [  # the settings, the kind of scan, and whether there is a background scan
+    ("local", "depth", False),
+    ("local", "depth", True),
+    ("local", "height", False),
+    ("local", "height", True),
+    ("hoffman", "depth", False),
+    ("hoffman", "height", True),
+    ("kmeans", "depth", False),
+    ("kmeans", "height", True),
+]
 WORKLOADS = {
     "meshes": meshes,
     "recognition": recognition,
@@ -125,8 +139,6 @@ WORKLOADS = {
     "stages": stage_images,
     "cloud": cloud,
 } | {
-    f"{name}-{kind}{'-background' * background}": functools.partial(_segment, config, kind, background)
-    for name, config in CONFIGS.items()
-    for kind, background in [("depth", False), ("height", True)]
-    + [("depth", True), ("height", False)] * (name == "local")
+    f"{name}-{kind}{'-background' * background}": functools.partial(_segment, CONFIGS[name], kind, background)
+    for name, kind, background in SEGMENTING_JOBS
 }
