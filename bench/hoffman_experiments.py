@@ -16,7 +16,7 @@ from gpurange.benchmark.agreement import overlap_table
 from gpurange.benchmark.tables import Table
 from gpurange.geometry.solids import Primitive
 from gpurange.recognition.evidence import weigh
-from gpurange.recognition.foreground import Setting
+from gpurange.recognition.foreground import Foreground
 from gpurange.recognition.pipeline import representations
 from gpurange.segmentation.frames import Frames
 from gpurange.segmentation.hoffman.clustering import cluster_pixels
@@ -125,7 +125,7 @@ def perturbation_rows(known: list[View], strangers: list[View], library: gr.Libr
         return outcome(view.part, [None if v.objection else changed.names[v.ranking[0]] for v in verdicts])
 
     random = np.random.default_rng(seed)
-    groups = [[(view, list(representations(Setting(view.scene)))) for view in group] for group in (known, strangers)]
+    groups = [[(view, list(representations(Foreground(view.scene)))) for view in group] for group in (known, strangers)]
     for restriction, probability, *his in PERTURBATIONS:
         libraries = [perturbed(library, restriction, probability, random) for _ in range(DRAWS)]
         parts, others = (Counter(decide(*view, changed) for changed in libraries for view in g) for g in groups)

@@ -23,7 +23,7 @@ from gpurange.benchmark.timing import time_alone, time_in_turns, time_once
 from gpurange.geometry.meshes import MESH_SUFFIXES
 from gpurange.geometry.solids import rigid
 from gpurange.recognition.evidence import weigh
-from gpurange.recognition.foreground import Setting
+from gpurange.recognition.foreground import Foreground
 from gpurange.recognition.identifying import SHORTLIST, largest_faces
 from gpurange.recognition.teaching.resting import resting_directions
 from gpurange.synthetic.belts import Belt
@@ -99,8 +99,8 @@ def accuracy(known, strangers, library, _):
     )
 
     def verdict(case):
-        setting = Setting(gr.segment(SENSOR.image(case.depth), device="cpu"), longest=library.longest)
-        return weigh(largest_faces(setting, max(setting.regions(), key=lambda region: region.mask.sum())), library)
+        foreground = Foreground(gr.segment(SENSOR.image(case.depth), device="cpu"), longest=library.longest)
+        return weigh(largest_faces(foreground, max(foreground.regions, key=lambda region: region.mask.sum())), library)
 
     verdicts = [verdict(case) for case in known]
     ranks = np.array(
@@ -169,10 +169,12 @@ def ppf(known, _, library, __):
 
 
 def _match(detector, cloud, points):
-    guesses = detector.match(points, 1 / 5, PPF_STEP)[:3]
-    poses = [guess.pose.copy() for guess in guesses]
-    if guesses:
-        poses += [one.pose for one in cv2.ppf_match_3d.ICP(100).registerModelToScene(cloud[:3000], points, guesses)[1]]
+    hypotheses = detector.match(points, 1 / 5, PPF_STEP)[:3]
+    poses = [guess.pose.copy() for guess in hypotheses]
+    if hypotheses:
+        poses += [
+            one.pose for one in cv2.ppf_match_3d.ICP(100).registerModelToScene(cloud[:3000], points, hypotheses)[1]
+        ]
     sound = [pose for pose in poses if np.isfinite(pose).all() and np.linalg.det(pose[:3, :3]) > 0]
     return [rigid(Rotation.from_matrix(pose[:3, :3]).as_matrix(), pose[:3, 3]) for pose in sound]
 

@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components
 
 from gpurange.geometry.meshes import Mesh
 from gpurange.geometry.projections import Projection
-from gpurange.geometry.rasterizer import Easel, Screen, frame_about
+from gpurange.geometry.rasterizer import Rasterizer, Screen, frame_about
 from gpurange.geometry.solids import rigid
 from gpurange.geometry.surfaces import Plane
 from gpurange_kernels.runtime.device import Device, to_host
@@ -32,9 +32,9 @@ def scan_mesh(
 
 
 def _drawn(mesh: Mesh, pose: Array, screen: Screen, device: Device) -> tuple[Array, Array]:
-    easel = Easel([mesh], device)
-    drawing = easel.draw(np.zeros(1, int), pose[None], screen, identify=True)
-    return easel.depths(drawing)[0], device.download(drawing.hits)[0]
+    rasterizer = Rasterizer([mesh], device)
+    drawing = rasterizer.draw(np.zeros(1, int), pose[None], screen, identify=True)
+    return rasterizer.depths(drawing)[0], device.download(drawing.hits)[0]
 
 
 def _along_rays(mesh: Mesh, pose: Array, rays: Array, central: bool, device: Device) -> tuple[Array, Array]:

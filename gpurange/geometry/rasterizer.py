@@ -10,7 +10,10 @@ from gpurange.geometry.projections import Orthographic, Pinhole, Projection
 from gpurange_kernels import raster
 from gpurange_kernels.runtime.device import Device
 from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.runtime.records import pack_fields
 from gpurange_kernels.vectors import cross, unit
+
+_BANDS_A_SQUARE_RADIUS, _MOST_BANDS = 48, 32  # so that one GPU thread draws about a hundred pixels
 
 
 class Screen(NamedTuple):
@@ -40,8 +43,8 @@ class Screen(NamedTuple):
         return cls(central, 1 / step, 1 / step, -float(low[0]), -float(low[1]), (rows, cols))
 
     @property
-    def lens(self) -> Array:
-        return np.array([self.fx, self.fy, self.cx, self.cy], np.float32)
+    def lens(self) -> raster.Lens:
+        return raster.Lens(float(self.fx), float(self.fy), float(self.cx), float(self.cy), float(self.central))
 
     def project(self, points: Array) -> tuple[Array, Array]:
         """The fractional rows and columns of (3, ...) points."""
@@ -65,37 +68,77 @@ class Drawing(NamedTuple):
     """The triangle seen, if that was asked for."""
 
 
-class Easel:
+class Rasterizer:
     """Meshes on a device, ready to be drawn. Each should lie round its own origin, for float32's sake."""
 
     def __init__(self, meshes: Sequence[Mesh], device: Device) -> None:
         self.device = device
-        counts = np.array([(len(mesh.vertices), len(mesh.triangles)) for mesh in meshes], np.int32)
-        self._counts = counts
-        self._radii = np.array([np.linalg.norm(mesh.vertices, axis=1).max() for mesh in meshes])
-        self._spans = device.upload(np.stack([counts.cumsum(0) - counts, counts], 2).reshape(-1, 4).astype(np.int32))
-        self._vertices = device.upload(np.concatenate([mesh.vertices for mesh in meshes], dtype=np.float32))
-        self._triangles = device.upload(np.concatenate([mesh.triangles for mesh in meshes], dtype=np.int32))
+        self.radii = np.array([np.linalg.norm(mesh.vertices, axis=1).max() for mesh in meshes])
+        bands = [_bands(mesh, radius) for mesh, radius in zip(meshes, self.radii, strict=True)]
+        self._vertices, self._bands = np.array([len(mesh.vertices) for mesh in meshes]), np.array([*map(len, bands)])
+        layout = pack_fields(
+            raster.MeshLayout,
+            np.int32,
+            first_vertex=starts_of(self._vertices),
+            vertices=self._vertices,
+            first_triangle=starts_of(np.array([len(mesh.triangles) for mesh in meshes])),
+            first_band=starts_of(self._bands),
+            bands=self._bands,
+        )
+        self._meshes = raster.Meshes(
+            layout=device.upload(layout),
+            vertices=device.upload(np.concatenate([mesh.vertices for mesh in meshes], dtype=np.float32)),
+            triangles=device.upload(np.concatenate([mesh.triangles for mesh in meshes], dtype=np.int32)),
+            bands=device.upload(np.concatenate(bands)),
+        )
 
     def draw(self, meshes: Array, poses: Array, screen: Screen, *, identify: bool = False) -> Drawing:
-        """One view for each index in `meshes`, at its pose (3 or 4 x 4, mesh to sensor)."""
-        device, shape = self.device, (len(meshes), *screen.shape)
-        near = float(np.float32((poses[:, 2, 3] - self._radii[meshes]).min()))
-        gain = float(np.float32(raster.LEVELS / ((poses[:, 2, 3] + self._radii[meshes]).max() - near)))
-        vertices, triangles = self._counts[meshes].max(0).tolist()
-        which, corners = device.upload(meshes.astype(np.int32)), device.empty((len(meshes), vertices, 3), np.float32)
-        placing = device.upload(poses[:, :3].astype(np.float32)), device.upload(screen.lens), screen.central
-        device.run(raster.project_vertices, self._vertices, self._spans, which, *placing, corners)
-        levels, hits = (device.full(size, raster.EMPTY, np.int32) for size in (shape, shape if identify else (1, 1, 1)))
-        for second in (False, True)[: 1 + identify]:
-            scope = self._triangles, self._spans, which, corners, triangles, screen.central
-            device.run(raster.draw_triangles, *scope, near, gain, second, levels, hits)
-        return Drawing(levels, near, gain, hits)
+        """One view on the same screen for each index in `meshes`, at its pose (3 or 4 x 4, mesh to sensor)."""
+        device, count, (rows, cols) = self.device, len(meshes), screen.shape
+        near = float(np.float32((poses[:, 2, 3] - self.radii[meshes]).min()))
+        gain = float(np.float32(raster.LEVELS / ((poses[:, 2, 3] + self.radii[meshes]).max() - near)))
+        firsts = np.arange(count) * rows * cols
+        layout = pack_fields(raster.ViewLayout, np.int32, mesh=meshes, first_pixel=firsts, rows=rows, cols=cols)
+        optics = pack_fields(raster.ViewOptics, np.float32, lens=screen.lens, near=np.full(count, near), gain=gain)
+        views = raster.Views(*map(device.upload, (layout, optics, poses[:, :3].astype(np.float32))))
+        levels, hits = self.draw_views(meshes, views, count * rows * cols, identify=identify)
+        with device.current():
+            hits = hits.reshape((count, rows, cols) if identify else (1, 1, 1))
+            return Drawing(levels.reshape(count, rows, cols), near, gain, hits)
+
+    def draw_views(
+        self, meshes: Array, views: raster.Views, pixels: int, *, identify: bool = False
+    ) -> tuple[Array, Array]:
+        """The flat buffers of levels and, with `identify`, of triangles. `meshes` are the views', on the host."""
+        device = self.device
+        corners = device.empty((len(meshes), int(self._vertices[meshes].max()), 3), np.float32)
+        device.run(raster.project_vertices, self._meshes, views, corners)
+        levels = device.full(pixels, raster.EMPTY, np.int32)
+        hits = device.full(pixels, raster.EMPTY, np.int32) if identify else device.empty(1, np.int32)
+        most_bands = int(self._bands[meshes].max())
+        for second_pass in (False, True)[: 1 + identify]:
+            device.run(raster.draw_triangles, self._meshes, views, corners, most_bands, second_pass, levels, hits)
+        return levels, hits
 
     def depths(self, drawing: Drawing) -> Array:
         """On the host, in millimetres, infinite where nothing is seen."""
         levels = self.device.download(drawing.levels)
         return np.where(levels == raster.EMPTY, np.inf, levels / drawing.gain + drawing.near)
+
+
+def starts_of(lengths: Array) -> Array:
+    """Where each of some pieces begins when they lie end to end."""
+    return lengths.cumsum() - lengths
+
+
+def _bands(mesh: Mesh, radius: float) -> Array:
+    """A table of `raster.Band`, which splits each triangle by its area."""
+    a, b, c = mesh.vertices.astype(np.float32)[mesh.triangles.T]
+    areas = np.linalg.norm(np.cross(b - a, c - a), axis=1) / 2
+    counts = np.minimum(1 + areas * (_BANDS_A_SQUARE_RADIUS / max(radius**2, 1e-30)), _MOST_BANDS).astype(np.int32)
+    triangles = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
+    first_rows = np.arange(len(triangles)) - starts_of(counts)[triangles]
+    return pack_fields(raster.Band, np.int32, triangle=triangles, first_row=first_rows, bands=counts[triangles])
 
 
 def frame_about(direction: Array) -> Array:

@@ -22,7 +22,16 @@ from gpurange_kernels.runtime.language import Array
 
 @dataclass(frozen=True)
 class Evidence:
-    """A rule that fired, and its weight for the object in question."""
+    """A rule that fired, and its weight for the object in question, from -1 (refutes) to 1 (major evidence).
+
+    Examples
+    --------
+    >>> import gpurange as gr
+    >>> from gpurange.synthetic import examples
+    >>> image = examples.scan(examples.solid("tunnel"), seed=1).image
+    >>> gr.recognize(image, gr.Library.load(examples.RULES))[0].evidence[0].weight
+    1.0
+    """
 
     rule: Rule
     weight: float
@@ -51,7 +60,19 @@ class Overlay(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Detection(Tabular):
-    """One object in a scan. If it is unknown, `similarity` and `evidence` are those of `runner_up`."""
+    """One object in a scan. Lengths are millimetres, in the scan's frame.
+
+    If it is unknown, `similarity` and `evidence` are those of `runner_up`.
+
+    Examples
+    --------
+    >>> import gpurange as gr
+    >>> from gpurange.synthetic import examples
+    >>> image = examples.scan(examples.solid("tunnel"), seed=1).image
+    >>> (found,) = gr.recognize(image, gr.Library.load(examples.RULES))
+    >>> found.name, found.reason, found.mask.shape == image.shape
+    ('tunnel', None, True)
+    """
 
     name: str | None
     """None when unknown."""
@@ -122,7 +143,17 @@ class Detection(Tabular):
 
 
 class Detections(Tabular, list[Detection]):
-    """The objects of one scan: a list, which can also draw itself."""
+    """The objects of one scan: a list of Detection, which can also draw itself. `image` is the scan.
+
+    Examples
+    --------
+    >>> import gpurange as gr
+    >>> from gpurange.synthetic import examples
+    >>> image = examples.scan(examples.solid("tunnel"), seed=1).image
+    >>> detections = gr.recognize(image, gr.Library.load(examples.RULES))
+    >>> len(detections), detections.image is image
+    (1, True)
+    """
 
     def __init__(self, image: RangeImage, detections: Iterable[Detection]) -> None:
         super().__init__(replace(found, image=image) for found in detections)

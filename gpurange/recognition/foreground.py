@@ -1,8 +1,23 @@
-"""Finding the belt or table in a scan, and what stands on it."""
+"""Stage 1 of recognition: tell the objects in each scan from the support (a belt, table or bin) that they rest on.
+
+The later stages call `find_foreground`, and use only these members of each `Foreground`:
+
+| member | meaning |
+|---|---|
+| `scene`, `image`, `device`, `central`, `rays` | The scan, its faces and its sensor. |
+| `regions` | The sets of object pixels that stand apart, each a `Region`. |
+| `support_near(region)` | The support's plane under a region, or None if there is none. |
+| `classes` | VOID, SUPPORT or OBJECT for each pixel. |
+| `depth(index)`, `points(index)` | The returns at some pixels, as the later stages are to see them. |
+| `has_background` | Whether a support was seen, so that a gap in the returns is a dropout and not empty space. |
+| `on_edge(region)` | How many of a region's pixels lie on the edge of the view. |
+
+All are on the host, in millimetres and in the sensor's frame.
+"""
 
 import math
-from collections.abc import Hashable
-from typing import Any, cast
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy import ndimage
@@ -11,15 +26,13 @@ from gpurange.common.lazy import lazy
 from gpurange.geometry.planes import fit_plane
 from gpurange.geometry.ray_cache import cached_per_sensor
 from gpurange.image import RangeImage
-from gpurange.recognition.footprints import Footprint
 from gpurange.recognition.silhouettes import Region
 from gpurange.segmentation.scene import Scene
-from gpurange_kernels import verify
+from gpurange_kernels.foreground import OBJECT, SUPPORT, Plane, Scan, classify_pixels
 from gpurange_kernels.runtime.device import CPU, Device, host, to_host
 from gpurange_kernels.runtime.language import Array
-from gpurange_kernels.verify import FLOOR, RAISED
 
-_GLANCE = 2500  # pixels, from which planes are judged
+_GLANCE = 2500  # pixels, from which planes are verified
 _CANDIDATES = 3
 _LEAST_SHARE = 0.05  # of the returns, for a floor
 _WARP = 0.005  # of a floor's extent: its greatest root mean square distance from a plane, beyond the noise
@@ -28,14 +41,27 @@ _STANDING, _CLEARANCE = 2.5, 4.5  # of the floor's roughness: the least height o
 _SPIKE = (
     10  # median distances from the floor: a stray return, which would hide thin parts by its share of the roughness
 )
-_STEADY = 20  # roughnesses
 _AROUND = np.ones((3, 3), bool)
 _FACELESS = 8  # times the pixels of the smallest face
 _CELL = 4  # pixels
 _BRIDGE = 0.08  # of an object's size: how far each piece of it reaches across pixels with no return
 
 
-class Setting:
+class Support(NamedTuple):
+    """The plane `normal · x = offset` that an object rests on. The normal is a unit vector toward the sensor."""
+
+    normal: Array
+    offset: float
+    roughness: float
+    """The root mean square distance of the support's returns from the plane."""
+
+
+def find_foreground(scenes: Sequence[Scene], device: Device = CPU, longest: float = math.inf) -> list["Foreground"]:
+    """One Foreground for each scene of a batch. `longest` is the size of the largest object that is expected."""
+    return [Foreground(scene, device, longest) for scene in scenes]
+
+
+class Foreground:
     """A scene in its sensor's frame, divided into objects and what they rest on.
 
     `longest` is the size of the largest object that is expected: any larger plane is a floor.
@@ -52,14 +78,13 @@ class Setting:
         removed = ~np.isnan(points[..., 2]) & ~scene.foreground[glance]
         self._referenced = bool(removed.any())
         found = _floor_among(points[removed], scene) if self._referenced else _floor(points, glance, scene, longest)
-        self.floor: Array | None = None if found is None else found[0]
+        self._floor: Array | None = None if found is None else found[0]
         """A unit normal toward the sensor, then its dot product with any point of the plane."""
         self._roughness = 0.0 if found is None else found[1]
-        self._footprints: dict[tuple[int, ...], Footprint | None] = {}
 
     @property
     def has_background(self) -> bool:
-        return self._referenced or self.floor is not None
+        return self._referenced or self._floor is not None
 
     def depth(self, index: tuple[slice | Array, ...]) -> Array:
         """Millimetres at these pixels, NaN where there is no return."""
@@ -74,36 +99,25 @@ class Setting:
             points[2] = depth
         return points
 
-    @lazy
-    def heights(self) -> Array:
-        """Of each face's centroid over the floor; NaN without one."""
-        floor, pose = np.full(4, np.nan) if self.floor is None else self.floor, self.image.pose
-        return (self.scene.face_table["centroid"] - pose[:3, 3]) @ pose[:3, :3] @ floor[:3] - floor[3]
-
-    def footprint(self, region: Region) -> Footprint | None:
-        """Of the pixels that lie steadily on a face: a flying one would stretch it."""
-        if self.floor is None:
-            return None
-        if (key := (*region.corner, *region.mask.shape)) not in self._footprints:
-            depth, every = self.depth(region.window), max(math.isqrt(region.mask.size // (2 * _GLANCE)), 1)
-            rows, cols = _steady_pixels(self.scene.labels[region.window] * region.mask, depth, every, self._roughness)
-            points = self.points((rows + region.corner[0], cols + region.corner[1])).T
-            self._footprints[key] = Footprint.of(points, self.floor) if len(points) else None
-        return self._footprints[key]
+    def support_near(self, region: Region) -> Support | None:
+        return None if self._floor is None else Support(self._floor[:3], self._floor[3], self._roughness)
 
     @lazy
-    def marks(self) -> Array:
-        """(rows, cols) VOID, FLOOR or RAISED."""
-        if self._referenced or self.floor is None:
+    def classes(self) -> Array:
+        """(rows, cols) VOID, SUPPORT or OBJECT."""
+        if self._referenced or self._floor is None:
             return self.image.valid.astype(np.uint8) + self.scene.foreground
         image, device = self.image, self.device
-        standing = np.append(False, self.heights > _STANDING * self._roughness)
-        labels, stands, floor = map(device.upload, (self.scene.labels, standing.astype("i4"), self.floor.astype("f4")))
-        scan = device.upload(image.samples), float(image.scale), *image.sample_bounds
-        rays, marks = _rays(self._projection, image.shape, device), device.empty(image.shape, np.uint8)
-        clearance = _CLEARANCE * self._roughness
-        device.run(verify.mark_raised, *scan, rays, self.central, labels, stands, floor, clearance, marks)
-        return device.download(marks)
+        normal, offset, pose = self._floor[:3], self._floor[3], image.pose
+        heights = (self.scene.face_table["centroid"] - pose[:3, 3]) @ pose[:3, :3] @ normal - offset
+        standing = device.upload(np.append(False, heights > _STANDING * self._roughness).astype(np.int32))
+        lowest, highest = image.sample_bounds
+        rays = _rays(self._projection, image.shape, device)
+        scan = Scan(device.upload(image.samples), float(image.scale), lowest, highest, rays, self.central)
+        floor, classes = Plane(tuple(normal.tolist()), float(offset)), device.empty(image.shape, np.uint8)
+        labels = device.upload(self.scene.labels)
+        device.run(classify_pixels, scan, labels, standing, floor, _CLEARANCE * self._roughness, classes)
+        return device.download(classes)
 
     def on_edge(self, region: Region) -> int:
         """How many of its pixels lie on the edge of the view, which a rim with no returns brings inside the frame."""
@@ -118,12 +132,14 @@ class Setting:
         if not self.has_background:
             return [(0, length - 1) for length in self.image.shape]
         return [
-            (_blank_lines(lines), len(lines) - 1 - _blank_lines(lines[::-1])) for lines in (self.marks, self.marks.T)
+            (_blank_lines(lines), len(lines) - 1 - _blank_lines(lines[::-1]))
+            for lines in (self.classes, self.classes.T)
         ]
 
+    @lazy
     def regions(self) -> list[Region]:
         """What stands apart, in reading order. Pieces with nothing but missing returns between them are one."""
-        raised, floor = _count_cells(self.marks)
+        raised, floor = _count_cells(self.classes)
         pieces, count = ndimage.label(raised, _AROUND)
         sizes, least = np.bincount(pieces.ravel(), raised.ravel()), self.scene.config.min_face_pixels
         if count > 1:
@@ -136,7 +152,7 @@ class Setting:
 
     def _region(self, cells: Array, box: tuple[slice, slice]) -> Region:
         top, left = box[0].start * _CELL, box[1].start * _CELL
-        mask = self.marks[top : box[0].stop * _CELL, left : box[1].stop * _CELL] == RAISED
+        mask = self.classes[top : box[0].stop * _CELL, left : box[1].stop * _CELL] == OBJECT
         mask &= cells.repeat(_CELL, 1).repeat(_CELL, 0)[: mask.shape[0], : mask.shape[1]]
         return Region.around(self.image.shape, (top, left), mask)
 
@@ -152,8 +168,8 @@ def _rays(projection: Any, shape: tuple[int, int], device: Device) -> Array:
     return rays.copy() if isinstance(rays, np.ndarray) and not rays.flags.writeable else rays  # or Numba builds twice
 
 
-def _blank_lines(marks: Array) -> int:
-    return next((index for index, line in enumerate(marks) if line.any()), 0)
+def _blank_lines(classes: Array) -> int:
+    return next((index for index, line in enumerate(classes) if line.any()), 0)
 
 
 def _floor(points: Array, glance: tuple[slice, slice], scene: Scene, longest: float) -> tuple[Array, float] | None:
@@ -213,20 +229,6 @@ def _plane(points: Array, image: RangeImage) -> tuple[Array, float]:
 
 
 @host
-def _steady_pixels(labels: Array, depth: Array, every: int, roughness: float) -> tuple[Array, Array]:
-    """On a staggered grid, those whose neighbours are on their face and in line with them."""
-    rows, cols, count = np.empty(labels.size, np.int64), np.empty(labels.size, np.int64), 0
-    for y in range(1, labels.shape[0] - 1):
-        for x in range(1 + 7 * y % every**2, labels.shape[1] - 1, every**2):
-            label, twice = labels[y, x], 2 * depth[y, x]
-            if label > 0 and labels[y - 1, x] == labels[y + 1, x] == labels[y, x - 1] == labels[y, x + 1] == label:
-                bend = abs(depth[y - 1, x] + depth[y + 1, x] - twice) + abs(depth[y, x - 1] + depth[y, x + 1] - twice)
-                if bend < _STEADY * roughness:
-                    rows[count], cols[count], count = y, x, count + 1
-    return rows[:count], cols[:count]
-
-
-@host
 def _bridged(raised: Array, floor: Array, reach: int) -> Array:
     """The raised cells, grown so many steps through cells that show no floor."""
     reached = raised > 0
@@ -243,16 +245,16 @@ def _bridged(raised: Array, floor: Array, reach: int) -> Array:
 
 
 @host
-def _count_cells(marks: Array) -> tuple[Array, Array]:
+def _count_cells(classes: Array) -> tuple[Array, Array]:
     """The raised pixels and the floor's pixels in each cell."""
-    rows, cols = -(-marks.shape[0] // _CELL), -(-marks.shape[1] // _CELL)
+    rows, cols = -(-classes.shape[0] // _CELL), -(-classes.shape[1] // _CELL)
     raised, floor = np.zeros((rows, cols), np.uint8), np.zeros((rows, cols), np.uint8)
     for row in range(rows):
         above, level = np.zeros(cols * _CELL, np.uint8), np.zeros(cols * _CELL, np.uint8)
-        for y in range(row * _CELL, min((row + 1) * _CELL, marks.shape[0])):
-            for x in range(marks.shape[1]):
-                above[x] += marks[y, x] == RAISED
-                level[x] += marks[y, x] == FLOOR
+        for y in range(row * _CELL, min((row + 1) * _CELL, classes.shape[0])):
+            for x in range(classes.shape[1]):
+                above[x] += classes[y, x] == OBJECT
+                level[x] += classes[y, x] == SUPPORT
         for col in range(cols):
             for offset in range(_CELL):
                 raised[row, col] += above[col * _CELL + offset]

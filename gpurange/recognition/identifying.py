@@ -3,68 +3,71 @@
 import numpy as np
 
 from gpurange.common.lazy import lazy
-from gpurange.recognition.agenda import Agenda, is_oversize
-from gpurange.recognition.canvas import Canvas
 from gpurange.recognition.detection import Detection
 from gpurange.recognition.evidence import weigh
 from gpurange.recognition.findings import Findings
-from gpurange.recognition.foreground import Setting
+from gpurange.recognition.foreground import Foreground
 from gpurange.recognition.library import Library
 from gpurange.recognition.measuring import faces_of, represent
+from gpurange.recognition.region_image import RegionImage
 from gpurange.recognition.representation import Representation
-from gpurange.recognition.search import Guesses, Search
-from gpurange.recognition.select import Claim, Claims
+from gpurange.recognition.search import Hypotheses, Search
+from gpurange.recognition.seed_faces import SeedFaces, is_oversize
+from gpurange.recognition.select import Selected, Selection
 from gpurange.recognition.silhouettes import Region
-from gpurange.recognition.verify import Fit, Judge, compare
+from gpurange.recognition.verify import Fit, Verifier, compare
 from gpurange_kernels.runtime.language import Array
 
 WEIGHED_FACES, _FACES_IN_CLUTTER = 12, 80  # the largest
 SHORTLIST, _LONG_LIST = 4, 12  # parts
-_CELLS_VERIFIED = 300_000  # of a canvas, over the poses that are verified after the best of each model
+_CELLS_VERIFIED = 300_000  # of a view, over the poses that are verified after the best of each model
 _LEAST_SCORE, _CLOSE_SCORE = 0.35, 0.8
 _MOST_PIECES = 12
 _IN_FULL_VIEW = 0.8
 _CLEAN, _SURE, _NEARLY = 0.1, 0.6, 3.0  # of the limit: it needs no better pose; nor rivals; a better pose may pass
 
 
-def identify(setting: Setting, library: Library) -> list[Detection]:
+def identify(foreground: Foreground, library: Library) -> list[Detection]:
     """With no background to show otherwise, pieces that stay unknown may be one part, so they get a try together."""
-    found = [Inquiry(setting, region, library).detections() for region in setting.regions()]
+    found = [RegionSearch(foreground, region, library).detections() for region in foreground.regions]
     unknown = [some for some in found if not any(one.name for one in some)]
-    if 1 < len(unknown) <= _MOST_PIECES and not setting.has_background:
+    if 1 < len(unknown) <= _MOST_PIECES and not foreground.has_background:
         mask = np.logical_or.reduce([one.mask for some in unknown for one in some])
-        together = Inquiry(setting, Region.around(mask.shape, (0, 0), mask), library)
+        together = RegionSearch(foreground, Region.around(mask.shape, (0, 0), mask), library)
         joined = [] if is_oversize(together.seen, library) else together.detections()
         if any(one.name for one in joined):
             return [one for some in found if some not in unknown for one in some] + joined
     return [one for some in found for one in some]
 
 
-def largest_faces(setting: Setting, region: Region, most: int = WEIGHED_FACES) -> Representation:
+def largest_faces(foreground: Foreground, region: Region, most: int = WEIGHED_FACES) -> Representation:
     """What learnt rules see of a region."""
-    return represent(setting, region, faces_of(setting.scene, region, most), outlines=False)
+    return represent(foreground, region, faces_of(foreground.scene, region, most), outlines=False)
 
 
-def _is_sure(claim: Claim) -> bool:
+def _is_sure(selected: Selected) -> bool:
     """Whether it needs no further search for a rival, as one that fits poorly or is partly hidden does."""
-    judged = claim.judgement
-    return judged.mismatch <= _SURE * judged.limit and (judged.visible >= _IN_FULL_VIEW or claim.fit.partial)
+    verified = selected.verification
+    return verified.mismatch <= _SURE * verified.limit and (verified.visible >= _IN_FULL_VIEW or selected.fit.partial)
 
 
-class Inquiry:
+class RegionSearch:
     """The search for what one region holds."""
 
-    def __init__(self, setting: Setting, region: Region, library: Library) -> None:
-        self.library, self.canvas = library, Canvas(setting, region)
-        self.seen = largest_faces(setting, region)
+    def __init__(self, foreground: Foreground, region: Region, library: Library) -> None:
+        self.library, self.view = library, RegionImage(foreground, region)
+        self.seen = largest_faces(foreground, region)
         self.similarities = weigh(self.seen, library).similarities
-        self._bank, self._judge = library.bank(setting.device), Judge(self.canvas)
-        self._search, self.claims = Search(self.canvas, self._bank), Claims(self._judge, self._bank, library.owners)
+        self._tables, self._verifier = library.model_tables(foreground.device), Verifier(self.view)
+        self._search, self.selection = (
+            Search(self.view, self._tables),
+            Selection(self._verifier, self._tables, library.owners),
+        )
 
     def detections(self) -> list[Detection]:
         settled = self.settle()
         whole = len(settled) < 2 and not (settled and self._left(settled).any())
-        findings = Findings(self.canvas, self.library, self.claims)
+        findings = Findings(self.view, self.library, self.selection)
         return (
             findings.of_whole(settled, self.seen, self.similarities)
             if whole
@@ -73,41 +76,41 @@ class Inquiry:
 
     def contenders(self) -> set[str]:
         """The parts that it would be named as, or found ambiguous between."""
-        fits = [fit for claim in self.settle() for fit in (claim.fit, *claim.rivals)]
+        fits = [fit for selected in self.settle() for fit in (selected.fit, *selected.rivals)]
         return {self.library.names[self.library.owners[fit.model]] for fit in fits}
 
-    def settle(self) -> list[Claim]:
+    def settle(self) -> list[Selected]:
         """First as one part that rests on the floor, which is quick; then as any parts in any pose."""
         ranking = np.argsort(-self.similarities, kind="stable")
         for parts in (ranking[:SHORTLIST], ranking[SHORTLIST:_LONG_LIST]):
             self._polish(self._verify(self._search.resting(self._models(parts)), _LEAST_SCORE), alone=True)
-            if (settled := self.claims.settle()) and self._is_final(settled):
+            if (settled := self.selection.settle()) and self._is_final(settled):
                 return settled
         return self._face_by_face(settled)
 
-    def _is_final(self, settled: list[Claim]) -> bool:
+    def _is_final(self, settled: list[Selected]) -> bool:
         sure = all(map(_is_sure, settled)) and not self._left(settled).any()
-        return sure and not self.canvas.setting.on_edge(self.canvas.region)
+        return sure and not self.view.foreground.on_edge(self.view.region)
 
-    def _face_by_face(self, settled: list[Claim]) -> list[Claim]:
-        """Each time with the parts that the evidence of one face and its kin favours."""
-        agenda = Agenda(self._judge, self._all_seen, self.library)
-        while (face := agenda.next_face(spent := self._spent(settled), crowded=bool(settled))) is not None:
-            kin = self._judge.kin(face) & ~spent
-            parts = agenda.take(face, kin, self._ranked(kin), _LONG_LIST)
-            self._polish(self._verify(self._search.voted(self._models(parts), face, kin, spent), 0), alone=False)
-            settled = self.claims.settle()
+    def _face_by_face(self, settled: list[Selected]) -> list[Selected]:
+        """Each time with the parts that the evidence of one face and its neighbours favours."""
+        seed_faces = SeedFaces(self._verifier, self._all_seen, self.library)
+        while (face := seed_faces.next_face(spent := self._spent(settled), crowded=bool(settled))) is not None:
+            neighbours = self._verifier.neighbours(face) & ~spent
+            parts = seed_faces.take(face, neighbours, self._ranked(neighbours), _LONG_LIST)
+            self._polish(self._verify(self._search.voted(self._models(parts), face, neighbours, spent), 0), alone=False)
+            settled = self.selection.settle()
         return settled
 
     @lazy
     def _all_seen(self) -> Representation:
         if len(self.seen.faces) < WEIGHED_FACES:
             return self.seen
-        return largest_faces(self.canvas.setting, self.canvas.region, _FACES_IN_CLUTTER)
+        return largest_faces(self.view.foreground, self.view.region, _FACES_IN_CLUTTER)
 
     def _ranked(self, faces: Array) -> Array:
         """The parts, by the evidence of these faces and, if the region may be one part, of the whole."""
-        seen = self._all_seen.without(self.canvas.labels[~faces])
+        seen = self._all_seen.without(self.view.labels[~faces])
         similarities = weigh(seen, self.library).similarities
         if not is_oversize(self.seen, self.library):
             similarities = np.maximum(similarities, self.similarities)
@@ -122,35 +125,41 @@ class Inquiry:
             names |= pair
         return np.flatnonzero(np.array([name in names for name in self.library.names])[self.library.owners])
 
-    def _verify(self, guesses: Guesses | None, least: float) -> list[Fit]:
+    def _verify(self, hypotheses: Hypotheses | None, least: float) -> list[Fit]:
         """The best pose of each model that comes close, and unless one of those is clean, the other close poses."""
-        if guesses is None or not len(guesses.scores) or guesses.scores[0] < least:
+        if hypotheses is None or not len(hypotheses.scores) or hypotheses.scores[0] < least:
             return []
-        close = guesses.at(guesses.scores >= guesses.scores[0] * _CLOSE_SCORE)
+        close = hypotheses.at(hypotheses.scores >= hypotheses.scores[0] * _CLOSE_SCORE)
         first, fits = np.zeros(len(close.models), bool), list[Fit]()
         first[np.unique(close.models, return_index=True)[1]] = True
-        for batch in (close.at(first), close.at(~first).best(max(_CELLS_VERIFIED // self.canvas.faces.size, 2))):
-            if len(batch.models) and not any(self._strain(fit) <= _CLEAN for fit in fits):
-                fits += compare(self.canvas, self._bank, batch.models, batch.motions)
-        self.claims.add(fits)
+        for batch in (close.at(first), close.at(~first).best(max(_CELLS_VERIFIED // self.view.faces.size, 2))):
+            if len(batch.models) and not any(self._relative_mismatch(fit) <= _CLEAN for fit in fits):
+                fits += compare(self.view, self._tables, batch.models, batch.motions)
+        self.selection.add(fits)
         return fits
 
     def _polish(self, fits: list[Fit], *, alone: bool) -> None:
         """For each model that nearly fits, look for a better turn. Where that decides between parts, always look."""
-        best = {fit.model: fit for fit in sorted(fits, key=self._strain, reverse=True)}
-        near = [fit for fit in best.values() if self._strain(fit) < _NEARLY and self._judge.own_faces(fit).any()]
-        for fit in sorted(near, key=self._strain)[:SHORTLIST]:
-            if self._strain(fit) > (_CLEAN if len(near) == 1 else 0):
-                self._verify(self._search.spun(fit.model, fit.motion, None if alone else self._judge.own_faces(fit)), 0)
+        best = {fit.model: fit for fit in sorted(fits, key=self._relative_mismatch, reverse=True)}
+        near = [
+            fit
+            for fit in best.values()
+            if self._relative_mismatch(fit) < _NEARLY and self._verifier.own_faces(fit).any()
+        ]
+        for fit in sorted(near, key=self._relative_mismatch)[:SHORTLIST]:
+            if self._relative_mismatch(fit) > (_CLEAN if len(near) == 1 else 0):
+                self._verify(
+                    self._search.spun(fit.model, fit.motion, None if alone else self._verifier.own_faces(fit)), 0
+                )
 
-    def _strain(self, fit: Fit) -> float:
-        judgement = self._judge.of_faces(fit)
-        return judgement.mismatch / judgement.limit
+    def _relative_mismatch(self, fit: Fit) -> float:
+        verification = self._verifier.of_faces(fit)
+        return verification.mismatch / verification.limit
 
-    def _spent(self, settled: list[Claim]) -> Array:
+    def _spent(self, settled: list[Selected]) -> Array:
         """The faces that are well explained."""
-        sure = [claim.fit.explained for claim in settled if _is_sure(claim)]
-        return np.sum(sure, 0) > 0.8 * self.canvas.cells
+        sure = [selected.fit.explained for selected in settled if _is_sure(selected)]
+        return np.sum(sure, 0) > 0.8 * self.view.cells
 
-    def _left(self, settled: list[Claim]) -> Array:
-        return self._judge.unclaimed([claim.fit for claim in settled])
+    def _left(self, settled: list[Selected]) -> Array:
+        return self._verifier.unclaimed([selected.fit for selected in settled])

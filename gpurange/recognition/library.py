@@ -13,7 +13,7 @@ from gpurange.common.devices import resolve_device
 from gpurange.common.lazy import lazy
 from gpurange.common.presentation import Drawable
 from gpurange.recognition.matching import Conditions
-from gpurange.recognition.models import Bank, Model
+from gpurange.recognition.models import Model, ModelTables
 from gpurange.recognition.representation import Representation
 from gpurange.recognition.rules import Rule
 from gpurange_kernels.runtime.device import Device
@@ -56,7 +56,24 @@ class Lookalike:
 
 @dataclass(frozen=True, repr=False)
 class Library(Drawable):
-    """What `recognize` knows."""
+    """What `recognize` knows. Make one with `teach`, or read one with `Library.load`.
+
+    Attributes
+    ----------
+    objects
+        The known objects. Each has a `name` and a `diameter` in millimetres.
+    rules
+        The evidence rules, written by hand or learnt.
+    lookalikes
+        The taught parts that cannot be told apart from some sides.
+
+    Examples
+    --------
+    >>> import gpurange as gr
+    >>> from gpurange.synthetic import examples
+    >>> "tunnel" in gr.Library.load(examples.RULES).names
+    True
+    """
 
     objects: tuple[KnownObject, ...]
     rules: tuple[Rule, ...]
@@ -86,7 +103,7 @@ class Library(Drawable):
     def prepare(self, device: str = "auto") -> None:
         """Build the tables that `recognize` otherwise builds when it first needs each."""
         if self.taught:
-            for model in self.bank(resolve_device(device)).models:
+            for model in self.model_tables(resolve_device(device)).models:
                 _ = model.pairs, model.rest_frames, model.near_symmetries
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -124,14 +141,14 @@ class Library(Drawable):
 
     @lazy
     def owners(self) -> Array:
-        """The object that each model of the bank is of."""
+        """The object that each model of the model_tables is of."""
         return np.repeat(np.arange(len(self.objects)), [len(known.models) for known in self.objects])
 
-    def bank(self, device: Device) -> Bank:
-        banks = vars(self).setdefault("_banks", {})  # two threads may both build one; either will do
-        if device not in banks:
-            banks[device] = Bank([model for known in self.objects for model in known.models], device)
-        return banks[device]
+    def model_tables(self, device: Device) -> ModelTables:
+        tables = vars(self).setdefault("_tables", {})  # two threads may both build one; either will do
+        if device not in tables:
+            tables[device] = ModelTables([model for known in self.objects for model in known.models], device)
+        return tables[device]
 
     def summary(self) -> str:
         """The objects, and those that cannot be told apart."""

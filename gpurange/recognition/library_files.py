@@ -19,7 +19,7 @@ from gpurange.recognition.models import REST, Model
 from gpurange.recognition.representation import PAIR_FEATURES, PATCH_FEATURES, SILHOUETTE_FEATURES, Representation
 from gpurange.recognition.rules import BOUNDS, Rule
 from gpurange.recognition.symmetry import Symmetry
-from gpurange_kernels.icp import UNSEEN
+from gpurange_kernels.model_tables import UNSEEN
 from gpurange_kernels.runtime.language import Array
 
 FORMAT, VERSION = "gpurange library", 1

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from gpurange.recognition.representation import (
-    AREA,
     PAIR_FEATURES,
     PATCH_FEATURES,
     SILHOUETTE_FEATURES,
@@ -15,6 +14,8 @@ from gpurange.recognition.representation import (
 from gpurange.recognition.rules import Bounds, Rule
 from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array
+
+_AREA = list(PATCH_FEATURES).index("area")
 
 
 class Matches(NamedTuple):
@@ -51,8 +52,7 @@ class Conditions(NamedTuple):
         )
 
     def match(self, seen: Representation) -> Matches:
-        features = (np.ascontiguousarray(array) for array in (seen.silhouette, seen.patches, seen.pairs))
-        instances = _instances(self.levels, self.silhouette, self.face, self.other, self.pair, *features)
+        instances = find_instances(self, *map(np.ascontiguousarray, (seen.silhouette, seen.patches, seen.pairs)))
         counts = np.bincount(instances[:, 0], minlength=len(self.levels))
         unmet = (counts < self.counts[:, 0]) | (counts > self.counts[:, 1])
         instances[:, 0] = self.owners[instances[:, 0]]
@@ -64,25 +64,18 @@ def _table(rows: Iterable[Bounds], features: dict[str, str]) -> Array:
 
 
 @host
-def _instances(
-    levels: Array,
-    outline: Array,
-    face: Array,
-    other: Array,
-    pair: Array,
-    silhouette: Array,
-    patches: Array,
-    pairs: Array,
-) -> Array:
+def find_instances(rules: Conditions, silhouette: Array, patches: Array, pairs: Array) -> Array:
+    levels, outline, face, other, pair = rules.levels, rules.silhouette, rules.face, rules.other, rules.pair
     found = []
     for rule in range(len(levels)):
         if levels[rule] == 0:
             if _within(silhouette, outline[rule]):
                 found.append((rule, -1, -1))
             continue
-        least_area, greatest_area = face[rule, AREA, 0], face[rule, AREA, 1]  # which settles most at a glance
+        least_area, greatest_area = face[rule, _AREA, 0], face[rule, _AREA, 1]  # which settles most at a glance
         for p in range(len(patches)):
-            if patches[p, AREA] < least_area or patches[p, AREA] > greatest_area or not _within(patches[p], face[rule]):
+            area = patches[p, _AREA]
+            if area < least_area or area > greatest_area or not _within(patches[p], face[rule]):
                 continue
             if levels[rule] == 1:
                 found.append((rule, p, p))

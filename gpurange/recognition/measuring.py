@@ -3,15 +3,16 @@
 import numpy as np
 from scipy import ndimage
 
-from gpurange.recognition import representation as columns
-from gpurange.recognition.foreground import Setting
+from gpurange.recognition.footprints import footprint_of
+from gpurange.recognition.foreground import Foreground
 from gpurange.recognition.linear_fits import boundary_fits, outline_fits
-from gpurange.recognition.representation import PAIR_FEATURES, Representation
+from gpurange.recognition.representation import PairFeatures, PatchFeatures, Representation
 from gpurange.recognition.silhouettes import Region, silhouette_features, trace_outline
 from gpurange.segmentation import tables
 from gpurange.segmentation.scene import Scene
 from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.runtime.records import columns, pack_fields, width
 
 _SAMPLES, _LEAST_SAMPLES = 1024, 16  # for distances: in all, and of each face
 _GRID = 4
@@ -25,41 +26,58 @@ def faces_of(scene: Scene, region: Region, most: int) -> Array:
     return np.sort(faces[np.argsort(-inside[faces], kind="stable")[:most]]) + 1
 
 
-def represent(setting: Setting, region: Region, faces: Array, *, outlines: bool = True) -> Representation:
+def represent(foreground: Foreground, region: Region, faces: Array, *, outlines: bool = True) -> Representation:
     """`faces` are sorted labels within the region. Without `outlines`, the features of lines in the image are NaN."""
-    scene, count = setting.scene, len(faces)
+    scene, count = foreground.scene, len(faces)
     patch_of = np.full(len(scene.face_table) + 1, -1, np.int32)
     patch_of[faces] = np.arange(count)
     labels, table = scene.labels[region.window] * region.mask, scene.face_table[faces - 1]
-    patches, depth = patch_of[labels], setting.depth(region.window)
-    rays = setting.rays[:, *region.window]
+    patches, depth = patch_of[labels], foreground.depth(region.window)
+    rays = foreground.rays[:, *region.window]
 
     pairs = _relations(scene.boundary_table, patch_of, count)
-    pairs[..., columns.NORMAL_ANGLE] = _normal_angles(table["normal"], table["centroid"])
+    pair = columns(PairFeatures, pairs)
+    pair.normal_angle[:] = _normal_angles(table["normal"], table["centroid"])
     measured = np.where(np.isnan(depth), -1, patches)
     rows, cols = _steadied(*_samples(measured, count, _SAMPLES if outlines else _SAMPLES // 2), measured, depth)
-    points = _points(rays[:, rows, cols], depth[rows, cols], setting.central)
+    points = _points(rays[:, rows, cols], depth[rows, cols], foreground.central)
     distances = _distance_ranges(points, patches[rows, cols], count)
-    pairs[..., columns.MIN_DISTANCE], pairs[..., columns.MAX_DISTANCE] = distances
+    pair.min_distance[:], pair.max_distance[:] = distances
 
     shape, fits = np.full(3, np.nan), np.full(count, np.nan)
     if outlines:
-        pairs[..., columns.BOUNDARY_FIT] = np.where(pairs[..., columns.ADJACENT], boundary_fits(patches, count), np.nan)
+        pair.boundary_fit[:] = np.where(pair.adjacent, boundary_fits(patches, count), np.nan)
         outline = trace_outline(region.mask)
         fits = outline_fits(outline, nearest_labels(patches + 1)[*outline.T] - 1, count)
-        flattened = _points(rays[:, *outline.T], np.median(depth[rows, cols]), setting.central)
+        flattened = _points(rays[:, *outline.T], np.median(depth[rows, cols]), foreground.central)
         shape = silhouette_features(region.mask, flattened[:, :2], scene.config.min_face_pixels)
     span = distances[1].max() if count else np.nan
-    silhouette = np.array([*shape, span, *_size_on_floor(setting, region)])
+    silhouette = np.array([*shape, span, *_size_on_floor(foreground, region)])
     radii = np.where((table["surface"] == tables.SPHERE) | (table["surface"] == tables.CYLINDER), table["size"], np.nan)
-    features = table["sense"], table["area"], np.diagonal(distances[1]), fits, table["surface"], radii
-    return Representation(
-        silhouette, np.stack([*features, setting.heights[faces - 1]], 1), pairs, faces, np.arange(count)
+    features = pack_fields(
+        PatchFeatures,
+        float,
+        sense=table["sense"],
+        area=table["area"],
+        span=np.diagonal(pair.max_distance),
+        outline_fit=fits,
+        surface=table["surface"],
+        radius=radii,
+        height=_heights(foreground, region)[faces - 1],
     )
+    return Representation(silhouette, features, pairs, faces, np.arange(count))
 
 
-def _size_on_floor(setting: Setting, region: Region) -> Array:
-    footprint = setting.footprint(region)
+def _heights(foreground: Foreground, region: Region) -> Array:
+    """Of each face's centroid over the support; NaN without one."""
+    centroids, pose = foreground.scene.face_table["centroid"], foreground.image.pose
+    if (support := foreground.support_near(region)) is None:
+        return np.full(len(centroids), np.nan)
+    return (centroids - pose[:3, 3]) @ pose[:3, :3] @ support.normal - support.offset
+
+
+def _size_on_floor(foreground: Foreground, region: Region) -> Array:
+    footprint = footprint_of(foreground, region)
     return np.full(3, np.nan) if footprint is None else footprint.size
 
 
@@ -75,15 +93,16 @@ def _points(rays: Array, depth: Array | float, central: bool) -> Array:
 
 
 def _relations(boundaries: Array, patch_of: Array, count: int) -> Array:
-    pairs = np.full((count, count, len(PAIR_FEATURES)), np.nan)
+    pairs = np.full((count, count, width(PairFeatures)), np.nan)
     rows = boundaries[(patch_of[boundaries["faces"]] >= 0).all(1)]
     jumps, joins = rows[rows["kind"] == tables.JUMP], rows[rows["kind"] != tables.JUMP]
-    pairs[*patch_of[jumps["faces"]].T, columns.JUMP_GAP] = jumps["gap"]
+    pair = columns(PairFeatures, pairs)
+    pair.jump_gap[*patch_of[jumps["faces"]].T] = jumps["gap"]
     sums = np.zeros((count, count, 2))  # a pair may meet in a crease here and smoothly there
     np.add.at(sums, tuple(patch_of[joins["faces"]].T), np.stack([joins["angle"] * joins["pixels"], joins["pixels"]], 1))
-    np.divide(sums[..., 0], sums[..., 1], out=pairs[..., columns.BOUNDARY_ANGLE], where=sums[..., 1] > 0)
-    pairs = np.fmax(pairs, pairs.transpose(1, 0, 2))
-    pairs[..., [columns.ADJACENT, columns.JUMP]] = np.isfinite(pairs[..., [columns.BOUNDARY_ANGLE, columns.JUMP_GAP]])
+    np.divide(sums[..., 0], sums[..., 1], out=pair.boundary_angle, where=sums[..., 1] > 0)
+    pairs[:] = np.fmax(pairs, pairs.transpose(1, 0, 2))
+    pair.adjacent[:], pair.jump[:] = np.isfinite(pair.boundary_angle), np.isfinite(pair.jump_gap)
     return pairs
 
 

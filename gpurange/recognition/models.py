@@ -8,13 +8,15 @@ from scipy.spatial.transform import Rotation
 
 from gpurange.common.lazy import lazy
 from gpurange.geometry.meshes import Mesh
-from gpurange.geometry.rasterizer import Easel, frame_about
+from gpurange.geometry.rasterizer import Rasterizer, frame_about, starts_of
 from gpurange.geometry.solids import rigid
 from gpurange.recognition.ppf import PairTable
 from gpurange.recognition.symmetry import Symmetry
 from gpurange_kernels import icp
+from gpurange_kernels.model_tables import ModelGeometry, ModelLayout, Surfaces
 from gpurange_kernels.runtime.device import Device
 from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.runtime.records import pack_fields
 
 _SPINS = 36
 REST = np.dtype(
@@ -37,7 +39,7 @@ class Model:
     samples: Array
     """(n, 6) float32 points and outward normals, about a cell apart, in random order."""
     grid: Array
-    """uint16: the sample nearest to each cell, plus `aligning.UNSEEN` where the sample scan could not see."""
+    """uint16: the sample nearest to each cell, plus `UNSEEN` where the sample scan could not see."""
     corner: Array
     """The grid's least."""
     cell: float
@@ -75,37 +77,49 @@ class Model:
         return PairTable.of(self.samples, self.cell)
 
 
-class Bank:
+class ModelTables:
     """Models on a device, end to end as the kernels take them."""
 
     def __init__(self, models: Sequence[Model], device: Device) -> None:
         self.models, self.device = models, device
-        self.easel = Easel([model.mesh for model in models], device)
-        sizes = np.array([(len(model.samples), model.grid.size) for model in models])
-        layout = np.hstack([sizes.cumsum(0) - sizes, [model.grid.shape for model in models]])
-        self.layout = device.upload(layout.astype(np.int32))
-        boxes = device.upload(np.array([(*m.corner, m.cell, m.radius) for m in models], np.float32))
-        self.samples = device.upload(np.concatenate([model.samples for model in models]))
-        grid = device.upload(np.concatenate([model.grid.ravel() for model in models]))
-        self.tables = self.samples, grid, self.layout, boxes
-        self.fewest_samples = int(sizes[:, 0].min())
+        self.rasterizer = Rasterizer([model.mesh for model in models], device)
+        samples, cells = np.array([(len(model.samples), model.grid.size) for model in models]).T
+        layout = pack_fields(
+            ModelLayout,
+            np.int32,
+            first_sample=starts_of(samples),
+            samples=samples,
+            first_cell=starts_of(cells),
+            cells=[model.grid.shape for model in models],
+        )
+        geometry = pack_fields(
+            ModelGeometry,
+            np.float32,
+            corner=[m.corner for m in models],
+            cell=[m.cell for m in models],
+            radius=[m.radius for m in models],
+        )
+        self.surfaces = Surfaces(
+            layout=device.upload(layout),
+            geometry=device.upload(geometry),
+            samples=device.upload(np.concatenate([model.samples for model in models])),
+            grid=device.upload(np.concatenate([model.grid.ravel() for model in models])),
+        )
+        self.fewest_samples = int(samples.min())
         self.radii = np.array([model.radius for model in models])
         self.errors = np.array([model.error for model in models])
         self.partial = np.array([model.sample is not None for model in models])
 
     def align(
-        self, models: Array, motions: Array, probes: Array, reaches: Sequence[float], tolerance: float
+        self, models: Array, motions: Array, samples: Array, reaches: Sequence[float], tolerance: float
     ) -> tuple[Array, Array]:
-        """Refine (n, 3, 4) motions from scan to model. Also the share of the probes that each then explains."""
-        device, count = self.device, max(len(probes) // icp.LANES, 1) * icp.LANES
-        probes = np.resize(probes, (count, probes.shape[1])).reshape(-1, icp.LANES, probes.shape[1]).swapaxes(1, 2)
+        """Refine (n, 3, 4) motions from scan to model. Also the share of the samples that each then explains."""
+        device, count = self.device, max(len(samples) // icp.LANES, 1) * icp.LANES
+        samples = np.resize(samples, (count, samples.shape[1])).reshape(-1, icp.LANES, samples.shape[1]).swapaxes(1, 2)
         refined, scores = device.upload(motions.astype(np.float32)), device.empty(len(motions), np.float32)
-        given = (
-            device.upload(probes),
-            device.upload(models.astype(np.int32)),
-            device.upload(np.array(reaches, np.float32)),
-        )
-        device.run(icp.align, *self.tables, *given, float(tolerance), refined, scores)
+        points, owners = device.upload(samples), device.upload(models.astype(np.int32))
+        steps = device.upload(np.array(reaches, np.float32))
+        device.run(icp.align, self.surfaces, points, owners, steps, float(tolerance), refined, scores)
         return device.download(refined), device.download(scores) / count
 
 

@@ -10,7 +10,7 @@ from gpurange.errors import InputError
 from gpurange.image import RangeImage
 from gpurange.recognition.detection import Detection, Detections
 from gpurange.recognition.evidence import Verdict, evidence_for
-from gpurange.recognition.foreground import Setting
+from gpurange.recognition.foreground import Foreground, find_foreground
 from gpurange.recognition.identifying import identify
 from gpurange.recognition.library import Library
 from gpurange.recognition.measuring import faces_of, nearest_labels, represent
@@ -19,8 +19,8 @@ from gpurange.recognition.silhouettes import Region, find_silhouettes
 from gpurange.recognition.touching import separate
 from gpurange.segmentation.pipeline import segment
 from gpurange.segmentation.scene import Scene
+from gpurange_kernels.foreground import OBJECT
 from gpurange_kernels.runtime.language import Array
-from gpurange_kernels.verify import RAISED
 
 _MOST_FACES = 256  # of one silhouette, the largest; pairs grow with the square
 
@@ -33,10 +33,33 @@ def recognize(
     device: str = "auto",
     background: RangeImage | None = None,
 ) -> Detections:
-    """One Detection for each object in a scan, named or unknown, and none for an empty scan.
+    """Find the objects in a scan, and name each or say why it is unknown.
 
-    A flat belt or table is found without help. Any other needs `background`, a scan of it with nothing on it. A Scene
-    brings its own settings and background.
+    Parameters
+    ----------
+    scan
+        A range image, or a Scene that `segment` made of one. A Scene brings its own settings and background.
+    library
+        The known objects, from `teach` or `Library.load`. Only a taught library gives poses.
+    config
+        How to segment the scan.
+    device
+        "auto", "cpu", "cuda" or "cuda:1".
+    background
+        A scan of the empty scene from the same sensor. A flat belt or table is found without one.
+
+    Returns
+    -------
+    Detections
+        One Detection for each object, and none for an empty scan. Lengths are millimetres, in the scan's frame.
+
+    Examples
+    --------
+    >>> import gpurange as gr
+    >>> from gpurange.synthetic import examples
+    >>> image = examples.scan(examples.solid("tunnel"), seed=1).image
+    >>> [found.name for found in gr.recognize(image, gr.Library.load(examples.RULES))]
+    ['tunnel']
     """
     if not isinstance(library, Library):
         raise InputError(f"the library must be a Library, not {type(library).__name__}; read it with Library.load")
@@ -44,22 +67,22 @@ def recognize(
         scan = segment(scan, background=background, config=config, device=device)
     elif background is not None or config not in (None, scan.config):
         raise InputError("a Scene is already segmented; give background= and config= to segment, or pass scene.image")
-    setting = Setting(scan, resolve_device(device), library.longest)
+    (foreground,) = find_foreground([scan], resolve_device(device), library.longest)
     if library.taught:
-        return Detections(scan.image, identify(setting, library))
+        return Detections(scan.image, identify(foreground, library))
     detections = []
-    for region, seen in representations(setting):
-        claims = separate(seen, library)
-        shares = _shares(scan, region, [claim.faces for claim in claims])
-        detections += [_detection(*claim, share, library) for claim, share in zip(claims, shares, strict=True)]
+    for region, seen in representations(foreground):
+        groups = separate(seen, library)
+        shares = _shares(scan, region, [group.faces for group in groups])
+        detections += [_detection(*group, share, library) for group, share in zip(groups, shares, strict=True)]
     return Detections(scan.image, detections)
 
 
-def representations(setting: Setting) -> Iterator[tuple[Region, Representation]]:
+def representations(foreground: Foreground) -> Iterator[tuple[Region, Representation]]:
     """Each silhouette that holds the greater part of a face, and what the rules see of it."""
-    for region in find_silhouettes(setting.marks == RAISED):
-        if len(faces := faces_of(setting.scene, region, _MOST_FACES)):
-            yield region, represent(setting, region, faces)
+    for region in find_silhouettes(foreground.classes == OBJECT):
+        if len(faces := faces_of(foreground.scene, region, _MOST_FACES)):
+            yield region, represent(foreground, region, faces)
 
 
 def _shares(scene: Scene, region: Region, faces: list[Array]) -> list[Region]:

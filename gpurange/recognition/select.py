@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpurange.recognition.doubts import doubt
-from gpurange.recognition.models import Bank
-from gpurange.recognition.verify import Fit, Judge, Judgement
+from gpurange.recognition.models import ModelTables
+from gpurange.recognition.verify import Fit, Verification, Verifier
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.verify import HIDDEN, MATCH, MISSING, ROUGH
 
@@ -16,18 +16,18 @@ _SHARED, _RIVALLED = 0.25, 0.6  # of a fit's matching cells: at most with anothe
 _LEAST_MARGIN = 10  # cells
 
 
-class Claim(NamedTuple):
+class Selected(NamedTuple):
     fit: Fit
-    judgement: Judgement
+    verification: Verification
     rivals: list[Fit]
     """Other parts that fit the same cells about as well, the best first."""
 
 
-class Claims:
-    """The fits to one canvas so far. `owners` gives each model's part."""
+class Selection:
+    """The fits to one view so far. `owners` gives each model's part."""
 
-    def __init__(self, judge: Judge, bank: Bank, owners: Array) -> None:
-        self.judge, self.bank, self.owners = judge, bank, owners
+    def __init__(self, verifier: Verifier, tables: ModelTables, owners: Array) -> None:
+        self.verifier, self.tables, self.owners = verifier, tables, owners
         self._merits: dict[Fit, float] = {}
         self._plausible: dict[Fit, Array] = {}  # with the cells that match
         self.doubts: dict[Fit, str] = {}
@@ -35,10 +35,10 @@ class Claims:
 
     def add(self, fits: list[Fit]) -> None:
         for fit in fits:
-            self._merits[fit] = self._merit(fit, self.judge.of_faces(fit), 1.0)
-            if _passes(judgement := self.judge.of_image(fit)) and fit.matched >= self.judge.fewest_cells:
-                outcomes = self.bank.device.download(fit.outcomes)
-                if reason := doubt(self.judge.canvas, self.bank.models[fit.model], fit, judgement, outcomes):
+            self._merits[fit] = self._merit(fit, self.verifier.of_faces(fit), 1.0)
+            if _passes(verification := self.verifier.of_image(fit)) and fit.matched >= self.verifier.fewest_cells:
+                outcomes = self.tables.device.download(fit.outcomes)
+                if reason := doubt(self.verifier.view, self.tables.models[fit.model], fit, verification, outcomes):
                     self.doubts[fit] = reason
                 else:
                     self._plausible[fit] = (outcomes == MATCH) | (outcomes == ROUGH)
@@ -55,34 +55,34 @@ class Claims:
     def cells(self, fit: Fit) -> Array:
         return self._plausible[fit]
 
-    def settle(self) -> list[Claim]:
+    def settle(self) -> list[Selected]:
         """The best fits that do not overlap, and that each pass given the others."""
         pool = sorted(self._plausible, key=lambda fit: -self._merits[fit])
         while chosen := self._disjoint(pool):
             explained = np.sum([fit.explained for fit in chosen], 0)
-            judged = {fit: self.judge(fit, explained - fit.explained) for fit in chosen}
-            worst = max(chosen, key=lambda fit: judged[fit].mismatch / judged[fit].limit)
-            if _passes(judged[worst]):
-                return [Claim(fit, judged[fit], self._rivals(fit, explained - fit.explained)) for fit in chosen]
+            verified = {fit: self.verifier(fit, explained - fit.explained) for fit in chosen}
+            worst = max(chosen, key=lambda fit: verified[fit].mismatch / verified[fit].limit)
+            if _passes(verified[worst]):
+                return [Selected(fit, verified[fit], self._rivals(fit, explained - fit.explained)) for fit in chosen]
             pool.remove(worst)
         return []
 
     def nearest(self, faces: Array) -> Fit | None:
         """The fit that comes nearest to explaining these faces, if any explains a fair part of them."""
-        least = self.judge.canvas.cells[faces].sum() / 4
+        least = self.verifier.view.cells[faces].sum() / 4
         fits = [fit for fit in self._merits if fit.matches[faces].sum() >= least]
         return max(fits, key=self._merits.__getitem__, default=None)
 
-    def _merit(self, fit: Fit, judgement: Judgement, cost: float = _CONTRADICTION_COST) -> float:
+    def _merit(self, fit: Fit, verification: Verification, cost: float = _CONTRADICTION_COST) -> float:
         return (
             fit.totals[MATCH]
             + _ROUGH_WORTH * fit.totals[ROUGH]
-            - cost * judgement.against
+            - cost * verification.against
             - _HIDING_COST * (fit.totals[HIDDEN] + fit.totals[MISSING])
         )
 
     def _disjoint(self, pool: list[Fit]) -> list[Fit]:
-        chosen, taken = [], np.zeros(self.judge.canvas.faces.shape, bool)
+        chosen, taken = [], np.zeros(self.verifier.view.faces.shape, bool)
         for fit in pool:
             if np.count_nonzero(taken & self.cells(fit)) <= _SHARED * fit.matched:
                 chosen.append(fit)
@@ -91,17 +91,17 @@ class Claims:
 
     def _rivals(self, fit: Fit, others: Array) -> list[Fit]:
         """A fit's own contradictions show how much of a difference is chance."""
-        judgement, rivals = self.judge.of_faces(fit, others), {}
-        least = self._merit(fit, judgement) - _CONTRADICTION_COST * max(_LEAST_MARGIN, 3 * judgement.against**0.5)
+        verification, rivals = self.verifier.of_faces(fit, others), {}
+        least = self._merit(fit, verification) - _CONTRADICTION_COST * max(_LEAST_MARGIN, 3 * verification.against**0.5)
         for other, cells in self._plausible.items():
             differs = self.owners[other.model] != self.owners[fit.model]
             if differs and np.count_nonzero(cells & self.cells(fit)) >= _RIVALLED * fit.matched:
-                theirs = self.judge.of_faces(other, others)
+                theirs = self.verifier.of_faces(other, others)
                 if _passes(theirs) and (merit := self._merit(other, theirs)) >= least:
                     rivals[other] = merit
         return sorted(rivals, key=rivals.__getitem__, reverse=True)
 
 
-def _passes(judgement: Judgement) -> bool:
-    clear = judgement.visible >= _LEAST_VISIBLE and judgement.blurred <= _MOST_BLURRED
-    return clear and judgement.mismatch <= judgement.limit
+def _passes(verification: Verification) -> bool:
+    clear = verification.visible >= _LEAST_VISIBLE and verification.blurred <= _MOST_BLURRED
+    return clear and verification.mismatch <= verification.limit

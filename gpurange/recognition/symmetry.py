@@ -13,7 +13,16 @@ _TIE_BREAK = np.array([[0.0, -0.8, 0.5], [0.8, 0.0, -0.3], [-0.5, 0.3, 0.0]])
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Symmetry:
-    """In the model's frame. Every rotation is about `centre`."""
+    """The rotations that leave a part as it was, in the frame of its mesh. Each is about `centre`, in millimetres.
+
+    A Symmetry is false if the part has none.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> print(Symmetry(rotations=np.array([np.eye(3), np.diag([-1.0, -1.0, 1.0])])))
+    2 poses look the same
+    """
 
     rotations: Array = field(default_factory=lambda: np.eye(3)[None])
     """(n, 3, 3), the identity first."""

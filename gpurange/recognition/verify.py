@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from gpurange.common.lazy import lazy
-from gpurange.recognition.canvas import FIRST_FACE, LOOSE, Canvas
-from gpurange.recognition.models import Bank, inverted
+from gpurange.recognition.models import ModelTables, inverted
+from gpurange.recognition.region_image import FIRST_FACE, LOOSE, RegionImage
 from gpurange.segmentation import tables
 from gpurange_kernels import verify
 from gpurange_kernels.components import find_root, unite
 from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array
-from gpurange_kernels.verify import EDGE, HIDDEN, MATCH, MISSING, OUTCOMES, PROUD, ROUGH, THROUGH, UNTAUGHT
+from gpurange_kernels.verify import EDGE, HIDDEN, MATCH, MISSING, NEAR_SURFACE, OUTCOMES, ROUGH, THROUGH, UNTAUGHT
 
 _STEEP = 5.0  # cells of depth across three cells: a slant of 68°, beyond which sensors lose returns
 _DOUBT_IN_A_GAP = 0.75  # with no background, a gap in the returns is more often empty space than a dropout
@@ -31,11 +31,11 @@ _OUTLYING_SAMPLES = 400
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """A model at a pose, and what the canvas's cells say of it."""
+    """A model at a pose, and what the view's cells say of it."""
 
     model: int
     motion: Array
-    """3 x 4, from the canvas to the model."""
+    """3 x 4, from the view to the model."""
     outcomes: Array
     """(rows, cols), on the device."""
     tallies: Array
@@ -65,7 +65,7 @@ class Fit:
         return self.matches + self.tallies[:, EDGE] + self.tallies[:, UNTAUGHT]
 
 
-class Judgement(NamedTuple):
+class Verification(NamedTuple):
     against: float
     """The cells that contradict a fit."""
     mismatch: float
@@ -81,77 +81,82 @@ class Judgement(NamedTuple):
         return f"{self.mismatch:.1%} of its pixels disagree, where the noise allows {self.limit:.1%}"
 
 
-def compare(canvas: Canvas, bank: Bank, models: Array, motions: Array) -> list[Fit]:
-    device, (points, faces) = bank.device, canvas.on_device
+def compare(view: RegionImage, model_tables: ModelTables, models: Array, motions: Array) -> list[Fit]:
+    device, (points, faces) = model_tables.device, view.on_device
     poses = inverted(motions)
-    drawing = bank.easel.draw(models, poses, canvas.screen)
-    tolerances = np.hypot(canvas.tolerance, bank.errors[models]).astype(np.float32)
+    drawing = model_tables.rasterizer.draw(models, poses, view.screen)
+    tolerances = np.hypot(view.tolerance, model_tables.errors[models]).astype(np.float32)
     outcomes = device.full(drawing.levels.shape, 0, np.uint8)
     with device.current():
         depth = points[2]
-    slack, posed = device.upload(tolerances), (device.upload(models.astype(np.int32)), device.upload(motions))
-    device.run(verify.compare_depths, *drawing[:3], depth, faces, slack, _STEEP * canvas.cell, outcomes)
-    device.run(verify.examine_leftovers, *bank.tables, *posed, points, faces, slack, outcomes)
-    tallies = device.full((len(models), len(canvas.cells), OUTCOMES), 0, np.int32)
+    slack, owners, posed = device.upload(tolerances), device.upload(models.astype(np.int32)), device.upload(motions)
+    prediction = verify.Prediction(drawing.levels, drawing.near, drawing.gain)
+    device.run(verify.compare_depths, prediction, depth, faces, slack, _STEEP * view.cell, outcomes)
+    device.run(verify.examine_leftovers, model_tables.surfaces, owners, posed, points, faces, slack, outcomes)
+    tallies = device.full((len(models), len(view.cells), OUTCOMES), 0, np.int32)
     device.run(verify.tally_outcomes, outcomes, faces, tallies)
     fits = []
     for i, (model, pose, tally) in enumerate(zip(models.tolist(), poses, device.download(tallies), strict=True)):
-        beyond = canvas.share_outside(pose[:, :3] @ bank.models[model].samples[:_OUTLYING_SAMPLES, :3].T + pose[:, 3:])
+        beyond = view.share_outside(
+            pose[:, :3] @ model_tables.models[model].samples[:_OUTLYING_SAMPLES, :3].T + pose[:, 3:]
+        )
         with device.current():
-            fits.append(Fit(model, motions[i], outcomes[i], tally, float(tolerances[i]), beyond, bank.partial[model]))
+            fits.append(
+                Fit(model, motions[i], outcomes[i], tally, float(tolerances[i]), beyond, model_tables.partial[model])
+            )
     return fits
 
 
-class Judge:
-    """Weighs fits to one canvas."""
+class Verifier:
+    """Weighs fits to one view."""
 
-    def __init__(self, canvas: Canvas) -> None:
-        self.canvas = canvas
-        self._doubt = 0.0 if canvas.setting.has_background else _DOUBT_IN_A_GAP
-        self._blotchy = float(np.interp(canvas.setting.scene.noise.correlated, _CORRELATED, _BLOTCHY))
-        smallest = canvas.setting.scene.config.min_face_pixels * canvas.cells.sum() / canvas.pixels
+    def __init__(self, view: RegionImage) -> None:
+        self.view = view
+        self._doubt = 0.0 if view.foreground.has_background else _DOUBT_IN_A_GAP
+        self._blotchy = float(np.interp(view.foreground.scene.noise.correlated, _CORRELATED, _BLOTCHY))
+        smallest = view.foreground.scene.config.min_face_pixels * view.cells.sum() / view.pixels
         self.fewest_cells = max(smallest, _FEWEST_CELLS)
         """Of an object."""
 
-    def of_image(self, fit: Fit) -> Judgement:
+    def of_image(self, fit: Fit) -> Verification:
         """One way only: whether the scan shows what the model predicts."""
-        return self._judgement(fit, 0)
+        return self._verification(fit, 0)
 
-    def of_faces(self, fit: Fit, others: Array | int = 0) -> Judgement:
+    def of_faces(self, fit: Fit, others: Array | int = 0) -> Verification:
         """And whether it explains the faces that it lies on. `others` is what other objects explain of each face."""
-        return self._judgement(fit, self._left(fit, others)[self.own_faces(fit)].sum())
+        return self._verification(fit, self._left(fit, others)[self.own_faces(fit)].sum())
 
-    def __call__(self, fit: Fit, others: Array | int = 0) -> Judgement:
+    def __call__(self, fit: Fit, others: Array | int = 0) -> Verification:
         """And whether anything unexplained hugs it or hangs on it."""
         left, own = self._left(fit, others), self.own_faces(fit)
-        free = ~own & (2 * left > self.canvas.cells)
+        free = ~own & (2 * left > self.view.cells)
         free[:FIRST_FACE] = False
-        hugging = free & (2 * fit.tallies[:, PROUD] > left)
-        loose = 0 if free.any() else min(left[LOOSE], fit.tallies[LOOSE, HIDDEN] + fit.tallies[LOOSE, PROUD])
-        return self._judgement(fit, left[own | hugging | self._attached(own, free)].sum() + loose)
+        hugging = free & (2 * fit.tallies[:, NEAR_SURFACE] > left)
+        loose = 0 if free.any() else min(left[LOOSE], fit.tallies[LOOSE, HIDDEN] + fit.tallies[LOOSE, NEAR_SURFACE])
+        return self._verification(fit, left[own | hugging | self._attached(own, free)].sum() + loose)
 
-    def _judgement(self, fit: Fit, left: float) -> Judgement:
+    def _verification(self, fit: Fit, left: float) -> Verification:
         totals, matched = fit.totals, max(fit.matched, 1)
         against = float(totals[THROUGH] + self._doubt * totals[MISSING] + left)
         hidden = totals[HIDDEN] + (1 - self._doubt) * totals[MISSING]
         visible = min(matched / (matched + max(hidden, totals[UNTAUGHT])), 1 - fit.beyond)
-        blurred = 4 * fit.tolerance / (self.canvas.cell * math.sqrt(matched))
+        blurred = 4 * fit.tolerance / (self.view.cell * math.sqrt(matched))
         limit = (_BASE_LIMIT + self._blotchy * blurred) * (2 if fit.partial else 1)  # a sample scan has errors too
-        return Judgement(against, against / (matched + against), min(limit, _GREATEST_LIMIT), visible, blurred)
+        return Verification(against, against / (matched + against), min(limit, _GREATEST_LIMIT), visible, blurred)
 
     def _left(self, fit: Fit, others: Array | int) -> Array:
         """The unexplained cells of each face. A sample scan with no background may have lost some of the part."""
-        left = np.maximum(self.canvas.cells - fit.explained - others, 0)
-        ahead = np.minimum(left, fit.tallies[:, HIDDEN] + fit.tallies[:, PROUD])
+        left = np.maximum(self.view.cells - fit.explained - others, 0)
+        ahead = np.minimum(left, fit.tallies[:, HIDDEN] + fit.tallies[:, NEAR_SURFACE])
         return ahead + (left - ahead) * _DOUBT_IN_A_SAMPLE if fit.partial and self._doubt else left
 
     def own_faces(self, fit: Fit) -> Array:
         matches = fit.matches + fit.tallies[:, UNTAUGHT]
-        own = (matches >= _OWNING * self.canvas.cells) | (matches >= _OWNING / 2 * fit.matched)
+        own = (matches >= _OWNING * self.view.cells) | (matches >= _OWNING / 2 * fit.matched)
         own[:FIRST_FACE] = False
         return own
 
-    def kin(self, face: int) -> Array:
+    def neighbours(self, face: int) -> Array:
         """The face, and those within two convex or smooth boundaries of it: two objects do not meet in one."""
         linked = self.borders[2] > 0
         linked[:, :FIRST_FACE] = False
@@ -160,7 +165,7 @@ class Judge:
 
     def unclaimed(self, fits: list[Fit]) -> Array:
         """For each face that the fits leave, the number from 1 of the further object that it is of; otherwise 0."""
-        cells = self.canvas.cells
+        cells = self.view.cells
         free = (2 * np.sum([fit.explained for fit in fits], 0) < cells) & (np.arange(len(cells)) >= FIRST_FACE)
         least = max(self.fewest_cells, _CRUMBS * min([fit.matched for fit in fits], default=0))
         if cells[free].sum() < least:
@@ -185,7 +190,7 @@ class Judge:
         rows, pairs = self._boundaries
         jump = rows["kind"] == tables.JUMP
         convex = ~jump & ((rows["kind"] == tables.SMOOTH) | (rows["angle"] > 0))
-        lengths = np.zeros((3, len(self.canvas.cells), len(self.canvas.cells)))
+        lengths = np.zeros((3, len(self.view.cells), len(self.view.cells)))
         for layer, chosen in zip(lengths, (~jump, jump, convex), strict=True):
             np.add.at(layer, tuple(pairs[chosen].T), rows["pixels"][chosen])
         return lengths + lengths.transpose(0, 2, 1)
@@ -193,19 +198,19 @@ class Judge:
     @lazy
     def pieces(self) -> Array:
         """For each face, a number that it shares with those that no jump parts it from."""
-        return _groups(self.borders[0], np.arange(len(self.canvas.cells)) >= FIRST_FACE)
+        return _groups(self.borders[0], np.arange(len(self.view.cells)) >= FIRST_FACE)
 
     @lazy
     def _outer(self) -> Array:
         """Each face's border that the table of boundaries misses, such as that on missing returns, at the least."""
-        pixels = self.canvas.cells * self.canvas.pixels / max(self.canvas.cells.sum(), 1)
+        pixels = self.view.cells * self.view.pixels / max(self.view.cells.sum(), 1)
         return np.maximum(3 * np.sqrt(pixels) - self.borders[:2].sum((0, 2)), 0)
 
     @lazy
     def _boundaries(self) -> tuple[Array, Array]:
-        scene = self.canvas.setting.scene
+        scene = self.view.foreground.scene
         face_of = np.zeros(len(scene.face_table) + 1, int)
-        face_of[self.canvas.labels[FIRST_FACE:]] = np.arange(FIRST_FACE, len(self.canvas.labels))
+        face_of[self.view.labels[FIRST_FACE:]] = np.arange(FIRST_FACE, len(self.view.labels))
         pairs = face_of[scene.boundary_table["faces"]]
         return scene.boundary_table[pairs.any(1)], pairs[pairs.any(1)]
 

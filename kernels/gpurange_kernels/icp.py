@@ -1,11 +1,13 @@
-"""Fitting poses to a scan by iterated closest points, many poses at once.
+"""Point-to-plane ICP (iterative closest points), for many pose hypotheses at once.
 
-A model is a set of oriented `samples` (point, normal) and a grid that names the nearest sample to each of its cells.
-The models lie end to end; a row of `layout` and of `boxes` says where. A probe is a point of the scan, its normal, and
-1 if it is on the outline; the normal then points outward, across the line of sight. A motion is 3 x 4, scan to model.
+A motion is 3 x 4, from the scan to the model.
 """
 
-from gpurange_kernels.raster import on_screen
+from typing import Annotated, Any, NamedTuple
+
+from gpurange_kernels.foreground import Plane
+from gpurange_kernels.model_tables import UNSEEN, ModelGeometry, OrientedPoint, Surfaces, clamped_index, grid_cell
+from gpurange_kernels.raster import Lens, project
 from gpurange_kernels.raycast import along, moved, turned
 from gpurange_kernels.runtime.language import (
     Array,
@@ -21,51 +23,48 @@ from gpurange_kernels.runtime.language import (
     sqrt,
     unroll,
 )
-from gpurange_kernels.vectors import cross, dot, minus, plus, times, triple_at
+from gpurange_kernels.runtime.records import Axes, In, InOut, Out, width
+from gpurange_kernels.vectors import cross, dot, minus, plus, times
 
-FIRST_SAMPLE, FIRST_CELL, CELLS_X, CELLS_Y, CELLS_Z = range(5)  # of `layout`
-CELL, RADIUS = 3, 4  # of `boxes`, after the grid's least corner
-UNSEEN = 1 << 15
-"""Added to a cell that the sample scan, from which the model was made, could not see into."""
-ON_OUTLINE = 6
 LANES = 32
-Box = tuple[Vector, float, tuple[int, int, int, int]]
-"""A grid's least corner and its cell; its cells along x, y and z, and its first."""
-_SUMS, _RIGHT, _SCORE = 28, 21, 27  # the normal equations' lower triangle, their right side, and the score
 _AGREEING = 0.7  # the cosine between two normals that may be of one surface
 _DAMPING = 2e-4
 
 
-def _index(offset: float, count: int) -> int:
-    return i32(min(max(offset, 0.0), f32(count - 1)))
+class SamplePoint(NamedTuple):
+    """A point of the scan."""
+
+    point: Vector
+    normal: Vector
+    on_outline: float
+    """1 on the outline, where the normal points outward across the line of sight; otherwise 0."""
 
 
-def box_of(layout: Array, boxes: Array, m: int) -> Box:
-    return (
-        triple_at(boxes, m, 0),
-        boxes[m, CELL],
-        (layout[m, CELLS_X], layout[m, CELLS_Y], layout[m, CELLS_Z], layout[m, FIRST_CELL]),
-    )
+class _NormalEquations(NamedTuple):
+    matrix: Annotated[tuple[float, ...], 21]
+    """The lower triangle, row by row."""
+    right: Annotated[tuple[float, ...], 6]
+    score: float
 
 
-def cell_of(box: Box, point: Vector) -> int:
-    """The place in the grid of a point, or of the nearest point that the grid covers."""
-    corner, cell, counts = box
-    x, y, z = times(minus(point, corner), 1.0 / cell)
-    return i32(counts[3] + (_index(x, counts[0]) * counts[1] + _index(y, counts[1])) * counts[2] + _index(z, counts[2]))
+class _Pair(NamedTuple):
+    """In the model's frame."""
+
+    scan: OrientedPoint
+    model: OrientedPoint
 
 
-def _column(table: Array, first: int, i: int) -> Vector:
-    return table[first, i], table[first + 1, i], table[first + 2, i]
-
-
-def _normal(samples: Array, i: int) -> Vector:
-    return samples[i, 3], samples[i, 4], samples[i, 5]
+Motions = Annotated[Array, Axes("hypotheses", 3, 4)]
+PerHypothesis = Annotated[Array, Axes("hypotheses")]
+_System = Annotated[Any, Axes(_NormalEquations)]
+_LaneSums = Annotated[Array, Axes(_NormalEquations, "lanes")]
+_Pairs = Annotated[Array, Axes(_Pair, "lanes")]
+_SUMS = width(_NormalEquations)
 
 
 def _pull(offset: Vector, facing: Vector, normal: Vector, outline: bool, cell: float) -> tuple[Vector, float, bool]:
-    """For a probe at this offset from a sample: the direction in which it lies off the model, how far, and whether
-    that is to be acted on. The outline must lie within the model's, but a sensor may lose the last, steep strip."""
+    """For a sample point at this offset from a sample: the direction in which it lies off the model, how far, and
+    whether that is to be acted on. The outline must lie within the model's, but a sensor may lose its rim."""
     x, y, z = (
         pick(outline, normal[0], facing[0]),
         pick(outline, normal[1], facing[1]),
@@ -79,119 +78,105 @@ def _pull(offset: Vector, facing: Vector, normal: Vector, outline: bool, cell: f
     return times(whole, 1.0 / distance), distance, pick(outline, height > 0.0, dot(facing, normal) >= _AGREEING)
 
 
-def _solve(total: Array) -> None:
+def _solve(system: _System) -> None:
     """Replace the right side by the damped least-squares step, by Cholesky's method."""
-    damping = _DAMPING * (total[9] + total[14] + total[20]) + 1e-12
+    damping = _DAMPING * (system.matrix[9] + system.matrix[14] + system.matrix[20]) + 1e-12  # the shift's diagonal
     for i in range(6):
         row = i * (i + 1) // 2
         for j in range(i + 1):
             other = j * (j + 1) // 2
-            value = total[row + j]
+            value = system.matrix[row + j]
             for k in range(j):
-                value -= total[row + k] * total[other + k]
-            total[row + j] = sqrt(max(value, 0.0) + damping) if i == j else value / total[other + j]
+                value -= system.matrix[row + k] * system.matrix[other + k]
+            system.matrix[row + j] = sqrt(max(value, 0.0) + damping) if i == j else value / system.matrix[other + j]
         for k in range(i):
-            total[_RIGHT + i] -= total[row + k] * total[_RIGHT + k]
-        total[_RIGHT + i] /= total[row + i]
+            system.right[i] -= system.matrix[row + k] * system.right[k]
+        system.right[i] /= system.matrix[row + i]
     for back in range(6):
         n = 5 - back
         for k in range(n + 1, 6):
-            total[_RIGHT + n] -= total[k * (k + 1) // 2 + n] * total[_RIGHT + k]
-        total[_RIGHT + n] /= total[n * (n + 1) // 2 + n]
+            system.right[n] -= system.matrix[k * (k + 1) // 2 + n] * system.right[k]
+        system.right[n] /= system.matrix[n * (n + 1) // 2 + n]
 
 
-def _advance(motions: Array, h: int, total: Array, radius: float) -> None:
+def _advance(motions: Array, h: int, system: _System, radius: float) -> None:
     """Cayley's formula makes an exact rotation of the step without trigonometry."""
-    half = times((total[_RIGHT], total[_RIGHT + 1], total[_RIGHT + 2]), 0.5 / radius)
+    half = times((system.right[0], system.right[1], system.right[2]), 0.5 / radius)
     for column in range(4):
         v = (motions[h, 0, column], motions[h, 1, column], motions[h, 2, column])
         swing = cross(half, v)
         new = along(v, plus(swing, cross(half, swing)), 2.0 / (1.0 + dot(half, half)))
         motions[h, 0, column], motions[h, 1, column], motions[h, 2, column] = new
     for axis in range(3):
-        motions[h, axis, 3] += total[_RIGHT + 3 + axis]
+        motions[h, axis, 3] += system.right[3 + axis]
 
 
-def _locate(probes: Array, batch: int, lane: int, motions: Array, h: int, box: Box, rows: Array, places: Array) -> None:
-    """Move a probe into the model's frame. Find its cell, and the one a step outward, on the right side of any edge."""
-    point = moved(motions, h, (probes[batch, 0, lane], probes[batch, 1, lane], probes[batch, 2, lane]))
-    normal = turned(motions, h, (probes[batch, 3, lane], probes[batch, 4, lane], probes[batch, 5, lane]))
-    step = pick(probes[batch, ON_OUTLINE, lane] > 0.0, 2.0, 1.2) * box[1]
-    places[0, lane], places[1, lane] = cell_of(box, point), cell_of(box, along(point, normal, step))
-    for k in unroll(range(3)):
-        rows[k, lane], rows[3 + k, lane] = point[k], normal[k]
-
-
-def _fetch(samples: Array, grid: Array, first: int, outline: bool, lane: int, places: Array, rows: Array) -> None:
-    here, outward = (
-        first + (i32(grid[places[0, lane]]) & (UNSEEN - 1)),
-        first + (i32(grid[places[1, lane]]) & (UNSEEN - 1)),
-    )
-    i = pick(outline | (dot(_normal(samples, here), _column(rows, 3, lane)) < _AGREEING), outward, here)
-    for k in unroll(range(6)):
-        rows[6 + k, lane] = samples[i, k]
-
-
-def _add(rows: Array, lane: int, outline: bool, cell: float, radius: float, sharpness: float, partial: Array) -> None:
-    point = _column(rows, 0, lane)
-    offset = minus(point, _column(rows, 6, lane))
-    direction, distance, trusted = _pull(offset, _column(rows, 9, lane), _column(rows, 3, lane), outline, cell)
+def _add(pair: _Pair, outline: bool, geometry: ModelGeometry, sharpness: float, sums: _LaneSums, lane: int) -> None:
+    offset = minus(pair.scan.point, pair.model.point)
+    direction, distance, trusted = _pull(offset, pair.model.normal, pair.scan.normal, outline, geometry.cell)
     closeness = max(1.0 - distance * distance * sharpness * sharpness, 0.0)
-    weight, lever = pick(trusted, closeness * closeness, 0.0), times(cross(point, direction), 1.0 / radius)
+    weight = pick(trusted, closeness * closeness, 0.0)
+    lever = times(cross(pair.scan.point, direction), 1.0 / geometry.radius)
     slope = (lever[0], lever[1], lever[2], direction[0], direction[1], direction[2])
-    partial[_SCORE, lane] += pick(trusted | outline, closeness, 0.0)
+    sums[lane].score += pick(trusted | outline, closeness, 0.0)
     for i in unroll(range(6)):
-        partial[_RIGHT + i, lane] -= weight * slope[i] * distance
+        sums[lane].right[i] -= weight * slope[i] * distance
         for j in unroll(range(i + 1)):
-            partial[i * (i + 1) // 2 + j, lane] += weight * slope[i] * slope[j]
+            sums[lane].matrix[i * (i + 1) // 2 + j] += weight * slope[i] * slope[j]
 
 
 def align(
-    samples: Array,
-    grid: Array,
-    layout: Array,
-    boxes: Array,
-    probes: Array,
-    models: Array,
-    reaches: Array,
+    surfaces: In[Surfaces],
+    points: In[Annotated[Array, Axes("batches", SamplePoint, LANES)]],
+    models: In[PerHypothesis],
+    reaches: In[Annotated[Array, Axes("steps")]],
     tolerance: float,
-    motions: Array,
-    scores: Array,
+    motions: InOut[Motions],
+    scores: Out[PerHypothesis],
 ) -> None:
-    """Take a step for each of `reaches` but the last, and there score the probes that lie on the model.
+    """Take a step for each of `reaches` but the last, and there score the sample points that lie on the model.
 
-    probes: (batches, 7, LANES). A probe has no say beyond the reach, which is a share of the model's radius
-    on top of the tolerance.
+    A point has no say beyond the reach, which is a share of the model's radius on top of the tolerance.
     """
     for h in blocks(motions.shape[0]):
-        partial, total = scratch((_SUMS, LANES), f32), scratch(_SUMS, f32)
-        rows, places = scratch((12, LANES), f32), scratch((2, LANES), i32)
-        box, radius, first = box_of(layout, boxes, models[h]), boxes[models[h], RADIUS], layout[models[h], FIRST_SAMPLE]
+        sums: _LaneSums = scratch((_SUMS, LANES), f32)
+        system: _System = scratch(_SUMS, f32)
+        pairs: _Pairs = scratch((width(_Pair), LANES), f32)
+        here, outward = scratch(LANES, i32), scratch(LANES, i32)
+        layout, geometry = surfaces.layout[models[h]], surfaces.geometry[models[h]]
         for step in range(reaches.shape[0]):
-            sharpness = 1.0 / (tolerance + reaches[step] * radius)
+            sharpness = 1.0 / (tolerance + reaches[step] * geometry.radius)
             for lane in lanes(LANES):
                 for k in unroll(range(_SUMS)):
-                    partial[k, lane] = 0.0
-            for batch in range(probes.shape[0]):  # in three loops, so that the CPU vectorises the two that compute
+                    sums[k, lane] = 0.0
+            for batch in range(points.shape[0]):  # in three loops, so that the CPU vectorises the two that compute
                 for lane in lanes(LANES):
-                    _locate(probes, batch, lane, motions, h, box, rows, places)
+                    sample = points[batch, lane]
+                    point, normal = moved(motions, h, sample.point), turned(motions, h, sample.normal)
+                    beyond = along(point, normal, pick(sample.on_outline > 0.0, 2.0, 1.2) * geometry.cell)
+                    here[lane], outward[lane] = grid_cell(layout, geometry, point), grid_cell(layout, geometry, beyond)
+                    pairs[lane].scan = OrientedPoint(point, normal)
                 for lane in lanes(LANES):
-                    _fetch(samples, grid, first, probes[batch, ON_OUTLINE, lane] > 0.0, lane, places, rows)
+                    nearest = layout.first_sample + (i32(surfaces.grid[here[lane]]) & (UNSEEN - 1))
+                    outer = layout.first_sample + (i32(surfaces.grid[outward[lane]]) & (UNSEEN - 1))
+                    across_edge = dot(surfaces.samples[nearest].normal, pairs[lane].scan.normal) < _AGREEING
+                    chosen = pick((points[batch, lane].on_outline > 0.0) | across_edge, outer, nearest)
+                    pairs[lane].model = surfaces.samples[chosen]
                 for lane in lanes(LANES):
-                    _add(rows, lane, probes[batch, ON_OUTLINE, lane] > 0.0, box[1], radius, sharpness, partial)
+                    _add(pairs[lane], points[batch, lane].on_outline > 0.0, geometry, sharpness, sums, lane)
             barrier()
             for field in lanes(_SUMS):
                 a, b, c, d = 0.0, 0.0, 0.0, 0.0
                 for k in unroll(range(0, LANES, 4)):
-                    a, b = a + partial[field, k], b + partial[field, k + 1]
-                    c, d = c + partial[field, k + 2], d + partial[field, k + 3]
-                total[field] = (a + b) + (c + d)
+                    a, b = a + sums[field, k], b + sums[field, k + 1]
+                    c, d = c + sums[field, k + 2], d + sums[field, k + 3]
+                system.matrix[field] = (a + b) + (c + d)  # and on through the other fields
             barrier()
             for _ in lanes(1):
-                scores[h] = total[_SCORE]
+                scores[h] = system.score
                 if step + 1 < reaches.shape[0]:
-                    _solve(total)
-                    _advance(motions, h, total, radius)
+                    _solve(system)
+                    _advance(motions, h, system, geometry.radius)
             barrier()
 
 
@@ -204,31 +189,33 @@ def _unturned(motions: Array, h: int, v: Vector) -> Vector:
     )
 
 
-def count_trespasses(
-    samples: Array,
-    layout: Array,
-    models: Array,
-    motions: Array,
-    count: int,
-    nearest: Array,
-    lens: Array,
-    central: bool,
-    floor: Array,
-    tolerance: float,
-    shares: Array,
-) -> None:
-    """The share of each model's first samples that lie where the scan shows empty space, or under the floor.
+class FreeSpace(NamedTuple):
+    nearest: Annotated[Array, Axes("rows", "cols")]
+    """The least depth round each pixel."""
+    lens: Lens
+    floor: Plane
+    tolerance: float
 
-    `nearest` is the least depth round each pixel. floor: a normal, then its dot product with any point of the plane.
-    """
+
+def count_violations(
+    surfaces: In[Surfaces],
+    models: In[PerHypothesis],
+    motions: In[Motions],
+    count: int,
+    space: In[FreeSpace],
+    shares: Out[PerHypothesis],
+) -> None:
+    """The share of each model's first samples that lie where the scan shows empty space, or under the floor."""
     for _, _row, h in cells(1, 1, motions.shape[0]):
-        shift, trespasses = (motions[h, 0, 3], motions[h, 1, 3], motions[h, 2, 3]), 0
-        for i in range(layout[models[h], FIRST_SAMPLE], layout[models[h], FIRST_SAMPLE] + count):
-            point = _unturned(motions, h, minus(triple_at(samples, i, 0), shift))
-            u, v, _w = on_screen(point, lens, central)
-            wrong = dot(point, (floor[0], floor[1], floor[2])) < floor[3] - tolerance
-            if abs(u) < 1e9 and abs(v) < 1e9:
-                seen = nearest[_index(v + 0.5, nearest.shape[0]), _index(u + 0.5, nearest.shape[1])]
-                wrong = wrong or point[2] < seen - tolerance
-            trespasses += pick(wrong, 1, 0)
-        shares[h] = f32(trespasses) / f32(count)
+        shift, violations = (motions[h, 0, 3], motions[h, 1, 3], motions[h, 2, 3]), 0
+        first = surfaces.layout[models[h]].first_sample
+        for i in range(first, first + count):
+            point = _unturned(motions, h, minus(surfaces.samples[i].point, shift))
+            place = project(space.lens, point)
+            wrong = dot(point, space.floor.normal) < space.floor.offset - space.tolerance
+            if abs(place.col) < 1e9 and abs(place.row) < 1e9:
+                row = clamped_index(place.row + 0.5, space.nearest.shape[0])
+                col = clamped_index(place.col + 0.5, space.nearest.shape[1])
+                wrong = wrong or point[2] < space.nearest[row, col] - space.tolerance
+            violations += pick(wrong, 1, 0)
+        shares[h] = f32(violations) / f32(count)

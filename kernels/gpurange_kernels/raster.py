@@ -1,37 +1,106 @@
-"""Drawing triangle meshes into depth buffers, one mesh at one pose in each.
+"""Rasterising triangle meshes into depth buffers: one mesh at one pose in each view.
 
-The meshes lie end to end in `vertices` and `triangles`; a row of `spans` says where. A depth is held as the integer
-(depth - near) * gain, so that `atomic_min` keeps the nearest whatever the order of the threads.
+The views' buffers lie end to end in one flat array, so that a launch can draw views of any sizes. A depth is held as
+the integer level (depth - near) * gain, so that `atomic_min` keeps the nearest whatever the order of the threads.
 """
+
+from typing import Annotated, NamedTuple
 
 from gpurange_kernels.raycast import moved
 from gpurange_kernels.runtime.language import NAN, Array, Vector, atomic_load, atomic_min, cells, f32, i32, pick
-from gpurange_kernels.vectors import triple_at
+from gpurange_kernels.runtime.records import Axes, In, InOut, Out
 
-FIRST_VERTEX, VERTICES, FIRST_TRIANGLE, TRIANGLES = range(4)
 EMPTY = 2**31 - 1
+"""The level of a pixel at which nothing is drawn."""
 LEVELS = 2.0**30
 
 
-def on_screen(point: Vector, lens: Array, central: bool) -> Vector:
-    """Column, row, and what is linear across a triangle: inverse depth, or depth. lens: fx, fy, cx, cy."""
+class Lens(NamedTuple):
+    """An ideal sensor. A point's column is fx * x / z + cx if it is central, and otherwise fx * x + cx."""
+
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    central: float
+    """1 for a pinhole, 0 for parallel rays."""
+
+
+class ScreenPoint(NamedTuple):
+    col: float
+    row: float
+    w: float
+    """What is linear across a triangle: inverse depth under a pinhole, and otherwise depth."""
+
+
+class Vertex(NamedTuple):
+    point: Vector
+
+
+class Band(NamedTuple):
+    """One thread's work: every `bands`-th row of a triangle. Only large triangles have more than one band."""
+
+    triangle: int
+    first_row: int
+    bands: int
+
+
+class MeshLayout(NamedTuple):
+    first_vertex: int
+    vertices: int
+    first_triangle: int
+    first_band: int
+    bands: int
+
+
+class Meshes(NamedTuple):
+    """Meshes end to end. Vertices and triangles are numbered within their own mesh."""
+
+    layout: Annotated[Array, Axes("meshes", MeshLayout)]
+    vertices: Annotated[Array, Axes("vertices", Vertex)]
+    triangles: Annotated[Array, Axes("triangles", 3)]
+    bands: Annotated[Array, Axes("bands", Band)]
+
+
+class ViewLayout(NamedTuple):
+    mesh: int
+    first_pixel: int
+    rows: int
+    cols: int
+
+
+class ViewOptics(NamedTuple):
+    lens: Lens
+    near: float
+    gain: float
+
+
+Poses = Annotated[Array, Axes("poses", 3, 4)]
+"""Rigid motions [rotation | shift], from a model's frame to the sensor's."""
+ScreenPoints = Annotated[Array, Axes("views", "vertices", ScreenPoint)]
+Buffers = Annotated[Array, Axes("pixels")]
+
+
+class Views(NamedTuple):
+    layout: Annotated[Array, Axes("views", ViewLayout)]
+    optics: Annotated[Array, Axes("views", ViewOptics)]
+    poses: Poses
+
+
+def project(lens: Lens, point: Vector) -> ScreenPoint:
+    """NaN for a point behind a pinhole."""
     x, y, z = point
+    central = lens.central > 0.0
     inverse = pick(central, pick(z > 0.0, 1.0 / z, NAN), 1.0)
-    return x * inverse * lens[0] + lens[2], y * inverse * lens[1] + lens[3], pick(central, inverse, z)
+    return ScreenPoint(x * inverse * lens.fx + lens.cx, y * inverse * lens.fy + lens.cy, pick(central, inverse, z))
 
 
-def project_vertices(
-    vertices: Array, spans: Array, meshes: Array, poses: Array, lens: Array, central: bool, corners: Array
-) -> None:
-    """poses: (views, 3, 4), mesh to sensor. corners: (views, vertices, 3)."""
-    for f, _, i in cells(corners.shape[0], 1, corners.shape[1]):
-        if i < spans[meshes[f], VERTICES]:
-            point = moved(poses, f, triple_at(vertices, spans[meshes[f], FIRST_VERTEX] + i, 0))
-            corners[f, i, 0], corners[f, i, 1], corners[f, i, 2] = on_screen(point, lens, central)
-
-
-def _corner(corners: Array, f: int, i: int) -> Vector:
-    return corners[f, i, 0], corners[f, i, 1], corners[f, i, 2]
+def project_vertices(meshes: In[Meshes], views: In[Views], corners: Out[ScreenPoints]) -> None:
+    for view, _, vertex in cells(corners.shape[0], 1, corners.shape[1]):
+        mesh = meshes.layout[views.layout[view].mesh]
+        if vertex < mesh.vertices:
+            point = moved(views.poses, view, meshes.vertices[mesh.first_vertex + vertex].point)
+            corners[view, vertex] = project(views.optics[view].lens, point)
 
 
 def _covered(low: float, high: float, size: int) -> tuple[int, int]:
@@ -40,50 +109,53 @@ def _covered(low: float, high: float, size: int) -> tuple[int, int]:
     return i32(i32(start) + pick(f32(i32(start)) < start, 1, 0)), i32(pick(end < 0.0, 0, i32(end) + 1))
 
 
-def _sorted_by_row(a: Vector, b: Vector) -> tuple[Vector, Vector]:
-    return (a, b) if a[1] <= b[1] else (b, a)
+def _sorted_by_row(a: ScreenPoint, b: ScreenPoint) -> tuple[ScreenPoint, ScreenPoint]:
+    return (a, b) if a.row <= b.row else (b, a)
 
 
-def _column_at(upper: Vector, lower: Vector, row: float) -> float:
+def _column_at(upper: ScreenPoint, lower: ScreenPoint, row: float) -> float:
     """Two triangles that share an edge get the same bits, so no pixel falls between them."""
-    return upper[0] + (lower[0] - upper[0]) * ((row - upper[1]) / max(lower[1] - upper[1], 1e-20))
+    return upper.col + (lower.col - upper.col) * ((row - upper.row) / max(lower.row - upper.row, 1e-20))
 
 
 def draw_triangles(
-    triangles: Array,
-    spans: Array,
-    meshes: Array,
-    corners: Array,
-    most: int,
-    central: bool,
-    near: float,
-    gain: float,
+    meshes: In[Meshes],
+    views: In[Views],
+    corners: In[ScreenPoints],
+    most_bands: int,
     identify: bool,
-    levels: Array,
-    hits: Array,
+    levels: InOut[Buffers],
+    hits: InOut[Buffers],
 ) -> None:
     """Lower `levels`, EMPTY at first. Run again with `identify`, it lowers `hits` to the triangle that is seen."""
-    for f, _, t in cells(levels.shape[0], 1, most):
-        if t < spans[meshes[f], TRIANGLES]:
-            i = spans[meshes[f], FIRST_TRIANGLE] + t
-            p, q = _sorted_by_row(_corner(corners, f, triangles[i, 0]), _corner(corners, f, triangles[i, 1]))
-            r, c = _sorted_by_row(q, _corner(corners, f, triangles[i, 2]))
-            a, b = _sorted_by_row(p, r)
-            area = (b[0] - a[0]) * (c[1] - a[1]) - (c[0] - a[0]) * (b[1] - a[1])
+    for index, _, task in cells(corners.shape[0], 1, most_bands):
+        view, optics = views.layout[index], views.optics[index]
+        mesh = meshes.layout[view.mesh]
+        if task < mesh.bands:
+            band = meshes.bands[mesh.first_band + task]
+            triangle = mesh.first_triangle + band.triangle
+            i, j, k = meshes.triangles[triangle, 0], meshes.triangles[triangle, 1], meshes.triangles[triangle, 2]
+            p, q = _sorted_by_row(corners[index, i], corners[index, j])
+            r, c = _sorted_by_row(q, corners[index, k])
+            a, b = _sorted_by_row(p, r)  # a, b and c now run from the top down
+            area = (b.col - a.col) * (c.row - a.row) - (c.col - a.col) * (b.row - a.row)
             if abs(area) > 1e-12:  # and so not NaN
-                across = ((b[2] - a[2]) * (c[1] - a[1]) - (c[2] - a[2]) * (b[1] - a[1])) / area
-                down = ((c[2] - a[2]) * (b[0] - a[0]) - (b[2] - a[2]) * (c[0] - a[0])) / area
-                least, greatest = min(a[2], min(b[2], c[2])), max(a[2], max(b[2], c[2]))
-                top, bottom = _covered(a[1], c[1], levels.shape[1])
-                for y in range(top, bottom):
+                across = ((b.w - a.w) * (c.row - a.row) - (c.w - a.w) * (b.row - a.row)) / area
+                down = ((c.w - a.w) * (b.col - a.col) - (b.w - a.w) * (c.col - a.col)) / area
+                least, greatest = min(a.w, min(b.w, c.w)), max(a.w, max(b.w, c.w))
+                top, bottom = _covered(a.row, c.row, view.rows)
+                y = top + band.first_row
+                while y < bottom:
                     long = _column_at(a, c, f32(y))
-                    short = _column_at(a, b, f32(y)) if f32(y) < b[1] else _column_at(b, c, f32(y))
-                    left, right = _covered(min(long, short), max(long, short), levels.shape[2])
-                    start = a[2] + down * (f32(y) - a[1])
+                    short = _column_at(a, b, f32(y)) if f32(y) < b.row else _column_at(b, c, f32(y))
+                    left, right = _covered(min(long, short), max(long, short), view.cols)
+                    start, row_start = a.w + down * (f32(y) - a.row), view.first_pixel + y * view.cols
                     for x in range(left, right):
-                        w = min(max(start + across * (f32(x) - a[0]), least), greatest)
-                        level = i32(min(max((pick(central, 1.0 / w, w) - near) * gain, 0.0), LEVELS))
+                        w = min(max(start + across * (f32(x) - a.col), least), greatest)
+                        depth = pick(optics.lens.central > 0.0, 1.0 / w, w)
+                        level = i32(min(max((depth - optics.near) * optics.gain, 0.0), LEVELS))
                         if not identify:
-                            atomic_min(levels[f, y, x], level)
-                        elif level == atomic_load(levels[f, y, x]):
-                            atomic_min(hits[f, y, x], i32(t))
+                            atomic_min(levels[row_start + x], level)
+                        elif level == atomic_load(levels[row_start + x]):
+                            atomic_min(hits[row_start + x], band.triangle)
+                    y += band.bands

@@ -1,38 +1,53 @@
-"""Comparing a scan with what a posed model predicts, and with the plane that things rest on."""
+"""Comparing a scan with what a posed model predicts."""
 
-from gpurange_kernels.icp import FIRST_SAMPLE, RADIUS, UNSEEN, box_of, cell_of
+from typing import Annotated, NamedTuple
+
+from gpurange_kernels.icp import Motions, PerHypothesis
+from gpurange_kernels.model_tables import UNSEEN, Surfaces, grid_cell
 from gpurange_kernels.raster import EMPTY
-from gpurange_kernels.raycast import along, moved, ray_of
+from gpurange_kernels.raycast import moved
 from gpurange_kernels.runtime.language import Array, atomic_add, cells, f32, i32, pick, u8, unroll
-from gpurange_kernels.vectors import dot, minus, triple_at
+from gpurange_kernels.runtime.records import Axes, In, InOut, Out
+from gpurange_kernels.vectors import dot, minus
 
 OUTCOMES = 9
-APART, MATCH, ROUGH, EDGE, UNTAUGHT, THROUGH, PROUD, HIDDEN, MISSING = range(OUTCOMES)
+APART, MATCH, ROUGH, EDGE, UNTAUGHT, THROUGH, NEAR_SURFACE, HIDDEN, MISSING = range(OUTCOMES)
 """What a pixel says of a model: nothing; it lies on it; it does, but only just; it is too near its outline to tell; it
 lies where the sample scan could not see; the scan sees through the model; it lies just off its surface; it hides it;
 there is no return."""
 _CLOSE, _CLOSE_SHARE = 2.0, 0.1  # tolerances, or radii: a face this near to a model is its own, out of place
 
 
+Image = Annotated[Array, Axes("rows", "cols")]
+Images = Annotated[Array, Axes("hypotheses", "rows", "cols")]
+
+
+class Prediction(NamedTuple):
+    """The rasterised models. A depth is level / gain + near."""
+
+    levels: Images
+    near: float
+    gain: float
+
+
 def compare_depths(
-    levels: Array,
-    near: float,
-    gain: float,
-    depth: Array,
-    faces: Array,
-    tolerances: Array,
+    drawn_models: In[Prediction],
+    depth: In[Image],
+    faces: In[Image],
+    tolerances: In[PerHypothesis],
     steep: float,
-    outcomes: Array,
+    outcomes: Out[Images],
 ) -> None:
     """Hold each pixel against the range of the 3 x 3 drawn depths round it. `faces` is 0 outside the object."""
-    for h, row, col in cells(levels.shape[0], levels.shape[1] - 2, levels.shape[2] - 2):
-        centre, z, tolerance = levels[h, row + 1, col + 1], depth[row + 1, col + 1], tolerances[h]
+    near, gain = drawn_models.near, drawn_models.gain
+    for h, row, col in cells(outcomes.shape[0], outcomes.shape[1] - 2, outcomes.shape[2] - 2):
+        centre, z, tolerance = drawn_models.levels[h, row + 1, col + 1], depth[row + 1, col + 1], tolerances[h]
         least, greatest = centre, centre
         for dy in unroll(range(3)):
             for dx in unroll(range(3)):
                 least, greatest = (
-                    min(least, levels[h, row + dy, col + dx]),
-                    max(greatest, levels[h, row + dy, col + dx]),
+                    min(least, drawn_models.levels[h, row + dy, col + dx]),
+                    max(greatest, drawn_models.levels[h, row + dy, col + dx]),
                 )
         low, high = f32(least) / gain + near, f32(greatest) / gain + near
         drawn, inside, raised = centre != EMPTY, greatest != EMPTY, faces[row + 1, col + 1] > 0
@@ -54,16 +69,13 @@ def compare_depths(
 
 
 def examine_leftovers(
-    samples: Array,
-    grid: Array,
-    layout: Array,
-    boxes: Array,
-    models: Array,
-    motions: Array,
-    points: Array,
-    faces: Array,
-    tolerances: Array,
-    outcomes: Array,
+    surfaces: In[Surfaces],
+    models: In[PerHypothesis],
+    motions: In[Motions],
+    points: In[Annotated[Array, Axes(3, "rows", "cols")]],
+    faces: In[Image],
+    tolerances: In[PerHypothesis],
+    outcomes: InOut[Images],
 ) -> None:
     """Sort the object's pixels that a model does not account for by their nearest points on it, hidden ones too.
 
@@ -72,18 +84,21 @@ def examine_leftovers(
     for h, y, x in cells(outcomes.shape[0], outcomes.shape[1], outcomes.shape[2]):
         if faces[y, x] > 0 and (outcomes[h, y, x] == APART or outcomes[h, y, x] == HIDDEN):
             m, point = models[h], moved(motions, h, (points[0, y, x], points[1, y, x], points[2, y, x]))
-            entry = i32(grid[cell_of(box_of(layout, boxes, m), point)])
-            reach = max(_CLOSE * tolerances[h], _CLOSE_SHARE * boxes[m, RADIUS])
+            layout, geometry = surfaces.layout[m], surfaces.geometry[m]
+            entry = i32(surfaces.grid[grid_cell(layout, geometry, point)])
+            reach = max(_CLOSE * tolerances[h], _CLOSE_SHARE * geometry.radius)
             if entry >= UNSEEN:
                 outcomes[h, y, x] = u8(UNTAUGHT)
-            elif dot(point, point) < (boxes[m, RADIUS] + reach) * (boxes[m, RADIUS] + reach):
-                offset = minus(point, triple_at(samples, layout[m, FIRST_SAMPLE] + entry, 0))
+            elif dot(point, point) < (geometry.radius + reach) * (geometry.radius + reach):
+                offset = minus(point, surfaces.samples[layout.first_sample + entry].point)
                 if dot(offset, offset) < reach * reach:
-                    outcomes[h, y, x] = u8(PROUD)
+                    outcomes[h, y, x] = u8(NEAR_SURFACE)
 
 
-def tally_outcomes(outcomes: Array, faces: Array, tallies: Array) -> None:
-    """tallies: (poses, faces, OUTCOMES), zeroed. APART is not counted. One thread has one row, and adds whole runs."""
+def tally_outcomes(
+    outcomes: In[Images], faces: In[Image], tallies: InOut[Annotated[Array, Axes("hypotheses", "faces", OUTCOMES)]]
+) -> None:
+    """`tallies` start at zero. APART is not counted. One thread has one row, and adds whole runs."""
     for h, _, y in cells(outcomes.shape[0], 1, outcomes.shape[1]):
         start = 0
         for x in range(1, outcomes.shape[2]):  # the last column is APART
@@ -91,28 +106,3 @@ def tally_outcomes(outcomes: Array, faces: Array, tallies: Array) -> None:
                 if outcomes[h, y, start] != APART:
                     atomic_add(tallies[h, faces[y, start], outcomes[h, y, start]], x - start)
                 start += x - start
-
-
-VOID, FLOOR, RAISED = range(3)
-
-
-def mark_raised(
-    samples: Array,
-    scale: float,
-    lowest: float,
-    highest: float,
-    rays: Array,
-    central: bool,
-    labels: Array,
-    standing: Array,
-    floor: Array,
-    clearance: float,
-    marks: Array,
-) -> None:
-    """Sort the pixels into VOID, FLOOR and RAISED: those of a `standing` face, and those well above the floor."""
-    for _, y, x in cells(1, samples.shape[0], samples.shape[1]):
-        value = f32(samples[y, x])
-        start, step = ray_of(rays, central, y, x)
-        height = dot(along(start, step, value * scale), (floor[0], floor[1], floor[2])) - floor[3]
-        raised = (standing[labels[y, x]] > 0) | (height > clearance)
-        marks[y, x] = u8(pick((value > lowest) & (value < highest), pick(raised, RAISED, FLOOR), VOID))

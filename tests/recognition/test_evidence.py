@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 import gpurange as gr
-from gpurange.recognition import representation as columns
 from gpurange.recognition.evidence import weigh
-from gpurange.recognition.representation import Representation
+from gpurange.recognition.representation import PAIR_FEATURES, Representation
 from gpurange.segmentation.tables import CONCAVE, CONVEX, PLANAR
 
 _ = np.nan
@@ -60,7 +59,7 @@ def test_table_6_2_merged_at_50_degrees(cup):
     merged = cup.merged(50)
     assert merged.patch_of.tolist() == [0, 1, 1, 1, 0, 0]
     np.testing.assert_allclose(merged.patches[:, :4], [(CONCAVE, 4.677, 3.202, 0.79), (CONVEX, 13.011, 4.139, 1.53)])
-    pair = dict(zip(columns.PAIR_FEATURES, merged.pairs[0, 1], strict=True))
+    pair = dict(zip(PAIR_FEATURES, merged.pairs[0, 1], strict=True))
     del pair["normal_angle"]
     assert pair == {
         "adjacent": 1,
@@ -76,12 +75,12 @@ def test_table_6_2_merged_at_50_degrees(cup):
 
 def test_merging_respects_the_angle_and_jumps(cup):
     assert [len(cup.merged(angle).patches) for angle in (0, 18, 21, 180)] == [6, 5, 4, 2]
-    assert cup.merged(18).pairs[0, 1, columns.NORMAL_ANGLE] == pytest.approx((38.490 + 18.662) / 2)
+    assert cup.merged(18).pair.normal_angle[0, 1] == pytest.approx((38.490 + 18.662) / 2)
 
 
 def test_a_patch_five_times_larger_keeps_its_sense(cup):
-    cup.patches[3, columns.AREA] = 34
-    assert cup.merged(18).patches[1, columns.SENSE] == PLANAR
+    cup.patch.area[3] = 34
+    assert cup.merged(18).patch.sense[1] == PLANAR
 
 
 @pytest.mark.parametrize(

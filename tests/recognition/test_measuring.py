@@ -1,8 +1,7 @@
 import numpy as np
 
 import gpurange as gr
-from gpurange.recognition import representation as columns
-from gpurange.recognition.foreground import Setting
+from gpurange.recognition.foreground import Foreground
 from gpurange.recognition.pipeline import representations
 
 
@@ -12,5 +11,5 @@ def test_stray_pixels_do_not_set_a_span():
     scene = gr.segment(gr.RangeImage.from_height(heights, pitch=(1, 1), scale=1))
     heights[10, 10:51:7] = heights[40, 20:23] = -200
     scene.image = gr.RangeImage.from_height(heights, pitch=(1, 1), scale=1)
-    ((_, seen),) = representations(Setting(scene))
-    np.testing.assert_allclose(seen.patches[:, columns.SPAN], [50], atol=1)
+    ((_, seen),) = representations(Foreground(scene))
+    np.testing.assert_allclose(seen.patch.span, [50], atol=1)

@@ -8,10 +8,11 @@ import pytest
 
 import gpurange as gr
 from gpurange.geometry.solids import Primitive
-from gpurange.recognition import representation as columns
-from gpurange.recognition.foreground import Setting
+from gpurange.recognition.foreground import Foreground
 from gpurange.recognition.pipeline import representations
+from gpurange.recognition.representation import PairFeatures, PatchFeatures
 from gpurange.synthetic import examples
+from gpurange_kernels.runtime.records import columns
 
 LIBRARY = gr.Library.load(examples.RULES)
 WIDE = (150, 330)
@@ -58,26 +59,29 @@ def test_random_views_of_the_strangers_are_rejected_with_a_reason(config):
 def test_the_features_of_a_box_equal_its_geometry():
     """On the default segmentation: global clusters blunt corners, and their borders wander."""
     box = gr.Solid("box", (Primitive("box", (100, 80, 60)),))
-    ((_, seen),) = representations(Setting(gr.segment(scan((box, (45, 35, 10), 160), noise=0.3).image)))
-    order = np.argsort(-seen.patches[:, columns.AREA])
-    patches, pairs = seen.patches[order], seen.pairs[order][:, order][np.triu_indices(3, 1)]
-    np.testing.assert_allclose(patches[:, columns.AREA], [8000, 6000, 4800], rtol=0.04)
-    np.testing.assert_allclose(patches[:, columns.SPAN], np.hypot([100, 100, 80], [80, 60, 60]), rtol=0.04)
-    np.testing.assert_allclose(pairs[:, columns.MAX_DISTANCE], np.sqrt(20000), rtol=0.04)
-    np.testing.assert_allclose(pairs[:, columns.NORMAL_ANGLE], 90, rtol=0.04)
-    np.testing.assert_allclose(pairs[:, columns.BOUNDARY_ANGLE], 90, rtol=0.04)
-    assert (pairs[:, columns.MIN_DISTANCE] < 3).all()
-    assert (pairs[:, columns.BOUNDARY_FIT] < 1).all()
-    assert (pairs[:, columns.ADJACENT] == 1).all()
+    ((_, seen),) = representations(Foreground(gr.segment(scan((box, (45, 35, 10), 160), noise=0.3).image)))
+    order = np.argsort(-seen.patch.area)
+    patches, pairs = (
+        columns(PatchFeatures, seen.patches[order]),
+        columns(PairFeatures, seen.pairs[order][:, order][np.triu_indices(3, 1)]),
+    )
+    np.testing.assert_allclose(patches.area, [8000, 6000, 4800], rtol=0.04)
+    np.testing.assert_allclose(patches.span, np.hypot([100, 100, 80], [80, 60, 60]), rtol=0.04)
+    np.testing.assert_allclose(pairs.max_distance, np.sqrt(20000), rtol=0.04)
+    np.testing.assert_allclose(pairs.normal_angle, 90, rtol=0.04)
+    np.testing.assert_allclose(pairs.boundary_angle, 90, rtol=0.04)
+    assert (pairs.min_distance < 3).all()
+    assert (pairs.boundary_fit < 1).all()
+    assert (pairs.adjacent == 1).all()
     assert seen.silhouette[1:3].tolist() == [0, 0]
 
 
 def test_faces_that_turn_toward_each_other_have_negative_angles(config):
     notch = Primitive("box", (80, 90, 80), at=(0, 0, -40), rotate=(0, 45, 0), cut=True)
     vee = gr.Solid("vee", (Primitive("box", (100, 80, 60)), notch))
-    ((_, seen),) = representations(Setting(gr.segment(scan((vee, (0, 0, 0), 160), noise=0.3).image, config=config)))
-    p, q = np.argsort(-seen.patches[:, columns.AREA])[:2]
-    np.testing.assert_allclose(seen.pairs[p, q, [columns.NORMAL_ANGLE, columns.BOUNDARY_ANGLE]], -90, atol=15)
+    ((_, seen),) = representations(Foreground(gr.segment(scan((vee, (0, 0, 0), 160), noise=0.3).image, config=config)))
+    p, q = np.argsort(-seen.patch.area)[:2]
+    np.testing.assert_allclose([seen.pair.normal_angle[p, q], seen.pair.boundary_angle[p, q]], -90, atol=15)
 
 
 def test_a_detection_explains_itself(config):
@@ -136,7 +140,7 @@ def test_parts_and_a_stranger_on_a_table(config, table):
 def test_touching_parts_are_told_apart(second, name):
     view = scan(("nut", CORNER_ON, 120), (second, (40, 30, 60), 196))
     scene = gr.segment(view.image)
-    assert len(list(representations(Setting(scene)))) == 1
+    assert len(list(representations(Foreground(scene)))) == 1
     found = sorted(gr.recognize(scene, LIBRARY), key=lambda item: item.to_dict()["box"][1])
     assert names(found) == ["nut", name]
     assert min(overlap(item.mask, view.mask(index)) for index, item in enumerate(found)) > 0.9

@@ -8,7 +8,7 @@ import pytest
 
 import gpurange as gr
 from gpurange.recognition.evidence import weigh
-from gpurange.recognition.foreground import Setting
+from gpurange.recognition.foreground import Foreground
 from gpurange.recognition.identifying import largest_faces
 from gpurange.recognition.rules import Rule
 from gpurange.recognition.teaching.induction import _without_repeats
@@ -23,8 +23,8 @@ def names(detections):
 @pytest.mark.parametrize("name", ["crank", "bush", "shim"])
 def test_the_rules_alone_rank_the_right_part_first(cell, library, name):
     for yaw in (15, 140):
-        setting = Setting(gr.segment(cell.scan((name, 0, 0, yaw), seed=yaw)[0]))
-        assert library.names[weigh(largest_faces(setting, *setting.regions()), library).ranking[0]] == name
+        foreground = Foreground(gr.segment(cell.scan((name, 0, 0, yaw), seed=yaw)[0]))
+        assert library.names[weigh(largest_faces(foreground, *foreground.regions), library).ranking[0]] == name
 
 
 def test_the_rules_use_primitives_and_give_major_evidence_to_one_part(library):

@@ -93,7 +93,7 @@ def _choose(proposals: list[Rule], fired: Array, part_of: Array, part: int) -> l
     own, rates, chosen = part_of == part, _rates(fired, part_of), []
     purity, repeated = rates[:, part] / rates.sum(1), fired[:, own].sum(1) > 1
     for kind in _kinds(proposals):
-        lying = "height" in proposals[kind[0]].silhouette  # a way of lying counts even if it was rehearsed only once
+        lying = "height" in proposals[kind[0]].silhouette  # a way of lying counts even if it was simulated only once
         values, most = (purity[kind], _LYING_RULES) if lying else ((purity * repeated)[kind], _RULES)
         chosen += kind[_cover(fired[kind][:, own], values, most)].tolist()
     shared = [i for i in chosen if purity[i] < 1]

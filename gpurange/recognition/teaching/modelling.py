@@ -14,7 +14,7 @@ from gpurange.recognition.ppf import thinned
 from gpurange.recognition.teaching.resting import find_rests, resting_directions
 from gpurange.recognition.teaching.surveying import Survey, directions
 from gpurange.recognition.teaching.symmetries import find_symmetry
-from gpurange_kernels.icp import UNSEEN
+from gpurange_kernels.model_tables import UNSEEN
 from gpurange_kernels.runtime.device import Device
 from gpurange_kernels.runtime.language import Array
 

@@ -1,4 +1,4 @@
-"""Teaching: model each part, rehearse scans of it, learn the rules, and find which parts can be confused."""
+"""Teaching: model each part, simulate scans of it, learn the rules, and find which parts can be confused."""
 
 import dataclasses
 import math
@@ -15,25 +15,25 @@ from gpurange.config import Config
 from gpurange.errors import InputError
 from gpurange.geometry.meshes import Mesh
 from gpurange.image import RangeImage
-from gpurange.recognition.foreground import Setting
-from gpurange.recognition.identifying import Inquiry, largest_faces
+from gpurange.recognition.foreground import Foreground
+from gpurange.recognition.identifying import RegionSearch, largest_faces
 from gpurange.recognition.library import KnownObject, Library, Lookalike
 from gpurange.recognition.models import Model
 from gpurange.recognition.teaching.induction import learn
 from gpurange.recognition.teaching.modelling import whole_model
-from gpurange.recognition.teaching.rehearsing import Rehearsal, Sensor, rehearse
-from gpurange.recognition.teaching.sample_scans import sample_canvas, sample_model
+from gpurange.recognition.teaching.sample_scans import sample_model, sample_region_image
+from gpurange.recognition.teaching.simulation import Sensor, SimulatedScan, simulate_scans
 from gpurange.recognition.teaching.sources import Source, resolve
 from gpurange.recognition.teaching.surveying import directions
 from gpurange.segmentation.pipeline import segment
 from gpurange_kernels.runtime.device import Device
 from gpurange_kernels.runtime.language import Array
 
-_TRIAL_EVERY = 3  # rehearsals, once each way of lying has been tried
+_TRIAL_EVERY = 3  # simulated scans, once each way of lying has been tried
 
 
 class _Study(NamedTuple):
-    """A model, and what its rehearsals need."""
+    """A model, and what its simulated scans need."""
 
     model: Model
     sight: Array | None
@@ -51,12 +51,33 @@ def teach(
     config: Config | None = None,
     device: str = "auto",
 ) -> Library:
-    """A library of these parts. Each is a mesh file, a `Mesh`, a `Solid`, or a list of scans that show it.
+    """Make a library that recognises these parts and gives their poses.
 
-    `like` is any scan from the sensor that will be used, and gives its resolution and noise. The parts are added to
-    those of `library`, which is not changed; a name that it has is taught anew. `background` is the empty scene of the
-    sample scans, which a flat belt or table does not need. `scale` is millimetres a unit of the mesh files. `progress`
-    is called with a line for each step; by default those go to standard error if it is a terminal.
+    Parameters
+    ----------
+    parts
+        By name: a mesh file, a `Mesh`, a `Solid`, or a list of scans that show the part.
+    like
+        Any scan from the sensor that will be used. It gives the resolution and the noise.
+    library
+        The parts are added to those of this library, which is not changed. A name that it has is taught anew.
+    background
+        The empty scene of the sample scans. A flat belt or table does not need one.
+    scale
+        Millimetres a unit of the mesh files.
+    progress
+        Called with a line for each step. By default the lines go to standard error if it is a terminal.
+    config
+        How scans will be segmented.
+    device
+        "auto", "cpu", "cuda" or "cuda:1".
+
+    Examples
+    --------
+    >>> import gpurange as gr
+    >>> from gpurange.synthetic import examples
+    >>> gr.teach({"wedge": examples.solid("wedge")}).names
+    ('wedge',)
     """
     if library is not None and not (isinstance(library, Library) and library.taught):
         raise InputError("parts can be added only to a library that was taught; teach them all, or leave library out")
@@ -86,14 +107,16 @@ class _Teacher(NamedTuple):
     device: Device
     say: Callable[[str], None]
 
-    def setting(self, image: RangeImage, background: RangeImage | None = None) -> Setting:
-        return Setting(segment(image, background=background, config=self.config, device=self.device.name), self.device)
+    def foreground(self, image: RangeImage, background: RangeImage | None = None) -> Foreground:
+        return Foreground(
+            segment(image, background=background, config=self.config, device=self.device.name), self.device
+        )
 
     def sensor_like(self, image: RangeImage) -> Sensor:
-        setting = self.setting(image)
-        if not len(setting.scene.face_table):
+        foreground = self.foreground(image)
+        if not len(foreground.scene.face_table):
             raise InputError("the scan given as like shows no surface; give any ordinary scan from the sensor")
-        return Sensor.like(setting)
+        return Sensor.like(foreground)
 
     def study(
         self, name: str, source: Mesh | Sequence[RangeImage], sensor: Sensor | None, background: RangeImage | None
@@ -105,10 +128,14 @@ class _Teacher(NamedTuple):
             studies.append(_Study(whole_model(source, sensor.allowance(size), self.device), None, sensor))
         else:
             for index, scan in enumerate(source):
-                canvas = sample_canvas(self.setting(scan, background), index)
-                studies.append(_Study(*sample_model(canvas, index), sensor or Sensor.like(canvas.setting)))
-                views.append(largest_faces(canvas.setting, canvas.region))
-        views += [largest_faces(setting, region) for study in studies for setting, region, _ in self._rehearse(study)]
+                view = sample_region_image(self.foreground(scan, background), index)
+                studies.append(_Study(*sample_model(view, index), sensor or Sensor.like(view.foreground)))
+                views.append(largest_faces(view.foreground, view.region))
+        views += [
+            largest_faces(foreground, region)
+            for study in studies
+            for foreground, region, _ in self._simulate_scans(study)
+        ]
         if not any(len(view.faces) for view in views):
             raise InputError("the sensor would see no face of it; check its size and its unit")
         models = tuple(study.model for study in studies)
@@ -117,14 +144,14 @@ class _Teacher(NamedTuple):
     def lookalikes(self, name: str, studies: list[_Study], library: Library) -> Iterator[Lookalike]:
         sides, tried = defaultdict(list), 0
         for study in studies:
-            for setting, region, side in self._rehearse(study, _TRIAL_EVERY):
+            for foreground, region, side in self._simulate_scans(study, _TRIAL_EVERY):
                 tried += 1
-                for other in Inquiry(setting, region, library).contenders() - {name}:
+                for other in RegionSearch(foreground, region, library).contenders() - {name}:
                     sides[other].append(tuple(side.round(3).tolist()))
         yield from (Lookalike(name, other, tuple(sides[other]), tried) for other in sorted(sides))
 
-    def _rehearse(self, study: _Study, every: int = 1) -> Iterator[Rehearsal]:
-        return rehearse(*study, self.config, self.device, every)
+    def _simulate_scans(self, study: _Study, every: int = 1) -> Iterator[SimulatedScan]:
+        return simulate_scans(*study, self.config, self.device, every)
 
 
 def _diameter(model: Model) -> float:

@@ -6,11 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gpurange.recognition import representation as columns
-from gpurange.recognition.representation import SILHOUETTE_FEATURES, Representation
+from gpurange.recognition.representation import SILHOUETTE_FEATURES, PatchFeatures, Representation
 from gpurange.recognition.rules import SENSES, SURFACES, Bounds, Interval, Rule
 from gpurange.segmentation import tables
-from gpurange_kernels.runtime.language import Array
 
 _FACES = 4  # the largest of a view
 _LENGTH, _AREA, _ANGLE = 0.07, 0.3, 10.0  # how far a measurement may differ in another view: shares, and degrees
@@ -30,37 +28,38 @@ def propose(view: Representation) -> Iterator[Rule]:
         )
     elif math.isfinite(whole["span"]):
         yield Rule("overall size", 0, {}, silhouette={"span": _near(whole["span"], _LENGTH)})
-    largest = np.argsort(-view.patches[:, columns.AREA], kind="stable")[:_FACES].tolist()
+    patches, between = [PatchFeatures(*row) for row in view.patches], view.pair
+    largest = np.argsort(-view.patch.area, kind="stable")[:_FACES].tolist()
     for p in largest:
-        yield from _of_a_face(view.patches[p])
+        yield from _of_a_face(patches[p])
     for p, q in itertools.combinations(largest, 2):
-        angle, farthest = view.pairs[p, q, [columns.NORMAL_ANGLE, columns.MAX_DISTANCE]].tolist()
+        angle, farthest = float(between.normal_angle[p, q]), float(between.max_distance[p, q])
         if math.isfinite(angle + farthest):
             pair = {
                 "normal_angle": (round(angle - _ANGLE), round(angle + _ANGLE)),
                 "max_distance": _near(farthest, _LENGTH),
             }
-            yield Rule("two faces", 2, {}, face=_face(view.patches[p]), other=_face(view.patches[q]), pair=pair)
+            yield Rule("two faces", 2, {}, face=_face(patches[p]), other=_face(patches[q]), pair=pair)
 
 
-def _of_a_face(patch: Array) -> Iterator[Rule]:
-    span = {"span": _near(patch[columns.SPAN], _LENGTH)}
+def _of_a_face(patch: PatchFeatures) -> Iterator[Rule]:
+    span = {"span": _near(patch.span, _LENGTH)}
     yield Rule("a face", 1, {}, face={**_face(patch), **span})
-    if math.isfinite(height := patch[columns.HEIGHT]):
+    if math.isfinite(height := patch.height):
         yield Rule(
             "a face and its height",
             1,
             {},
-            face={**_face(patch), "height": _near(height, _LENGTH / 2, 0.01 * patch[columns.SPAN])},
+            face={**_face(patch), "height": _near(height, _LENGTH / 2, 0.01 * patch.span)},
         )
-    if shape := _SHAPES.get(int(patch[columns.SURFACE])):
-        size = {"radius": _near(radius, _LENGTH)} if math.isfinite(radius := patch[columns.RADIUS]) else span
-        area = {"area": _near(patch[columns.AREA], 3 * _AREA)}
+    if shape := _SHAPES.get(int(patch.surface)):
+        size = {"radius": _near(radius, _LENGTH)} if math.isfinite(radius := patch.radius) else span
+        area = {"area": _near(patch.area, 3 * _AREA)}
         yield Rule(f"a {shape}", 1, {}, face={**_face(patch), **SURFACES[shape], **size, **area})
 
 
-def _face(patch: Array) -> Bounds:
-    return {**SENSES[tables.SENSES[int(patch[columns.SENSE])]], "area": _near(patch[columns.AREA], _AREA)}
+def _face(patch: PatchFeatures) -> Bounds:
+    return {**SENSES[tables.SENSES[int(patch.sense)]], "area": _near(patch.area, _AREA)}
 
 
 def _near(value: float, share: float, spare: float = 0.0) -> Interval:

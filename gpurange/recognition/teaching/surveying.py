@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from gpurange.common.lazy import lazy
 from gpurange.geometry.meshes import Mesh
-from gpurange.geometry.rasterizer import Easel, Screen, frame_about
+from gpurange.geometry.rasterizer import Rasterizer, Screen, frame_about
 from gpurange_kernels.runtime.device import Device
 from gpurange_kernels.runtime.language import Array
 
@@ -36,11 +36,13 @@ class Survey:
         self._turns = np.array([frame_about(sight) for sight in sights])
 
     def _views(self, mesh: Mesh, turns: Array, *, identify: bool = False) -> tuple[Array, Array]:
-        easel, poses = Easel([mesh], self.device), np.pad(turns, ((0, 0), (0, 0), (0, 1)))
+        rasterizer, poses = Rasterizer([mesh], self.device), np.pad(turns, ((0, 0), (0, 0), (0, 1)))
         batches = np.array_split(poses, min(len(mesh.vertices) * len(poses) // 4_000_000 + 1, len(poses)))
-        drawings = [easel.draw(np.zeros(len(some), int), some, self._screen, identify=identify) for some in batches]
+        drawings = [
+            rasterizer.draw(np.zeros(len(some), int), some, self._screen, identify=identify) for some in batches
+        ]
         hits = np.concatenate([self.device.download(drawing.hits) for drawing in drawings])
-        return np.concatenate([easel.depths(drawing) for drawing in drawings]), hits
+        return np.concatenate([rasterizer.depths(drawing) for drawing in drawings]), hits
 
     def surface(self, *, one_sided: bool) -> Array:
         """(n, 6) points that can be seen, and normals toward whoever sees them, however the triangles are wound."""

@@ -5,7 +5,7 @@ from scipy.spatial.transform import Rotation
 
 from gpurange.geometry.meshes import Mesh
 from gpurange.geometry.rasterizer import frame_about
-from gpurange.recognition.models import Bank, Model, yaws
+from gpurange.recognition.models import Model, ModelTables, yaws
 from gpurange.recognition.symmetry import Symmetry
 from gpurange.recognition.teaching.surveying import Survey, directions
 from gpurange_kernels.runtime.device import Device
@@ -58,10 +58,10 @@ def _candidates(model: Model, ups: Array, device: Device) -> Array:
     extents = np.stack([heights.min(0), heights.max(0)], 1)
     alike = ups[np.abs(extents - extents[0]).max(1) < model.cell][:_MOST_SIDES]
     turns = np.concatenate([frame_about(up).T @ _YAWS @ frame_about(ups[0]) for up in alike])
-    bank, motions = Bank([model], device), np.pad(turns, ((0, 0), (0, 0), (0, 1)))
-    probes = np.pad(model.samples, ((0, 0), (0, 1)))
+    tables, motions = ModelTables([model], device), np.pad(turns, ((0, 0), (0, 0), (0, 1)))
+    samples = np.pad(model.samples, ((0, 0), (0, 1)))
     for count, reaches, margin in ((128, (0.1, 0.05, 0.02, 0.0), 0.9), (2000, (0.02, 0.0, 0.0, 0.0, 0.0), 0.96)):
-        motions, scores = bank.align(np.zeros(len(motions), int), motions, probes[:count], reaches, model.cell)
+        motions, scores = tables.align(np.zeros(len(motions), int), motions, samples[:count], reaches, model.cell)
         order = np.argsort(-scores, kind="stable")
         motions = motions[order[scores[order] >= margin * scores.max()][:600]]
     return Rotation.from_matrix(motions[:, :, :3].astype(float)).as_matrix()

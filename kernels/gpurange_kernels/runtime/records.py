@@ -124,6 +124,14 @@ def pack(record: Any, dtype: Any) -> Any:
     return table
 
 
+def pack_fields(layout: type, dtype: Any, /, **fields: Any) -> Any:
+    """`pack`, for fields that are arrays where the record declares numbers, which a type checker would refuse.
+
+    pack_fields(Patch, np.float32, normal=normals, pixels=16)
+    """
+    return pack(layout(**fields), dtype)
+
+
 @functools.cache
 def _spans(record: Any) -> list[tuple[Any, int, int, tuple[int, ...]]]:
     """For each field: its annotation, where its numbers start and stop, and their shape."""

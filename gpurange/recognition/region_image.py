@@ -6,8 +6,9 @@ import numpy as np
 
 from gpurange.common.lazy import lazy
 from gpurange.geometry.rasterizer import Screen, frame_about
-from gpurange.recognition.foreground import Setting
-from gpurange.recognition.probes import find_probes
+from gpurange.recognition.footprints import floor_near
+from gpurange.recognition.foreground import Foreground
+from gpurange.recognition.sample_points import find_sample_points
 from gpurange.recognition.silhouettes import Region
 from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array
@@ -20,17 +21,17 @@ _CELL_A_TOLERANCE = 0.8
 _GAPLESS = 1.1  # cells this much larger than scattered pixels mostly hold one
 _LEAST_COSINE = 0.2  # of a ray to the screen's axis
 LOOSE, FIRST_FACE = 1, 2
-"""In `Canvas.faces`: a cell of the region that is on no face, and the first face. 0 is outside the region."""
+"""In `RegionImage.faces`: a cell of the region that is on no face, and the first face. 0 is outside the region."""
 
 
-class Canvas:
+class RegionImage:
     """Each cell holds one of the scan's points: every nth of a regular grid, or the nearest of a general one."""
 
-    def __init__(self, setting: Setting, region: Region) -> None:
-        self.setting, self.region, scene = setting, region, setting.scene
-        noise, self.floor = scene.noise, setting.floor
+    def __init__(self, foreground: Foreground, region: Region) -> None:
+        self.foreground, self.region, scene = foreground, region, foreground.scene
+        noise, self.floor = scene.noise, floor_near(foreground, region)
         rows, cols = np.nonzero(region.mask[::4, ::4] if region.mask[::4, ::4].any() else region.mask[:1])
-        typical = setting.points((4 * rows + region.corner[0], 4 * cols + region.corner[1]))
+        typical = foreground.points((4 * rows + region.corner[0], 4 * cols + region.corner[1]))
         distance = float(np.median(np.linalg.norm(typical, axis=0)))
         self.sigma, pixels = float(noise.sigma_at(distance)), int(np.count_nonzero(region.mask))
         pitch = noise.pitch * (distance / noise.distance if noise.distance else 1)
@@ -39,17 +40,17 @@ class Canvas:
 
         self.turn = np.eye(3)
         """From the sensor's frame to the screen's."""
-        reach = float(np.median(typical[2])) if setting.central else 1.0
+        reach = float(np.median(typical[2])) if foreground.central else 1.0
         source: tuple[slice, slice] | tuple[Array, Array]
         if screen := Screen.of(scene.image.projection, scene.image.shape):
             self.screen, source = self._strided(screen, int(stride) * pitch / reach)
-            self.points = setting.points(source)
+            self.points = foreground.points(source)
             """(3, rows, cols), NaN where there is no return."""
         else:
-            self.turn = frame_about(typical.mean(1)) if setting.central else self.turn
+            self.turn = frame_about(typical.mean(1)) if foreground.central else self.turn
             self.screen, source, self.points = self._scattered(stride)
             self.floor = None if self.floor is None else np.append(self.turn @ self.floor[:3], self.floor[3])
-            reach = distance if setting.central else 1.0
+            reach = distance if foreground.central else 1.0
         self.cell = reach / math.sqrt(abs(self.screen.fx * self.screen.fy))
         self.tolerance = math.hypot(_SIGMAS * self.sigma, self.cell / 2)
         """How far a true point may seem to lie from its surface."""
@@ -74,12 +75,12 @@ class Canvas:
         rows, cols = self._window()
         source = slice(rows.start, rows.stop, down), slice(cols.start, cols.stop, across)
         centre = (screen.cx - cols.start) / across, (screen.cy - rows.start) / down
-        shape = self.setting.samples[source].shape
+        shape = self.foreground.scene.labels[source].shape
         return Screen(screen.central, screen.fx / across, screen.fy / down, *centre, shape), source
 
     def _scattered(self, stride: float) -> tuple[Screen, tuple[Array, Array], Array]:
-        window, central = self._window(), self.setting.central
-        points = np.tensordot(self.turn.astype(np.float32), self.setting.points(window), 1)
+        window, central = self._window(), self.foreground.central
+        points = np.tensordot(self.turn.astype(np.float32), self.foreground.points(window), 1)
         if central:
             points[:, points[2] < _LEAST_COSINE * np.linalg.norm(points, axis=0)] = np.nan
         places = points[:2] / points[2] if central else points[:2]
@@ -87,7 +88,7 @@ class Canvas:
         step = _GAPLESS * stride * max([np.median(s[s > 0]) for s in steps if (s > 0).any()], default=1.0)
         rows, cols = np.nonzero(~np.isnan(points[2]))
         points, places = points[:, rows, cols], places[:, rows, cols]
-        room = _ROOM * np.ptp(places, axis=1).max() * np.array([-1, 1]) * (not self.setting.has_background)
+        room = _ROOM * np.ptp(places, axis=1).max() * np.array([-1, 1]) * (not self.foreground.has_background)
         bounds = np.stack([places.min(1), places.max(1)], 1) + room
         screen = Screen.around(central, bounds, max(step, np.ptp(bounds, axis=1).max() / (4 * max(steps[0].shape) + 4)))
         nearest = _nearest_points(*screen.project(points), screen.shape)
@@ -102,7 +103,7 @@ class Canvas:
     @lazy
     def on_device(self) -> tuple[Array, Array]:
         """`points` and `faces`."""
-        return self.setting.device.upload(self.points), self.setting.device.upload(self.faces)
+        return self.foreground.device.upload(self.points), self.foreground.device.upload(self.faces)
 
     @lazy
     def nearest(self) -> Array:
@@ -111,7 +112,7 @@ class Canvas:
         tall = np.minimum(np.minimum(depth[:-2], depth[1:-1]), depth[2:])
         least = np.minimum(np.minimum(tall[:, :-2], tall[:, 1:-1]), tall[:, 2:])
         least[np.isnan(least)] = -np.inf
-        return self.setting.device.upload(least)
+        return self.foreground.device.upload(least)
 
     @lazy
     def ground(self) -> tuple[Array, float, float] | None:
@@ -124,9 +125,9 @@ class Canvas:
         low, level, high = np.percentile(around, (10, 50, 90)).tolist()
         return heights, level, 2 * min(level - low, high - level)  # neighbours stretch only one side
 
-    def probes(self, count: int) -> tuple[Array, Array]:
+    def sample_points(self, count: int) -> tuple[Array, Array]:
         """About so many, ordered so that any first few are a fair sample, and their faces."""
-        return find_probes(self.points, self.faces, self.cells, self.screen, count)
+        return find_sample_points(self.points, self.faces, self.cells, self.screen, count)
 
     @lazy
     def _box(self) -> Array:
@@ -139,7 +140,7 @@ class Canvas:
 
     def cells_of_region(self) -> tuple[Array, Array]:
         """The row and column of the cell under each pixel of the region's mask."""
-        points = self.turn @ self.setting.points(self.region.window)[:, self.region.mask]
+        points = self.turn @ self.foreground.points(self.region.window)[:, self.region.mask]
         rows, cols = (
             np.clip(np.rint(place), 0, length - 1).astype(int)
             for place, length in zip(self.screen.project(points), self.screen.shape, strict=True)

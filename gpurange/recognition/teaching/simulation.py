@@ -14,7 +14,7 @@ from gpurange.geometry.rasterizer import frame_about
 from gpurange.geometry.solids import rigid
 from gpurange.geometry.surfaces import Plane
 from gpurange.image import RangeImage
-from gpurange.recognition.foreground import Setting
+from gpurange.recognition.foreground import Foreground
 from gpurange.recognition.models import Model
 from gpurange.recognition.silhouettes import Region
 from gpurange.recognition.teaching.surveying import directions
@@ -45,11 +45,11 @@ class Sensor(NamedTuple):
     """Degrees from the floor's normal, if that is known."""
 
     @classmethod
-    def like(cls, setting: Setting) -> "Sensor":
-        noise, tilt = setting.scene.noise, None
-        if setting.floor is not None:
-            sight = setting.rays[:, *np.array(setting.image.shape) // 2] if setting.central else np.eye(3)[2]
-            tilt = float(np.degrees(np.arccos(np.minimum(abs(setting.floor[:3] @ sight) / np.linalg.norm(sight), 1))))
+    def like(cls, foreground: Foreground) -> "Sensor":
+        noise, shape, tilt = foreground.scene.noise, foreground.image.shape, None
+        if (support := foreground.support_near(Region.around(shape, (0, 0), np.ones(shape, bool)))) is not None:
+            sight = foreground.rays[:, *np.array(shape) // 2] if foreground.central else np.eye(3)[2]
+            tilt = float(np.degrees(np.arccos(np.minimum(abs(support.normal @ sight) / np.linalg.norm(sight), 1))))
         return cls(noise.pitch, noise.sigma, noise.distance, noise.correlated, tilt)
 
     @classmethod
@@ -61,16 +61,16 @@ class Sensor(NamedTuple):
         return float(np.clip(math.hypot(self.sigma, self.pitch / 4), 0.001 * size, 0.003 * size))
 
 
-class Rehearsal(NamedTuple):
-    setting: Setting
+class SimulatedScan(NamedTuple):
+    foreground: Foreground
     region: Region
     side: Array
     """The unit vector toward the sensor, in the model's frame."""
 
 
-def rehearse(
+def simulate_scans(
     model: Model, sight: Array | None, sensor: Sensor, config: Config, device: Device, every: int = 1
-) -> Iterator[Rehearsal]:
+) -> Iterator[SimulatedScan]:
     """Lying in each way that it can, and afloat in every direction or in those near a sample scan's line of `sight`.
 
     After the first view of each way of lying, only `every` nth is made.
@@ -88,9 +88,9 @@ def rehearse(
     stances += [(frame_about(line), None) for line in sights]
     for turn, lying in stances[:firsts] + stances[firsts::every]:
         image = _scan(model, turn, lying, sensor, rng, device)
-        setting = Setting(segment(image, config=config, device=device.name), device)
-        if regions := setting.regions():
-            yield Rehearsal(setting, max(regions, key=lambda region: region.mask.sum()), -turn[2])
+        foreground = Foreground(segment(image, config=config, device=device.name), device)
+        if regions := foreground.regions:
+            yield SimulatedScan(foreground, max(regions, key=lambda region: region.mask.sum()), -turn[2])
 
 
 def _scan(

@@ -14,7 +14,7 @@ _OUTLINE_SHARE = 0.15
 _STRAIGHT = 9  # a straight outline pulls the window's centre of mass off by 15 cells in all; a speck pulls it by 1
 
 
-def find_probes(points: Array, faces: Array, cells: Array, screen: Screen, count: int) -> tuple[Array, Array]:
+def find_sample_points(points: Array, faces: Array, cells: Array, screen: Screen, count: int) -> tuple[Array, Array]:
     """A face's share goes with the root of its size, since small faces are what fix a pose and tell parts apart."""
     sizes = np.where(np.arange(len(cells)) < 2, 0, cells)
     rates = count / np.maximum(np.sqrt(sizes) * np.sqrt(sizes).sum(), 1) * (sizes > 0)
