@@ -49,7 +49,7 @@ def test_flying_pixels_down_a_step_make_no_bridge():
     scene = segment(depth, scale=1)
     assert sorted(round(face.centroid[2], -1) for face in scene.faces) == [600, 700]
     assert all(face.rms < 1 for face in scene.faces)
-    assert all(boundary.kind == "jump" for boundary in scene.boundaries)
+    assert [boundary.kind for boundary in scene.boundaries] == ["jump"]
 
 
 def test_one_object_as_depth_and_as_a_cloud_in_any_order():

@@ -63,7 +63,15 @@ def test_a_users_scans_are_timed_by_size(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "argument", ["--sizes=640", "--sizes=4x4", "--batches=0", "--seconds=nan", "--plot=a.txt", "--device=tpu"]
+    ("argument", "message"),
+    [
+        ("--sizes=640", "--sizes is '640'"),
+        ("--sizes=4x4", "--sizes is '4x4'"),
+        ("--batches=0", "--batches is '0'"),
+        ("--seconds=nan", "--seconds is nan"),
+        ("--plot=a.txt", "a.txt: a plot cannot be written"),
+        ("--device=tpu", "unknown device 'tpu'"),
+    ],
 )
-def test_a_bad_option_is_named(argument):
-    assert argument.partition("=")[2] in bench(argument, status=2).stderr
+def test_a_bad_option_is_named(argument, message):
+    assert message in bench(argument, status=2).stderr

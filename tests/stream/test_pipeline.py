@@ -72,11 +72,18 @@ def test_results_are_in_order_and_as_if_alone(frames, alone, threads, batch):
 
 def test_a_slow_frame_keeps_its_place_while_the_next_overtakes_it(frames, batches):
     overtaken = threading.Event()
+
+    def hold_the_first(images):
+        if images[0] is frames[2]:  # so the other thread has finished the second
+            overtaken.set()
+        if images[0] is frames[0]:
+            assert overtaken.wait(PATIENCE)
+
     with gr.Pipeline(device="cpu", threads=2, batch=1) as line:
-        batches(lambda images: overtaken.wait(PATIENCE) if images[0] is frames[0] else None)
-        slow = line.map(zip("abc", frames, strict=False))
-        threading.Thread(target=lambda: (line.process(frames[5]), overtaken.set())).start()
-        assert [(result.id, result.scene.image) for result in slow] == list(zip("abc", frames, strict=False))
+        batches(hold_the_first)
+        results = list(line.map(zip("abc", frames, strict=False)))
+    assert [result.error for result in results] == [None] * 3
+    assert [(result.id, result.scene.image) for result in results] == list(zip("abc", frames, strict=False))
 
 
 def test_what_is_waiting_goes_in_one_batch(frames, alone, batches):
@@ -202,6 +209,7 @@ def test_memory_is_flat_over_frames_of_varying_size(camera):
     with gr.Pipeline(device="cpu", convert=lambda depth: gr.RangeImage.from_depth(depth, camera, scale=1)) as line:
         tracemalloc.start()
         for result in line.map(depths):
+            assert (result.error is None) == (result.id % 9 > 0)
             if result.id % 100 == 99:
                 line.latency(reset=True)
                 held.append(tracemalloc.get_traced_memory()[0])
@@ -332,6 +340,11 @@ class TestOnCuda:
             assert in_a_fork(refused) == 0
 
 
+def run_in_a_new_process(program):
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    subprocess.run([sys.executable, "-c", program], check=True, env=environment)
+
+
 def test_nothing_is_compiled_or_loaded_after_it_is_made():
     program = """
 import numba.core.event, gpurange as gr
@@ -342,9 +355,24 @@ with gr.Pipeline(gr.Library.load(examples.RULES), group=True, device="cpu") as l
         assert all(result.detections for result in line.map(scans))
 assert not compiling.buffer
 """
-    subprocess.run(
-        [sys.executable, "-c", program], check=True, env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    )
+    run_in_a_new_process(program)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it counts Linux's page faults")
+def test_a_warm_pipeline_touches_no_new_memory():
+    """In a new process: once a large block has been freed, glibc keeps its heap and hides the lack of a pool."""
+    program = """
+import resource, numpy as np, gpurange as gr
+depth = np.random.default_rng(0).normal(2000, 2, (480, 640)).astype("u2")
+frame = gr.RangeImage.from_depth(depth, gr.Pinhole(525, 525, 320, 240), scale=1)
+with gr.Pipeline(device="cpu", threads=1, like=frame) as line:
+    faults = []
+    for _ in range(11):
+        assert line.process(frame).error is None
+        faults.append(resource.getrusage(resource.RUSAGE_SELF).ru_minflt)
+assert np.median(np.diff(faults)) < 100, faults  # one image has 300 pages
+"""
+    run_in_a_new_process(program)
 
 
 def test_map_refuses_a_lone_frame(box_depth, camera):
