@@ -36,7 +36,7 @@ def vga():
 
 
 def _timer(request, **schedule):
-    def time(group, function, *arguments, **options):
+    def time(group, function, /, *arguments, **options):
         timing = time_alone(functools.partial(function, *arguments, **options), **schedule)
         _timings[group][request.node.name] = timing._replace(result=None)
         return timing.result

@@ -116,7 +116,7 @@ def outcomes_in(report):
     return {case.get("name"): next((verdicts[c.tag] for c in case if c.tag in verdicts), "passed") for case in cases}
 
 
-class Session:
+class RunLog:
     """The record is written after each step, and a step that fails does not stop the next."""
 
     def __init__(self, output):
@@ -139,43 +139,43 @@ class Session:
 
 
 def measure(output, plan):
-    gpu, session, jobs = resolve_device("cuda"), Session(output), {}
+    gpu, run_log, jobs = resolve_device("cuda"), RunLog(output), {}
     with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as running:
         checks = {}
         for name, command in check_commands(scratch).items():
             checks[name] = Check(command, Path(scratch, f"{name}.log"))
             running.callback(checks[name].stop)
-        prepare(session, plan, gpu, jobs)
-        with session.step("waiting for the tests and the sanitizers"):
+        prepare(run_log, plan, gpu, jobs)
+        with run_log.step("waiting for the tests and the sanitizers"):
             for name, check in checks.items():
-                session.record["checks"][name] = check.outcome(session.started + plan.checks_end)
-            session.record["tests"] = outcomes_in(Path(scratch, "tests.xml"))
+                run_log.record["checks"][name] = check.outcome(run_log.started + plan.checks_end)
+            run_log.record["tests"] = outcomes_in(Path(scratch, "tests.xml"))
     for name, (inputs, settings, batches) in jobs.items():
-        with session.step(f"timing: {name}"):
-            if session.elapsed > plan.end:
+        with run_log.step(f"timing: {name}"):
+            if run_log.elapsed > plan.end:
                 raise TimeoutError("no time was left")
-            session.record[name] = run_benchmark([inputs], settings, [CPU, gpu], batches, plan.seconds)
-    return session.record
+            run_log.record[name] = run_benchmark([inputs], settings, [CPU, gpu], batches, plan.seconds)
+    return run_log.record
 
 
-def prepare(session, plan, gpu, jobs):
+def prepare(run_log, plan, gpu, jobs):
     """Make the frames, teach the parts and compile, adding to `jobs` what is then ready to be timed."""
 
     def add(name, inputs, settings, batches):
         compiled = {device.name: Case(inputs, settings, device).first_call() for device in (CPU, gpu)}
-        session.record.setdefault("compiling", {})[name] = compiled
+        run_log.record.setdefault("compiling", {})[name] = compiled
         jobs[name] = inputs, settings, batches
 
-    with session.step("compiling: segmenting"):
+    with run_log.step("compiling: segmenting"):
         small = belts.depth_frames(plan.small, plan.frames)
         add("segmenting", small, EngineSettings(gr.Config()), [1, plan.batch])
         add("large", belts.depth_frames(plan.large, plan.frames), EngineSettings(gr.Config()), [1])
     if plan.parts:
-        with session.step("teaching and compiling: recognising"):
+        with run_log.step("teaching and compiling: recognising"):
             library = gr.teach(dict(list(stepped_parts().items())[: plan.parts]), like=small.image(), device="cpu")
             found = [gr.recognize(small.convert(frame), library, device="cpu") for frame in small.frames]
             named = sum(detection.name is not None for frame in found for detection in frame)
-            session.record["named"] = f"{named} of {belts.PARTS_IN_VIEW * len(found)}"
+            run_log.record["named"] = f"{named} of {belts.PARTS_IN_VIEW * len(found)}"
             add("recognising", small, EngineSettings(gr.Config(), library), [1])
 
 

@@ -57,7 +57,7 @@ def score_rooms(seeds):
     print(f"{len(walls)} walls, floors and ceilings, {sum(wall.pieces > 1 for wall in walls)} of them in pieces")
     print(f"{sum(wall.whole for wall in walls)} whole, {sum(not wall.pure for wall in walls)} joined to something else")
     print(f"{len(angles)} angles: {sum(angle > 1 for angle in angles)} off by over 1°, the worst by {max(angles):.2f}°")
-    print(f"{len(distances)} distances: the worst off by {max(distances):.2%}")
+    print(f"{len(distances)} distances: the worst off by {max(distances, default=0):.2%}")
 
 
 if __name__ == "__main__":
