@@ -179,8 +179,10 @@ def trace(
             model = compiled(part)
             view = np.linalg.inv(pose @ rigid(np.eye(3), model.centre))[None, :3].astype(np.float32)
             view, motions, shapes = map(device.upload, (view, model.motions, model.shapes))
-            solid = motions, shapes, device.upload(model.surfaces + first)
-            device.run(raycast.cast_solid, rays, camera.central, view, model.radius, *solid, depth, hits)
+            numbers = device.upload(model.surfaces + first)
+            device.run(
+                raycast.cast_solid, rays, camera.central, view, model.radius, motions, shapes, numbers, depth, hits
+            )
     if plane:
         equation = device.upload(np.array([*plane.normal, np.dot(plane.normal, plane.point)], np.float32))
         device.run(raycast.cast_plane, rays, camera.central, equation, firsts[-1], depth, hits)
