@@ -9,15 +9,15 @@ from gpurange.common.lazy import lazy
 from gpurange.errors import InputError
 from gpurange.grouping import inference
 from gpurange.grouping.compatibility import s_curve
+from gpurange.grouping.face_sets import Groups, Pairs, Triples, find_triples
 from gpurange.grouping.hypergraph import Finding, Hyperedge, Hypergraph, Key
-from gpurange.grouping.inference import SIZES, Coin, Places
-from gpurange.grouping.instances import Groups, Pairs, Triples, find_triples
+from gpurange.grouping.inference import SIZES, Event, Positions
 from gpurange.grouping.joining import find_groups
-from gpurange.grouping.network import Formation, Network, Test
+from gpurange.grouping.network import Evidence, Formation, Network
 from gpurange.grouping.planes import Planes
 from gpurange_kernels.runtime.language import Array
 
-_SIDES: list[Places] = [(0, 1), (0, 2), (1, 2)]
+_PAIRS_OF_TRIPLE: list[Positions] = [(0, 1), (0, 2), (1, 2)]
 
 
 class Beliefs:
@@ -26,7 +26,7 @@ class Beliefs:
     def __init__(self, network: Network, pairs: Pairs) -> None:
         self.network, self.pairs = network, pairs
         self._values: dict[tuple[str, str], Array] = {}
-        self._chances: dict[str, Array] = {}
+        self._probabilities: dict[str, Array] = {}
         self._beliefs: dict[str, Array] = {}
 
     @lazy
@@ -38,7 +38,7 @@ class Beliefs:
         return find_groups(self.pairs, self.of_pairs("continuous"))
 
     @lazy
-    def surfaces(self) -> tuple[list[Places], Planes]:
+    def surfaces(self) -> tuple[list[Positions], Planes]:
         """The faces and planes of the groups, and after them of the flat faces that are in none."""
         alone = self.pairs.planes.flat
         alone[[label - 1 for faces in self.groups.faces for label in faces]] = False
@@ -58,12 +58,13 @@ class Beliefs:
         """For each group, the belief that a formation holds on all the pairs that join it."""
         link, beliefs = inference.polynomial(self.network, name, (0, 1)), []
         for rows in self.groups.links:
-            row_of: dict[Places, int] = {tuple(self.pairs.faces[row].tolist()): row for row in rows}
+            row_of: dict[Positions, int] = {tuple(self.pairs.faces[row].tolist()): row for row in rows}
 
-            def chance(name: str, labels: Places, row_of: dict[Places, int] = row_of) -> float:
-                return self._chance(name)[row_of.get(labels, labels[0] - 1)]
+            def probability(event: Event, row_of: dict[Positions, int] = row_of) -> float:
+                row = event.faces[0] - 1 if len(event.faces) == 1 else row_of[event.faces]
+                return self._probability(event.formation)[row]
 
-            beliefs.append(inference.all_of_tree(link, [(a, b) for a, b in row_of], chance))
+            beliefs.append(inference.all_of_tree(link, [(a, b) for a, b in row_of], probability))
         return np.array(beliefs)
 
     @lazy
@@ -73,34 +74,36 @@ class Beliefs:
 
     def _infer(self, formation: Formation) -> Array:
         if formation.over == "group":
-            return self._chance(formation.name) * self.of_links(formation.all[0])
-        places = tuple(range(SIZES[formation.over]))
+            return self._probability(formation.name) * self.of_links(formation.all[0])
+        positions = tuple(range(SIZES[formation.over]))
         instances = self._instances(formation.over)
 
-        def chance(coin: Coin) -> Array:
-            name, some = coin
-            if some == places:
-                return self._chance(name)
-            rows = instances.faces[:, some[0]] - 1 if len(some) == 1 else instances.pairs[:, _SIDES.index(some)]
-            return self._chance(name)[rows]
+        def probability(event: Event) -> Array:
+            """The event's probability in each instance: it is of the instance itself, of a face, or of a pair."""
+            probabilities = self._probability(event.formation)
+            if event.faces == positions:
+                return probabilities
+            if len(event.faces) == 1:
+                return probabilities[instances.faces[:, event.faces[0]] - 1]
+            return probabilities[instances.pairs[:, _PAIRS_OF_TRIPLE.index(event.faces)]]
 
-        terms = inference.polynomial(self.network, formation.name, places)
-        return inference.expectation(terms, chance) + np.zeros(len(instances))
+        terms = inference.polynomial(self.network, formation.name, positions)
+        return inference.expectation(terms, probability) + np.zeros(len(instances))
 
     def _instances(self, scope: str) -> Any:
         return self.pairs.planes if scope == "face" else getattr(self, f"{scope}s")
 
-    def _chance(self, name: str) -> Array:
+    def _probability(self, name: str) -> Array:
         """The probability of a formation where its parents allow it."""
-        if name not in self._chances:
+        if name not in self._probabilities:
             formation = self.network.formations[name]
-            chance = np.ones(len(self._instances(formation.over)))
+            probability = np.ones(len(self._instances(formation.over)))
             for test in formation.evidence:
-                chance *= s_curve(self._value(test, formation.over), test.full, test.zero)
-            self._chances[name] = chance
-        return self._chances[name]
+                probability *= s_curve(self._value(test, formation.over), test.full, test.zero)
+            self._probabilities[name] = probability
+        return self._probabilities[name]
 
-    def _value(self, test: Test, scope: str) -> Array:
+    def _value(self, test: Evidence, scope: str) -> Array:
         if (test.name, scope) not in self._values:
             instances = self._instances(scope)
             values = np.asarray(test.function(instances))
@@ -116,30 +119,33 @@ class Beliefs:
         """Most triples are no formation at all, and those are left out."""
         scope, beliefs = formation.over, self.of(formation.name).tolist()
         faces, attributes = self._described(scope)
-        tests = [
-            (t, v.tolist(), s_curve(v, t.full, t.zero).tolist())
-            for t in formation.evidence
-            for v in [self._value(t, scope)]
-        ]
+        findings = [self._findings(test, scope) for test in formation.evidence]
         for row in self._possible_triples if scope == "triple" else range(len(faces)):
             labels = tuple(faces[row])
-            evidence = tuple(Finding(t.name, values[row], sure[row], t.full, t.zero) for t, values, sure in tests)
+            evidence = tuple(of_test[row] for of_test in findings)
             described = {name: values[row] for name, values in attributes.items()}
             every, some, none = self._basis(formation, row, labels)
             yield Hyperedge(formation.name, labels, beliefs[row], evidence, every, some, none, described)
+
+    def _findings(self, test: Evidence, scope: str) -> list[Finding]:
+        """One for each instance."""
+        values = self._value(test, scope)
+        certainties = s_curve(values, test.full, test.zero)
+        return [
+            Finding(test.name, value, certainty, test.full, test.zero)
+            for value, certainty in zip(values.tolist(), certainties.tolist(), strict=True)
+        ]
 
     @lazy
     def _possible_triples(self) -> list[int]:
         beliefs = [self.of(name) for name, formation in self.network.formations.items() if formation.over == "triple"]
         return np.flatnonzero(np.any(beliefs, axis=0)).tolist()
 
-    def _basis(self, formation: Formation, row: int, labels: Places) -> tuple[tuple[Key, ...], ...]:
+    def _basis(self, formation: Formation, row: int, labels: Positions) -> tuple[tuple[Key, ...], ...]:
+        """The keys of a hyperedge's parents: those of `all`, of `any` and of `unless`."""
         if formation.over == "group":
-            return (
-                tuple((formation.all[0], tuple(pair)) for pair in self.pairs.faces[self.groups.links[row]].tolist()),
-                (),
-                (),
-            )
+            links = self.pairs.faces[self.groups.links[row]].tolist()
+            return tuple((formation.all[0], tuple(pair)) for pair in links), (), ()
         roles = formation.all, formation.any, formation.unless
         return tuple(tuple(inference.parents(self.network, names, labels)) for names in roles)
 

@@ -3,11 +3,9 @@
 import numpy as np
 
 from gpurange.grouping.model import ModelSurface
+from gpurange.grouping.parameters import MAX_BRIDGE_STRIDES, MESH_STRIDE
 from gpurange.segmentation.scene import Scene
 from gpurange_kernels.runtime.language import Array
-
-_STEP = 3  # pixels between vertices
-_LONGEST = 3.0  # steps that a triangle may span to reach the next face
 
 
 def curved_surfaces(scene: Scene, labels: list[int]) -> list[ModelSurface]:
@@ -18,25 +16,26 @@ def curved_surfaces(scene: Scene, labels: list[int]) -> list[ModelSurface]:
     for label in labels:
         own = triangles[bounds[label] : bounds[label + 1]]
         normal = np.cross(own[:, 1] - own[:, 0], own[:, 2] - own[:, 0]).sum(0)
-        facing = own if normal @ scene.face_table["normal"][label - 1] >= 0 else own[:, ::-1]
-        surfaces.append(ModelSurface((label,), None, facing, np.empty((0, 3, 3)), (), ()))
+        toward_sensor = own if normal @ scene.face_table["normal"][label - 1] >= 0 else own[:, ::-1]
+        surfaces.append(ModelSurface((label,), None, toward_sensor, np.empty((0, 3, 3)), (), ()))
     return surfaces
 
 
 def _mesh(scene: Scene, labels: list[int]) -> tuple[Array, Array]:
     """Triangles and their faces, in rising order. One that straddles a border is kept unless that is a jump."""
-    grid, noise = scene.labels[::_STEP, ::_STEP], scene.noise
-    points, at = _smoothed(scene.image.points[::_STEP, ::_STEP], grid), np.arange(grid.size).reshape(grid.shape)
+    grid, noise = scene.labels[::MESH_STRIDE, ::MESH_STRIDE], scene.noise
+    points = _smoothed(scene.image.points[::MESH_STRIDE, ::MESH_STRIDE], grid)
+    at = np.arange(grid.size).reshape(grid.shape)
     halves = (at[:-1, :-1], at[1:, :-1], at[:-1, 1:]), (at[1:, 1:], at[:-1, 1:], at[1:, :-1])
     corners = np.concatenate([np.stack(half, axis=-1).reshape(-1, 3) for half in halves])
-    low, owners, high = np.sort(grid.ravel()[corners]).T
+    low, owners, high = np.sort(grid.ravel()[corners]).T  # the median label is that of two corners, if any is
     wanted = np.flatnonzero(np.isin(owners, labels))
     wanted = wanted[np.argsort(owners[wanted], kind="stable")]
     triangles = points.reshape(-1, 3)[corners[wanted]]
     longest = np.linalg.norm(triangles - np.roll(triangles, 1, axis=1), axis=2).max(1)
     distance = np.linalg.norm(triangles[:, 0] - scene.image.pose[:3, 3], axis=1)
     pitch = noise.pitch * (distance / noise.distance if noise.distance else 1)
-    kept = longest < np.where((low == high)[wanted], np.inf, _LONGEST * _STEP * pitch)
+    kept = longest < np.where((low == high)[wanted], np.inf, MAX_BRIDGE_STRIDES * MESH_STRIDE * pitch)
     return triangles[kept], owners[wanted[kept]]
 
 

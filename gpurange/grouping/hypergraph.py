@@ -12,11 +12,11 @@ import numpy as np
 
 from gpurange.common.lazy import lazy
 from gpurange.errors import InputError
+from gpurange.grouping.parameters import CONNECTED, UNKNOWN
 from gpurange_kernels.runtime.language import Array
 
-CONNECTED, UNKNOWN = 0.7, 0.2
 _DOUBTFUL = 0.95  # evidence that is surer than this is not worth naming
-_MOST_PARENTS = 24
+_MOST_PARENTS = 24  # a table has 2 ** parents entries
 
 Key = tuple[str, tuple[int, ...]]
 """A formation's name and the labels of its faces, rising."""
@@ -38,7 +38,32 @@ class Finding(NamedTuple):
 
 @dataclass(frozen=True)
 class Hyperedge:
-    """One formation over some faces. There is one of each, however many network instances share it."""
+    """One formation over some faces. There is one of each, however many network instances share it.
+
+    Attributes
+    ----------
+    formation : str
+        Its name in the network, such as "corner".
+    faces : tuple of int
+        Their labels, rising.
+    belief : float
+        From 0 to 1, the probability that it holds, given all the evidence on it and its ancestors.
+    evidence : tuple of Finding
+        The value and the certainty of each of its own compatibility functions.
+    all, any, unless : tuple of (str, tuple of int)
+        The keys of its parents: all must hold, at least one must, and none may.
+    attributes : mapping
+        What was measured of the faces, such as a pair's `angle`. Millimetres and degrees; borders are in pixels.
+
+    Examples
+    --------
+    >>> import numpy as np, gpurange as gr
+    >>> heights = -abs(np.indices((60, 80))[1] - 39.5)  # a roof
+    >>> structure = gr.group(gr.RangeImage.from_height(heights, pitch=(1, 1), scale=1))
+    >>> ridge = structure.hypergraph["corner", (1, 2)]
+    >>> ridge.unless, round(ridge.attributes["angle"])
+    ((('occlusion', (1, 2)),), 90)
+    """
 
     formation: str
     faces: tuple[int, ...]
@@ -84,11 +109,28 @@ class Hyperedge:
 
 @dataclass(frozen=True)
 class Hypergraph:
-    """Index it by a formation and its faces: `hypergraph["corner", (3, 5)]`."""
+    """Every formation that was weighed in one scan. Index it by a formation and its faces, in any order.
+
+    Attributes
+    ----------
+    network : str
+        The name of the network.
+    hyperedges : tuple of Hyperedge
+        Parents first.
+
+    Examples
+    --------
+    >>> import numpy as np, gpurange as gr
+    >>> heights = -abs(np.indices((60, 80))[1] - 39.5)  # a roof
+    >>> structure = gr.group(gr.RangeImage.from_height(heights, pitch=(1, 1), scale=1))
+    >>> print(structure.hypergraph["corner", (2, 1)])
+    corner of faces 1, 2
+    >>> structure.hypergraph.connections
+    {(1, 2): 'connected'}
+    """
 
     network: str
     hyperedges: tuple[Hyperedge, ...] = field(repr=False)
-    """Parents first."""
 
     def __len__(self) -> int:
         return len(self.hyperedges)
@@ -139,6 +181,7 @@ class Hypergraph:
         return hyperedges_dot(self.network, self.hyperedges if chosen is None else self.instances[chosen])
 
     def connections_to_dot(self) -> str:
+        """For Graphviz: the faces, and the connections between neighbours."""
         from gpurange.grouping.hypergraph_files import connections_dot
 
         return connections_dot(self)
@@ -152,6 +195,7 @@ class Hypergraph:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Hypergraph":
+        """Read a .json file that `save` wrote, in this release or an earlier one."""
         from gpurange.grouping.hypergraph_files import read
 
         return read(Path(path))

@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from gpurange.grouping.hypergraph import CONNECTED
-from gpurange.grouping.instances import Groups, Pairs
+from gpurange.grouping.face_sets import Groups, Pairs
+from gpurange.grouping.parameters import CONNECTED, MAX_JOIN_OFFSET
 from gpurange_kernels.runtime.language import Array
-
-_MOST_OFFSET = 4.0
 
 
 def find_groups(pairs: Pairs, continuous: Array) -> Groups:
@@ -20,9 +18,9 @@ def find_groups(pairs: Pairs, continuous: Array) -> Groups:
     for row in sure[np.lexsort((-smaller, -continuous[sure].round(2)))].tolist():
         small, large = sorted((group_of[label - 1] for label in pairs.faces[row]), key=lambda g: fitted[g].pixels[0])
         alone = len(members[small]) == len(members[large]) == 1
-        if small == large or (not alone and fitted[large].offset(np.array([0]), fitted[small])[0] > _MOST_OFFSET):
+        if small == large or (not alone and fitted[large].offset(np.array([0]), fitted[small])[0] > MAX_JOIN_OFFSET):
             continue
-        fitted[large] = fitted[large].followed_by(fitted[small]).merged(np.zeros(2, int))
+        fitted[large] = fitted[large].followed_by(fitted[small]).merged()
         for face in members[small]:
             group_of[face] = large
         members[large] += members.pop(small)

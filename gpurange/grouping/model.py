@@ -68,6 +68,23 @@ class ModelSurface:
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """The surfaces of one scan as triangles, from `Structure.model`. Millimetres, in the input's frame.
+
+    Attributes
+    ----------
+    surfaces : tuple of ModelSurface
+        One for each group or curved face, in the order of their labels. Each tells measured areas from inferred ones.
+
+    Examples
+    --------
+    >>> import numpy as np, gpurange as gr
+    >>> heights = np.zeros((60, 80))
+    >>> heights[20:30, 20:40] = np.nan  # a plate, of which 10 x 20 mm gave no returns
+    >>> (plate,) = gr.group(gr.RangeImage.from_height(heights, pitch=(1, 1), scale=1)).model().surfaces
+    >>> round(plate.measured_area), round(plate.inferred_area)
+    (4600, 200)
+    """
+
     surfaces: tuple[ModelSurface, ...]
 
     def __repr__(self) -> str:
@@ -78,13 +95,13 @@ class Model:
         write_files({Path(path): self.encoded(check_model_path(Path(path)))})
 
     def encoded(self, suffix: str) -> bytes:
-        meshes = [
-            _Mesh(kind, surface.faces[0], vertices, corners.reshape(-1, 3))
-            for surface in self.surfaces
-            for kind in _COLOURS
-            if len(triangles := getattr(surface, kind))
-            for vertices, corners in [np.unique(triangles.reshape(-1, 3), axis=0, return_inverse=True)]
-        ]
+        """The bytes of a file with this ending."""
+        meshes = []
+        for surface in self.surfaces:
+            for kind, triangles in (("measured", surface.measured), ("inferred", surface.inferred)):
+                if len(triangles):
+                    vertices, indices = np.unique(triangles.reshape(-1, 3), axis=0, return_inverse=True)
+                    meshes.append(_Mesh(kind, surface.faces[0], vertices, indices.reshape(-1, 3)))
         if not meshes:
             raise InputError("the scan has no surfaces, so there is no model to write; check its unit and its camera")
         return _ply(meshes) if suffix == ".ply" else _scene(meshes, suffix)

@@ -18,7 +18,7 @@ _RESERVED = dict.fromkeys(RELATIONS, "pair") | {"three_plane_corner": "triple", 
 
 
 @dataclass(frozen=True)
-class Test:
+class Evidence:
     """A compatibility function and its S-curve."""
 
     name: str
@@ -36,24 +36,44 @@ class Formation:
     all: tuple[str, ...] = ()
     any: tuple[str, ...] = ()
     unless: tuple[str, ...] = ()
-    evidence: tuple[Test, ...] = ()
+    evidence: tuple[Evidence, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """What `group` looks for. Make it with `load`."""
+    """What `group` looks for: a Bayesian network of formations. Make it with `load`.
+
+    Attributes
+    ----------
+    name : str
+    formations : mapping of str to Formation
+        By name, parents first.
+    look_behind : bool
+        Whether neighbours are also sought behind nearer things.
+
+    Examples
+    --------
+    >>> import gpurange as gr
+    >>> corner = gr.Network.load("default").formations["corner"]
+    >>> corner.over, corner.unless
+    ('pair', ('occlusion',))
+    """
 
     name: str
     formations: Mapping[str, Formation] = field(repr=False)
-    """By name, parents first."""
     look_behind: bool
 
     @classmethod
     def load(cls, source: str | os.PathLike[str], functions: Mapping[str, Function] | None = None) -> "Network":
-        """The network "default" or "liscano", or that of a TOML file.
+        """Read a network.
 
-        `functions` adds compatibility functions by name. Each takes the faces, pairs, triples or groups as arrays
-        and returns a number for each.
+        Parameters
+        ----------
+        source : str or path
+            "default", "liscano", or a TOML file of `[[formation]]` tables.
+        functions : mapping of str to callable, optional
+            More compatibility functions, by name. Each takes the faces, pairs, triples or groups as arrays, and
+            returns a number for each.
         """
         if not isinstance(source, str | os.PathLike):
             raise InputError(f"the network is a {type(source).__name__}; give a Network, a path, or one of {SHIPPED}")
@@ -101,7 +121,7 @@ def _formation(entry: Fields, functions: Mapping[str, Function]) -> Formation:
     known = FUNCTIONS[over] | dict(functions)
     tests = [] if entry.get("evidence", []) == [] else entry.entries("evidence", "function")
     every, some, none = (_names(entry, role) for role in ROLES)
-    return Formation(name, over, every, some, none, tuple(_test(test, known) for test in tests))
+    return Formation(name, over, every, some, none, tuple(_evidence(test, known) for test in tests))
 
 
 def _names(entry: Fields, role: str) -> tuple[str, ...]:
@@ -111,14 +131,14 @@ def _names(entry: Fields, role: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
 
 
-def _test(entry: Fields, known: Mapping[str, Function]) -> Test:
+def _evidence(entry: Fields, known: Mapping[str, Function]) -> Evidence:
     entry.allow(("function", "full", "zero"))
     name, full, zero = entry.text("function"), entry.number("full"), entry.number("zero")
     if name not in known:
         entry.fail("function", f"cannot be {name!r}; pass your own to Network.load, or {suggestion(name, known)}")
     if full == zero or min(full, zero) < 0:
         entry.fail("zero", f"and 'full' must differ and be 0 or more, not {zero:g} and {full:g}")
-    return Test(name, known[name], full, zero)
+    return Evidence(name, known[name], full, zero)
 
 
 def _check_parents(formation: Formation, formations: Mapping[str, Formation], entry: Fields) -> None:

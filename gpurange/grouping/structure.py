@@ -9,9 +9,10 @@ from gpurange.common.lazy import lazy
 from gpurange.common.presentation import Tabular
 from gpurange.geometry.surfaces import Plane
 from gpurange.grouping.beliefs import Beliefs
-from gpurange.grouping.hypergraph import UNKNOWN, Hypergraph, status_of
+from gpurange.grouping.hypergraph import Hypergraph, status_of
 from gpurange.grouping.model import Model
 from gpurange.grouping.network import RELATIONS
+from gpurange.grouping.parameters import UNKNOWN
 from gpurange.segmentation.scene import Scene
 from gpurange_kernels.runtime.language import Array, Vector
 
@@ -29,17 +30,39 @@ RELATION = np.dtype(
 
 @dataclass(slots=True, unsafe_hash=True)  # frozen ones take four times as long to make, and a room has hundreds
 class Relation:
-    """Two neighbouring faces, and the beliefs, from 0 to 1, in how they belong together."""
+    """Two neighbouring faces, and the beliefs, from 0 to 1, in how they belong together.
+
+    Attributes
+    ----------
+    faces : (int, int)
+        Their labels, the lower first.
+    corner : float
+        The belief that they meet at an angle, even if the line in which they meet is hidden.
+    continuous : float
+        The belief that they are pieces of one plane.
+    occlusion : float
+        The belief that one is in front of the other and they do not meet.
+    angle : float
+        Degrees between their normals.
+    front : int or None
+        The label of the face in front, if any part of their border is a jump.
+
+    Examples
+    --------
+    >>> import numpy as np, gpurange as gr
+    >>> heights = -abs(np.indices((60, 80))[1] - 39.5)  # a roof
+    >>> structure = gr.group(gr.RangeImage.from_height(heights, pitch=(1, 1), scale=1))
+    >>> (ridge,) = structure.relations
+    >>> round(ridge.corner), round(ridge.continuous), round(ridge.angle)
+    (1, 0, 90)
+    """
 
     faces: tuple[int, int]
     corner: float
     continuous: float
     occlusion: float
-    """That one is in front of the other and they do not meet."""
     angle: float
-    """Degrees between their normals."""
     front: int | None
-    """The label of the face in front, if any part of their border is a jump."""
     _beliefs: Beliefs = field(repr=False, compare=False)
     _row: int = field(repr=False, compare=False)
 
@@ -66,11 +89,33 @@ class Relation:
 
 @dataclass(frozen=True)
 class Group:
-    """The faces that are pieces of one plane."""
+    """The faces that are pieces of one plane.
+
+    Attributes
+    ----------
+    faces : tuple of int
+        Their labels, rising.
+    belief : float
+        From 0 to 1, that all of them are one surface; 1 for a single face.
+    plane : Plane
+        Fitted to them all.
+    area : float
+        The sum of their areas, in square millimetres.
+    rms : float
+        The distance of their points from the plane, in millimetres.
+
+    Examples
+    --------
+    >>> import numpy as np, gpurange as gr
+    >>> heights = np.zeros((60, 80))
+    >>> heights[:, 35:45] = np.nan  # a plate, cut in two by a strip with no returns
+    >>> (plate,) = gr.group(gr.RangeImage.from_height(heights, pitch=(1, 1), scale=1)).groups
+    >>> plate.faces
+    (1, 2)
+    """
 
     faces: tuple[int, ...]
     belief: float
-    """That all of them are; 1 for a single face."""
     plane: Plane
     area: float
     rms: float
@@ -81,7 +126,26 @@ class Group:
 
 @dataclass(frozen=True)
 class Corner:
-    """Three faces that meet in a point."""
+    """Three faces that meet in a point.
+
+    Attributes
+    ----------
+    faces : (int, int, int)
+        Their labels, rising.
+    belief : float
+        From 0 to 1, that they meet.
+    point : (float, float, float)
+        Where their planes meet, in millimetres in the input's frame.
+
+    Examples
+    --------
+    >>> import numpy as np, gpurange as gr
+    >>> y, x = np.indices((80, 80)) - 40.0
+    >>> heights = 50 + np.min([x, y - x / 2, -y - x / 2], axis=0)  # a pyramid with three sides
+    >>> (apex,) = gr.group(gr.RangeImage.from_height(heights, pitch=(1, 1), scale=1)).corners
+    >>> apex.faces, round(apex.point[2])
+    ((1, 2, 3), 50)
+    """
 
     faces: tuple[int, int, int]
     belief: float
@@ -89,7 +153,27 @@ class Corner:
 
 
 class Structure(Tabular):
-    """How the faces of a scene belong together. Millimetres and degrees, in the input's frame."""
+    """How the faces of a scene belong together, as `group` finds it. Millimetres and degrees, in the input's frame.
+
+    Attributes
+    ----------
+    scene : Scene
+        The segmented scan, whose labels name the faces.
+    network : Network
+        The formations that were looked for.
+    detail : float
+        The millimetres of relief that were overlooked.
+    relations, groups, corners, labels, hypergraph
+        The results, each computed when it is first asked for.
+
+    Examples
+    --------
+    >>> import numpy as np, gpurange as gr
+    >>> heights = -abs(np.indices((60, 80))[1] - 39.5)  # a roof
+    >>> structure = gr.group(gr.RangeImage.from_height(heights, pitch=(1, 1), scale=1))
+    >>> len(structure.relations), len(structure.groups), len(structure.corners)
+    (1, 2, 0)
+    """
 
     def __init__(self, scene: Scene, beliefs: Beliefs) -> None:
         self.scene, self.network, self.detail = scene, beliefs.network, beliefs.pairs.detail
@@ -145,6 +229,7 @@ class Structure(Tabular):
 
     @property
     def hypergraph(self) -> Hypergraph:
+        """Every formation that was weighed, with its evidence."""
         return self._beliefs.hypergraph
 
     def model(self) -> Model:

@@ -1,3 +1,4 @@
+import itertools
 import pickle
 
 import numpy as np
@@ -31,6 +32,7 @@ def test_two_walls_and_a_floor_make_three_corners_and_their_point(corner):
 
 
 def test_the_table_and_the_objects_agree(fenced):
+    assert len(fenced.relations) >= 12  # each post and the two pieces beside it, and those two pieces
     for row, relation in zip(fenced.relation_table, fenced.relations, strict=True):
         assert (tuple(row["faces"]), row["front"]) == (relation.faces, relation.front or 0)
         assert row["continuous"] == relation.continuous == relation.beliefs["continuous"]
@@ -51,9 +53,10 @@ def test_a_face_that_stands_on_a_floor_is_a_corner_though_it_also_hides_it():
     floor = plane_depth((0, 800, 3000), (0, -1, -0.6))
     depth = floor.copy()
     depth[60:, 100:140] = np.minimum(floor, 3000)[60:, 100:140]
-    relation = between(gr.group(scan(depth)), (90, 120), (90, 30))
+    structure = gr.group(scan(depth))
+    relation = between(structure, (90, 120), (90, 30))
     assert relation.corner > 0.95
-    assert relation.front is not None
+    assert relation.front == structure.scene.labels[90, 120]
 
 
 def test_a_wall_in_five_pieces_is_one_group(fenced):
@@ -68,7 +71,9 @@ def test_a_wall_in_five_pieces_is_one_group(fenced):
 def test_pieces_are_not_joined_across_an_opening():
     depth = np.full((180, 240), 2000.0)
     depth[:, 100:140] = 3000
-    assert not joined(gr.group(scan(depth)))
+    assert [len(group.faces) for group in gr.group(scan(depth)).groups] == [1, 1, 1]
+    depth[:, 100:140] = 1000  # the same pieces, with a post between them
+    assert [len(group.faces) for group in gr.group(scan(depth)).groups] == [2, 1]
 
 
 @pytest.mark.parametrize(("step", "one"), [(0, True), (40, False)])
@@ -92,7 +97,9 @@ def test_a_plane_that_the_sensor_bends_by_a_degree_is_still_one():
 def test_small_steps_do_not_add_up_to_one_surface():
     heights = np.random.default_rng(0).normal(0, 0.05, (60, 400)) + abs(np.arange(400) // 20 - 10) * 4.0
     structure = gr.group(gr.RangeImage.from_height(heights, pitch=(5, 5), scale=1), detail=5)
-    assert all(relation.continuous > 0.7 for relation in structure.relations if relation.faces[1] <= 20)
+    treads = structure.scene.labels[30, 10::20].tolist()
+    continuous = {relation.faces: relation.continuous for relation in structure.relations}
+    assert all(continuous[min(pair), max(pair)] > 0.7 for pair in itertools.pairwise(treads))
     assert len(joined(structure)) > 1
 
 
@@ -107,8 +114,16 @@ def test_a_brick_wall_is_one_surface_at_a_coarse_level_of_detail():
     assert [len(group.faces) for group in coarse.groups] == [len(scene.faces)]
 
 
+def test_a_corner_behind_a_post_is_found_only_by_looking_behind():
+    depth = np.minimum(plane_depth((0, 0, 3000), (1, 0, -1)), plane_depth((0, 0, 3000), (-1, 0, -1)))
+    depth[:, 110:130] = 1500
+    scene = gr.segment(scan(depth))
+    assert between(gr.group(scene), (90, 60), (90, 180)).corner > 0.7
+    assert len(gr.group(scene, network="liscano").relations) == 2
+
+
 def test_a_coarse_level_of_detail_keeps_real_corners(corner):
-    assert all(relation.corner > 0.95 for relation in gr.group(corner.scene, detail=30).relations)
+    assert [relation.corner > 0.95 for relation in gr.group(corner.scene, detail=30).relations] == [True] * 3
 
 
 def test_a_curved_face_hides_things_but_is_no_plane():

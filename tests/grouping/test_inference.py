@@ -56,6 +56,7 @@ def test_beliefs_are_those_of_the_junction_tree(tangle, fenced, hardest):
     naive = target.probability * np.prod([graph[key].belief for key in target.all])
     assert target.belief > 0
     assert target.belief != pytest.approx(naive, rel=0.05)
+    assert target in graph.instances[target.faces]
     for edges in graph.instances.values():
         assert [edge.belief for edge in edges] == pytest.approx(posteriors(edges), abs=1e-12)
 

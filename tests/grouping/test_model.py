@@ -29,6 +29,7 @@ def test_what_is_hidden_is_inferred_and_what_is_seen_through_stays_open(wall):
     assert surface.measured_area == pytest.approx(2400 * 1800 - hidden - window, rel=0.005)
     assert [len(polygon.holes) for polygon in surface.measured_polygons] == [1, 1]
     assert vertices(surface)[:, 2] == pytest.approx(2000, abs=0.5)
+    assert len(wall.surfaces) == 4  # the wall, the post, the picture, and what is seen through the window
     assert all(other.inferred_area < 0.01 * other.measured_area for other in wall.surfaces if other is not surface)
 
 

@@ -27,6 +27,7 @@ def test_the_example_in_the_docs_adds_a_formation_and_a_function(corner, tmp_pat
 
 def test_a_formation_can_be_replaced_and_may_come_before_its_parents(card, tmp_path):
     text = '[[formation]]\nname = "corner"\nover = "pair"\nall = ["mine"]\n' + PAIR + 'all = ["vertex"]'
+    assert gr.group(card).relations[0].corner == 0
     assert gr.group(card, network=load(tmp_path, text)).relations[0].corner > 0.95
 
 
