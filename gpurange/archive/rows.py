@@ -5,38 +5,69 @@ from typing import Any
 
 import pyarrow as pa
 
-from gpurange.report.arrow import SCHEMAS, Key, array_table, detection_rows, storable
+from gpurange.report import arrow
+from gpurange.report.arrow import Row, ScanKey
+from gpurange.report.descriptions import DETECTION, FACE, RELATION
+from gpurange.report.fields import Column, Description, Field
 from gpurange.stream.engine import Result
 from gpurange_kernels.runtime.language import Array
 
 Tables = dict[str, pa.Table]
 
 
+def _given(name: str, kind: type) -> Field[Any]:
+    """A column that the result does not know. It is null, unless it is among the `facts` that `Rows` is given."""
+    return Field(name, arrow=Column(kind, lambda result: None))
+
+
+# The row of a scan, from its `Result`.
+SCAN = Description[Any](
+    [
+        Field("status", arrow=Column(str, lambda result: "ok")),
+        _given("error", str),
+        Field("rows", arrow=Column(int, lambda result: result.scene.labels.shape[0])),
+        Field("cols", arrow=Column(int, lambda result: result.scene.labels.shape[1])),
+        Field("faces", arrow=Column(int, lambda result: len(result.scene.face_table))),
+        Field("parts", arrow=Column(int, lambda result: sum(found.name is not None for found in result.detections))),
+        Field("unknowns", arrow=Column(int, lambda result: sum(found.name is None for found in result.detections))),
+        Field("noise", arrow=Column(float, lambda result: result.scene.noise.sigma)),
+        _given("unit", float),
+        _given("unit_from", str),
+        _given("camera_file", str),
+        _given("labels", str),
+        _given("device", str),
+        _given("stamp", str),
+        _given("camera_stamp", str),
+    ]
+)
+
+DATASETS: dict[str, Description[Any]] = {"faces": FACE, "detections": DETECTION, "relations": RELATION, "scans": SCAN}
+"""In the order in which a shard's files appear: once a scan has its row, its other rows are there."""
+
+SCHEMAS = {name: arrow.schema_of(description) for name, description in DATASETS.items()}
+
+
 class Rows:
     """Gathers results, keeping none of their images."""
 
     def __init__(self) -> None:
-        self._records: dict[str, list[dict[str, Any]]] = defaultdict(list)
-        self._arrays: dict[str, list[tuple[Key, Array]]] = defaultdict(list)
+        self._rows: dict[str, list[Row]] = defaultdict(list)
+        self._arrays: dict[str, list[tuple[ScanKey, Array]]] = defaultdict(list)
 
     def add_error(self, path: str, index: int, error: str, **facts: Any) -> None:
-        self._records["scans"].append(
-            {"path": path, "index": index, "status": "error", "error": storable(error)} | facts
-        )
+        row = {"path": path, "index": index, "status": "error", "error": arrow.storable(error)}
+        self._rows["scans"].append(row | facts)
 
     def add(self, path: str, index: int, result: Result, **facts: Any) -> None:
         assert result.scene is not None
-        scene, key = result.scene, {"path": path, "index": index}
-        unknowns = sum(found.name is None for found in result.detections)
-        facts |= {"rows": scene.labels.shape[0], "cols": scene.labels.shape[1], "noise": scene.noise.sigma}
-        facts |= {"faces": len(scene.face_table), "parts": len(result.detections) - unknowns, "unknowns": unknowns}
-        detections = detection_rows((path, index), result.detections)
-        self._records["scans"].append(key | {"status": "ok"} | facts)
-        self._records["detections"] += detections
-        self._arrays["faces"].append(((path, index), scene.face_table))
+        key = ScanKey(path, index)
+        (scan,) = arrow.rows_of(SCAN, key, [result])
+        self._rows["detections"] += arrow.rows_of(DETECTION, key, result.detections)
+        self._rows["scans"].append(scan | facts)
+        self._arrays["faces"].append((key, result.scene.face_table))
         if result.structure is not None:
-            self._arrays["relations"].append(((path, index), result.structure.relation_table))
+            self._arrays["relations"].append((key, result.structure.relation_table))
 
     def tables(self) -> Tables:
-        tables = {name: pa.Table.from_pylist(records, SCHEMAS[name]) for name, records in self._records.items()}
-        return tables | {name: array_table(name, scans) for name, scans in self._arrays.items()}
+        tables = {name: arrow.table_from_rows(DATASETS[name], rows) for name, rows in self._rows.items()}
+        return tables | {name: arrow.table_from_arrays(DATASETS[name], scans) for name, scans in self._arrays.items()}

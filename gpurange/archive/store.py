@@ -21,10 +21,9 @@ from fsspec.implementations.local import LocalFileSystem
 
 from gpurange.archive import places
 from gpurange.archive.locking import exclusive
-from gpurange.archive.rows import Tables
+from gpurange.archive.rows import SCHEMAS, Tables
 from gpurange.archive.settings import MANIFEST, differences
 from gpurange.errors import Error, InputError
-from gpurange.report.arrow import SCHEMAS
 
 _DRAFTS = ".gpurange-drafts"
 _FOLDERS = (*SCHEMAS, "labels")

@@ -69,7 +69,8 @@ def batch(
 
 
 def _show(summary: "Summary") -> None:
-    from gpurange.report.tables import clock, table
+    from gpurange.report.formatting import clock
+    from gpurange.report.tables import table
 
     rows = [
         ("inputs", f"{summary.inputs:,}" + (f" ({summary.reused:,} done before)" if summary.reused else "")),
@@ -91,7 +92,7 @@ def _show(summary: "Summary") -> None:
 @contextlib.contextmanager
 def _progress() -> Iterator[Callable[["Summary"], None]]:
     """One line that is rewritten in a terminal, and now and then a new one in a log."""
-    from gpurange.report.tables import clock
+    from gpurange.report.formatting import clock
 
     terminal, began, shown = sys.stderr.isatty(), None, 0.0
 

@@ -1,18 +1,47 @@
-"""`gpurange demo`."""
+"""`gpurange demo`: scan the example parts and one that no rule describes, and recognise each."""
 
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from typer import Option
 
+import gpurange as gr
 from gpurange.cli.options import Computing, Folder, Json, Report
 from gpurange.cli.outputs import check_folder, check_report, save
 from gpurange.cli.terminal import note, show, show_json
 
-if TYPE_CHECKING:
-    from gpurange.cli.demo_trials import Trial
-
 _ZOOM = 3
+
+
+class Trial(NamedTuple):
+    """One rendered part, and what was found in its scan."""
+
+    part: str
+    known: bool
+    """Whether the library has rules for it."""
+    scene: "gr.Scene"
+    detections: "gr.Detections"
+
+    @property
+    def correct(self) -> bool:
+        """It came back as one object: under its own name if it is known, and otherwise under none."""
+        return [found.name for found in self.detections] == [self.part if self.known else None]
+
+    @property
+    def title(self) -> str:
+        return self.part if self.known else f"{self.part} (a stranger)"
+
+
+def run_demo(*, config: "gr.Config | None" = None, device: str = "auto", seed: int = 0) -> Iterator[Trial]:
+    """Each part is seen from a random direction, with noise."""
+    from gpurange.synthetic import examples
+
+    library = gr.Library.load(examples.RULES)
+    for number, part in enumerate((*examples.PARTS, examples.STRANGERS[0])):
+        image = examples.scan(examples.solid(part), (seed, number), device).image
+        scene = gr.segment(image, config=config, device=device)
+        yield Trial(part, part in library.names, scene, gr.recognize(scene, library))
 
 
 def demo(
@@ -23,8 +52,9 @@ def demo(
     json: Json = False,
 ) -> None:
     """Render the example parts and a stranger, and recognise each."""
-    from gpurange.cli.demo_trials import run_demo
-    from gpurange.report import tables
+    from gpurange.report.descriptions import why
+    from gpurange.report.formatting import name_of
+    from gpurange.report.tables import table
 
     check_folder(output)
     check_report(report)
@@ -37,40 +67,36 @@ def demo(
         show_json({"trials": [_record(trial) for trial in trials]})
         return
     rows = [
-        (_shown(trial), tables.name_of(found), f"{found.similarity:.2f}", len(found.faces), tables.why(found))
+        (trial.title, name_of(found.name), f"{found.similarity:.2f}", len(found.faces), why(found))
         for trial in trials
         for found in trial.detections
     ]
-    show(tables.table(("rendered", "recognised as", ">similarity", ">faces", "why"), rows))
+    show(table(("rendered", "recognised as", ">similarity", ">faces", "why"), rows))
     show(f"\n{sum(trial.correct for trial in trials)} of {len(trials)} right.")
 
 
-def _shown(trial: "Trial") -> str:
-    return trial.part if trial.known else f"{trial.part} (a stranger)"
+def _caption(trial: Trial) -> str:
+    from gpurange.report.formatting import name_of
+
+    names = ", ".join(name_of(found.name) for found in trial.detections)
+    return names if trial.known and trial.correct else f"{trial.title}: {names}"
 
 
-def _caption(trial: "Trial") -> str:
-    from gpurange.report.tables import name_of
-
-    names = ", ".join(map(name_of, trial.detections))
-    return names if trial.known and trial.correct else f"{_shown(trial)}: {names}"
-
-
-def _page(trials: list["Trial"]) -> bytes:
+def _page(trials: list[Trial]) -> bytes:
     from gpurange.report.scan_pages import Subject, scan_page
 
     subjects = [Subject(trial.scene, trial.detections, title=_caption(trial)) for trial in trials]
     return scan_page(subjects, f"Demo: {sum(trial.correct for trial in trials)} of {len(trials)} right")
 
 
-def _record(trial: "Trial") -> dict[str, Any]:
-    from gpurange.report.records import scene_record
+def _record(trial: Trial) -> dict[str, Any]:
+    from gpurange.report.results import scene_record
 
     outcome = {"part": trial.part, "known": trial.known, "correct": trial.correct}
     return outcome | scene_record(trial.scene, trial.detections)
 
 
-def _save(trials: list["Trial"], folder: Path) -> None:
+def _save(trials: list[Trial], folder: Path) -> None:
     from gpurange.io.writing import encode, scan_files, write_files
     from gpurange.report import pictures
     from gpurange.report.files import result_files

@@ -31,7 +31,8 @@ def group(
     from gpurange.grouping.hypergraph_files import check_hypergraph_path, encoded
     from gpurange.grouping.model import check_model_path
     from gpurange.grouping.pipeline import checked_detail
-    from gpurange.report import structures
+    from gpurange.report.files import result_files, stem_of, structure_files
+    from gpurange.report.results import scene_record, structure_record
 
     check_folder(output)
     check_report(report)
@@ -45,18 +46,43 @@ def group(
     if hypergraph is not None and scene.image.source and scene.image.source.camera_file:
         check_not_input(hypergraph, Path(scene.image.source.camera_file), what="the scan's camera file")
     structure = gr.group(scene, network=declared, detail=detail)
-    record = facts | structures.structure_record(structure)
+    faces_record = facts | scene_record(scene)
+    record = faces_record | structure_record(structure)
     if pair:
-        record["explanation"] = structures.explanation(structure, pair)
-    files = {} if output is None else structures.structure_files(output, structure, record)
+        record["explanation"] = _explanation(structure, pair)
+    files: dict[Path, bytes] = {}
+    if output is not None:
+        files |= result_files(output, stem_of(record), scene, faces_record)
+        files |= structure_files(output, stem_of(record), structure, record)
     files |= {} if model is None else {model: structure.model().encoded(model.suffix.lower())}
     files |= {} if hypergraph is None else {hypergraph: encoded(structure.hypergraph, hypergraph)}
     save(files | report_file(report, scene, None, structure))
     if json:
         show_json(record)
+    elif pair:
+        show(record["explanation"])
     else:
-        for part in [record["explanation"]] if pair else structures.structure_tables(structure):
-            show(part)
+        _show_tables(structure)
+
+
+def _show_tables(structure: "gr.Structure") -> None:
+    from gpurange.report.results import structure_listings
+    from gpurange.report.tables import table
+
+    listings = structure_listings(structure)
+    if not listings:
+        show("No relations.")
+    for number, listing in enumerate(listings):
+        if number:
+            show("")
+        show(table(*listing))
+
+
+def _explanation(structure: "gr.Structure", faces: tuple[int, ...]) -> str:
+    for relation in structure.relations:
+        if relation.faces == faces:
+            return relation.explain()
+    raise InputError(f"faces {faces[0]}, {faces[1]} are not neighbours; leave out --explain to list the pairs")
 
 
 def _labels(given: str) -> tuple[int, ...]:

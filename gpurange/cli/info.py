@@ -35,13 +35,14 @@ def info(
 
 
 def _scan(path: Path, reading: Reading, device: str) -> tuple[dict[str, Any], Any]:
-    from gpurange.report.records import survey_record
-    from gpurange.report.tables import survey_listing, table
+    from gpurange.report.scan_statistics import SCAN_STATISTICS, measure_scan, scan_record
+    from gpurange.report.tables import table
 
     image = reading.read(path)
     noise = gr.measure_noise(image, device=device) if image.valid.any() else None
-    record = survey_record(image) | {"noise": noise and {"sigma": noise.sigma, "step": noise.step}}
-    return record, table(*survey_listing(record))
+    statistics = measure_scan(image, noise)
+    record = scan_record(image) | SCAN_STATISTICS.to_dict(statistics)
+    return record, table(("", ""), SCAN_STATISTICS.facts(statistics).items())
 
 
 def _installation() -> tuple[dict[str, Any], Any]:

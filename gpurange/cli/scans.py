@@ -31,7 +31,7 @@ def segment(
     check_folder(output)
     check_report(report)
     scene, facts = segmented(scan, background, reading, computing)
-    _deliver(scene, None, facts, output, report, json)
+    _save_and_print(scene, None, facts, output, report, json)
 
 
 def recognize(
@@ -49,17 +49,16 @@ def recognize(
     check_report(report)
     known = library_of(library)
     scene, facts = segmented(scan, background, reading, computing)
-    _deliver(
-        scene, gr.recognize(scene, known, device=computing.device), facts | {"library": library}, output, report, json
-    )
+    detections = gr.recognize(scene, known, device=computing.device)
+    _save_and_print(scene, detections, facts | {"library": library}, output, report, json)
 
 
 def segmented(
     scan: Path, background: Path | None, reading: Reading, computing: Computing
 ) -> tuple["Scene", dict[str, Any]]:
-    """The scene, and what else went into it."""
+    """The scene, and the device and background for its JSON."""
     from gpurange.common.devices import resolve_device
-    from gpurange.report.records import scan_record
+    from gpurange.report.scan_statistics import scan_record
 
     config, device = computing.settings(), resolve_device(computing.device).name
     image = reading.read_with_notes(scan)
@@ -68,7 +67,7 @@ def segmented(
     return scene, {"device": device, "background": empty and scan_record(empty)}
 
 
-def _deliver(
+def _save_and_print(
     scene: "Scene",
     detections: Sequence["Detection"] | None,
     facts: dict[str, Any],
@@ -76,9 +75,11 @@ def _deliver(
     report: Path | None,
     json: bool,
 ) -> None:
-    from gpurange.report import records, tables
+    from gpurange.report.descriptions import DETECTION, FACE
+    from gpurange.report.results import scene_record
+    from gpurange.report.tables import table
 
-    record = facts | records.scene_record(scene, detections)
+    record = facts | scene_record(scene, detections)
     files = report_file(report, scene, detections)
     if output is not None:
         from gpurange.report.files import result_files, stem_of
@@ -88,6 +89,6 @@ def _deliver(
     if json:
         show_json(record)
     elif detections is not None:
-        show(tables.table(*tables.detection_listing(detections)) if detections else "No objects.")
+        show(table(*DETECTION.listing(detections)) if detections else "No objects.")
     else:
-        show(tables.table(*tables.face_listing(scene.faces)) if scene.faces else "No faces.")
+        show(table(*FACE.listing(scene.faces)) if scene.faces else "No faces.")

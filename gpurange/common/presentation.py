@@ -26,8 +26,19 @@ def as_arrow(result: Any) -> Any:
     raise InputError(f"{result!r} has no rows; check its error first")
 
 
+@functools.singledispatch
+def as_dict(result: Any) -> dict[str, Any]:
+    raise NotImplementedError(f"the fields of a {type(result).__name__} are not described")
+
+
 def _load_plugin(name: str) -> None:
     importlib.import_module(f"gpurange.report.{name}")
+
+
+def described_fields(result: Any) -> dict[str, Any]:
+    """For a result's `to_dict`: the fields that `gpurange.report.descriptions` gives it in JSON."""
+    _load_plugin("dictionaries")
+    return as_dict(result)
 
 
 class Drawable:

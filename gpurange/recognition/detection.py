@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from gpurange.common.lazy import lazy
-from gpurange.common.presentation import Tabular
+from gpurange.common.presentation import Tabular, described_fields
 from gpurange.geometry.mesh_rendering import scan_mesh
 from gpurange.geometry.meshes import Mesh
 from gpurange.geometry.projections import Projection
@@ -45,8 +45,7 @@ class Evidence:
         return f"{self.weight:+g} {self.rule.name}: {self.rule.describe()}"
 
     def to_dict(self) -> dict[str, Any]:
-        condition = self.rule.describe()
-        return {"rule": self.rule.name, "condition": condition, "weight": self.weight, "faces": list(self.faces)}
+        return described_fields(self)
 
 
 class Overlay(NamedTuple):
@@ -125,21 +124,7 @@ class Detection(Tabular):
 
     def to_dict(self) -> dict[str, Any]:
         """Ready for JSON. In place of the mask it has `pixels` and `box`, [top, left, bottom, right] inclusive."""
-        pixels = np.argwhere(self.region.mask) + self.region.corner
-        return {
-            "name": self.name,
-            "reason": self.reason,
-            "runner_up": self.runner_up,
-            "similarity": self.similarity,
-            "evidence": [evidence.to_dict() for evidence in self.evidence],
-            "faces": list(self.faces),
-            "pixels": len(pixels),
-            "box": [*pixels.min(0).tolist(), *pixels.max(0).tolist()],
-            "pose": None if self.pose is None else self.pose.tolist(),
-            "symmetry": None if self.symmetry is None else self.symmetry.to_dict(),
-            "sample": self.sample,
-            "mismatch": self.mismatch,
-        }
+        return described_fields(self)
 
 
 class Detections(Tabular, list[Detection]):

@@ -1,8 +1,9 @@
-"""Results as Arrow columns: those of `to_arrow`, and of the datasets that `batch` writes."""
+"""Results as Arrow tables: those of `to_arrow`, and the datasets that `batch` writes."""
 
 import os
+import typing
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -11,8 +12,9 @@ from gpurange.common.presentation import as_arrow
 from gpurange.grouping.structure import Structure
 from gpurange.image import RangeImage
 from gpurange.recognition.detection import Detection, Detections
+from gpurange.report.descriptions import DETECTION, FACE, RELATION
+from gpurange.report.fields import Description
 from gpurange.segmentation.scene import Scene
-from gpurange.segmentation.tables import SENSES
 from gpurange_kernels.runtime.language import Array
 
 if TYPE_CHECKING:
@@ -20,28 +22,77 @@ if TYPE_CHECKING:
 else:
     pa = require("pyarrow", "to_arrow", "arrow")
 
-Key = tuple[str | None, int | None]
-"""A scan's file, and its place in it."""
+Row = dict[str, Any]
 
-_TEXT, _COUNT, _NUMBER = pa.string(), pa.int32(), pa.float64()
-_KEY = {"path": _TEXT, "index": _COUNT}
-_VECTORS = ("centroid", "normal", "anchor", "axis")
-_RELATION = dict.fromkeys(["corner", "continuous", "occlusion", "angle"], _NUMBER) | {"front": _COUNT}
-_SURFACES = pa.array([None, "plane", "sphere", "cylinder", "cone"])
-_COLUMNS = {
-    "faces": {"label": _COUNT, "sense": _TEXT, "surface": _TEXT, "pixels": _COUNT}
-    | dict.fromkeys(["area", "rms", *(f"{name}_{axis}" for name in _VECTORS for axis in "xyz"), "size"], _NUMBER),
-    "detections": {"object": _COUNT, "name": _TEXT, "reason": _TEXT, "runner_up": _TEXT, "similarity": _NUMBER}
-    | {"faces": pa.list_(_COUNT), "pixels": _COUNT, "box": pa.list_(_COUNT)}
-    | {"pose": pa.list_(_NUMBER), "evidence": pa.list_(_TEXT)},
-    "relations": {"face_a": _COUNT, "face_b": _COUNT} | _RELATION,
-    "scans": {"status": _TEXT, "error": _TEXT}
-    | dict.fromkeys(["rows", "cols", "faces", "parts", "unknowns"], _COUNT)
-    | {"noise": _NUMBER, "unit": _NUMBER}
-    | dict.fromkeys(["unit_from", "camera_file", "labels", "device", "stamp", "camera_stamp"], _TEXT),
-}
-SCHEMAS = {name: pa.schema(_KEY | columns) for name, columns in _COLUMNS.items()}
-"""In the order in which a shard's files appear: once a scan has its row, its other rows are there."""
+_TYPES = {str: pa.string(), int: pa.int32(), float: pa.float64(), bool: pa.bool_()}
+
+
+class ScanKey(NamedTuple):
+    """The first two columns of every dataset: a scan's file, and its index in that file."""
+
+    path: str | None
+    scan: int | None
+
+
+def schema_of(description: Description[Any]) -> pa.Schema:
+    types = {"path": str, "index": int}
+    if description.numbered_as:
+        types[description.numbered_as] = int
+    for name, column in description.columns().items():
+        types |= dict.fromkeys(column.components or [name], column.type)
+    return pa.schema({name: _arrow_type(kind) for name, kind in types.items()})
+
+
+def table_from_arrays(description: Description[Any], scans: Sequence[tuple[ScanKey, Array]]) -> pa.Table:
+    """The rows of some scans, from a structured array for each, a whole column at a time."""
+    keys, arrays = zip(*scans, strict=True)
+    scan_of_row = np.repeat(np.arange(len(arrays)), [len(array) for array in arrays])
+    # np.concatenate would compare the arrays' fields one by one, which takes longer than the copy.
+    joined = np.frombuffer(b"".join(array.tobytes() for array in arrays), arrays[0].dtype)
+    columns = {
+        "path": pa.array([key.path for key in keys], _TYPES[str]).take(scan_of_row),
+        "index": pa.array([key.scan for key in keys], _TYPES[int]).take(scan_of_row),
+    }
+    for name, column in description.columns().items():
+        if column.components:
+            columns |= zip(column.components, joined[name].T, strict=True)
+        elif column.categories:
+            columns[name] = pa.array(column.categories).take(joined[name])
+        else:
+            columns[name] = joined[name]
+    return pa.table(columns, schema_of(description))
+
+
+def rows_of(description: Description[Any], key: ScanKey, results: Iterable[Any]) -> list[Row]:
+    """A row of plain values for each of a scan's results, so that the results and their images can be let go."""
+    rows = []
+    for number, result in enumerate(results, 1):
+        row: Row = {"path": key.path, "index": key.scan}
+        if description.numbered_as:
+            row[description.numbered_as] = number
+        rows.append(row | {name: storable(value) for name, value in description.stored_values(result).items()})
+    return rows
+
+
+def table_from_rows(description: Description[Any], rows: list[Row]) -> pa.Table:
+    return pa.Table.from_pylist(rows, schema_of(description))
+
+
+def storable(value: Any) -> Any:
+    """The value, with what UTF-8 cannot hold escaped in its text: a file's name may be any bytes."""
+    if isinstance(value, list) and value and isinstance(value[0], str):
+        return [storable(text) for text in value]
+    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
+
+
+def key_of(image: RangeImage | None) -> ScanKey:
+    if image is None or image.source is None:
+        return ScanKey(None, None)
+    return ScanKey(storable(os.path.abspath(image.source.path)), image.source.index)  # noqa: PTH100 (as in `batch`)
+
+
+def _arrow_type(kind: Any) -> pa.DataType:
+    return pa.list_(_arrow_type(*typing.get_args(kind))) if typing.get_origin(kind) is list else _TYPES[kind]
 
 
 @as_arrow.register
@@ -52,67 +103,21 @@ def _(image: RangeImage) -> pa.Table:
 
 @as_arrow.register
 def _(scene: Scene) -> pa.Table:
-    return array_table("faces", [(_key(scene.image), scene.face_table)])
+    return table_from_arrays(FACE, [(key_of(scene.image), scene.face_table)])
 
 
 @as_arrow.register
 def _(structure: Structure) -> pa.Table:
-    return array_table("relations", [(_key(structure.scene.image), structure.relation_table)])
+    return table_from_arrays(RELATION, [(key_of(structure.scene.image), structure.relation_table)])
 
 
 @as_arrow.register
 def _(detections: Detections) -> pa.Table:
-    return pa.Table.from_pylist(detection_rows(_key(detections.image), detections), SCHEMAS["detections"])
+    return table_from_rows(DETECTION, rows_of(DETECTION, key_of(detections.image), detections))
 
 
 @as_arrow.register
 def _(found: Detection) -> pa.Table:
-    """On its own, it has no place among the objects of its scan."""
-    return pa.Table.from_pylist(
-        [detection_rows(_key(found.image), [found])[0] | {"object": None}], SCHEMAS["detections"]
-    )
-
-
-def array_table(dataset: str, scans: Sequence[tuple[Key, Array]]) -> pa.Table:
-    """The "faces" or the "relations" of some scans, from their structured arrays."""
-    keys, arrays = zip(*scans, strict=True)
-    owner = np.repeat(np.arange(len(arrays)), [len(array) for array in arrays])
-    joined = np.frombuffer(b"".join(array.tobytes() for array in arrays), arrays[0].dtype)
-    values = zip(*keys, strict=True)
-    columns = {name: pa.array(each, kind).take(owner) for (name, kind), each in zip(_KEY.items(), values, strict=True)}
-    return pa.table(columns | (_faces if dataset == "faces" else _relations)(joined), SCHEMAS[dataset])
-
-
-def detection_rows(key: Key, detections: Iterable[Detection]) -> list[dict[str, Any]]:
-    scan = dict(zip(_KEY, key, strict=True))
-    return [scan | {"object": number} | _detection(found) for number, found in enumerate(detections, 1)]
-
-
-def storable(text: str) -> str:
-    """Arrow's text is UTF-8, and a file's name need not be."""
-    return text.encode(errors="backslashreplace").decode()
-
-
-def _key(image: RangeImage | None) -> Key:
-    if image is None or image.source is None:
-        return None, None
-    return storable(os.path.abspath(image.source.path)), image.source.index  # noqa: PTH100 (as `batch` names it)
-
-
-def _faces(faces: Array) -> dict[str, Any]:
-    columns = {name: faces[name] for name in ("label", "pixels", "area", "rms", "size")}
-    columns |= {f"{name}_{axis}": faces[name][:, k] for name in _VECTORS for k, axis in enumerate("xyz")}
-    return columns | {"sense": pa.array(SENSES).take(faces["sense"]), "surface": _SURFACES.take(faces["surface"])}
-
-
-def _relations(relations: Array) -> dict[str, Any]:
-    pairs = {"face_a": relations["faces"][:, 0], "face_b": relations["faces"][:, 1]}
-    return pairs | {name: relations[name] for name in _RELATION}
-
-
-def _detection(found: Detection) -> dict[str, Any]:
-    pose = None if found.pose is None else found.pose.ravel().tolist()
-    words = {
-        name: text and storable(text) for name in ("name", "reason", "runner_up") for text in [getattr(found, name)]
-    }
-    return found.to_dict() | words | {"pose": pose, "evidence": [storable(str(item)) for item in found.evidence]}
+    """On its own, it has no number among the objects of its scan."""
+    (row,) = rows_of(DETECTION, key_of(found.image), [found])
+    return table_from_rows(DETECTION, [row | {"object": None}])

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gpurange.image import RangeImage
+from gpurange.report.fields import Listing
+from gpurange.report.formatting import clock, number
 from gpurange.report.markup import page, picture_url
 from gpurange.report.pictures import box_picture
-from gpurange.report.tables import Listing, clock, number
 
 MOST_UNKNOWNS, MOST_ERRORS = 48, 100
 _THUMBNAIL = 240  # pixels

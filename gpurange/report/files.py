@@ -6,16 +6,17 @@ from typing import TYPE_CHECKING
 
 from gpurange.errors import InputError
 from gpurange.io.writing import encode, encode_labels
-from gpurange.report.pictures import detection_picture, face_picture
+from gpurange.report.pictures import detection_picture, face_picture, region_picture
 from gpurange.report.records import Record, to_json
 
 if TYPE_CHECKING:
+    from gpurange.grouping.structure import Structure
     from gpurange.recognition.detection import Detection
     from gpurange.segmentation.scene import Scene
 
 
 def check_report_path(path: Path) -> None:
-    """Before the work rather than after it. The ending also keeps a slip from replacing a scan."""
+    """Before the work rather than after it. The ending also keeps a mistyped name from replacing a scan."""
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{path}: a report is a web page; end its name in .html")
     if path.is_dir() or any(folder.is_file() for folder in path.parents):
@@ -36,4 +37,14 @@ def result_files(
     if detections is not None:
         files["detections.png"] = encode(detection_picture(scene.image, detections), ".png")
     files["faces.json" if detections is None else "detections.json"] = to_json(record).encode()
+    return {folder / f"{stem}.{ending}": content for ending, content in files.items()}
+
+
+def structure_files(folder: Path, stem: str, structure: "Structure", record: Record) -> dict[Path, bytes]:
+    """What grouping adds to the `result_files` of its scene."""
+    files = {
+        "groups.png": encode(region_picture(structure.scene, structure.labels), ".png"),
+        "relations.json": to_json(record).encode(),
+        "connections.dot": structure.hypergraph.connections_to_dot().encode(),
+    }
     return {folder / f"{stem}.{ending}": content for ending, content in files.items()}

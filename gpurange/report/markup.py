@@ -11,8 +11,8 @@ import jinja2
 from markupsafe import Markup
 from PIL import Image
 
+from gpurange.report.formatting import printable
 from gpurange.report.records import version
-from gpurange.report.tables import printable
 from gpurange_kernels.runtime.language import Array
 
 LONGEST_SIDE = 4096

@@ -10,10 +10,13 @@ from gpurange.grouping.structure import Structure
 from gpurange.image import RangeImage
 from gpurange.recognition.detection import Detection, Detections
 from gpurange.recognition.library import Library
-from gpurange.report import pictures, structures, tables
+from gpurange.report import pictures
+from gpurange.report.descriptions import DETECTION, EVIDENCE, FACE, RELATION, bounding_box
+from gpurange.report.fields import Listing
+from gpurange.report.formatting import number
 from gpurange.report.markup import fragment, picture_url
 from gpurange.report.painting import zoom_for
-from gpurange.report.tables import Listing
+from gpurange.report.results import listed_relations
 from gpurange.segmentation.scene import Scene
 from gpurange_kernels.runtime.language import Array
 
@@ -21,8 +24,8 @@ _ROWS = 12
 _SIDE = 1200  # pixels; a notebook is saved with its pictures
 
 
-class Look(NamedTuple):
-    """How a result is shown."""
+class Preview(NamedTuple):
+    """A result's picture and table."""
 
     picture: Array | None = None
     listing: Listing | None = None
@@ -33,7 +36,7 @@ class Look(NamedTuple):
 
 @as_html.register
 def to_html(result: Drawable, caption: str) -> str:
-    picture, listing, *_ = look(result)
+    picture, listing, *_ = preview_of(result)
     return fragment(
         "notebook.html",
         caption=caption,
@@ -46,7 +49,7 @@ def to_html(result: Drawable, caption: str) -> str:
 @draw.register
 def plot(result: Drawable, ax: Any) -> Any:
     plt = require("matplotlib.pyplot", "a plot", "plot")
-    picture, _, zoom, (top, left) = look(result)
+    picture, _, zoom, (top, left) = preview_of(result)
     if picture is None:
         raise InputError(f"{result!r} has no picture; print it, or a library's describe(), instead")
     rows, cols = (length / zoom for length in picture.shape[:2])
@@ -58,51 +61,52 @@ def plot(result: Drawable, ax: Any) -> Any:
 
 
 @functools.singledispatch
-def look(result: Any) -> Look:
-    return Look()
+def preview_of(result: Any) -> Preview:
+    return Preview()
 
 
-@look.register
-def _(image: RangeImage) -> Look:
+@preview_of.register
+def _(image: RangeImage) -> Preview:
     zoom = zoom_for(image.shape)
-    return Look(pictures.scan_picture(image, zoom), None, zoom)
+    return Preview(pictures.scan_picture(image, zoom), None, zoom)
 
 
-@look.register
-def _(scene: Scene) -> Look:
+@preview_of.register
+def _(scene: Scene) -> Preview:
     zoom, largest = zoom_for(scene.image.shape), sorted(scene.faces, key=lambda face: -face.pixels)
-    return Look(pictures.face_picture(scene, zoom), tables.face_listing(largest), zoom)
+    return Preview(pictures.face_picture(scene, zoom), FACE.listing(largest), zoom)
 
 
-@look.register
-def _(detections: Detections) -> Look:
+@preview_of.register
+def _(detections: Detections) -> Preview:
     zoom = zoom_for(detections.image.shape)
     picture = pictures.detection_picture(detections.image, detections, zoom)
-    return Look(picture, tables.detection_listing(detections), zoom)
+    return Preview(picture, DETECTION.listing(detections), zoom)
 
 
-@look.register
-def _(found: Detection) -> Look:
-    evidence = [(f"{item.weight:+g}", item.rule.name, item.rule.describe()) for item in found.evidence]
-    listing = Listing((">weight", "rule", "condition"), evidence)
+@preview_of.register
+def _(found: Detection) -> Preview:
+    listing = EVIDENCE.listing(found.evidence)
     if found.image is None:
-        return Look(None, listing)
-    rows, cols = window = pictures.close_up(found.image, found.to_dict()["box"])
+        return Preview(None, listing)
+    rows, cols = window = pictures.close_up(found.image, bounding_box(found))
     zoom = zoom_for((rows.stop - rows.start, cols.stop - cols.start), _SIDE // 3)
-    return Look(pictures.detection_picture(found.image, [found], zoom, window), listing, zoom, (rows.start, cols.start))
+    return Preview(
+        pictures.detection_picture(found.image, [found], zoom, window), listing, zoom, (rows.start, cols.start)
+    )
 
 
-@look.register
-def _(structure: Structure) -> Look:
-    zoom, relations = zoom_for(structure.scene.image.shape), structures.telling_relations(structure)
-    return Look(pictures.belief_picture(structure, zoom), structures.relation_listing(relations), zoom)
+@preview_of.register
+def _(structure: Structure) -> Preview:
+    zoom, relations = zoom_for(structure.scene.image.shape), listed_relations(structure)
+    return Preview(pictures.belief_picture(structure, zoom), RELATION.listing(relations), zoom)
 
 
-@look.register
-def _(library: Library) -> Look:
+@preview_of.register
+def _(library: Library) -> Preview:
     rows = [
-        (known.name, tables.number(known.diameter), (weights > 0).sum(), (weights < 0).sum())
+        (known.name, number(known.diameter), (weights > 0).sum(), (weights < 0).sum())
         for known, weights in zip(library.objects, library.weights, strict=True)
     ]
     listing = Listing(("part", ">mm across", ">rules for", ">rules against"), rows)
-    return Look(pictures.library_picture(library) if library.taught else None, listing)
+    return Preview(pictures.library_picture(library) if library.taught else None, listing)

@@ -11,8 +11,9 @@ from scipy import ndimage
 from gpurange.geometry.projections import Orthographic
 from gpurange.image import RangeImage
 from gpurange.report import painting
+from gpurange.report.formatting import name_of
 from gpurange.report.painting import NO_RETURN, PALETTE, PASSES, WHOLE, Colour, Window, enlarged, painted, shaded, write
-from gpurange.report.tables import name_of
+from gpurange.report.results import LEAST_BELIEF
 from gpurange.synthetic.rendering import render
 from gpurange.synthetic.views import view
 from gpurange_kernels.runtime.device import to_host
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
 NEAR_TO_FAR: tuple[Colour, ...] = (255, 240, 160), (250, 170, 80), (215, 95, 110), (130, 80, 170), (60, 80, 150)
 LINKS: dict[str, Colour] = {"corner": (255, 150, 40), "continuous": (60, 225, 130), "occlusion": (90, 180, 255)}
 UNKNOWN, OUTLINE, JUMP = (240, 240, 240), (255, 255, 255), (255, 70, 70)
-LEAST_BELIEF = 0.2
 _PLAIN = np.array([205, 210, 218])
 _PORTRAIT = 240  # pixels
 _MOST_PORTRAITS = 100
@@ -111,7 +111,7 @@ def detection_picture(
         write(
             picture,
             (((cols.start + cols.stop) / 2 - left) * zoom, (rows.start - top) * zoom - 2),
-            name_of(found),
+            name_of(found.name),
             "md",
             size,
         )

@@ -10,10 +10,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from gpurange.report import details, pictures, structures, tables
+from gpurange.report import pictures
+from gpurange.report.cards import Card, face_cards, object_card, relation_card
+from gpurange.report.descriptions import CORNER, DETECTION, FACE, GROUP, RELATION
+from gpurange.report.fields import Description
 from gpurange.report.markup import LONGEST_SIDE, css_colour, page, picture_url
 from gpurange.report.painting import NO_RETURN, UNCLAIMED, zoom_for
-from gpurange.report.records import survey_record
+from gpurange.report.results import joined_groups, listed_relations
+from gpurange.report.scan_statistics import SCAN_STATISTICS, measure_scan
 from gpurange_kernels.runtime.language import Array
 
 if TYPE_CHECKING:
@@ -68,10 +72,10 @@ class Sheet:
     thumbnail: str = ""
     views: list[View] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
-    cards: list[details.Card] = field(default_factory=list)
+    cards: list[Card] = field(default_factory=list)
     maps: dict[str, dict[str, Any]] = field(default_factory=dict)
 
-    def add_cards(self, cards: Sequence[details.Card]) -> range:
+    def add_cards(self, cards: Sequence[Card]) -> range:
         self.cards += cards
         return range(len(self.cards) - len(cards), len(self.cards))
 
@@ -95,8 +99,8 @@ def _sheet(subject: Subject) -> Sheet:
 
 def _add_objects(sheet: Sheet, scene: "Scene", detections: Sequence["Detection"], zoom: int) -> None:
     objects = pictures.object_labels(scene.image.shape, detections)
-    cards = sheet.add_cards([details.object_card(*numbered) for numbered in enumerate(detections, 1)])
-    headings, rows = tables.detection_listing(detections)
+    cards = sheet.add_cards([object_card(*numbered) for numbered in enumerate(detections, 1)])
+    headings, rows = DETECTION.listing(detections, on_page=True)
     colours = map(css_colour, pictures.object_colours(objects, detections))
     linked = [Row(row, [row[0]], card, colour) for row, card, colour in zip(rows, cards, colours, strict=True)]
     posed = any(found.pose is not None for found in detections)
@@ -108,35 +112,41 @@ def _add_objects(sheet: Sheet, scene: "Scene", detections: Sequence["Detection"]
 
 
 def _add_beliefs(sheet: Sheet, structure: "Structure", zoom: int) -> None:
-    relations = structures.telling_relations(structure)
+    relations = listed_relations(structure)
     pixels = structure.scene.face_table["pixels"]
     relations.sort(key=lambda r: (r.status == "unconnected", -min(pixels[label - 1] for label in r.faces)))
     shown = relations[:_MOST_RELATIONS]
-    cards = sheet.add_cards([details.relation_card(relation) for relation in shown])
-    headings, rows = structures.relation_listing(shown)
+    cards = sheet.add_cards([relation_card(relation) for relation in shown])
+    headings, rows = RELATION.listing(shown, on_page=True)
     linked = [Row(row, relation.faces, card) for row, relation, card in zip(rows, shown, cards, strict=True)]
     sheet.tables.append(Table("Relations", headings, linked, len(relations)))
-    groups = structures.joined_groups(structure)
-    for name, items, (headings, rows) in (
-        ("Surfaces", groups, structures.group_listing(groups)),
-        ("Corners", structure.corners, structures.corner_listing(structure.corners)),
-    ):
-        linked = [Row(row, item.faces) for row, item in zip(rows, items, strict=True)]  # type: ignore[attr-defined]
-        sheet.tables.append(Table(name, headings, linked[:_MOST_RELATIONS], len(linked)))
+    sheet.tables.append(_table_of_face_sets("Surfaces", GROUP, joined_groups(structure)))
+    sheet.tables.append(_table_of_face_sets("Corners", CORNER, structure.corners))
     legend = [(css_colour(colour), name) for name, colour in pictures.LINKS.items()]
     legend.append(("", "Thicker is surer; an occlusion's dot is toward the face in front. One surface has one colour."))
     sheet.views.append(View("Beliefs", picture_url(pictures.belief_picture(structure, zoom)), legend))
 
 
+def _table_of_face_sets(name: str, description: Description[Any], results: Sequence[Any]) -> Table:
+    """Of results that have no card: pointing at a row lights its faces."""
+    shown = results[:_MOST_RELATIONS]
+    headings, rows = description.listing(shown, on_page=True)
+    linked = [Row(row, result.faces) for row, result in zip(rows, shown, strict=True)]
+    return Table(name, headings, linked, len(results))
+
+
 def _add_faces(sheet: Sheet, scene: "Scene", zoom: int) -> None:
-    cards, colours = sheet.add_cards(details.face_cards(scene)), pictures.region_colours(scene.labels)
+    cards, colours = sheet.add_cards(face_cards(scene)), pictures.region_colours(scene.labels)
     shown = sorted(scene.faces, key=lambda face: -face.pixels)[:_MOST_FACES]
-    headings, rows = tables.face_listing(shown)
-    linked = [Row(row[:-1], [row[0]], cards[row[0] - 1], css_colour(colours[row[0] - 1])) for row in rows]
+    headings, rows = FACE.listing(shown, on_page=True)
+    linked = [
+        Row(row, [face.label], cards[face.label - 1], css_colour(colours[face.label - 1]))
+        for row, face in zip(rows, shown, strict=True)
+    ]
     picture = pictures.face_picture(scene, zoom)
     legend = [(css_colour(UNCLAIMED), "in no face"), (css_colour(NO_RETURN), "no return")]
     sheet.views.append(View("Faces", picture_url(picture), legend))
-    sheet.tables.append(Table("Faces", headings[:-1], linked, len(scene.faces)))  # the normal is on the card
+    sheet.tables.append(Table("Faces", headings, linked, len(scene.faces)))
     sheet.maps["faces"], sheet.thumbnail = _map(scene.labels, cards), picture_url(picture, _THUMBNAIL)
 
 
@@ -172,7 +182,6 @@ def _title(scene: "Scene") -> str:
 
 
 def _facts(scene: "Scene") -> list[tuple[str, str]]:
-    noise = vars(scene.noise) if scene.image.valid.any() else None
-    survey = tables.survey_listing(survey_record(scene.image) | {"noise": noise}).rows
+    statistics = measure_scan(scene.image, scene.noise if scene.image.valid.any() else None)
     source = [] if scene.image.source is None else [("file", scene.image.source.path)]
-    return [*source, *((name, value) for name, value in survey), ("clustering", scene.config.clustering)]
+    return [*source, *SCAN_STATISTICS.facts(statistics).items(), ("clustering", scene.config.clustering)]

@@ -1,7 +1,7 @@
 import pytest
 
 import gpurange as gr
-from gpurange.cli.demo_trials import run_demo
+from gpurange.cli.demo import run_demo
 from gpurange.synthetic import examples
 
 

@@ -7,12 +7,12 @@ import pytest
 
 import gpurange as gr
 from gpurange.archive.reporting import Reporter
+from gpurange.archive.rows import SCHEMAS
 from gpurange.archive.store import Store
 from gpurange.archive.summary import Summary
 from gpurange.archive.worker import Job
 from gpurange.io.raw import Options
 from gpurange.io.writing import scan_files, write_files
-from gpurange.report.arrow import SCHEMAS
 from gpurange.report.batch_pages import MOST_ERRORS, MOST_UNKNOWNS
 
 BROKEN = "<b id=odd>broken.png"

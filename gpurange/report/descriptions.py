@@ -1,0 +1,276 @@
+"""The fields of each result. To add a column, add one `Field` here; `fields` says what an entry can hold."""
+
+import dataclasses
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from gpurange.common.presentation import as_dict
+from gpurange.geometry.surfaces import Cone, Cylinder, Sphere, Surface
+from gpurange.recognition.detection import Detection, Evidence
+from gpurange.report.fields import Cell, Column, Description, Facts, Field, Section
+from gpurange.report.formatting import direction, listed, name_of, number, point
+from gpurange.segmentation.scene import Boundary, Face
+from gpurange.segmentation.tables import SENSES
+
+if TYPE_CHECKING:
+    from gpurange.grouping.structure import Relation
+
+_SURFACE_TYPES = (None, "plane", "sphere", "cylinder", "cone")  # by their codes in `Scene.face_table`
+_RULES_IN_A_TABLE = 2
+
+
+def typed_dict(value: Any) -> dict[str, Any]:
+    """A surface or a projection as its type's name and its parameters."""
+    return {"type": type(value).__name__.lower()} | dataclasses.asdict(value)
+
+
+# Faces and boundaries
+
+
+def surface_type(surface: Surface | None) -> str:
+    return "free-form" if surface is None else type(surface).__name__.lower()
+
+
+def _surface_and_size(face: Face) -> str:
+    if isinstance(face.surface, Cylinder | Sphere):
+        return f"{surface_type(face.surface)}, r {number(face.surface.radius)}"
+    if isinstance(face.surface, Cone):
+        return f"cone, {face.surface.half_angle:.1f}°"
+    return surface_type(face.surface)
+
+
+def _surface_parameters(face: Face) -> dict[str, str | None]:
+    """A plane's normal replaces the face's mean normal, since they have the same caption."""
+    formats = {
+        "normal": direction,
+        "axis": direction,
+        "radius": lambda radius: f"{number(radius, 4)} mm",
+        "half_angle": lambda angle: f"{angle:.2f}°",
+    }
+    parameters = {} if face.surface is None else vars(face.surface)
+    return {name.replace("_", " "): formats.get(name, point)(value) for name, value in parameters.items()}
+
+
+def _xyz(name: str) -> Column[Any]:
+    return Column(float, components=[f"{name}_{axis}" for axis in "xyz"])
+
+
+FACE = Description[Face](
+    [
+        Field("label", table=Cell(">face"), arrow=Column(int)),
+        Field("sense", table=Cell("sense"), arrow=Column(str, categories=SENSES)),
+        Field(
+            "surface",
+            json=lambda face: face.surface and typed_dict(face.surface),
+            table=Cell("surface", _surface_and_size),
+            arrow=Column(str, categories=_SURFACE_TYPES),
+            card=Facts(_surface_parameters, after="normal"),
+        ),
+        Field("pixels", table=Cell(">pixels"), arrow=Column(int)),
+        Field(
+            "area",
+            table=Cell(">area mm²", lambda face: number(face.area)),
+            arrow=Column(float),
+            card=Facts(lambda face: {"area": f"{number(face.area)} mm², {face.pixels:,} pixels"}, after="rms"),
+        ),
+        Field(
+            "rms",
+            table=Cell(">rms mm", lambda face: number(face.rms, 2)),
+            arrow=Column(float),
+            card=Facts(lambda face: {"fit": f"{number(face.rms, 2)} mm rms"}),
+        ),
+        Field("centroid", arrow=_xyz("centroid"), card=Facts(lambda face: {"centroid": point(face.centroid)})),
+        Field(
+            "normal",
+            table=Cell("normal", lambda face: " ".join(f"{value:+z.2f}" for value in face.normal), on_page=False),
+            arrow=_xyz("normal"),
+            card=Facts(lambda face: {"normal": direction(face.normal)}),
+        ),
+        # The surface's parameters, which JSON nests under "surface".
+        Field("anchor", json=False, arrow=_xyz("anchor")),
+        Field("axis", json=False, arrow=_xyz("axis")),
+        Field("size", json=False, arrow=Column(float)),
+    ]
+)
+
+BOUNDARY = Description[Boundary]([Field("faces"), Field("kind"), Field("pixels"), Field("angle"), Field("gap")])
+
+
+# Detections
+
+
+def why(found: Detection) -> str:
+    """The reason for an unknown; where a taught part's model fits, and how well; or else the strongest evidence."""
+    if found.reason:
+        return found.reason
+    if found.pose is not None and found.mismatch is not None:
+        place = " ".join(f"{length:z.1f}" for length in found.pose[:3, 3])
+        return f"its model fits at {place} mm, with {found.mismatch:.1%} mismatch"
+    strongest = [item.rule.name for item in found.evidence[:_RULES_IN_A_TABLE] if item.weight > 0]
+    return "; ".join(name.removeprefix(f"{found.name}: ") for name in strongest)
+
+
+def bounding_box(found: Detection) -> list[int]:
+    """[top, left, bottom, right] in pixels, inclusive."""
+    pixels = np.argwhere(found.region.mask) + found.region.corner
+    return [*pixels.min(0).tolist(), *pixels.max(0).tolist()]
+
+
+def _runner_up(found: Detection) -> dict[str, str | None]:
+    return {"nearest" if found.name is None else "runner-up": found.runner_up}
+
+
+def _position_and_rotation(found: Detection) -> dict[str, str | None]:
+    if found.pose is None:
+        return {}
+    rotation = Rotation.from_matrix(found.pose[:3, :3]).as_rotvec(degrees=True)
+    angle = np.linalg.norm(rotation)
+    return {"position": point(found.pose[:3, 3]), "turned": f"{angle:.1f}° about {direction(rotation / (angle or 1))}"}
+
+
+def _mismatch(found: Detection) -> dict[str, str | None]:
+    return {} if found.mismatch is None else {"mismatch": f"{found.mismatch:.1%} of its pixels"}
+
+
+def _evidence_for_and_against(found: Detection) -> list[Section]:
+    """The shorter section first, so that the longer one does not push it out of sight."""
+    part = found.name or found.runner_up or "the nearest part"
+    sections = [
+        Section(f"Evidence for {part}", [str(item) for item in found.evidence if item.weight > 0]),
+        Section(f"Evidence against {part}", [str(item) for item in reversed(found.evidence) if item.weight < 0]),
+    ]
+    sections.sort(key=lambda section: len(section.lines))
+    return [Section(heading, lines or ["None."]) for heading, lines in sections]
+
+
+EVIDENCE = Description[Evidence](
+    [
+        Field(
+            "rule", json=lambda item: item.rule.name, table=Cell("rule", lambda item: item.rule.name, after="weight")
+        ),
+        Field(
+            "condition",
+            json=lambda item: item.rule.describe(),
+            table=Cell("condition", lambda item: item.rule.describe(), after="rule"),
+        ),
+        Field("weight", table=Cell(">weight", lambda item: f"{item.weight:+g}")),
+        Field("faces", json=lambda item: list(item.faces)),
+    ]
+)
+
+DETECTION = Description[Detection](
+    [
+        Field("name", table=Cell("name", lambda found: name_of(found.name)), arrow=Column(str)),
+        Field("reason", arrow=Column(str), card=Facts(lambda found: {"why": found.reason})),
+        Field(
+            "runner_up",
+            table=Cell("runner-up", lambda found: found.runner_up or "", after="similarity"),
+            arrow=Column(str),
+            card=Facts(_runner_up, after="similarity"),
+        ),
+        Field(
+            "similarity",
+            table=Cell(">similarity", lambda found: f"{found.similarity:.2f}"),
+            arrow=Column(float),
+            card=Facts(lambda found: {"similarity": f"{found.similarity:.2f}"}),
+        ),
+        Field(
+            "evidence",
+            json=lambda found: [EVIDENCE.to_dict(item) for item in found.evidence],
+            arrow=Column(list[str], lambda found: [str(item) for item in found.evidence], after="pose"),
+            sections=_evidence_for_and_against,
+        ),
+        Field(
+            "faces",
+            json=lambda found: list(found.faces),
+            table=Cell(">faces", lambda found: len(found.faces)),
+            arrow=Column(list[int]),
+            card=Facts(lambda found: {"faces": listed(found.faces)}, after="symmetry"),
+        ),
+        Field("pixels", json=lambda found: int(np.count_nonzero(found.region.mask)), arrow=Column(int)),
+        Field("box", json=bounding_box, arrow=Column(list[int])),
+        Field(
+            "pose",
+            json=lambda found: None if found.pose is None else found.pose.tolist(),
+            arrow=Column(list[float], lambda found: None if found.pose is None else found.pose.ravel().tolist()),
+            card=Facts(_position_and_rotation),
+        ),
+        Field(
+            "symmetry",
+            json=lambda found: None if found.symmetry is None else found.symmetry.to_dict(),
+            card=Facts(lambda found: {} if found.pose is None else {"symmetry": str(found.symmetry)}),
+        ),
+        Field("sample"),
+        Field("mismatch", card=Facts(_mismatch, after="runner_up")),
+        Field("why", json=False, table=Cell("why", why)),
+    ],
+    numbered_as="object",
+)
+
+as_dict.register(Evidence, EVIDENCE.to_dict)
+as_dict.register(Detection, DETECTION.to_dict)
+
+
+# Relations, groups and corners
+
+
+def _belief(name: str, arrow: Column[Any] | None = None) -> Field[Any]:
+    return Field(name, table=Cell(f">{name}", lambda result: f"{getattr(result, name):.2f}"), arrow=arrow)
+
+
+def _explanations(relation: "Relation") -> list[Section]:
+    """`Relation.explain` gives a line for each belief, with its evidence indented below it."""
+    sections: list[Section] = []
+    for line in relation.explain().splitlines():
+        if line.startswith(" "):
+            sections[-1].lines.append(line.strip())
+        else:
+            sections.append(Section(line, []))
+    return sections
+
+
+RELATION = Description["Relation"](
+    [
+        Field(
+            "faces",
+            table=Cell("faces", lambda relation: listed(relation.faces)),
+            arrow=Column(int, components=("face_a", "face_b")),
+        ),
+        _belief("corner", arrow=Column(float)),
+        _belief("continuous", arrow=Column(float)),
+        _belief("occlusion", arrow=Column(float)),
+        Field(
+            "angle",
+            table=Cell(">angle", lambda relation: f"{relation.angle:.1f}"),
+            arrow=Column(float),
+            card=Facts(lambda relation: {"angle": f"{relation.angle:.1f}°"}),
+        ),
+        Field(
+            "front",
+            arrow=Column(int),
+            card=Facts(lambda relation: {"in front": f"face {relation.front}"} if relation.front else {}),
+        ),
+        Field("status", table=Cell("status", after="faces")),
+        Field("beliefs", sections=_explanations),
+    ]
+)
+
+GROUP = Description["Group"](
+    [
+        Field("faces", table=Cell("one surface", lambda group: listed(group.faces))),
+        _belief("belief"),
+        Field("plane", json=lambda group: dataclasses.asdict(group.plane)),
+        Field("area", table=Cell(">area mm²", lambda group: number(group.area))),
+        Field("rms", table=Cell(">rms mm", lambda group: number(group.rms, 2))),
+    ]
+)
+
+CORNER = Description["Corner"](
+    [
+        Field("faces", table=Cell("three-plane corner", lambda corner: listed(corner.faces))),
+        _belief("belief"),
+        Field("point", table=Cell("point mm", lambda corner: " ".join(map(number, corner.point)))),
+    ]
+)

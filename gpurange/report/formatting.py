@@ -1,0 +1,40 @@
+"""Numbers, vectors and names as text for people."""
+
+import datetime
+import re
+from collections.abc import Iterable
+from typing import Any
+
+_UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def printable(value: Any) -> str:
+    """With control characters escaped, so that no name acts on a terminal."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(value))
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    """To so many significant digits, or to a whole number if that has more. None and NaN are a dash."""
+    if value is None or value != value:
+        return "-"
+    return f"{value:.0f}" if abs(value) >= 10 ** (digits - 1) else f"{value:.{digits}g}"
+
+
+def clock(seconds: float) -> str:
+    return str(datetime.timedelta(seconds=round(seconds)))
+
+
+def listed(labels: Iterable[int]) -> str:
+    return ", ".join(map(str, labels))
+
+
+def point(coordinates: Iterable[float]) -> str:
+    return ", ".join(f"{value:z.2f}" for value in coordinates) + " mm"
+
+
+def direction(components: Iterable[float]) -> str:
+    return ", ".join(f"{value:z.3f}" for value in components)
+
+
+def name_of(name: str | None) -> str:
+    return "(unknown)" if name is None else name
