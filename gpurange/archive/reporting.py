@@ -16,7 +16,7 @@ from gpurange.archive.worker import Job
 from gpurange.errors import Error
 from gpurange.io.reading import read
 from gpurange.io.writing import write_files
-from gpurange.report.batch_pages import MOST_ERRORS, MOST_UNKNOWNS, Digest, Unknown, batch_page, thumbnail
+from gpurange.report.batch_pages import MOST_ERRORS, MOST_UNKNOWNS, RunTotals, Unknown, batch_page, thumbnail
 
 _MOST_MOMENTS = 400
 
@@ -46,9 +46,11 @@ class Reporter:
             errors += zip(*failed.to_pydict().values(), strict=True)
         nearest, unknowns = self._unknowns(store, summary.unknowns)
         shared = ("inputs", "reused", "scans", "unknowns", "errors", "parts", "devices", "seconds")
-        digest = Digest(faces=faces, nearest=nearest, course=self._course, **{n: getattr(summary, n) for n in shared})
+        totals = RunTotals(
+            faces=faces, nearest=nearest, timeline=self._course, **{n: getattr(summary, n) for n in shared}
+        )
         pictured = [(unknown, self._thumbnail(unknown)) for unknown in sorted(unknowns)]
-        write_files({self._path: batch_page(self._job.output, digest, pictured, sorted(errors))})
+        write_files({self._path: batch_page(self._job.output, totals, pictured, sorted(errors))})
 
     def _unknowns(self, store: Store, count: int) -> tuple[Counter[str], list[Unknown]]:
         """All by their runner-up, and a few that are evenly spread among them."""

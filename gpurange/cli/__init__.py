@@ -13,11 +13,11 @@ from gpurange.cli.options import with_option_groups
 from gpurange.cli.render import render
 from gpurange.cli.scans import recognize, segment
 from gpurange.cli.teach import teach
-from gpurange.cli.terminal import guarded
+from gpurange.cli.terminal import with_messages
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for _command in (demo, segment, teach, recognize, group, batch, render, bench, info):
-    app.command()(guarded(with_option_groups(_command)))
+    app.command()(with_messages(with_option_groups(_command)))
 
 
 def _show_version(wanted: bool) -> None:

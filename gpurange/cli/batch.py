@@ -1,7 +1,7 @@
 """The command that works through an archive."""
 
 import contextlib
-import sys
+import math
 import time
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Annotated
@@ -10,12 +10,12 @@ from typer import Argument, Exit, Option
 
 import gpurange as gr
 from gpurange.cli.options import Background, Computing, Json, Reading, Report, library_of
-from gpurange.cli.terminal import note, show, show_json
+from gpurange.cli.terminal import note, progress_bars, redraw_progress, show, show_json
 
 if TYPE_CHECKING:
     from gpurange.archive.summary import Summary
 
-_LOG_SECONDS = 10
+_LOG_SECONDS = 10  # between lines of progress, when standard error is no terminal
 
 
 def batch(
@@ -37,7 +37,7 @@ def batch(
     """Process an archive into Parquet datasets. Run again, it does only what is missing."""
     if reading.index:
         raise gr.InputError("batch takes every scan of a file; leave out --index")
-    with _progress() as progress, _failing_plainly():
+    with _progress() as progress, _failures_as_status_1():
         summary = gr.batch(
             inputs or [],
             output,
@@ -62,13 +62,13 @@ def batch(
     if json:
         show_json(vars(summary) | {"failures": [failure._asdict() for failure in summary.failures]})
     else:
-        _show(summary)
+        _show_summary(summary)
     if summary.errors:
         note(f"Every error is in {output}/scans. A changed file is done again; --retry-failed does the others too.")
         raise Exit(1)
 
 
-def _show(summary: "Summary") -> None:
+def _show_summary(summary: "Summary") -> None:
     from gpurange.report.formatting import clock
     from gpurange.report.tables import table
 
@@ -91,25 +91,29 @@ def _show(summary: "Summary") -> None:
 
 @contextlib.contextmanager
 def _progress() -> Iterator[Callable[["Summary"], None]]:
-    """One line that is rewritten in a terminal, and now and then a new one in a log."""
+    """A bar on a terminal, and now and then a line in a log.
+
+    Rich takes the rate over the last half minute, from the first result on, so the start of the workers is left out.
+    """
     from gpurange.report.formatting import clock
 
-    terminal, began, shown = sys.stderr.isatty(), None, 0.0
+    bars, logged_at = progress_bars(), -math.inf
+    bars.add_task("", total=None)
+    task = bars.tasks[-1]
 
     def update(summary: "Summary") -> None:
-        nonlocal began, shown
-        now, done = time.monotonic(), summary.finished - summary.reused
-        began = began if done else now  # the rate leaves out the start of the workers
-        left = summary.inputs - summary.finished
-        if left and shown and now - shown < (0.2 if terminal else _LOG_SECONDS):
-            return
-        shown, line = now, f"{summary.finished:,} of {summary.inputs:,} inputs"
-        line += f", {summary.errors:,} error{'s' * (summary.errors != 1)}"
-        if began is not None and now > began:
-            rate = done / (now - began)
-            line += f", {rate:,.1f} a second, {clock(left / rate)} left"
-        sys.stderr.write(f"\x1b[K{line}\r" if terminal else f"{line}\n")
-        sys.stderr.flush()
+        nonlocal logged_at
+        bars.update(task.id, total=summary.inputs - summary.reused, completed=summary.finished - summary.reused)
+        errors = "1 error" if summary.errors == 1 else f"{summary.errors:,} errors"
+        line = f"{summary.finished:,} of {summary.inputs:,} inputs, {errors}"
+        if task.speed:
+            line += f", {task.speed:,.1f} a second"
+        if task.time_remaining is not None:
+            line += f", {clock(task.time_remaining)} left"
+        bars.update(task.id, description=line)
+        if not redraw_progress() and (task.finished or time.monotonic() >= logged_at + _LOG_SECONDS):
+            note(line)
+            logged_at = time.monotonic()
 
     try:
         yield update
@@ -119,7 +123,7 @@ def _progress() -> Iterator[Callable[["Summary"], None]]:
 
 
 @contextlib.contextmanager
-def _failing_plainly() -> Iterator[None]:
+def _failures_as_status_1() -> Iterator[None]:
     """A full disk or a lost cluster is not bad usage."""
     try:
         yield

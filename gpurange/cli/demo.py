@@ -83,10 +83,10 @@ def _caption(trial: Trial) -> str:
 
 
 def _page(trials: list[Trial]) -> bytes:
-    from gpurange.report.scan_pages import Subject, scan_page
+    from gpurange.report.scan_pages import ScanResults, scan_page
 
-    subjects = [Subject(trial.scene, trial.detections, title=_caption(trial)) for trial in trials]
-    return scan_page(subjects, f"Demo: {sum(trial.correct for trial in trials)} of {len(trials)} right")
+    scans = [ScanResults(trial.scene, trial.detections, title=_caption(trial)) for trial in trials]
+    return scan_page(scans, f"Demo: {sum(trial.correct for trial in trials)} of {len(trials)} right")
 
 
 def _record(trial: Trial) -> dict[str, Any]:

@@ -37,9 +37,9 @@ def report_file(path: Path | None, *found: Any) -> dict[Path, bytes]:
     """Of a scene, and its detections and its structure if it has them."""
     if path is None:
         return {}
-    from gpurange.report.scan_pages import Subject, scan_page
+    from gpurange.report.scan_pages import ScanResults, scan_page
 
-    return {path: scan_page([Subject(*found)])}
+    return {path: scan_page([ScanResults(*found)])}
 
 
 def save(files: dict[Path, bytes]) -> None:

@@ -4,34 +4,37 @@ import logging
 import sys
 
 log = logging.getLogger("gpurange")
-_COMPILED_A_LINE = 20
+_PREFIX = "gpurange: "  # every message has it, for applications whose logs do not show the name of the logger
+_KERNELS_PER_LINE = 20
 
 
 def is_compiling(record: logging.LogRecord) -> bool:
-    return str(record.msg).startswith("gpurange: compiling")
+    """Whether it announces a kernel's compilation. Such a record has the kernel's name as `compiling`."""
+    return hasattr(record, "compiling")
 
 
 class Notices(logging.Handler):
+    """Prints warnings, and counts compilations instead of printing each."""
+
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
         self.compiled = 0
 
     def emit(self, record: logging.LogRecord) -> None:
-        message = record.getMessage().removeprefix("gpurange: ")
         if not is_compiling(record):
-            self.say(message)
+            self.say(record.getMessage().removeprefix(_PREFIX))
             return
         if not self.compiled:
             self.say("compiling for this machine, which can take a minute; later runs reuse it")
         self.compiled += 1
-        self.show_progress(message.split()[1])
+        self.show_progress(vars(record)["compiling"])
 
     def show_progress(self, kernel: str) -> None:
-        if self.compiled % _COMPILED_A_LINE == 0:
+        if self.compiled % _KERNELS_PER_LINE == 0:
             self.say(f"{self.compiled} compiled")
 
     def say(self, message: str) -> None:
-        print(f"gpurange: {message}", file=sys.stderr, flush=True)
+        print(_PREFIX + message, file=sys.stderr, flush=True)
 
 
 class _LastResort(Notices):

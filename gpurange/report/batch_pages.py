@@ -26,8 +26,8 @@ class Unknown(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Digest:
-    """Of the inputs that a run was given."""
+class RunTotals:
+    """The counts and timings of the inputs that a run was given."""
 
     inputs: int
     reused: int
@@ -40,7 +40,7 @@ class Digest:
     """The unknowns, by their runner-up."""
     devices: Counter[str]
     seconds: float
-    course: Sequence[tuple[float, int]]
+    timeline: Sequence[tuple[float, int]]
     """Seconds into this run, and the inputs that it had finished by then."""
 
 
@@ -49,38 +49,41 @@ def thumbnail(image: RangeImage, box: Sequence[int]) -> str:
 
 
 def batch_page(
-    title: str, digest: Digest, unknowns: Sequence[tuple[Unknown, str | None]], errors: Sequence[tuple[str, int, str]]
+    title: str,
+    totals: RunTotals,
+    unknowns: Sequence[tuple[Unknown, str | None]],
+    errors: Sequence[tuple[str, int, str]],
 ) -> bytes:
     """`unknowns` come with their thumbnails, and `errors` are paths, indices and messages."""
-    counts = {name: getattr(digest, name) for name in ("inputs", "scans", "faces")} | {"parts": digest.parts.total()}
+    counts = {name: getattr(totals, name) for name in ("inputs", "scans", "faces")} | {"parts": totals.parts.total()}
     failures = [(path, index, error[:_LONGEST_ERROR]) for path, index, error in errors]
     return page(
         "batch.html",
         title=title,
-        digest=digest,
-        figures=[*counts.items(), ("unknowns", digest.unknowns), ("errors", digest.errors)],
-        timings=_timings(digest),
-        curve=_curve(digest),
+        totals=totals,
+        figures=[*counts.items(), ("unknowns", totals.unknowns), ("errors", totals.errors)],
+        timings=_timings(totals),
+        curve=_curve(totals),
         unknowns=unknowns,
         errors=Listing(("file", ">scan", "error"), failures),
     )
 
 
-def _timings(digest: Digest) -> list[tuple[str, str]]:
-    done = digest.inputs - digest.reused
-    timings = [("this run", f"{clock(digest.seconds)} for {done:,} inputs")]
-    timings += [("done before", f"{digest.reused:,} inputs")] if digest.reused else []
+def _timings(totals: RunTotals) -> list[tuple[str, str]]:
+    done = totals.inputs - totals.reused
+    timings = [("this run", f"{clock(totals.seconds)} for {done:,} inputs")]
+    timings += [("done before", f"{totals.reused:,} inputs")] if totals.reused else []
     if done:
-        first = next((seconds for seconds, finished in digest.course if finished), digest.seconds)
+        first = next((seconds for seconds, finished in totals.timeline if finished), totals.seconds)
         timings.append(("first result", f"after {first:.1f} s"))
-        timings.append(("rate", f"{number(done / digest.seconds)} inputs a second, start-up included"))
-    scans = ", ".join(f"{name} {count:,}" for name, count in digest.devices.most_common(16))
+        timings.append(("rate", f"{number(done / totals.seconds)} inputs a second, start-up included"))
+    scans = ", ".join(f"{name} {count:,}" for name, count in totals.devices.most_common(16))
     return [*timings, ("scans by device", scans or "none")]
 
 
-def _curve(digest: Digest) -> str:
+def _curve(totals: RunTotals) -> str:
     """SVG points in a square of 100."""
-    if not (done := digest.inputs - digest.reused):
+    if not (done := totals.inputs - totals.reused):
         return ""
-    shares = np.array([(0, 0), *digest.course, (digest.seconds, done)]) / (digest.seconds, done)
+    shares = np.array([(0, 0), *totals.timeline, (totals.seconds, done)]) / (totals.seconds, done)
     return " ".join(f"{100 * x:.2f},{100 - 98 * y:.2f}" for x, y in shares)

@@ -1,21 +1,21 @@
 """The fields of each result. To add a column, add one `Field` here; `fields` says what an entry can hold."""
 
+from __future__ import annotations
+
 import dataclasses
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
-from gpurange.common.presentation import as_dict
 from gpurange.geometry.surfaces import Cone, Cylinder, Sphere, Surface
-from gpurange.recognition.detection import Detection, Evidence
 from gpurange.report.fields import Cell, Column, Description, Facts, Field, Section
 from gpurange.report.formatting import direction, listed, name_of, number, point
 from gpurange.segmentation.scene import Boundary, Face
 from gpurange.segmentation.tables import SENSES
 
 if TYPE_CHECKING:
-    from gpurange.grouping.structure import Relation
+    from gpurange.grouping.structure import Corner, Group, Relation
+    from gpurange.recognition.detection import Detection, Evidence
 
 _SURFACE_TYPES = (None, "plane", "sphere", "cylinder", "cone")  # by their codes in `Scene.face_table`
 _RULES_IN_A_TABLE = 2
@@ -57,7 +57,7 @@ def _xyz(name: str) -> Column[Any]:
     return Column(float, components=[f"{name}_{axis}" for axis in "xyz"])
 
 
-FACE = Description[Face](
+FACE: Description[Face] = Description(
     [
         Field("label", table=Cell(">face"), arrow=Column(int)),
         Field("sense", table=Cell("sense"), arrow=Column(str, categories=SENSES)),
@@ -95,7 +95,9 @@ FACE = Description[Face](
     ]
 )
 
-BOUNDARY = Description[Boundary]([Field("faces"), Field("kind"), Field("pixels"), Field("angle"), Field("gap")])
+BOUNDARY: Description[Boundary] = Description(
+    [Field("faces"), Field("kind"), Field("pixels"), Field("angle"), Field("gap")]
+)
 
 
 # Detections
@@ -123,6 +125,8 @@ def _runner_up(found: Detection) -> dict[str, str | None]:
 
 
 def _position_and_rotation(found: Detection) -> dict[str, str | None]:
+    from scipy.spatial.transform import Rotation  # slow to import, and only a page needs it
+
     if found.pose is None:
         return {}
     rotation = Rotation.from_matrix(found.pose[:3, :3]).as_rotvec(degrees=True)
@@ -145,7 +149,7 @@ def _evidence_for_and_against(found: Detection) -> list[Section]:
     return [Section(heading, lines or ["None."]) for heading, lines in sections]
 
 
-EVIDENCE = Description[Evidence](
+EVIDENCE: Description[Evidence] = Description(
     [
         Field(
             "rule", json=lambda item: item.rule.name, table=Cell("rule", lambda item: item.rule.name, after="weight")
@@ -160,7 +164,7 @@ EVIDENCE = Description[Evidence](
     ]
 )
 
-DETECTION = Description[Detection](
+DETECTION: Description[Detection] = Description(
     [
         Field("name", table=Cell("name", lambda found: name_of(found.name)), arrow=Column(str)),
         Field("reason", arrow=Column(str), card=Facts(lambda found: {"why": found.reason})),
@@ -209,9 +213,6 @@ DETECTION = Description[Detection](
     numbered_as="object",
 )
 
-as_dict.register(Evidence, EVIDENCE.to_dict)
-as_dict.register(Detection, DETECTION.to_dict)
-
 
 # Relations, groups and corners
 
@@ -220,7 +221,7 @@ def _belief(name: str, arrow: Column[Any] | None = None) -> Field[Any]:
     return Field(name, table=Cell(f">{name}", lambda result: f"{getattr(result, name):.2f}"), arrow=arrow)
 
 
-def _explanations(relation: "Relation") -> list[Section]:
+def _explanations(relation: Relation) -> list[Section]:
     """`Relation.explain` gives a line for each belief, with its evidence indented below it."""
     sections: list[Section] = []
     for line in relation.explain().splitlines():
@@ -231,7 +232,7 @@ def _explanations(relation: "Relation") -> list[Section]:
     return sections
 
 
-RELATION = Description["Relation"](
+RELATION: Description[Relation] = Description(
     [
         Field(
             "faces",
@@ -257,7 +258,7 @@ RELATION = Description["Relation"](
     ]
 )
 
-GROUP = Description["Group"](
+GROUP: Description[Group] = Description(
     [
         Field("faces", table=Cell("one surface", lambda group: listed(group.faces))),
         _belief("belief"),
@@ -267,7 +268,7 @@ GROUP = Description["Group"](
     ]
 )
 
-CORNER = Description["Corner"](
+CORNER: Description[Corner] = Description(
     [
         Field("faces", table=Cell("three-plane corner", lambda corner: listed(corner.faces))),
         _belief("belief"),

@@ -19,18 +19,20 @@ PALETTE = np.frombuffer(
     bytes.fromhex("4f9de8 f59b3d 5cc46b e8595c b088e0 f2dc55 4fd1c8 f28fc2 b5d94a b9835a 6d6fe0 c94fb0 2f9a86 ffc9a3"),
     np.uint8,
 ).reshape(-1, 3)
-UNCLAIMED, NO_RETURN = (104, 108, 118), (18, 18, 22)
+NO_FACE, NO_RETURN = (104, 108, 118), (18, 18, 22)
 WHOLE: Window = np.s_[:, :]
 PASSES = Config().smoothing_passes
-_BORDER = 0.3
-_ASIDE = np.array([0.3, 0.45, 0], np.float32)[:, None, None]  # so that slopes to the left and to the right differ
-_AHEAD = np.array([0, 0, 1], np.float32)[:, None, None]
-_REACHES = (1, 3, 8)  # pixels; faces across a narrow gap count as neighbours too
-_SCREEN = 1000  # pixels
+_BORDER_BRIGHTNESS = 0.3
+_LIGHT_OFFSET = np.array([0.3, 0.45, 0], np.float32)[
+    :, None, None
+]  # so that slopes to the left and to the right differ
+_OPTICAL_AXIS = np.array([0, 0, 1], np.float32)[:, None, None]
+_NEIGHBOUR_DISTANCES = (1, 3, 8)  # pixels; faces across a narrow gap count as neighbours too
+_SCREEN_SIDE = 1000  # pixels
 _reliefs: weakref.WeakKeyDictionary[RangeImage, dict[int, Array]] = weakref.WeakKeyDictionary()
 
 
-def zoom_for(shape: tuple[int, ...], side: int = _SCREEN) -> int:
+def zoom_for(shape: tuple[int, ...], side: int = _SCREEN_SIDE) -> int:
     """The whole factor that brings an image to about this length, for thin borders and sharp letters."""
     return max(round(side / max(shape[:2])), 1)
 
@@ -43,8 +45,8 @@ def relief(image: RangeImage, passes: int) -> Array:
     """(rows, cols) brightness up to 1, after so many passes of smoothing, lit from beside the sensor."""
     if passes not in (known := _reliefs.setdefault(image, {})):
         frames = Frames([image], Config(smoothing_passes=passes), CPU)
-        sight = to_host(image.projection.rays(image.shape)) if frames.central else _AHEAD
-        light = sight / np.linalg.norm(sight, axis=0) + _ASIDE
+        rays = to_host(image.projection.rays(image.shape)) if frames.central else _OPTICAL_AXIS
+        light = rays / np.linalg.norm(rays, axis=0) + _LIGHT_OFFSET
         facing = -(frames.crop(frames.normals[0]) * light).sum(0) / np.linalg.norm(light, axis=0)
         known[passes] = 0.5 + 0.5 * np.nan_to_num(facing, nan=0.4).clip(0, 1)
     return known[passes]
@@ -59,9 +61,9 @@ def shaded(image: RangeImage, colours: Array, window: Window = WHOLE, passes: in
 
 def painted(image: RangeImage, labels: Array, colours: Array, zoom: int, window: Window = WHOLE) -> Array:
     """Region `n` in `colours[n - 1]`, with a dark border."""
-    pixels = enlarged(shaded(image, np.vstack([UNCLAIMED, colours]).astype(np.uint8)[labels[window]], window), zoom)
+    pixels = enlarged(shaded(image, np.vstack([NO_FACE, colours]).astype(np.uint8)[labels[window]], window), zoom)
     border = borders(enlarged(labels[window], zoom))
-    pixels[border] = pixels[border] * _BORDER
+    pixels[border] = pixels[border] * _BORDER_BRIGHTNESS
     return pixels
 
 
@@ -72,7 +74,7 @@ def borders(labels: Array) -> Array:
     return border
 
 
-def middles(labels: Array) -> Array:
+def deepest_points(labels: Array) -> Array:
     """For each label, the (col, row) that lies deepest inside its region."""
     depth = ndimage.distance_transform_cdt(np.pad(~borders(labels), 1))[1:-1, 1:-1]
     deepest = np.zeros(labels.max() + 1, depth.dtype)
@@ -100,17 +102,17 @@ def distinct_colours(labels: Array, count: int = 0) -> Array:
 def _neighbours(labels: Array, count: int) -> tuple[Array, Array]:
     """(2, n) pairs of labels, sorted and both ways round, and a weight that is greatest for those that touch."""
     keys, weights = [], []
-    for reach in _REACHES:
-        for a, b in ((labels[:, reach:], labels[:, :-reach]), (labels[reach:], labels[:-reach])):
+    for distance in _NEIGHBOUR_DISTANCES:
+        for a, b in ((labels[:, distance:], labels[:, :-distance]), (labels[distance:], labels[:-distance])):
             apart = (a != b) & (a > 0) & (b > 0)
             first, second = a[apart].astype(np.int64), b[apart].astype(np.int64)
             keys.append(np.unique(np.r_[first * count + second, second * count + first]))
-            weights.append(np.full(len(keys[-1]), float(reach) ** -6))
+            weights.append(np.full(len(keys[-1]), float(distance) ** -6))
     order = np.argsort(np.concatenate(keys))
     return np.array(np.divmod(np.concatenate(keys)[order], count)), np.concatenate(weights)[order]
 
 
-def write(picture: Image.Image, at: tuple[float, float], words: str, anchor: str, size: float) -> None:
+def write_caption(picture: Image.Image, at: tuple[float, float], words: str, anchor: str, size: float) -> None:
     """White on a dark rim, moved as far as it takes to stay in the picture."""
     pen, words = ImageDraw.Draw(picture), " ".join(words.encode(errors="backslashreplace").decode().split())
     font = ImageFont.load_default(size)

@@ -12,7 +12,18 @@ from gpurange.geometry.projections import Orthographic
 from gpurange.image import RangeImage
 from gpurange.report import painting
 from gpurange.report.formatting import name_of
-from gpurange.report.painting import NO_RETURN, PALETTE, PASSES, WHOLE, Colour, Window, enlarged, painted, shaded, write
+from gpurange.report.painting import (
+    NO_RETURN,
+    PALETTE,
+    PASSES,
+    WHOLE,
+    Colour,
+    Window,
+    enlarged,
+    painted,
+    shaded,
+    write_caption,
+)
 from gpurange.report.results import LEAST_BELIEF
 from gpurange.synthetic.rendering import render
 from gpurange.synthetic.views import view
@@ -28,9 +39,9 @@ if TYPE_CHECKING:
 NEAR_TO_FAR: tuple[Colour, ...] = (255, 240, 160), (250, 170, 80), (215, 95, 110), (130, 80, 170), (60, 80, 150)
 LINKS: dict[str, Colour] = {"corner": (255, 150, 40), "continuous": (60, 225, 130), "occlusion": (90, 180, 255)}
 UNKNOWN, OUTLINE, JUMP = (240, 240, 240), (255, 255, 255), (255, 70, 70)
-_PLAIN = np.array([205, 210, 218])
-_PORTRAIT = 240  # pixels
-_MOST_PORTRAITS = 100
+_NEUTRAL_GREY = np.array([205, 210, 218])
+_TILE_SIDE = 240  # pixels
+_MOST_TILES = 100
 
 
 def scan_picture(image: RangeImage, zoom: int = 1, window: Window = WHOLE, passes: int = PASSES) -> Array:
@@ -53,7 +64,7 @@ def smoothed_picture(scene: "Scene") -> Array:
 
 
 def jump_picture(scene: "Scene") -> Array:
-    pixels = shaded(scene.image, _PLAIN)
+    pixels = shaded(scene.image, _NEUTRAL_GREY)
     pixels[scene.jumps] = JUMP
     return pixels
 
@@ -108,7 +119,7 @@ def detection_picture(
     size = max(min(picture.size) / max(24, 5 * math.sqrt(len(detections))), 12)
     for found in detections:
         rows, cols = found.region.window
-        write(
+        write_caption(
             picture,
             (((cols.start + cols.stop) / 2 - left) * zoom, (rows.start - top) * zoom - 2),
             name_of(found.name),
@@ -120,10 +131,11 @@ def detection_picture(
 
 def close_up(image: RangeImage, box: Sequence[int]) -> Window:
     """A square with some room round [top, left, bottom, right], as far as the image has it."""
-    reach = round(0.65 * max(box[2] - box[0], box[3] - box[1])) + 4
+    half_side = round(0.65 * max(box[2] - box[0], box[3] - box[1])) + 4
     row, col = (box[0] + box[2]) // 2, (box[1] + box[3]) // 2
     return np.s_[
-        max(row - reach, 0) : min(row + reach, image.shape[0]), max(col - reach, 0) : min(col + reach, image.shape[1])
+        max(row - half_side, 0) : min(row + half_side, image.shape[0]),
+        max(col - half_side, 0) : min(col + half_side, image.shape[1]),
     ]
 
 
@@ -142,9 +154,9 @@ def belief_picture(structure: "Structure", zoom: int = 1) -> Array:
     """
     scene, table = structure.scene, structure.relation_table
     picture = Image.fromarray((region_picture(scene, structure.labels, zoom) * np.float32(0.58)).astype(np.uint8))
-    finer = 2 if max(picture.size) < 2000 else 1  # drawn larger and reduced, for smooth lines
-    layer = Image.new("RGBA", (picture.width * finer, picture.height * finer))
-    pen, nodes = ImageDraw.Draw(layer), painting.middles(scene.labels) * zoom * finer
+    supersampling = 2 if max(picture.size) < 2000 else 1  # drawn larger and reduced, for smooth lines
+    layer = Image.new("RGBA", (picture.width * supersampling, picture.height * supersampling))
+    pen, nodes = ImageDraw.Draw(layer), painting.deepest_points(scene.labels) * zoom * supersampling
     unit = max(layer.size) / max(300, 25 * math.sqrt(len(nodes)))
     beliefs = np.column_stack([table[name] for name in LINKS])
     for row in np.argsort(beliefs.max(1)):
@@ -156,16 +168,16 @@ def belief_picture(structure: "Structure", zoom: int = 1) -> Array:
                 pen.circle(0.8 * nodes[front] + 0.2 * nodes[a + b - front], 0.9 * unit, colour)
     for node in nodes[1:]:
         pen.circle(node, 1.5 * unit, "white", NO_RETURN, max(round(unit / 3), 1))
-    picture.paste(layer := layer.reduce(finer), mask=layer)
+    picture.paste(layer := layer.reduce(supersampling), mask=layer)
     return np.asarray(picture)
 
 
 def library_picture(library: "Library") -> Array:
     """The models of the first hundred taught parts, each filling its tile."""
-    parts, shape, tiles = library.objects[:_MOST_PORTRAITS], (_PORTRAIT, _PORTRAIT), []
+    parts, shape, tiles = library.objects[:_MOST_TILES], (_TILE_SIDE, _TILE_SIDE), []
     for number, known in enumerate(parts):
         model = known.models[0]
-        camera = Orthographic(*[1.1 * math.dist(*model.mesh.bounds) / _PORTRAIT] * 2)
+        camera = Orthographic(*[1.1 * math.dist(*model.mesh.bounds) / _TILE_SIDE] * 2)
         pose = view(model.mesh, camera, shape, (125, 25, 15) if model.sample is None else (0, 0, 0))
         tiles.append(
             shaded(render(model.mesh, pose, camera, shape, device="cpu").image, PALETTE[number % len(PALETTE)])
@@ -179,6 +191,6 @@ def contact_sheet(pictures: Sequence[Array], captions: Sequence[str], across: in
     sheet = Image.new("RGB", (cols * across, rows * math.ceil(len(pictures) / across)), NO_RETURN)
     for index, (pixels, caption) in enumerate(zip(pictures, captions, strict=True)):
         tile = Image.fromarray(pixels)
-        write(tile, (cols / 2, rows / 50), caption, "mt", max(min(rows, cols) / 22, 14))
+        write_caption(tile, (cols / 2, rows / 50), caption, "mt", max(min(rows, cols) / 22, 14))
         sheet.paste(tile, (index % across * cols, index // across * rows))
     return np.asarray(sheet)

@@ -15,7 +15,7 @@ from gpurange.report.cards import Card, face_cards, object_card, relation_card
 from gpurange.report.descriptions import CORNER, DETECTION, FACE, GROUP, RELATION
 from gpurange.report.fields import Description
 from gpurange.report.markup import LONGEST_SIDE, css_colour, page, picture_url
-from gpurange.report.painting import NO_RETURN, UNCLAIMED, zoom_for
+from gpurange.report.painting import NO_FACE, NO_RETURN, zoom_for
 from gpurange.report.results import joined_groups, listed_relations
 from gpurange.report.scan_statistics import SCAN_STATISTICS, measure_scan
 from gpurange_kernels.runtime.language import Array
@@ -29,7 +29,7 @@ _MOST_FACES, _MOST_RELATIONS = 5000, 2000  # rows of a table
 _THUMBNAIL = 200
 
 
-class Subject(NamedTuple):
+class ScanResults(NamedTuple):
     """A scan and what was found in it."""
 
     scene: "Scene"
@@ -64,7 +64,7 @@ class Table(NamedTuple):
 
 
 @dataclass
-class Sheet:
+class ScanPanel:
     """One scan's part of the page."""
 
     title: str
@@ -80,51 +80,51 @@ class Sheet:
         return range(len(self.cards) - len(cards), len(self.cards))
 
 
-def scan_page(subjects: Sequence[Subject], title: str | None = None) -> bytes:
-    sheets = [_sheet(subject) for subject in subjects]
-    return page("scans.html", title=title or sheets[0].title, sheets=sheets)
+def scan_page(scans: Sequence[ScanResults], title: str | None = None) -> bytes:
+    panels = [_panel_of(results) for results in scans]
+    return page("scans.html", title=title or panels[0].title, panels=panels)
 
 
-def _sheet(subject: Subject) -> Sheet:
-    scene, zoom = subject.scene, zoom_for(subject.scene.image.shape)
-    sheet = Sheet(subject.title or _title(scene), _facts(scene))
-    if subject.detections is not None:
-        _add_objects(sheet, scene, subject.detections, zoom)
-    if subject.structure is not None:
-        _add_beliefs(sheet, subject.structure, zoom)
-    _add_faces(sheet, scene, zoom)
-    _add_stages(sheet, scene)
-    return sheet
+def _panel_of(results: ScanResults) -> ScanPanel:
+    scene, zoom = results.scene, zoom_for(results.scene.image.shape)
+    panel = ScanPanel(results.title or _title(scene), _facts(scene))
+    if results.detections is not None:
+        _add_objects(panel, scene, results.detections, zoom)
+    if results.structure is not None:
+        _add_beliefs(panel, results.structure, zoom)
+    _add_faces(panel, scene, zoom)
+    _add_stages(panel, scene)
+    return panel
 
 
-def _add_objects(sheet: Sheet, scene: "Scene", detections: Sequence["Detection"], zoom: int) -> None:
+def _add_objects(panel: ScanPanel, scene: "Scene", detections: Sequence["Detection"], zoom: int) -> None:
     objects = pictures.object_labels(scene.image.shape, detections)
-    cards = sheet.add_cards([object_card(*numbered) for numbered in enumerate(detections, 1)])
+    cards = panel.add_cards([object_card(*numbered) for numbered in enumerate(detections, 1)])
     headings, rows = DETECTION.listing(detections, on_page=True)
     colours = map(css_colour, pictures.object_colours(objects, detections))
     linked = [Row(row, [row[0]], card, colour) for row, card, colour in zip(rows, cards, colours, strict=True)]
     posed = any(found.pose is not None for found in detections)
     legend = [("", "A white line is the outline of the model at the pose that was found.")] * posed
     url = picture_url(pictures.detection_picture(scene.image, detections, zoom))
-    sheet.views.append(View("Objects", url, [(css_colour(pictures.UNKNOWN), "unknown"), *legend], "objects"))
-    sheet.tables.append(Table("Objects", headings, linked, len(linked), "objects"))
-    sheet.maps["objects"] = _map(objects, cards)
+    panel.views.append(View("Objects", url, [(css_colour(pictures.UNKNOWN), "unknown"), *legend], "objects"))
+    panel.tables.append(Table("Objects", headings, linked, len(linked), "objects"))
+    panel.maps["objects"] = _label_map(objects, cards)
 
 
-def _add_beliefs(sheet: Sheet, structure: "Structure", zoom: int) -> None:
+def _add_beliefs(panel: ScanPanel, structure: "Structure", zoom: int) -> None:
     relations = listed_relations(structure)
     pixels = structure.scene.face_table["pixels"]
     relations.sort(key=lambda r: (r.status == "unconnected", -min(pixels[label - 1] for label in r.faces)))
     shown = relations[:_MOST_RELATIONS]
-    cards = sheet.add_cards([relation_card(relation) for relation in shown])
+    cards = panel.add_cards([relation_card(relation) for relation in shown])
     headings, rows = RELATION.listing(shown, on_page=True)
     linked = [Row(row, relation.faces, card) for row, relation, card in zip(rows, shown, cards, strict=True)]
-    sheet.tables.append(Table("Relations", headings, linked, len(relations)))
-    sheet.tables.append(_table_of_face_sets("Surfaces", GROUP, joined_groups(structure)))
-    sheet.tables.append(_table_of_face_sets("Corners", CORNER, structure.corners))
+    panel.tables.append(Table("Relations", headings, linked, len(relations)))
+    panel.tables.append(_table_of_face_sets("Surfaces", GROUP, joined_groups(structure)))
+    panel.tables.append(_table_of_face_sets("Corners", CORNER, structure.corners))
     legend = [(css_colour(colour), name) for name, colour in pictures.LINKS.items()]
     legend.append(("", "Thicker is surer; an occlusion's dot is toward the face in front. One surface has one colour."))
-    sheet.views.append(View("Beliefs", picture_url(pictures.belief_picture(structure, zoom)), legend))
+    panel.views.append(View("Beliefs", picture_url(pictures.belief_picture(structure, zoom)), legend))
 
 
 def _table_of_face_sets(name: str, description: Description[Any], results: Sequence[Any]) -> Table:
@@ -135,8 +135,8 @@ def _table_of_face_sets(name: str, description: Description[Any], results: Seque
     return Table(name, headings, linked, len(results))
 
 
-def _add_faces(sheet: Sheet, scene: "Scene", zoom: int) -> None:
-    cards, colours = sheet.add_cards(face_cards(scene)), pictures.region_colours(scene.labels)
+def _add_faces(panel: ScanPanel, scene: "Scene", zoom: int) -> None:
+    cards, colours = panel.add_cards(face_cards(scene)), pictures.region_colours(scene.labels)
     shown = sorted(scene.faces, key=lambda face: -face.pixels)[:_MOST_FACES]
     headings, rows = FACE.listing(shown, on_page=True)
     linked = [
@@ -144,16 +144,16 @@ def _add_faces(sheet: Sheet, scene: "Scene", zoom: int) -> None:
         for row, face in zip(rows, shown, strict=True)
     ]
     picture = pictures.face_picture(scene, zoom)
-    legend = [(css_colour(UNCLAIMED), "in no face"), (css_colour(NO_RETURN), "no return")]
-    sheet.views.append(View("Faces", picture_url(picture), legend))
-    sheet.tables.append(Table("Faces", headings, linked, len(scene.faces)))
-    sheet.maps["faces"], sheet.thumbnail = _map(scene.labels, cards), picture_url(picture, _THUMBNAIL)
+    legend = [(css_colour(NO_FACE), "in no face"), (css_colour(NO_RETURN), "no return")]
+    panel.views.append(View("Faces", picture_url(picture), legend))
+    panel.tables.append(Table("Faces", headings, linked, len(scene.faces)))
+    panel.maps["faces"], panel.thumbnail = _label_map(scene.labels, cards), picture_url(picture, _THUMBNAIL)
 
 
-def _add_stages(sheet: Sheet, scene: "Scene") -> None:
+def _add_stages(panel: ScanPanel, scene: "Scene") -> None:
     ramp = [(f"linear-gradient(90deg, {', '.join(map(css_colour, pictures.NEAR_TO_FAR))})", "near to far")]
     directions = [("#ff8080", "facing right"), ("#80ff80", "facing up"), ("#8080ff", "facing the sensor")]
-    sheet.views += [
+    panel.views += [
         View("Scan", picture_url(pictures.scan_picture(scene.image, passes=0)), ramp),
         View("Smoothed", picture_url(pictures.smoothed_picture(scene)), ramp),
         View("Jumps", picture_url(pictures.jump_picture(scene)), [(css_colour(pictures.JUMP), "a jump in depth")]),
@@ -161,7 +161,7 @@ def _add_stages(sheet: Sheet, scene: "Scene") -> None:
     ]
 
 
-def _map(labels: Array, cards: range) -> dict[str, Any]:
+def _label_map(labels: Array, cards: range) -> dict[str, Any]:
     """A label image as the script reads it: deflated int32, each label's box, and the card of label 1."""
     step = -(-max(labels.shape) // LONGEST_SIDE)
     labels = labels[::step, ::step]

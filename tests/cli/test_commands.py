@@ -41,6 +41,9 @@ def test_segment_prints_a_table_and_says_what_it_assumed():
     Path("camera.txt").write_text("90 0 47.5\n0 90 35.5\n0 0 1")
     result = run("segment", "box.png", HOFFMAN)
     assert [line.split()[:3] for line in result.stdout.splitlines()[2:]] == [[n, "planar", "plane"] for n in "12"]
+    pixels, area = map(float, result.stdout.splitlines()[3].split()[3:5])
+    assert pixels == pytest.approx(30 * 40, rel=0.15)  # the box's top, 520 mm away
+    assert area == pytest.approx(pixels * (520 / 90) ** 2, rel=0.02)
     assert "millimetres are assumed" in result.stderr
     assert "camera.txt" in result.stderr
 
@@ -72,7 +75,7 @@ def test_a_scan_with_nothing_in_it():
     assert run("segment", "none.npy", CAMERA, HOFFMAN, "-o", "out").stdout == "No faces.\n"
     assert run("recognize", "none.npy", CAMERA, HOFFMAN, "--library=examples", "-o", "out").stdout == "No objects.\n"
     assert answer("info", "none.npy", CAMERA)["valid_share"] == 0
-    assert "0.0%" in run("info", "none.npy", CAMERA).stdout
+    assert ["valid", "0.0%"] in map(str.split, run("info", "none.npy", CAMERA).stdout.splitlines())
 
 
 @pytest.mark.parametrize("sensor", [["--size=96,72"], [CAMERA], ["--pitch=0.8,1.1", "--size=90x70"]])
@@ -103,7 +106,8 @@ def test_recognize_names_a_rendered_part_and_prints_its_name_as_text():
 def test_demo_writes_scans_that_the_other_commands_take():
     result = run("demo", HOFFMAN, "-o", "demo")
     assert "(unknown)" in next(line for line in result.stdout.splitlines() if "stranger" in line)
-    assert Path("demo/overview.png").is_file()
+    with Image.open("demo/overview.png") as overview:
+        assert np.asarray(overview).std() > 20
     saved = json.loads(Path("demo/cup.detections.json").read_text())
     again = answer("recognize", "demo/cup.png", "--library", "demo/example-rules.toml", HOFFMAN)
     assert (
@@ -151,6 +155,14 @@ def test_a_mistake_is_a_message_status_2_and_no_output(arguments, cause, folder)
     assert cause in result.stderr
     assert result.stdout == ""
     assert sorted(path.name for path in folder.iterdir()) == ["belt.png", "box.png"]
+
+
+def test_help_loads_neither_numpy_nor_the_report_package():
+    program = (
+        "import sys; from gpurange.cli import app; app(['--help'], standalone_mode=False);"
+        "assert not {'numpy', 'gpurange.report', 'rich.progress'} & set(sys.modules)"
+    )
+    assert "recognize" in subprocess.check_output([sys.executable, "-c", program], text=True)
 
 
 def test_the_package_runs_as_a_module():

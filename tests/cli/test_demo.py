@@ -9,7 +9,9 @@ from gpurange.synthetic import examples
 def test_the_demo_names_every_part_and_rejects_the_stranger(config, capsys):
     *parts, stranger = run_demo(config=config)
     assert [[found.name for found in trial.detections] for trial in parts] == [[name] for name in examples.PARTS]
-    assert stranger.correct
+    assert [found.name for found in stranger.detections] == [None]
+    assert all(trial.correct for trial in (*parts, stranger))
+    assert not stranger._replace(known=True).correct
     assert not stranger.known
     assert stranger.detections[0].reason
     assert not capsys.readouterr().out

@@ -25,7 +25,10 @@ def run(*arguments, status=0):
 def test_it_prints_pairs_and_corners():
     printed = run().stdout
     assert printed.count(" connected ") == 3
-    assert "three-plane corner" in printed
+    lines = [line.split() for line in printed.splitlines()]
+    assert [float(words[-1]) for words in lines if "connected" in words] == pytest.approx([90] * 3, abs=1)
+    assert lines[-3][:2] == ["three-plane", "corner"]
+    assert lines[-1][:3] == ["1,", "2,", "3"]
     assert "turn is" in run("--explain=2,1").stdout
 
 

@@ -6,9 +6,10 @@ import pytest
 
 FIRST_RUN = """
 import logging, gpurange.common.devices
+from gpurange_kernels.runtime.log import announce_compiling
 {setup}
 for number in range(45):
-    logging.getLogger("gpurange").warning("gpurange: compiling kernel_%d for the CPU (first use only)", number)
+    announce_compiling(f"kernel_{{number}}", "CPU")
 logging.getLogger("gpurange").warning("gpurange: GPU 0 is present but cannot be used")
 """
 

@@ -26,6 +26,8 @@ def test_each_result_draws_one_picture_in_a_notebook_and_on_axes(results):
         html, axes = result._repr_html_(), Figure().subplots()
         assert html.count('<img src="data:image/') == 1
         assert "<b id=odd>" not in html
+        if result is results[2]:
+            assert "&lt;b id=odd&gt;" in html
         assert result.plot(axes) is axes
         assert axes.images[0].get_array().std() > 10
 
@@ -100,7 +102,8 @@ def test_a_missing_extra_is_named(module, method, extra, steps, monkeypatch):
 
 def test_results_load_nothing_for_showing_until_asked():
     program = (
-        "import sys, gpurange as gr; gr.segment, gr.recognize, gr.group, gr.Pipeline;"
-        "assert not {'gpurange.report', 'jinja2', 'matplotlib', 'pyarrow'} & set(sys.modules)"
+        "import sys, numpy, gpurange as gr; gr.recognize, gr.group, gr.Pipeline;"
+        "repr(gr.segment(gr.RangeImage.from_height(numpy.zeros((20, 30)), pitch=(1, 1), scale=1), device='cpu').faces);"
+        "assert not {'gpurange.report', 'PIL', 'jinja2', 'matplotlib', 'pyarrow'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -12,7 +12,7 @@ import gpurange as gr
 from gpurange.cli import app
 from gpurange.io.writing import scan_files, write_files
 from gpurange.report import scan_pages
-from gpurange.report.scan_pages import Subject, scan_page
+from gpurange.report.scan_pages import ScanResults, scan_page
 
 
 @pytest.fixture(autouse=True)
@@ -100,6 +100,8 @@ def test_a_relation_shows_its_faces_and_its_evidence(visit, steps):
     page, structure = visit(Path("a.html")), gr.group(gr.read("steps.tif"))
     corner = max(structure.relations, key=lambda relation: relation.corner)
     page.locator("tr[data-labels='{} {}']".format(*corner.faces)).hover()
+    assert f"{corner.angle:.1f}°" in card(page)
+    assert len(corner.explain().splitlines()) > 3
     assert all(line.strip() in card(page) for line in corner.explain().splitlines())
     np.testing.assert_array_equal(undimmed(page, steps.shape), np.isin(structure.scene.labels, corner.faces))
 
@@ -116,7 +118,7 @@ def test_faces_beyond_the_table_and_in_a_reduced_picture_can_be_pointed_at(visit
     monkeypatch.setattr(scan_pages, "_MOST_FACES", 1)
     monkeypatch.setattr(scan_pages, "LONGEST_SIDE", 60)
     scene = gr.segment(steps)
-    Path("a.html").write_bytes(scan_page([Subject(scene)]))
+    Path("a.html").write_bytes(scan_page([ScanResults(scene)]))
     page = visit(Path("a.html"))
     assert page.locator("tbody tr").count() == 1
     point_at(page, steps.shape, 30, 10)
@@ -126,7 +128,7 @@ def test_faces_beyond_the_table_and_in_a_reduced_picture_can_be_pointed_at(visit
 @pytest.mark.parametrize("heights", [np.full((20, 30), np.nan), np.zeros((1, 1)), np.zeros((3, 20000))])
 def test_scans_with_nothing_in_them(heights, visit, library):
     scene = gr.segment(gr.RangeImage.from_height(heights, pitch=(1, 1), scale=1))
-    Path("a.html").write_bytes(scan_page([Subject(scene, gr.recognize(scene, library), gr.group(scene))]))
+    Path("a.html").write_bytes(scan_page([ScanResults(scene, gr.recognize(scene, library), gr.group(scene))]))
     page = visit(Path("a.html"))
     page.locator(".port").click()
     assert page.locator(".tables p:visible").inner_text() == "None."
@@ -134,7 +136,7 @@ def test_scans_with_nothing_in_them(heights, visit, library):
 
 def test_a_page_has_no_markup_of_the_users_and_names_no_address(belt, library, odd_name):
     scene = gr.segment(belt.image)
-    html = scan_page([Subject(scene, gr.recognize(scene, library), title=f"{odd_name}\udcff\x1b")]).decode()
+    html = scan_page([ScanResults(scene, gr.recognize(scene, library), title=f"{odd_name}\udcff\x1b")]).decode()
     assert "<b id=odd>" not in html
     assert r"\udcff\x1b" in html
     assert set(re.findall(r'(?:src|href)="(.{5})', html)) == {"data:"}

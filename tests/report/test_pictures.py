@@ -4,7 +4,7 @@ from scipy import ndimage
 import gpurange as gr
 from gpurange.report.painting import distinct_colours
 from gpurange.report.pictures import face_picture
-from gpurange.report.scan_pages import Subject, scan_page
+from gpurange.report.scan_pages import ScanResults, scan_page
 
 
 def test_touching_regions_never_share_a_colour():
@@ -34,5 +34,5 @@ def test_a_scan_on_the_gpu_gives_the_same_page(standin_cupy, belt):
     on_host, on_gpu = (
         gr.RangeImage.from_depth(array, camera, scale=1) for array in (depth, standin_cupy.asarray(depth))
     )
-    pages = [scan_page([Subject(gr.segment(image, device="cpu"))]) for image in (on_host, on_gpu)]
+    pages = [scan_page([ScanResults(gr.segment(image, device="cpu"))]) for image in (on_host, on_gpu)]
     assert pages[0] == pages[1]
