@@ -1,10 +1,9 @@
 """What any sensor sees of a mesh, and the mesh's smooth faces."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from gpurange.geometry.meshes import Mesh
 from gpurange.geometry.projections import Projection
@@ -14,16 +13,25 @@ from gpurange.geometry.surfaces import Plane
 from gpurange_kernels.runtime.device import Device, to_host
 from gpurange_kernels.runtime.language import Array
 
-_SMOOTH = math.cos(math.radians(25))  # between two triangles of one face
-_FLAT = math.cos(math.radians(0.5))
-_FINER, _MOST_PIXELS = 3, 4096  # of the ideal screen that stands in for another sensor: times its pixels, and a side
+_SMOOTH_COSINE = math.cos(math.radians(25))  # between two triangles of one face; a coarse cylinder's are within it
+_FLAT_COSINE = math.cos(math.radians(0.5))  # between the triangles of a planar face, whose vertices are rounded
+_OVERSAMPLING = 3  # pixels of the ideal screen that stands in for another sensor, to each of that sensor's
+_MOST_PIXELS = 4096  # along a side of that screen
 _LEAST_COSINE = 0.1  # of a ray to that screen's axis
+_MOST_CORRECTION = 20  # radii of the mesh over the screen's side; more means that the ray grazes its triangle's plane
 
 
-def scan_mesh(
-    mesh: Mesh, pose: Array, camera: Projection, shape: tuple[int, int], device: Device
-) -> tuple[Array, Array]:
-    """(rows, cols): the depth, infinite where nothing is seen, and elsewhere the triangle."""
+class MeshScan(NamedTuple):
+    """Images of (rows, cols)."""
+
+    depth: Array
+    """Infinite where nothing is seen."""
+    triangles: Array
+    """The index of the triangle seen, where there is one."""
+
+
+def scan_mesh(mesh: Mesh, pose: Array, camera: Projection, shape: tuple[int, int], device: Device) -> MeshScan:
+    """`pose` is 4 x 4, from the mesh's frame to the sensor's."""
     centre = mesh.bounds.mean(0)
     centred, pose = Mesh(mesh.vertices - centre, mesh.triangles), pose @ rigid(np.eye(3), centre)
     if screen := Screen.of(camera, shape):
@@ -31,66 +39,79 @@ def scan_mesh(
     return _along_rays(centred, pose, to_host(camera.rays(shape)).astype(float), camera.central, device)
 
 
-def _drawn(mesh: Mesh, pose: Array, screen: Screen, device: Device) -> tuple[Array, Array]:
+def _drawn(mesh: Mesh, pose: Array, screen: Screen, device: Device) -> MeshScan:
     rasterizer = Rasterizer([mesh], device)
     drawing = rasterizer.draw(np.zeros(1, int), pose[None], screen, identify=True)
-    return rasterizer.depths(drawing)[0], device.download(drawing.hits)[0]
+    return MeshScan(rasterizer.depths(drawing)[0], device.download(drawing.hits)[0])
 
 
-def _along_rays(mesh: Mesh, pose: Array, rays: Array, central: bool, device: Device) -> tuple[Array, Array]:
+def _along_rays(mesh: Mesh, pose: Array, rays: Array, central: bool, device: Device) -> MeshScan:
     """A finer, ideal screen says which triangle each ray meets; the depth is where it meets that one's plane."""
+    # Turn the sensor toward the mesh, and keep the rays that cross the plane z = 1 within the mesh's extent.
     turn = frame_about(pose[:3, 3]) if central and pose[:3, 3].any() else np.eye(3)
     rays, pose = np.tensordot(turn, rays, 1), rigid(turn, (0, 0, 0)) @ pose
     vertices = mesh.vertices @ pose[:3, :3].T + pose[:3, 3]
     radius = float(np.linalg.norm(mesh.vertices, axis=1).max())
-    places = rays[:2] / np.maximum(rays[2], 1e-9)
+    crossings = rays[:2] / np.maximum(rays[2], 1e-9)
     low, high = _extent(vertices, central)
-    rows, cols = np.nonzero(((places > low) & (places < high)).all(0) & (rays[2] > 0))
-    depth, hits = np.full(rays.shape[1:], np.inf), np.zeros(rays.shape[1:], np.int32)
+    rows, cols = np.nonzero(((crossings > low) & (crossings < high)).all(0) & (rays[2] > 0))
+    scan = MeshScan(np.full(rays.shape[1:], np.inf), np.zeros(rays.shape[1:], np.int32))
     if not len(rows):
-        return depth, hits
-    places, rays = places[:, rows, cols], rays[:, rows, cols]
-    side = min(_FINER * max(int(np.ptp(rows)), int(np.ptp(cols)), 1), _MOST_PIXELS)
-    screen = Screen.around(central, places, max(np.ptp(places, axis=1).max(), 1e-6 * radius) / side)
-    cells = tuple(np.rint(screen.project(np.vstack([places, np.ones(len(rows))]))).astype(int))
-    rough, triangles = (image[cells] for image in _drawn(mesh, pose, screen, device))
-    met = np.isfinite(rough)
-    rough, triangles, rays = rough[met] / rays[2, met], triangles[met], rays[:, met].T
+        return scan
+
+    # Draw the mesh, and read the screen's nearest pixel to each ray.
+    crossings, rays = crossings[:, rows, cols], rays[:, rows, cols]
+    side = min(_OVERSAMPLING * max(int(np.ptp(rows)), int(np.ptp(cols)), 1), _MOST_PIXELS)
+    screen = Screen.around(central, crossings, max(np.ptp(crossings, axis=1).max(), 1e-6 * radius) / side)
+    pixels = tuple(np.rint(screen.project(np.vstack([crossings, np.ones(len(rows))]))).astype(int))
+    drawn = _drawn(mesh, pose, screen, device)
+    hit = np.isfinite(drawn.depth[pixels])
+    approximate, triangles, rays = drawn.depth[pixels][hit] / rays[2, hit], drawn.triangles[pixels][hit], rays[:, hit].T
+
+    # The ray start + t step meets the plane through a vertex at t = (vertex - start) · normal / (step · normal).
     normals, start = mesh.normals[triangles] @ pose[:3, :3].T, rays * (0 if central else (1, 1, 0))
     with np.errstate(divide="ignore", invalid="ignore"):
-        exact = ((vertices[mesh.triangles[triangles, 0]] - start) * normals).sum(1) / ((rays - start) * normals).sum(1)
-    depth[rows[met], cols[met]] = np.where(np.abs(exact - rough) < 20 * radius / side, exact, rough)
-    hits[rows[met], cols[met]] = triangles
-    return depth, hits
+        exact = np.vecdot(vertices[mesh.triangles[triangles, 0]] - start, normals) / np.vecdot(rays - start, normals)
+    plausible = np.abs(exact - approximate) < _MOST_CORRECTION * radius / side
+    scan.depth[rows[hit], cols[hit]] = np.where(plausible, exact, approximate)
+    scan.triangles[rows[hit], cols[hit]] = triangles
+    return scan
 
 
 def _extent(vertices: Array, central: bool) -> tuple[Array, Array]:
-    reach = np.maximum(vertices[:, 2], _LEAST_COSINE * np.linalg.norm(vertices, axis=1)) if central else 1
-    places = vertices[:, :2].T / reach
-    return places.min(1)[:, None, None], places.max(1)[:, None, None]
+    """The least and greatest x and y of the vertices, projected onto the plane z = 1."""
+    depth = np.maximum(vertices[:, 2], _LEAST_COSINE * np.linalg.norm(vertices, axis=1)) if central else 1
+    projected = vertices[:, :2].T / depth
+    return projected.min(1)[:, None, None], projected.max(1)[:, None, None]
 
 
 class SmoothFaces:
     """A mesh's triangles, grouped into the faces that its sharp edges bound."""
 
     def __init__(self, mesh: Mesh) -> None:
-        self.mesh, count = mesh, len(mesh.triangles)
-        _, places = np.unique(mesh.vertices, axis=0, return_inverse=True)
-        corners = places.ravel()[mesh.triangles].astype(np.int64)
-        ends = np.roll(corners, 1, 1)
-        edges = (np.minimum(corners, ends) << 32 | np.maximum(corners, ends)).ravel()
-        order = np.argsort(edges, kind="stable")
-        shared = np.flatnonzero(np.diff(edges[order]) == 0)
-        first, second = order[shared] // 3, order[shared + 1] // 3
-        smooth = np.abs((mesh.normals[first] * mesh.normals[second]).sum(1)) > _SMOOTH
-        links = sparse.coo_array((np.ones(smooth.sum()), (first[smooth], second[smooth])), (count, count))
-        self.count, self.of_triangle = connected_components(links, directed=False)
+        import trimesh
+
+        _, welded = np.unique(mesh.vertices, axis=0, return_inverse=True)
+        edges, triangle_of = trimesh.geometry.faces_to_edges(welded.ravel()[mesh.triangles], return_index=True)
+        # `face_adjacency` would leave out the edges with more than two triangles, which is all of a two-sided mesh's.
+        keys = trimesh.grouping.hashable_rows(np.sort(edges))
+        order = np.argsort(keys, kind="stable")
+        shared = np.flatnonzero(keys[order[:-1]] == keys[order[1:]])
+        pairs = triangle_of[np.column_stack([order[shared], order[shared + 1]])]
+        smooth = np.abs(np.vecdot(mesh.normals[pairs[:, 0]], mesh.normals[pairs[:, 1]])) > _SMOOTH_COSINE
+        self.mesh = mesh
+        self.of_triangle = trimesh.graph.connected_component_labels(pairs[smooth], len(mesh.triangles))
 
     def truth(self, seen: Array, pose: Array, central: bool) -> tuple[str, Plane | None]:
-        """The sense of the face that these visible triangles are of, and its plane if it is one."""
+        """The sense of the face that these visible triangles are of, and its plane if it is one.
+
+        The plane is not fitted: it is that of a triangle, and so exact.
+        """
         centres = self.mesh.vertices[self.mesh.triangles[seen]].mean(1) @ pose[:3, :3].T + pose[:3, 3]
         normals = self.mesh.normals[seen] @ pose[:3, :3].T
-        normals *= np.where(((normals * centres).sum(1) if central else normals[:, 2]) > 0, -1, 1)[:, None]
-        if (normals @ normals[0] > _FLAT).all():
+        faces_away = (np.vecdot(normals, centres) if central else normals[:, 2]) > 0
+        normals[faces_away] *= -1
+        if (normals @ normals[0] > _FLAT_COSINE).all():
             return "planar", Plane(tuple(centres[0].tolist()), tuple(normals[0].tolist()))
-        return "convex" if ((centres - centres.mean(0)) * normals).sum() > 0 else "concave", None
+        diverging = np.vecdot(centres - centres.mean(0), normals).sum() > 0
+        return "convex" if diverging else "concave", None

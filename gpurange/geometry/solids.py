@@ -40,7 +40,25 @@ class Primitive:
 
 @dataclass(frozen=True)
 class Solid:
-    """A part to render. Each primitive is added to, or cut from, all those before it. Millimetres."""
+    """A part to render or to teach, made by constructive solid geometry. Make it with `load`.
+
+    Attributes
+    ----------
+    name : str
+        By default, the file's.
+    primitives : tuple of Primitive
+        Boxes, spheres, cylinders and cones, in millimetres. Each is added to, or cut from, all those before it.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, gpurange as gr
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "block.toml")
+    ...     _ = path.write_text('primitive = [{ shape = "box", size = [60, 40, 10] }]')
+    ...     block = gr.Solid.load(path)
+    >>> block.name, block.bounds[1].tolist()
+    ('block', [30.0, 20.0, 5.0])
+    """
 
     name: str
     primitives: tuple[Primitive, ...]
@@ -61,11 +79,12 @@ class Solid:
         """(2, 3): the least and greatest corner of a box that holds the solid."""
         added = [primitive for primitive in self.primitives if not primitive.cut]
         centres = np.array([primitive.at for primitive in added])
-        reaches = np.array([np.abs(primitive.pose[:3, :3]) @ primitive.size for primitive in added]) / 2
-        return np.array([(centres - reaches).min(0), (centres + reaches).max(0)])
+        half_sizes = np.array([np.abs(primitive.pose[:3, :3]) @ primitive.size for primitive in added]) / 2
+        return np.array([(centres - half_sizes).min(0), (centres + half_sizes).max(0)])
 
 
 def rigid(rotation: Array, translation: Array | Vector) -> Array:
+    """The 4 x 4 matrix of a rotation followed by a translation."""
     pose = np.eye(4)
     pose[:3, :3], pose[:3, 3] = rotation, translation
     return pose
@@ -75,15 +94,15 @@ def _primitive(fields: Fields) -> Primitive:
     fields.allow(("shape", "size", "radius", "top_radius", "height", "at", "rotate", "cut"))
     shape = fields.choice("shape", _DIMENSIONS)
     fields.allow(("shape", *_DIMENSIONS[shape], "at", "rotate", "cut"))
-    placement = fields.vector("at", [0, 0, 0]), fields.vector("rotate", [0, 0, 0]), fields.flag("cut")
+    at, rotate, cut = fields.vector("at", [0, 0, 0]), fields.vector("rotate", [0, 0, 0]), fields.flag("cut")
     if shape == "box":
         if min(size := fields.vector("size")) <= 0:
             fields.fail("size", f"must be positive along x, y and z, not {list(size)}")
-        return Primitive(shape, size, (0.0, 0.0), *placement)
+        return Primitive(shape, size, (0.0, 0.0), at, rotate, cut)
     radius = fields.length("radius")
     top_radius = fields.number("top_radius", 0) if shape == "cone" else radius
     if top_radius < 0:
         fields.fail("top_radius", f"must be 0 or more, not {top_radius:g}")
     width = 2 * max(radius, top_radius)
     height = width if shape == "sphere" else fields.length("height")
-    return Primitive(shape, (width, width, height), (radius, top_radius), *placement)
+    return Primitive(shape, (width, width, height), (radius, top_radius), at, rotate, cut)

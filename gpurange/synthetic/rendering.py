@@ -178,13 +178,11 @@ def trace(
         if isinstance(part, Solid):
             model = compiled(part)
             view = np.linalg.inv(pose @ rigid(np.eye(3), model.centre))[None, :3].astype(np.float32)
-            view, motions, shapes = map(device.upload, (view, model.motions, model.shapes))
-            numbers = device.upload(model.surfaces + first)
-            device.run(
-                raycast.cast_solid, rays, camera.central, view, model.radius, motions, shapes, numbers, depth, hits
-            )
+            tables = model.uploaded(device, first)
+            device.run(raycast.cast_solid, rays, camera.central, device.upload(view), tables, depth, hits)
     if plane:
-        equation = device.upload(np.array([*plane.normal, np.dot(plane.normal, plane.point)], np.float32))
+        x, y, z = map(float, plane.normal)
+        equation = raycast.PlaneEquation((x, y, z), float(np.dot(plane.normal, plane.point)))
         device.run(raycast.cast_plane, rays, camera.central, equation, firsts[-1], depth, hits)
     seen = device.download(hits)[0]
     return np.where(seen == _NOTHING, np.nan, device.download(depth)[0]), seen

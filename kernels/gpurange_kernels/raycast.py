@@ -1,22 +1,74 @@
 """Ray casting into a depth buffer: each kernel draws one thing, where it is nearer than what the buffer holds.
 
-`rays` is (3, rows, cols). `depth` (infinite where empty) and `hits` (the surface seen) are (frames, rows, cols), with
-no margin. A primitive is a box about its origin cut down to w (x² + y²) + c z² + d z + e <= 0.
+A solid is a sequence of convex primitives, each added or cut (constructive solid geometry). A primitive is a box about
+its origin, intersected with the inside of a quadric of revolution about z.
 """
 
+from typing import Annotated, NamedTuple
+
 from gpurange_kernels.runtime.language import INF, Array, Vector, cells, pick, sqrt
+from gpurange_kernels.runtime.records import Axes, In, InOut, Out
 from gpurange_kernels.vectors import dot, plus, times
 
-# Columns of `shapes`.
-HALF_SIZE, W, C, D, E, CUT = 0, 3, 4, 5, 6, 7
-SIDE = 6
-"""Columns of `surfaces` are the sides -x, +x, -y, +y, -z, +z of the box, then this one for the quadric."""
-
-Span = tuple[float, int, float, int]
-"""The depth at which a ray enters and the side that it enters by, then the same for leaving."""
+QUADRIC_SIDE = 6
+"""A primitive's sides 0 to 5 are -x, +x, -y, +y, -z and +z of its box. This is the last."""
+SIDES = QUADRIC_SIDE + 1
+_JUST_BEHIND = 1e-4  # of the solid's radius: above float32's rounding, and thinner than any wall that matters
 
 
-def turned(motions: Array, i: int, v: Vector) -> Vector:
+class Quadric(NamedTuple):
+    """The points at which radial (x² + y²) + axial z² + linear z + constant <= 0."""
+
+    radial: float
+    axial: float
+    linear: float
+    constant: float
+
+
+class Shape(NamedTuple):
+    """A primitive in its own frame."""
+
+    half_size: Vector
+    quadric: Quadric
+    cut: float
+    """1 if it removes material, 0 if it adds it."""
+
+
+class Span(NamedTuple):
+    """The part of a ray that is inside something, and the sides that it passes. It is empty unless enter < leave."""
+
+    enter: float
+    enter_side: int
+    leave: float
+    leave_side: int
+
+
+class PlaneEquation(NamedTuple):
+    """normal · x = offset."""
+
+    normal: Vector
+    offset: float
+
+
+Motions = Annotated[Array, Axes("motions", 3, 4)]
+"""Rigid motions, each the matrix [R | t]."""
+Rays = Annotated[Array, Axes(3, "rows", "cols")]
+Buffer = Annotated[Array, Axes("frames", "rows", "cols")]
+"""With no margin. A depth buffer is infinite where it is empty."""
+Shapes = Annotated[Array, Axes("primitives", Shape)]
+
+
+class SolidTables(NamedTuple):
+    radius: float
+    """The solid lies within this of its origin."""
+    to_primitive: Motions
+    """From the solid's frame."""
+    shapes: Shapes
+    surfaces: Annotated[Array, Axes("primitives", SIDES)]
+    """The number to write for each side."""
+
+
+def turned(motions: Motions, i: int, v: Vector) -> Vector:
     x, y, z = v
     return (
         motions[i, 0, 0] * x + motions[i, 0, 1] * y + motions[i, 0, 2] * z,
@@ -25,7 +77,7 @@ def turned(motions: Array, i: int, v: Vector) -> Vector:
     )
 
 
-def moved(motions: Array, i: int, point: Vector) -> Vector:
+def moved(motions: Motions, i: int, point: Vector) -> Vector:
     x, y, z = turned(motions, i, point)
     return x + motions[i, 0, 3], y + motions[i, 1, 3], z + motions[i, 2, 3]
 
@@ -34,114 +86,123 @@ def along(start: Vector, direction: Vector, t: float) -> Vector:
     return plus(start, times(direction, t))
 
 
-def ray_of(rays: Array, central: bool, y: int, x: int) -> tuple[Vector, Vector]:
+def ray_of(rays: Rays, central: bool, y: int, x: int) -> tuple[Vector, Vector]:
     """The point at depth 0, and the step for each unit of depth."""
     u, v = rays[0, y, x], rays[1, y, x]
     start = (pick(central, 0.0, u), pick(central, 0.0, v), 0.0)
     return start, (pick(central, u, 0.0), pick(central, v, 0.0), rays[2, y, x])
 
 
-def narrowed(span: Span, enter: float, enter_side: int, leave: float, leave_side: int) -> Span:
-    first, first_side, last, last_side = span
-    return (
-        pick(enter > first, enter, first),
-        pick(enter > first, enter_side, first_side),
-        pick(leave < last, leave, last),
-        pick(leave < last, leave_side, last_side),
+def _intersection(a: Span, b: Span) -> Span:
+    later, earlier = b.enter > a.enter, b.leave < a.leave
+    return Span(
+        enter=pick(later, b.enter, a.enter),
+        enter_side=pick(later, b.enter_side, a.enter_side),
+        leave=pick(earlier, b.leave, a.leave),
+        leave_side=pick(earlier, b.leave_side, a.leave_side),
     )
 
 
-def within_slab(span: Span, start: float, step: float, half: float, side: int) -> Span:
-    low, high = (-half - start) / step, (half - start) / step
-    rising = low < high
-    enter_side, leave_side = pick(rising, side, side + 1), pick(rising, side + 1, side)
-    return narrowed(span, pick(rising, low, high), enter_side, pick(rising, high, low), leave_side)
+def _in_slab(start: float, step: float, half_size: float, low_side: int) -> Span:
+    """Between two opposite sides of a box. `start` and `step` are the ray's along that axis."""
+    at_low, at_high = (-half_size - start) / step, (half_size - start) / step
+    rising = at_low < at_high
+    return Span(
+        enter=pick(rising, at_low, at_high),
+        enter_side=pick(rising, low_side, low_side + 1),
+        leave=pick(rising, at_high, at_low),
+        leave_side=pick(rising, low_side + 1, low_side),
+    )
 
 
-def quadric_at(shapes: Array, i: int, point: Vector) -> float:
+def _quadric_at(quadric: Quadric, point: Vector) -> float:
     x, y, z = point
-    return shapes[i, W] * (x * x + y * y) + (shapes[i, C] * z + shapes[i, D]) * z + shapes[i, E]
+    return quadric.radial * (x * x + y * y) + (quadric.axial * z + quadric.linear) * z + quadric.constant
 
 
-def within_quadric(span: Span, shapes: Array, i: int, start: Vector, step: Vector) -> Span:
+def _in_quadric(quadric: Quadric, start: Vector, step: Vector) -> Span:
+    """Along the ray start + t step, the quadric's value is a t² + 2 b t + c. The ray is inside where that is <= 0."""
     x, y, z = start
     u, v, w = step
-    a = shapes[i, W] * (u * u + v * v) + shapes[i, C] * w * w
-    b = shapes[i, W] * (x * u + y * v) + (shapes[i, C] * z + 0.5 * shapes[i, D]) * w
-    c = quadric_at(shapes, i, start)
+    a = quadric.radial * (u * u + v * v) + quadric.axial * w * w
+    b = quadric.radial * (x * u + y * v) + (quadric.axial * z + 0.5 * quadric.linear) * w
+    c = _quadric_at(quadric, start)
     discriminant = b * b - a * c
     enter, leave = -INF, INF
     if a == 0.0 and b == 0.0:  # a box, or a ray along a cylinder
         enter = pick(c > 0.0, INF, -INF)
-    elif discriminant < 0.0:
+    elif discriminant < 0.0:  # no crossing: inside throughout, or nowhere
         enter = pick(a < 0.0, -INF, INF)
     else:
         root = sqrt(discriminant)
-        q = pick(b < 0.0, root - b, -root - b)  # no cancellation
+        q = pick(b < 0.0, root - b, -root - b)  # the roots are q / a and c / q, neither with cancellation
         inward, outward = pick(b < 0.0, c / q, q / a), pick(b < 0.0, q / a, c / q)
-        opening = shapes[i, D] * w < 0.0  # a steep ray meets both nappes of a cone; ours is the one that z = 0 cuts
+        opening = quadric.linear * w < 0.0  # a steep ray meets both nappes of a cone; ours is the one that z = 0 cuts
         enter = pick((a > 0.0) | opening, inward, -INF)
         leave = pick((a > 0.0) | (not opening), outward, INF)
-    return narrowed(span, enter, SIDE, leave, SIDE)
+    return Span(enter, QUADRIC_SIDE, leave, QUADRIC_SIDE)
 
 
-def crossing(motions: Array, shapes: Array, i: int, origin: Vector, direction: Vector) -> Span:
-    start, step = moved(motions, i, origin), turned(motions, i, direction)
-    span = (-INF, SIDE, INF, SIDE)
-    in_x = within_slab(span, start[0], step[0], shapes[i, HALF_SIZE], 0)
-    in_y = within_slab(in_x, start[1], step[1], shapes[i, HALF_SIZE + 1], 2)
-    in_z = within_slab(in_y, start[2], step[2], shapes[i, HALF_SIZE + 2], 4)
-    return within_quadric(in_z, shapes, i, start, step)
+def _in_primitive(shape: Shape, start: Vector, step: Vector) -> Span:
+    whole_ray = Span(-INF, QUADRIC_SIDE, INF, QUADRIC_SIDE)
+    in_x = _intersection(whole_ray, _in_slab(start[0], step[0], shape.half_size[0], 0))
+    in_xy = _intersection(in_x, _in_slab(start[1], step[1], shape.half_size[1], 2))
+    in_box = _intersection(in_xy, _in_slab(start[2], step[2], shape.half_size[2], 4))
+    return _intersection(in_box, _in_quadric(shape.quadric, start, step))
 
 
-def is_material(motions: Array, shapes: Array, point: Vector) -> bool:
+def _is_material(to_primitive: Motions, shapes: Shapes, point: Vector) -> bool:
     """The last primitive that holds the point decides."""
     material = False
-    for i in range(shapes.shape[0]):
-        x, y, z = moved(motions, i, point)
-        boxed = (abs(x) <= shapes[i, HALF_SIZE]) & (abs(y) <= shapes[i, HALF_SIZE + 1])
-        if boxed & (abs(z) <= shapes[i, HALF_SIZE + 2]) & (quadric_at(shapes, i, (x, y, z)) <= 0.0):
-            material = shapes[i, CUT] == 0.0
+    for i in range(len(shapes)):
+        x, y, z = moved(to_primitive, i, point)
+        shape = shapes[i]
+        in_box = (abs(x) <= shape.half_size[0]) & (abs(y) <= shape.half_size[1]) & (abs(z) <= shape.half_size[2])
+        if in_box & (_quadric_at(shape.quadric, (x, y, z)) <= 0.0):
+            material = shape.cut == 0.0
     return material
 
 
 def cast_solid(
-    rays: Array,
+    rays: In[Rays],
     central: bool,
-    views: Array,
-    radius: float,
-    motions: Array,
-    shapes: Array,
-    surfaces: Array,
-    depth: Array,
-    hits: Array,
+    to_solid: In[Motions],
+    solid: In[SolidTables],
+    depth: InOut[Buffer],
+    hits: Out[Buffer],
 ) -> None:
-    """views: (frames, 3, 4), sensor to solid, which lies within `radius` of its origin. motions: solid to primitive.
+    """`to_solid` is from the sensor's frame, one for each frame. `hits` gets the number of the surface seen.
 
     A ray first meets material where it enters an added primitive or leaves a cut one, with material just behind.
     """
     for f, y, x in cells(depth.shape[0], depth.shape[1], depth.shape[2]):
         start, step = ray_of(rays, central, y, x)
-        far, direction = moved(views, f, start), turned(views, f, step)
-        middle = -dot(far, direction) / dot(direction, direction)
-        origin = along(far, direction, middle)  # close to the solid, or float32 would not do
-        if dot(origin, origin) <= radius * radius:
-            for i in range(shapes.shape[0]):
-                enter, enter_side, leave, leave_side = crossing(motions, shapes, i, origin, direction)
-                cut = shapes[i, CUT] != 0.0
-                t = pick(cut, leave, enter)
-                seen = (enter < leave) & (middle + t < depth[f, y, x]) & ((middle + t > 0.0) | (not central))
-                if seen and is_material(motions, shapes, along(origin, direction, t + 1e-4 * radius)):
-                    depth[f, y, x] = middle + t
-                    hits[f, y, x] = surfaces[i, pick(cut, leave_side, enter_side)]
+        sensor, direction = moved(to_solid, f, start), turned(to_solid, f, step)
+        closest = -dot(sensor, direction) / dot(direction, direction)
+        origin = along(sensor, direction, closest)  # the ray is taken from beside the solid, or float32 would not do
+        if dot(origin, origin) <= solid.radius * solid.radius:
+            for i in range(len(solid.shapes)):
+                shape = solid.shapes[i]
+                span = _in_primitive(
+                    shape, moved(solid.to_primitive, i, origin), turned(solid.to_primitive, i, direction)
+                )
+                cut = shape.cut != 0.0
+                t = pick(cut, span.leave, span.enter)
+                hit = closest + t
+                visible = (span.enter < span.leave) & (hit < depth[f, y, x]) & ((hit > 0.0) | (not central))
+                behind = along(origin, direction, t + _JUST_BEHIND * solid.radius)
+                if visible and _is_material(solid.to_primitive, solid.shapes, behind):
+                    depth[f, y, x] = hit
+                    hits[f, y, x] = solid.surfaces[i, pick(cut, span.leave_side, span.enter_side)]
 
 
-def cast_plane(rays: Array, central: bool, plane: Array, surface: int, depth: Array, hits: Array) -> None:
-    """plane: a normal, then its dot product with any point of the plane."""
+def cast_plane(
+    rays: In[Rays], central: bool, plane: PlaneEquation, surface: int, depth: InOut[Buffer], hits: Out[Buffer]
+) -> None:
+    """`hits` gets the number `surface` where the plane is seen."""
     for f, y, x in cells(depth.shape[0], depth.shape[1], depth.shape[2]):
         start, step = ray_of(rays, central, y, x)
-        normal = (plane[0], plane[1], plane[2])
-        t = (plane[3] - dot(normal, start)) / dot(normal, step)
+        t = (plane.offset - dot(plane.normal, start)) / dot(plane.normal, step)
         if (abs(t) < INF) & (t < depth[f, y, x]) & ((t > 0.0) | (not central)):
             depth[f, y, x] = t
             hits[f, y, x] = surface

@@ -5,6 +5,7 @@ import pytest
 import trimesh
 
 import gpurange as gr
+from gpurange.geometry.mesh_rendering import SmoothFaces
 from gpurange.geometry.solids import Primitive
 from gpurange.synthetic import examples
 
@@ -26,6 +27,22 @@ def test_a_solid_and_its_mesh_render_alike(camera):
     assert (np.abs(cast.depth - drawn.depth)[cast.mask() & drawn.mask()] < 0.15).mean() > 0.98
     senses = [np.array(["", *(face.sense for face in view.faces)])[view.labels] for view in (cast, drawn)]
     assert (senses[0] == senses[1])[cast.mask()].mean() > 0.97
+
+
+@pytest.mark.parametrize("stored", ["welded", "unwelded", "two-sided"])
+def test_a_cylinder_has_three_smooth_faces_however_it_is_stored(stored):
+    cylinder = trimesh.creation.cylinder(10, 30, sections=32)
+    vertices, triangles = cylinder.vertices, cylinder.faces
+    if stored == "unwelded":
+        vertices, triangles = cylinder.triangles.reshape(-1, 3), np.arange(triangles.size).reshape(-1, 3)
+    if stored == "two-sided":
+        triangles = np.concatenate([triangles, triangles[:, ::-1]])
+    sizes = np.bincount(SmoothFaces(gr.Mesh(vertices, triangles)).of_triangle)
+    assert sorted(sizes / len(triangles)) == [0.25, 0.25, 0.5]
+
+
+def test_a_lone_triangle_is_one_face():
+    assert SmoothFaces(gr.Mesh(np.eye(3), np.array([[0, 1, 2]]))).of_triangle.tolist() == [0]
 
 
 def test_no_pixel_falls_between_triangles_and_the_nearer_thing_is_seen():
