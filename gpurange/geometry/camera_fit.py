@@ -10,10 +10,10 @@ from gpurange_kernels.runtime.language import Array
 
 ROUNDING = 6e-7
 """A few float32 roundings, as a share of a coordinate's size."""
-_CLEARLY = 3.0  # the given viewpoint, and a camera, stand unless something else fits this many times better
+_CLEARLY_BETTER = 3.0  # the given viewpoint, and a camera, stand unless something else fits this many times better
 _FINEST_ANGLE = 1e-5  # radians a pixel; float32 rays cannot tell closer pixels apart
-_CLOSE = 0.02  # pixels; a sensor at the origin that fits this well is not looked for elsewhere
-_SQUARE = 0.02  # a frame this near to the cloud's own axes is tried as exactly those
+_GOOD_FIT = 0.02  # pixels; a sensor at the origin that fits this well is not looked for elsewhere
+_SNAP_WITHIN = 0.02  # a frame this near to the cloud's own axes is tried as exactly those
 _REMOTE = 100.0  # cloud widths to the side, beyond which an origin is a map's and not a sensor's
 
 
@@ -24,7 +24,7 @@ class Sample(NamedTuple):
     col: Array
     points: Array
     precision: float
-    """Misses below this are rounding."""
+    """Residuals below this are rounding."""
     outline: Array
     """(n, 3) steps onto the outline of what was seen, from the next pixel inward; none where it fills the frame."""
 
@@ -33,31 +33,33 @@ class Sample(NamedTuple):
         return np.column_stack([self.col, self.row, np.ones(len(self.row))])
 
 
-class Sighting(NamedTuple):
+class SensorFit(NamedTuple):
+    """A projection and a pose of the sensor, and how well they explain a sample."""
+
     projection: Regular
     axes: Array
     """Columns: the sensor's x, y and z in the cloud's frame."""
     origin: Array
-    miss: float = np.inf
+    residual: float = np.inf
     """Root mean square millimetres from the points to their rays."""
 
 
-def settle(sample: Sample, viewpoint: Array | None) -> Sighting:
+def fit_sensor(sample: Sample, viewpoint: Array | None) -> SensorFit:
     """The likeliest way in which the sample was seen. Without a viewpoint, the origin is presumed."""
     origin = np.zeros(3) if viewpoint is None else viewpoint
-    central = _best(sample, _central(sample, origin))
-    if central.miss <= sample.precision:
+    central = _best(sample, _central_fits(sample, origin))
+    if central.residual <= sample.precision:
         return central
-    parallel = _best(sample, _orthographic(sample, origin, trusted=viewpoint is not None))
-    if parallel.miss <= sample.precision:
+    parallel = _best(sample, _orthographic_fits(sample, origin, trusted=viewpoint is not None))
+    if parallel.residual <= sample.precision:
         return parallel
-    central_miss = min(central.miss, _bent_miss(sample, central))
-    parallel_miss = min(parallel.miss, _bent_miss(sample, parallel))
-    if viewpoint is None and central.miss > _CLOSE * pitch(sample):
-        elsewhere = _best(sample, _pinhole(sample, _camera_centre(sample)))
-        if elsewhere.miss * _CLEARLY < min(central_miss, parallel_miss):
+    central_residual = min(central.residual, _residual_after_distortion(sample, central))
+    parallel_residual = min(parallel.residual, _residual_after_distortion(sample, parallel))
+    if viewpoint is None and central.residual > _GOOD_FIT * pitch(sample):
+        elsewhere = _best(sample, _pinhole_fits(sample, _camera_centre(sample)))
+        if elsewhere.residual * _CLEARLY_BETTER < min(central_residual, parallel_residual):
             return elsewhere
-    return central if central_miss < parallel_miss * _CLEARLY else parallel
+    return central if central_residual < parallel_residual * _CLEARLY_BETTER else parallel
 
 
 def pitch(sample: Sample) -> float:
@@ -66,61 +68,61 @@ def pitch(sample: Sample) -> float:
     return float(np.linalg.norm(sample.points.std(0)) / pixels) if pixels else 0.0
 
 
-def _best(sample: Sample, candidates: Iterator[Sighting]) -> Sighting:
+def _best(sample: Sample, candidates: Iterator[SensorFit]) -> SensorFit:
     """Earlier candidates are the plainer ones, so a later one has to be clearly better."""
-    best = Sighting(Orthographic(1, 1), np.eye(3), sample.points[0])
+    best = SensorFit(Orthographic(1, 1), np.eye(3), sample.points[0])
     for candidate in candidates:
-        miss = _rms(_offsets(sample, candidate))
-        if miss * 1.2 < best.miss:
-            best = candidate._replace(miss=miss)
-        if best.miss <= sample.precision:
+        residual = _rms(_residuals(sample, candidate))
+        if residual * 1.2 < best.residual:
+            best = candidate._replace(residual=residual)
+        if best.residual <= sample.precision:
             break
     return best
 
 
-def _offsets(sample: Sample, sighting: Sighting) -> Array:
+def _residuals(sample: Sample, fit: SensorFit) -> Array:
     """From each pixel's ray to its point, across the ray; at the mean depth, if central."""
-    local = (sample.points - sighting.origin) @ sighting.axes
-    rays = np.column_stack(np.broadcast_arrays(*sighting.projection.rays_at(sample.row, sample.col)))
-    if isinstance(sighting.projection, Pinhole):
+    local = (sample.points - fit.origin) @ fit.axes
+    rays = np.column_stack(np.broadcast_arrays(*fit.projection.rays_at(sample.row, sample.col)))
+    if isinstance(fit.projection, Pinhole):
         return (local / local[:, 2:] - rays) * local[:, 2].mean()
-    if sighting.projection.central:
+    if fit.projection.central:
         return (_unit(local) - _unit(rays)) * _rms(local)
     return (local - rays)[:, :2]
 
 
-def _bent_miss(sample: Sample, sighting: Sighting) -> float:
-    """The miss that is left when the rays may bend smoothly over the grid, as a lens or a mirror bends them."""
-    if not np.isfinite(sighting.miss) or len(sample.row) < 30:
-        return sighting.miss
-    return _rms(_rough_part(sample, _offsets(sample, sighting)))
+def _residual_after_distortion(sample: Sample, fit: SensorFit) -> float:
+    """The residual that is left when the rays may bend smoothly over the grid, as a lens or a mirror bends them."""
+    if not np.isfinite(fit.residual) or len(sample.row) < 30:
+        return fit.residual
+    return _rms(_without_cubic_trend(sample, _residuals(sample, fit)))
 
 
-def _rough_part(sample: Sample, values: Array) -> Array:
+def _without_cubic_trend(sample: Sample, values: Array) -> Array:
     u, v = ((index - index.mean()) / (index.std() or 1) for index in (sample.col, sample.row))
     cubic = np.column_stack([np.ones(len(u)), u, v, u * u, u * v, v * v, u * u * u, u * u * v, u * v * v, v * v * v])
     return values - cubic @ _solve(cubic, values)
 
 
-def _central(sample: Sample, origin: Array) -> Iterator[Sighting]:
+def _central_fits(sample: Sample, origin: Array) -> Iterator[SensorFit]:
     ranges = np.linalg.norm(sample.points - origin, axis=1)
     if ranges.min() > 0 and pitch(sample) > _FINEST_ANGLE * np.median(ranges):
-        yield from _pinhole(sample, origin)
-        yield from _spherical(sample, origin, transposed=False)
-        yield from _spherical(sample, origin, transposed=True)
+        yield from _pinhole_fits(sample, origin)
+        yield from _spherical_fits(sample, origin, transposed=False)
+        yield from _spherical_fits(sample, origin, transposed=True)
 
 
-def _pinhole(sample: Sample, origin: Array | None) -> Iterator[Sighting]:
+def _pinhole_fits(sample: Sample, origin: Array | None) -> Iterator[SensorFit]:
     if origin is None:
         return
     directions = _unit(sample.points - origin)
     for axes in _camera_frames(sample, directions):
         x, y, z = (directions @ axes).T
         if z.min() > 0.05:
-            (x0, dx), (y0, dy) = _line(sample.col, x / z), _line(sample.row, y / z)
+            (x0, dx), (y0, dy) = _fit_line(sample.col, x / z), _fit_line(sample.row, y / z)
             if dx and dy:
-                fx, fy, cx, cy = _tidy(1 / dx, 1 / dy, -x0 / dx, -y0 / dy)
-                yield Sighting(Pinhole(fx, fy, cx, cy), axes, origin)
+                fx, fy, cx, cy = _rounded_to_float32(1 / dx, 1 / dy, -x0 / dx, -y0 / dy)
+                yield SensorFit(Pinhole(fx, fy, cx, cy), axes, origin)
 
 
 def _camera_frames(sample: Sample, directions: Array) -> Iterator[Array]:
@@ -150,40 +152,42 @@ def _projective_fit(sample: Sample, vectors: Array) -> Array:
     return np.linalg.eigh(system.T @ system)[1][:, 0].reshape(3, -1)
 
 
-def _spherical(sample: Sample, origin: Array, *, transposed: bool) -> Iterator[Sighting]:
+def _spherical_fits(sample: Sample, origin: Array, *, transposed: bool) -> Iterator[SensorFit]:
     turn, tilt = (sample.row, sample.col) if transposed else (sample.col, sample.row)
     directions, order = _unit(sample.points - origin), np.lexsort((turn, tilt))
     same_ring = np.diff(tilt[order]) == 0
     if not same_ring.any():
         return
-    chords = np.diff(directions[order], axis=0)[same_ring]  # each is square to the axis of turning
+    chords = np.diff(directions[order], axis=0)[same_ring]  # each is perpendicular to the axis of turning
     fitted = np.linalg.eigh(chords.T @ chords)[1][:, 0]
-    for pole in _squared_first(fitted):
+    for pole in _snapped_then_exact(fitted):
         x, z, minus_y = _frame(-pole, _cross(pole, directions[len(directions) // 2])).T
         axes = np.column_stack([x, -minus_y, z])
         local = directions @ axes
         azimuth, elevation = np.arctan2(local[:, 0], local[:, 2]), np.arcsin(np.clip(local[:, 1], -1, 1))
         step = np.median(_wrapped(np.diff(azimuth[order]))[same_ring] / np.diff(turn[order])[same_ring])
         expected = step * turn + np.angle(np.exp(1j * (azimuth - step * turn)).sum())
-        angles = np.degrees([*_line(turn, expected + _wrapped(azimuth - expected)), *_line(tilt, elevation)]).tolist()
-        yield Sighting(Spherical(*angles[:4], transposed=transposed), axes, origin)  # type: ignore[misc]
+        angles = np.degrees(
+            [*_fit_line(turn, expected + _wrapped(azimuth - expected)), *_fit_line(tilt, elevation)]
+        ).tolist()
+        yield SensorFit(Spherical(*angles[:4], transposed=transposed), axes, origin)  # type: ignore[misc]
 
 
-def _orthographic(sample: Sample, viewpoint: Array, *, trusted: bool) -> Iterator[Sighting]:
+def _orthographic_fits(sample: Sample, viewpoint: Array, *, trusted: bool) -> Iterator[SensorFit]:
     middle = sample.points.mean(0)
     centred, pixels = sample.points - middle, sample.pixels
     slopes = _solve(pixels, centred)
-    for line in _sight_lines(sample, centred - pixels @ slopes, slopes):
-        ahead = line * _facing(sample, line, viewpoint, trusted)
-        for across in _squared_first(_frame(ahead, slopes[0])[:, 0]):
+    for line in _viewing_directions(sample, centred - pixels @ slopes, slopes):
+        ahead = line * _viewing_sign(sample, line, viewpoint, trusted)
+        for across in _snapped_then_exact(_frame(ahead, slopes[0])[:, 0]):
             axes = _frame(ahead, across)
             x, y, z = (centred @ axes).T
-            (x0, dx), (y0, dy) = _line(sample.col, x), _line(sample.row, y)
-            spacing = _tidy(dx or abs(dy) or 1, dy or abs(dx) or 1)
-            yield Sighting(Orthographic(*spacing), axes, middle + axes @ (x0, y0, z.min()))
+            (x0, dx), (y0, dy) = _fit_line(sample.col, x), _fit_line(sample.row, y)
+            spacing = _rounded_to_float32(dx or abs(dy) or 1, dy or abs(dx) or 1)
+            yield SensorFit(Orthographic(*spacing), axes, middle + axes @ (x0, y0, z.min()))
 
 
-def _sight_lines(sample: Sample, relief: Array, slopes: Array) -> Iterator[Array]:
+def _viewing_directions(sample: Sample, relief: Array, slopes: Array) -> Iterator[Array]:
     """What a regular grid leaves unexplained lies along the line of sight. A flat cloud only has its normal."""
     normal = _cross(slopes[0], slopes[1])
     if _rms(relief) <= sample.precision:
@@ -191,12 +195,12 @@ def _sight_lines(sample: Sample, relief: Array, slopes: Array) -> Iterator[Array
             yield np.array([0.0, 0, 1])
         yield _frame(normal, slopes[0])[:, 2]
         return
-    yield from _squared_first(np.linalg.eigh(relief.T @ relief)[1][:, 2])
-    rough = _rough_part(sample, relief)
+    yield from _snapped_then_exact(np.linalg.eigh(relief.T @ relief)[1][:, 2])
+    rough = _without_cubic_trend(sample, relief)
     yield np.linalg.eigh(rough.T @ rough)[1][:, 2]
 
 
-def _facing(sample: Sample, line: Array, viewpoint: Array, trusted: bool) -> float:
+def _viewing_sign(sample: Sample, line: Array, viewpoint: Array, trusted: bool) -> float:
     """+1 if the sensor looked along the line, -1 if against it."""
     depth, offset = (sample.points - viewpoint) @ line, sample.points.mean(0) - viewpoint
     aside = np.linalg.norm(_cross(offset, line)) > _REMOTE * np.ptp(sample.points, axis=0).max()
@@ -209,8 +213,8 @@ def _facing(sample: Sample, line: Array, viewpoint: Array, trusted: bool) -> flo
     return -1.0 if line[2] > 0 else 1.0
 
 
-def _squared_first(direction: Array) -> Iterator[Array]:
-    if 0 < np.linalg.norm(direction - _nearest_axis(direction)) < _SQUARE:
+def _snapped_then_exact(direction: Array) -> Iterator[Array]:
+    if 0 < np.linalg.norm(direction - _nearest_axis(direction)) < _SNAP_WITHIN:
         yield _nearest_axis(direction)
     yield direction
 
@@ -229,7 +233,7 @@ def _frame(z: Array, x: Array) -> Array:
     return np.column_stack([_cross(y, z), y, z]) + 0.0
 
 
-def _line(index: Array, values: Array) -> tuple[float, float]:
+def _fit_line(index: Array, values: Array) -> tuple[float, float]:
     """Intercept and slope; the slope is 0 if there is only one index."""
     centred = index - index.mean()
     slope = float(centred @ values / (centred @ centred or 1))
@@ -247,7 +251,7 @@ def _solve(design: Array, values: Array) -> Array:
     return weights
 
 
-def _tidy(*values: float) -> list[float]:
+def _rounded_to_float32(*values: float) -> list[float]:
     """Rounded to float32, so that the frames of one sensor get equal projections."""
     return [float(str(np.float32(value))) for value in values]
 

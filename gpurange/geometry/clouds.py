@@ -7,7 +7,7 @@ import numpy as np
 from gpurange.common.arrays import NO_RETURN_BEYOND, as_numbers, check_size, namespace, working_on
 from gpurange.errors import InputError
 from gpurange.geometry import camera_fit
-from gpurange.geometry.camera_fit import ROUNDING, Sample, Sighting
+from gpurange.geometry.camera_fit import ROUNDING, Sample, SensorFit
 from gpurange.geometry.projections import GeneralGrid, Orthographic, Pinhole, Projection, Regular, Spherical, row_bands
 from gpurange_kernels.runtime.device import to_host
 from gpurange_kernels.runtime.language import Array
@@ -51,21 +51,21 @@ def to_grid(xyz: Any, scale: float, sensor: Array | None, camera: Pinhole | None
             return _projected(xyz, scale, np.eye(4) if sensor is None else sensor, camera)
         if (sample := _sample(xyz, scale)) is None:
             return xp.full(xyz.shape[:2], np.nan, np.float32), Orthographic(1, 1), np.eye(4)
-        seen = camera_fit.settle(sample, None if sensor is None else sensor[:3, 3] * scale)
-        samples, rays = _on_rays(xyz, scale, seen, sample.precision)
-    projection: Projection = seen.projection
+        fit = camera_fit.fit_sensor(sample, None if sensor is None else sensor[:3, 3] * scale)
+        samples, rays = _on_rays(xyz, scale, fit, sample.precision)
+    projection: Projection = fit.projection
     if rays is not None:
-        projection = GeneralGrid(rays, seen.projection, seen.miss / (camera_fit.pitch(sample) or 1))
-    return samples, projection, _pose(seen.axes, seen.origin)
+        projection = GeneralGrid(rays, fit.projection, fit.residual / (camera_fit.pitch(sample) or 1))
+    return samples, projection, _pose(fit.axes, fit.origin)
 
 
-def _on_rays(xyz: Array, scale: float, seen: Sighting, precision: float) -> tuple[Array, Array | None]:
+def _on_rays(xyz: Array, scale: float, fit: SensorFit, precision: float) -> tuple[Array, Array | None]:
     """The depths and, if any point lies off the ray that the projection gives it, the rays with its own in place."""
-    xp, shape, projection = namespace(xyz), xyz.shape[:2], seen.projection
+    xp, shape, projection = namespace(xyz), xyz.shape[:2], fit.projection
     samples, rays, cols = xp.empty(shape, np.float32), None, np.arange(shape[1], dtype=float)
     reach = max(np.abs(part).max() for part in projection.rays_at(np.array([[0.0], [shape[0]]]), cols[[0, -1]]))
     tolerance = float(max(ROUNDING * reach, 0 if projection.central else precision))
-    own_frame = xp is np and isinstance(projection, Pinhole) and _is_unmoved(seen.axes, seen.origin)
+    own_frame = xp is np and isinstance(projection, Pinhole) and _is_unmoved(fit.axes, fit.origin)
     for band in row_bands(shape) if xp is np else [slice(0, shape[0])]:
         expected = projection.rays_at(np.arange(band.start, band.stop, dtype=float)[:, None], cols)
         if own_frame and _copy_depth_if_on_rays(xyz[band], expected, tolerance, samples[band]):
@@ -73,7 +73,7 @@ def _on_rays(xyz: Array, scale: float, seen: Sighting, precision: float) -> tupl
         own_frame = False  # a cloud that leaves its rays in one band does so in most
         planes = _channels_first(xyz[band])
         valid = _is_return(planes)
-        depth, measured = _depths_and_rays(_in_frame(planes, seen.axes, seen.origin / scale), valid, projection, scale)
+        depth, measured = _depths_and_rays(_in_frame(planes, fit.axes, fit.origin / scale), valid, projection, scale)
         off_ray = xp.zeros(valid.shape, bool)
         for own, given in zip(measured, expected, strict=False):
             off_ray |= abs(own - xp.asarray(given, own.dtype)) > tolerance
@@ -95,9 +95,9 @@ def _copy_depth_if_on_rays(xyz: Array, expected: tuple[Any, ...], tolerance: flo
     across -= expected[0].astype(depth.dtype)
     down -= expected[1].astype(depth.dtype)
     np.abs(planes[:2], out=planes[:2])
-    miss = np.maximum(across, down, out=across)  # NaN at a NaN and at (0, 0, 0)
-    np.add(depth, np.multiply(miss, 0, out=down), out=samples, casting="same_kind")
-    nearest, farthest, worst = np.fmin.reduce(depth, None), np.fmax.reduce(depth, None), np.fmax.reduce(miss, None)
+    residual = np.maximum(across, down, out=across)  # NaN at a NaN and at (0, 0, 0)
+    np.add(depth, np.multiply(residual, 0, out=down), out=samples, casting="same_kind")
+    nearest, farthest, worst = np.fmin.reduce(depth, None), np.fmax.reduce(depth, None), np.fmax.reduce(residual, None)
     return not (worst > tolerance or nearest < 0 or farthest > NO_RETURN_BEYOND * _GRAZING / 3)
 
 
