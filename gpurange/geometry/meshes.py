@@ -1,4 +1,4 @@
-"""Triangle meshes, from files and from solids. They need not be closed, welded or consistently wound."""
+"""Triangle meshes, from files and from solids."""
 
 import math
 import os
@@ -26,14 +26,27 @@ _HEADER, _STL_HEADER = 1 << 16, 84  # bytes
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Mesh:
-    """A surface of triangles, in millimetres."""
+    """A surface of triangles. It need not be closed, welded or consistently wound. `load` reads one from a file.
+
+    Parameters
+    ----------
+    vertices : array
+        (n, 3), in millimetres. Those that are unused or not finite are dropped, the latter with their triangles.
+    triangles : array
+        (m, 3) indices into `vertices`.
+    unit_from : str
+        Who said what unit its file was in: "option", "file" or "assumed".
+
+    Examples
+    --------
+    >>> corners = np.array([[0, 0, 0], [60, 0, 0], [60, 40, 0], [0, 40, 0]])
+    >>> Mesh(corners, np.array([[0, 1, 2], [0, 2, 3]]))
+    <Mesh: 2 triangles, 60 x 40 x 0 mm>
+    """
 
     vertices: Array
-    """(n, 3)."""
     triangles: Array
-    """(m, 3) indices into `vertices`."""
     unit_from: str = "option"
-    """Who said what unit its file was in: "option", "file" or "assumed"."""
 
     def __post_init__(self) -> None:
         vertices, triangles = np.asarray(self.vertices, float), np.asarray(self.triangles)

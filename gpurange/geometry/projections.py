@@ -46,10 +46,26 @@ class Regular:
 
 @dataclass(frozen=True)
 class Pinhole(Regular):
-    """A camera's focal lengths and principal point, in pixels: x right, y down, z away.
+    """A camera's intrinsics, in pixels. Its frame has x right, y down and z away, and depth is z.
 
-    >>> Pinhole(525, 525, 319.5, 239.5, distortion=(0.1, -0.2, 0, 0, 0), size=(640, 480)).fx
-    525.0
+    Parameters
+    ----------
+    fx, fy : float
+        The focal lengths.
+    cx, cy : float
+        The principal point. The first pixel's centre is (0, 0).
+    distortion : tuple of float
+        In OpenCV's order: k1, k2, p1, p2, k3, k4, k5, k6, s1, s2, s3, s4, or a fisheye's k1 to k4.
+    lens : str
+        The model that `distortion` belongs to: "brown" or "fisheye".
+    size : (int, int), optional
+        The (width, height) at which it was calibrated. An image of another size is refused.
+
+    Examples
+    --------
+    >>> camera = Pinhole(525, 525, 319.5, 239.5, size=(640, 480))
+    >>> camera.project(100, 0, 1050)  # the row and column of a point, given in millimetres
+    (239.5, 369.5)
     """
 
     fx: float
@@ -57,11 +73,9 @@ class Pinhole(Regular):
     cx: float
     cy: float
     distortion: tuple[float, ...] = ()
-    """In OpenCV's order: k1, k2, p1, p2, k3, k4, k5, k6, s1, s2, s3, s4, or a fisheye's k1 to k4."""
     _: KW_ONLY
     lens: Lens = "brown"
     size: tuple[int, int] | None = field(default=None, compare=False)
-    """(width, height) at which it was calibrated. An image of another size is refused."""
     central: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
@@ -110,11 +124,21 @@ class Pinhole(Regular):
 
 @dataclass(frozen=True)
 class Orthographic(Regular):
-    """Parallel rays, `dx` and `dy` millimetres apart; pixel (0, 0) looks along the z axis."""
+    """Parallel rays, as of a height map or a line profiler. Pixel (0, 0) looks along the z axis.
+
+    Parameters
+    ----------
+    dx, dy : float
+        Millimetres from one column, and from one row, to the next. Negative where they are stored in mirrored order.
+
+    Examples
+    --------
+    >>> Orthographic(0.5, 2).rays((4, 6))[:2, 3, 5].tolist()  # x and y of the last pixel
+    [2.5, 6.0]
+    """
 
     dx: float
     dy: float
-    """Negative where the rows are stored in mirrored order."""
     central: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
@@ -129,16 +153,29 @@ class Orthographic(Regular):
 
 @dataclass(frozen=True)
 class Spherical(Regular):
-    """A scanner that turns about the y axis. Rays are unit vectors, so depth is range. Angles are in degrees."""
+    """A scanner that turns about the y axis. Rays are unit vectors, so depth is range.
+
+    Parameters
+    ----------
+    azimuth, azimuth_step : float
+        Degrees from z toward x: of pixel (0, 0), and from one column to the next.
+    elevation, elevation_step : float
+        Degrees toward y: of pixel (0, 0), and from one row to the next.
+    transposed : bool
+        Whether the azimuth changes from row to row instead, and the elevation from column to column.
+
+    Examples
+    --------
+    >>> scanner = Spherical(azimuth=0, azimuth_step=1, elevation=0, elevation_step=1)
+    >>> scanner.rays((1, 91))[:, 0, 90].round(6).tolist()  # a quarter turn on
+    [1.0, 0.0, 0.0]
+    """
 
     azimuth: float
-    """Of pixel (0, 0), from z toward x."""
     azimuth_step: float
     elevation: float
-    """Of pixel (0, 0), toward y."""
     elevation_step: float
     transposed: bool = False
-    """Whether the azimuth changes from row to row rather than from column to column."""
     central: ClassVar[bool] = True
 
     def rays_at(self, row: Array, col: Array) -> tuple[Array, Array, Array]:
@@ -150,14 +187,30 @@ class Spherical(Regular):
 
 @dataclass(frozen=True, eq=False)
 class GeneralGrid:
-    """Rays taken from a cloud's own points, where no formula reproduces them. It equals only itself."""
+    """Rays taken from a cloud's own points, where no formula reproduces them. It equals only itself.
+
+    Attributes
+    ----------
+    measured : array
+        (3, rows, cols) float32 rays, on the device of the cloud.
+    nearest : Pinhole, Orthographic or Spherical
+        The projection, in the same frame, that fits best. It supplies the rays of pixels with no return.
+    miss : float
+        The root mean square distance from the points to the rays of `nearest`, in pixels.
+
+    Examples
+    --------
+    >>> import gpurange as gr
+    >>> y, x = np.indices((40, 60), float)
+    >>> z = 50 + 5 * np.sin(x / 5) * np.cos(y / 7)
+    >>> points = np.dstack([x, y + 2 * np.sin(y / 4), z])  # profiles from a belt whose speed varies
+    >>> type(gr.RangeImage.from_points(points, scale=1).projection).__name__
+    'GeneralGrid'
+    """
 
     measured: Array = field(repr=False)
-    """(3, rows, cols) float32, on the device of the cloud."""
     nearest: Regular
-    """The regular projection, in the same frame, that fits best. It supplies the rays of pixels with no return."""
     miss: float
-    """The root mean square distance from the points to the rays of `nearest`, in pixels."""
 
     @property
     def central(self) -> bool:
