@@ -11,9 +11,9 @@ from gpurange.recognition.models import ModelTables, inverted
 from gpurange.recognition.region_image import FIRST_FACE, LOOSE, RegionImage
 from gpurange.segmentation import tables
 from gpurange_kernels import verify
-from gpurange_kernels.components import find_root, unite
 from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.union_find import find_root, unite
 from gpurange_kernels.verify import EDGE, HIDDEN, MATCH, MISSING, NEAR_SURFACE, OUTCOMES, ROUGH, THROUGH, UNTAUGHT
 
 _STEEP = 5.0  # cells of depth across three cells: a slant of 68°, beyond which sensors lose returns
@@ -218,11 +218,11 @@ class Verifier:
 @host
 def _groups(links: Array, among: Array) -> Array:
     """For each face, the first that it is linked to by way of these faces."""
-    parents = np.arange(len(among), dtype=np.int32).reshape(1, -1)
+    parents = np.arange(len(among), dtype=np.int32)
     for a in range(len(among)):
         for b in range(a):
             if among[a] and among[b] and links[a, b] > 0:
-                unite(parents, 0, a, b)
+                unite(parents, a, b)
     for a in range(len(among)):
-        parents[0, a] = find_root(parents, 0, a)
-    return parents[0]
+        parents[a] = find_root(parents, a)
+    return parents

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from gpurange.common.union_find import root
 from gpurange.segmentation import tables
 from gpurange.segmentation.graph import Graph, meeting_place
 from gpurange.segmentation.pairs import PairSums, distinct_pairs
@@ -14,6 +13,7 @@ from gpurange_kernels.borders import CONTACTS, GAP, JUMPS, RIDGES
 from gpurange_kernels.patches import NORMAL
 from gpurange_kernels.runtime.device import borrowing, host
 from gpurange_kernels.runtime.language import Array, Vector
+from gpurange_kernels.union_find import find_root
 from gpurange_kernels.vectors import dot, double, triple_at
 
 _LEAST_CREASE = 8.0  # degrees; more for a sensor whose noise bends planes more
@@ -59,5 +59,5 @@ def _sum_turns(
 
 @borrowing
 def _normal_near(graph: Graph, shapes: Array, patches: Array, patch: int, place: Vector) -> Vector:
-    g = root(graph.parent, patch)
+    g = find_root(graph.parent, patch)
     return double(triple_at(patches, patch, NORMAL)) if shapes[g, KIND] == FREE_FORM else seen_normal(shapes, g, place)

@@ -19,13 +19,13 @@ class Components(NamedTuple):
 def find_components(device: Device, values: Array, *, diagonal: bool = False, min_pixels: int = 1) -> Components:
     """Label the connected sets of equal, non-zero integers in (frames, rows, cols), leaving out the small ones."""
     frames, rows, cols = values.shape
-    ends, parents, sizes = (device.empty((frames, rows * cols), np.int32) for _ in range(3))
-    runs, firsts = (device.empty((frames, rows), np.int32) for _ in range(2))
+    ends, parents, sizes = (device.empty(frames * rows * cols, np.int32) for _ in range(3))
+    runs, roots = kernels.Runs(ends, device.empty((frames, rows), np.int32)), device.empty((frames, rows), np.int32)
     found = Components(device.empty(values.shape, np.int32), device.empty(frames, np.int32))
-    device.run(kernels.find_runs, values, ends, runs, parents, sizes)
-    device.run(kernels.join_runs, values, ends, runs, int(diagonal), parents)
-    device.run(kernels.measure_runs, values, ends, runs, parents, sizes)
-    device.run(kernels.rank_roots, runs, cols, max(min_pixels, 1), sizes, firsts)
-    device.run(kernels.accumulate_rows, firsts, found.counts)
-    device.run(kernels.paint_runs, ends, runs, parents, sizes, firsts, found.labels)
+    device.run(kernels.find_runs, values, runs, parents, sizes)
+    device.run(kernels.join_runs, values, runs, int(diagonal), parents)
+    device.run(kernels.measure_runs, values, runs, parents, sizes)
+    device.run(kernels.rank_roots, runs, cols, max(min_pixels, 1), sizes, roots)
+    device.run(kernels.accumulate_rows, roots, found.counts)
+    device.run(kernels.paint_runs, runs, parents, sizes, roots, found.labels)
     return found

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from gpurange.common.union_find import root
 from gpurange.segmentation.graph import Graph
 from gpurange.segmentation.primitive_fits import (
     NO_SPREAD,
@@ -24,6 +23,7 @@ from gpurange_kernels.points import sight_line
 from gpurange_kernels.region_moments import PIXELS, SIGHT, region_at, region_normal
 from gpurange_kernels.runtime.device import borrowing, host
 from gpurange_kernels.runtime.language import Array, Vector
+from gpurange_kernels.union_find import find_root
 from gpurange_kernels.vectors import dot, double, minus, plus, set_triple, times, triple_at, unit
 
 _LARGE_PATCH = 1000  # pixels; its own plane follows the sensor's warp better than its face's does
@@ -35,7 +35,7 @@ _POINT, _NORMAL, _AREA, _SAMPLED, _ERROR, _FITTED, _FACE_SUMS = 0, 3, 6, 7, 8, 9
 def settle_patches(graph: Graph, shapes: Array, least_pixels: float, patches: Array, groups: Array) -> None:
     """Name each patch's group, or leave 0 if that is no face, and lay the small patches on their group's shape."""
     for patch in range(1, len(graph.parent)):
-        g = root(graph.parent, patch)
+        g = find_root(graph.parent, patch)
         if not _is_face(graph, shapes, g, least_pixels):
             continue
         groups[patch] = g

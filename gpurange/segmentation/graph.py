@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurange.common.union_find import root
 from gpurange.segmentation.primitive_fits import SAMPLE_AREA, SAMPLE_COLUMNS, SAMPLE_NORMAL, TRUST
 from gpurange_kernels.borders import CONTACTS, PLACE
 from gpurange_kernels.noise import PIXEL_AREA, SLANT
@@ -27,6 +26,7 @@ from gpurange_kernels.region_moments import (
 )
 from gpurange_kernels.runtime.device import borrowing, host
 from gpurange_kernels.runtime.language import Array, Vector, f32, f64
+from gpurange_kernels.union_find import find_root
 from gpurange_kernels.vectors import dot, double, set_triple, times, triple_at
 
 
@@ -108,7 +108,7 @@ def adopt(graph: Graph, small: int, large: int, chosen: Array) -> None:
 @borrowing
 def by_size(graph: Graph, a: int, b: int) -> tuple[int, int]:
     """The groups of two patches, the smaller first."""
-    a, b = root(graph.parent, a), root(graph.parent, b)
+    a, b = find_root(graph.parent, a), find_root(graph.parent, b)
     return (a, b) if (graph.regions[a, PIXELS], b) < (graph.regions[b, PIXELS], a) else (b, a)
 
 
@@ -129,7 +129,7 @@ def members(graph: Graph) -> tuple[Array, Array]:
     """The samples of group g, but for strays, are order[starts[g] : starts[g + 1]]."""
     groups = np.empty(len(graph.patch_of), np.int64)
     for s in range(len(groups)):
-        groups[s] = root(graph.parent, graph.patch_of[s]) if graph.samples[s, TRUST] > 0 else 0
+        groups[s] = find_root(graph.parent, graph.patch_of[s]) if graph.samples[s, TRUST] > 0 else 0
     return _bucket(groups, len(graph.parent))
 
 

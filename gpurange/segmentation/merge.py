@@ -7,7 +7,6 @@ import math
 
 import numpy as np
 
-from gpurange.common.union_find import root
 from gpurange.segmentation.graph import (
     Graph,
     adopt,
@@ -48,6 +47,7 @@ from gpurange_kernels.noise import leeway
 from gpurange_kernels.region_moments import CENTROID, PIXELS, merge_cost, region_at
 from gpurange_kernels.runtime.device import borrowing, host
 from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.union_find import find_root
 from gpurange_kernels.vectors import dot, minus, triple_at
 
 _SHAPE_ROUNDS = 3
@@ -204,7 +204,7 @@ def _shape_along(graph: Graph, shapes: Array, g: int, border: int) -> Shape:
     if shapes[g, KIND] != FREE_FORM:
         return shape_at(shapes, g)
     a, b = graph.pairs[border, 0], graph.pairs[border, 1]
-    s = np.searchsorted(graph.patch_of, a if root(graph.parent, a) == g else b)
+    s = np.searchsorted(graph.patch_of, a if find_root(graph.parent, a) == g else b)
     return PLANE, triple_at(graph.samples, s, CENTROID), triple_at(graph.samples, s, SAMPLE_NORMAL), 0.0, 0.0
 
 

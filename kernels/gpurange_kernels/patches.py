@@ -19,6 +19,7 @@ from gpurange_kernels.runtime.language import (
     unroll,
 )
 from gpurange_kernels.tiles import TILE, TILE_MARGIN, plane_slope
+from gpurange_kernels.union_find import find_root
 from gpurange_kernels.vectors import cross, dot, minus, perpendicular, plus, set_triple, single, times, triple_at
 
 # Columns of the float32 table of patches. Row 0 is no patch. LENGTHWISE and CROSSWISE are the principal axes over the
@@ -27,18 +28,12 @@ ORIGIN, NORMAL, LENGTHWISE, CROSSWISE, PATCH_WEIGHT, MISFIT, PATCH_PIXELS, PATCH
 _STEP = 4.0  # tolerances, which for a lone tile is about six standard deviations
 
 
-def _root(parent: Array, tile: int) -> int:
-    while parent[tile] != tile:
-        tile = parent[tile]
-    return tile
-
-
 def find_roots(parent: Array, roots: Array) -> None:
     """`parent` is flat."""
     rows, cols = roots.shape[1], roots.shape[2]
     for f, ty, tx in cells(roots.shape[0], rows, cols):
         tile = parent[(f * rows + ty) * cols + tx]
-        roots[f, ty, tx] = _root(parent, tile) if tile >= 0 else i32(-1)
+        roots[f, ty, tx] = find_root(parent, tile) if tile >= 0 else i32(-1)
 
 
 def mark_broad(roots: Array, broad: int, numbers: Array) -> None:

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpurange.common.lazy import lazy
-from gpurange.common.union_find import join
 from gpurange.segmentation.pairs import distinct_pairs
 from gpurange_kernels import patch_sums
 from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.union_find import connected_groups
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Graph:
     """What each label of the image on the device has become."""
 
     def joined(self, pairs: Array) -> "Graph":
-        new = join(len(self.moments.sums), pairs)
+        new = connected_groups(len(self.moments.sums), pairs - 1) + 1
         ends = new[self.pairs - 1]
         apart = ends[:, 0] != ends[:, 1]
         left, which = distinct_pairs(ends[apart])

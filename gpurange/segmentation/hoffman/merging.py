@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpurange.common.union_find import join
 from gpurange.segmentation.hoffman import edges
 from gpurange.segmentation.hoffman.graph import Graph, variance_along
 from gpurange.segmentation.tables import PLANAR
 from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.union_find import connected_groups
 
 _THIN = 3  # pixels of mean width
 _FAINT = 0.6  # roughnesses, which is one standard deviation of white noise
@@ -44,7 +44,8 @@ def merge_null_edges(graph: Graph, merge_angle: float) -> Graph:
 def merge_curved(senses: Array, pairs: Array, classes: Array) -> Array:
     """Each patch's new label, after joining those of one curved sense that meet without a crease."""
     first, second = senses[pairs - 1].T
-    return join(len(senses), pairs[(first == second) & (first != PLANAR) & (classes <= edges.NORMAL)])
+    joined = pairs[(first == second) & (first != PLANAR) & (classes <= edges.NORMAL)]
+    return connected_groups(len(senses), joined - 1) + 1
 
 
 def _absorb(graph: Graph, allowed: Callable[[Graph, Array, Array, Array], Array]) -> Graph:

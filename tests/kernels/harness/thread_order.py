@@ -8,14 +8,14 @@ import numpy as np
 
 
 def _roots(arguments):
-    """In a union-find forest (frames, nodes), only each node's root counts. Unused nodes hold anything."""
-    for parents in arguments["parents"]:
-        while True:
-            used = np.flatnonzero((parents >= 0) & (parents < len(parents)))
-            above = parents[parents[used]]
-            if (above == parents[used]).all():
-                break
-            parents[used] = above
+    """In a union-find forest, only each node's root counts. Unused nodes hold anything."""
+    parents = arguments["parents"]
+    while True:
+        used = np.flatnonzero((parents >= 0) & (parents < len(parents)))
+        above = parents[parents[used]]
+        if (above == parents[used]).all():
+            break
+        parents[used] = above
 
 
 def _sorted_slots(arguments):
