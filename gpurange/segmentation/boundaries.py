@@ -5,30 +5,32 @@ import math
 import numpy as np
 
 from gpurange.segmentation import tables
-from gpurange.segmentation.graph import Graph, meeting_place
+from gpurange.segmentation.graph import Borders, Graph, Patches, PerPatch, meeting_place
 from gpurange.segmentation.pairs import PairSums, distinct_pairs
-from gpurange.segmentation.primitives import KIND, seen_normal, waviness
+from gpurange.segmentation.primitives import Shapes, seen_normal, waviness
 from gpurange.segmentation.tables import CREASE, FREE_FORM, JUMP, SMOOTH
-from gpurange_kernels.borders import CONTACTS, GAP, JUMPS, RIDGES
-from gpurange_kernels.patches import NORMAL
+from gpurange_kernels.borders import Border
+from gpurange_kernels.noise import NoiseModel
 from gpurange_kernels.runtime.device import borrowing, host
 from gpurange_kernels.runtime.language import Array, Vector
-from gpurange_kernels.union_find import find_root
-from gpurange_kernels.vectors import dot, double, triple_at
+from gpurange_kernels.runtime.records import In, columns
+from gpurange_kernels.union_find import Pairs, find_root
+from gpurange_kernels.vectors import dot, double
 
 _LEAST_CREASE = 8.0  # degrees; more for a sensor whose noise bends planes more
 
 
 def boundary_table(
-    graph: Graph, shapes: Array, patches: Array, face_of: Array, noise: Array, borders: PairSums
+    graph: Graph, shapes: Shapes, patches: Patches, face_of: PerPatch, noise: NoiseModel, borders: PairSums
 ) -> Array:
-    """`noise` is the table under which the borders were summed."""
-    turns, bent = _sum_turns(graph, shapes, patches, noise, *borders)
+    """`noise` is the model under which the borders were summed."""
+    turns, bent = _sum_turns(graph, shapes, patches, noise, borders.pairs, borders.sums)
     faces, boundary_of = distinct_pairs(face_of[borders.pairs])
-    columns = *borders.sums[:, [JUMPS, CONTACTS, RIDGES]].T, turns
-    jumps, contacts, ridges, turns = (np.bincount(boundary_of, values, len(faces)) for values in columns)
+    sums = columns(Border, borders.sums)
+    summands = sums.jumps, sums.contacts, sums.ridges, turns
+    jumps, contacts, ridges, turns = (np.bincount(boundary_of, values, len(faces)) for values in summands)
     gaps = np.zeros(len(faces), np.int32)
-    np.maximum.at(gaps, boundary_of, borders.sums[:, GAP].astype(np.int32))
+    np.maximum.at(gaps, boundary_of, sums.gap.astype(np.int32))
     angles = np.copysign(turns / np.maximum(contacts, 1), 2 * ridges - contacts)
     rows = np.zeros((len(faces), 2), tables.BOUNDARY)
     rows["faces"] = faces[:, None]
@@ -44,20 +46,20 @@ def boundary_table(
 
 @host
 def _sum_turns(
-    graph: Graph, shapes: Array, patches: Array, noise: Array, pairs: Array, borders: Array
+    graph: Graph, shapes: In[Shapes], patches: In[Patches], noise: NoiseModel, pairs: In[Pairs], borders: In[Borders]
 ) -> tuple[Array, float]:
     """Each border's angle times its length; and the sensor's waviness. Both in degrees."""
     turns = np.zeros(len(pairs))
     for border in range(len(pairs)):
-        if borders[border, CONTACTS] > 0:
+        if borders[border].contacts > 0:
             place = meeting_place(noise, borders, border)
             one = _normal_near(graph, shapes, patches, pairs[border, 0], place)
             other = _normal_near(graph, shapes, patches, pairs[border, 1], place)
-            turns[border] = math.degrees(math.acos(max(min(dot(one, other), 1.0), -1.0))) * borders[border, CONTACTS]
+            turns[border] = math.degrees(math.acos(max(min(dot(one, other), 1.0), -1.0))) * borders[border].contacts
     return turns, math.degrees(waviness(graph))
 
 
 @borrowing
-def _normal_near(graph: Graph, shapes: Array, patches: Array, patch: int, place: Vector) -> Vector:
-    g = find_root(graph.parent, patch)
-    return double(triple_at(patches, patch, NORMAL)) if shapes[g, KIND] == FREE_FORM else seen_normal(shapes, g, place)
+def _normal_near(graph: Graph, shapes: Shapes, patches: Patches, patch: int, place: Vector) -> Vector:
+    g = find_root(graph.parents, patch)
+    return double(patches[patch].normal) if shapes[g].shape.kind == FREE_FORM else seen_normal(shapes, g, place)

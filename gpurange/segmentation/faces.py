@@ -1,65 +1,81 @@
 """From merged groups of patches to the table of faces."""
 
 import math
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from gpurange.segmentation.graph import Graph
+from gpurange.segmentation.graph import Graph, Patches, PerPatch
 from gpurange.segmentation.primitive_fits import (
     NO_SPREAD,
-    SAMPLE_AREA,
-    SAMPLE_NORMAL,
-    TRUST,
     Shape,
     locate,
     squared_distance,
 )
-from gpurange.segmentation.primitives import KIND, ROUGHNESS, SENSE, seen_normal, shape_at
+from gpurange.segmentation.primitives import Shapes, seen_normal, shape_at
 from gpurange.segmentation.tables import CONE, CYLINDER, FREE_FORM, PLANE
 from gpurange_kernels.matrices import spread
-from gpurange_kernels.noise import BINNED
-from gpurange_kernels.patches import MISFIT, NORMAL, ORIGIN, PATCH_PIXELS
-from gpurange_kernels.points import sight_line
-from gpurange_kernels.region_moments import PIXELS, SIGHT, region_at, region_normal
+from gpurange_kernels.noise import sight_at
+from gpurange_kernels.region_moments import (
+    region_normal,
+)
 from gpurange_kernels.runtime.device import borrowing, host
 from gpurange_kernels.runtime.language import Array, Vector
-from gpurange_kernels.union_find import find_root
-from gpurange_kernels.vectors import dot, double, minus, plus, set_triple, times, triple_at, unit
+from gpurange_kernels.runtime.records import Axes, In, InOut, Out, width
+from gpurange_kernels.union_find import Pairs, find_root
+from gpurange_kernels.vectors import dot, double, minus, plus, times, unit
 
 _LARGE_PATCH = 1000  # pixels; its own plane follows the sensor's warp better than its face's does
-# Columns of a face's sums: weighted by area, then by the pixels that are not strays.
-_POINT, _NORMAL, _AREA, _SAMPLED, _ERROR, _FITTED, _FACE_SUMS = 0, 3, 6, 7, 8, 9, 10
+
+
+class FaceSums(NamedTuple):
+    point: Vector
+    """Weighted by area, as `normal` is."""
+    normal: Vector
+    area: float
+    sampled: float
+    """Pixels."""
+    error: float
+    """The squared distances of the `fitted` pixels, which are not strays."""
+    fitted: float
+
+
+FaceSumTable = Annotated[Array, Axes("faces", FaceSums)]
 
 
 @host
-def settle_patches(graph: Graph, shapes: Array, least_pixels: float, patches: Array, groups: Array) -> None:
+def settle_patches(
+    graph: In[Graph], shapes: In[Shapes], least_pixels: float, patches: InOut[Patches], groups: Out[PerPatch]
+) -> None:
     """Name each patch's group, or leave 0 if that is no face, and lay the small patches on their group's shape."""
-    for patch in range(1, len(graph.parent)):
-        g = find_root(graph.parent, patch)
+    for patch in range(1, len(graph.parents)):
+        g = find_root(graph.parents, patch)
         if not _is_face(graph, shapes, g, least_pixels):
             continue
         groups[patch] = g
-        if shapes[g, KIND] != FREE_FORM and patches[patch, PATCH_PIXELS] < _LARGE_PATCH:
-            origin = double(triple_at(patches, patch, ORIGIN))
+        if shapes[g].shape.kind != FREE_FORM and patches[patch].pixels < _LARGE_PATCH:
+            origin = double(patches[patch].origin)
             distance, outward = locate(shape_at(shapes, g), origin, NO_SPREAD)
-            set_triple(patches, patch, ORIGIN, minus(origin, times(outward, distance)))
-            set_triple(patches, patch, NORMAL, seen_normal(shapes, g, origin))
-            if shapes[g, KIND] == PLANE:
-                patches[patch, MISFIT] = spread(region_at(graph.regions, g)[3], outward)
-        patches[patch, PATCH_PIXELS] = graph.regions[g, PIXELS] * graph.noise[0, BINNED]
+            patches[patch].origin = minus(origin, times(outward, distance))
+            patches[patch].normal = seen_normal(shapes, g, origin)
+            if shapes[g].shape.kind == PLANE:
+                patches[patch].misfit = spread(graph.regions[g].moments.covariance, outward)
+        patches[patch].pixels = graph.regions[g].moments.pixels * graph.noise.binned
 
 
 @borrowing
-def _is_face(graph: Graph, shapes: Array, g: int, least_pixels: float) -> bool:
+def _is_face(graph: Graph, shapes: Shapes, g: int, least_pixels: float) -> bool:
     """A rough or edge-on group counts for less than its pixels: it is most often stray returns."""
-    if graph.regions[g, PIXELS] < max(least_pixels, 3):
+    if graph.regions[g].moments.pixels < max(least_pixels, 3):
         return False
-    facing = -dot(region_normal(graph.regions, g), triple_at(graph.regions, g, SIGHT))
-    return graph.regions[g, PIXELS] * min(facing / 0.35, 1.0) / max(shapes[g, ROUGHNESS] / 1.5, 1.0) >= least_pixels
+    facing = -dot(region_normal(graph.regions[g]), graph.regions[g].fit.sight)
+    return (
+        graph.regions[g].moments.pixels * min(facing / 0.35, 1.0) / max(shapes[g].roughness / 1.5, 1.0) >= least_pixels
+    )
 
 
 @host
-def number_faces(groups: Array, counts: Array, least_pixels: int, face_of: Array) -> Array:
+def number_faces(groups: In[PerPatch], counts: In[PerPatch], least_pixels: int, face_of: Out[PerPatch]) -> Array:
     """Label the groups that have kept enough pixels, the largest first. Returns the group and the size of each face."""
     sizes, labels = np.zeros(len(groups), np.int64), np.zeros(len(groups), np.int32)
     for patch in range(1, len(groups)):
@@ -75,45 +91,47 @@ def number_faces(groups: Array, counts: Array, least_pixels: int, face_of: Array
 
 
 @host
-def describe_faces(graph: Graph, shapes: Array, numbered: Array, face_of: Array, faces: Array) -> None:
+def describe_faces(
+    graph: In[Graph], shapes: In[Shapes], numbered: In[Pairs], face_of: In[PerPatch], faces: Out[Array]
+) -> None:
     """Fill the table of faces; `numbered` is what `number_faces` returned."""
-    sums = np.zeros((len(faces), _FACE_SUMS))
+    sums: FaceSumTable = np.zeros((len(faces), width(FaceSums)))
     for s in range(len(graph.samples)):
         index = face_of[graph.patch_of[s]] - 1
         if index >= 0:
             _add_sample(graph, s, shapes, numbered[index, 0], sums, index)
     for index in range(len(faces)):
         face, g = faces[index], numbered[index, 0]
-        centroid = times(triple_at(sums, index, _POINT), 1 / sums[index, _AREA])
-        normal = unit(triple_at(sums, index, _NORMAL))
+        centroid = times(sums[index].point, 1 / sums[index].area)
+        normal = unit(sums[index].normal)
         anchor, axis, face.size = _parameters(shape_at(shapes, g), centroid)
         face.label, face.pixels = index + 1, numbered[index, 1]
-        face.sense, face.surface = shapes[g, SENSE], shapes[g, KIND]
-        # The samples were summed before the pixels were claimed for the last time.
-        face.area = sums[index, _AREA] * face.pixels / (sums[index, _SAMPLED] * graph.noise[0, BINNED])
-        face.rms = math.sqrt(max(sums[index, _ERROR], 0.0) / sums[index, _FITTED])
+        face.sense, face.surface = shapes[g].sense, shapes[g].shape.kind
+        # The samples were summed before the pixels were labelled for the last time.
+        face.area = sums[index].area * face.pixels / (sums[index].sampled * graph.noise.binned)
+        face.rms = math.sqrt(max(sums[index].error, 0.0) / sums[index].fitted)
         for k in range(3):
             face.centroid[k], face.normal[k], face.anchor[k], face.axis[k] = centroid[k], normal[k], anchor[k], axis[k]
 
 
 @borrowing
-def _add_sample(graph: Graph, s: int, shapes: Array, g: int, sums: Array, index: int) -> None:
+def _add_sample(graph: Graph, s: int, shapes: Shapes, g: int, sums: FaceSumTable, index: int) -> None:
     samples = graph.samples
-    pixels, _, centroid, covariance = region_at(samples, s)
-    normal, area = triple_at(samples, s, SAMPLE_NORMAL), samples[s, SAMPLE_AREA]
+    pixels, _, centroid, covariance = samples[s].moments
+    normal, area = samples[s].normal, samples[s].area
     error = spread(covariance, normal)
-    if shapes[g, KIND] != FREE_FORM:
-        sight, exact = sight_line(centroid, graph.central), seen_normal(shapes, g, centroid)
-        if shapes[g, KIND] == PLANE or samples[s, TRUST] == 0:
+    if shapes[g].shape.kind != FREE_FORM:
+        sight, exact = sight_at(graph.noise, centroid), seen_normal(shapes, g, centroid)
+        if shapes[g].shape.kind == PLANE or samples[s].trust == 0:
             area *= max(abs(dot(normal, sight)), 0.01) / max(abs(dot(exact, sight)), 0.01)
         normal, error = exact, squared_distance(samples, s, shape_at(shapes, g))
-    set_triple(sums, index, _POINT, plus(triple_at(sums, index, _POINT), times(centroid, area)))
-    set_triple(sums, index, _NORMAL, plus(triple_at(sums, index, _NORMAL), times(normal, area)))
-    sums[index, _AREA] += area
-    sums[index, _SAMPLED] += pixels
-    if samples[s, TRUST] > 0:
-        sums[index, _ERROR] += pixels * error
-        sums[index, _FITTED] += pixels
+    sums[index].point = plus(sums[index].point, times(centroid, area))
+    sums[index].normal = plus(sums[index].normal, times(normal, area))
+    sums[index].area += area
+    sums[index].sampled += pixels
+    if samples[s].trust > 0:
+        sums[index].error += pixels * error
+        sums[index].fitted += pixels
 
 
 def _parameters(shape: Shape, centroid: Vector) -> tuple[Vector, Vector, float]:

@@ -1,7 +1,7 @@
 """A batch of range images on a device, and the images that the stages derive from it, each when first needed."""
 
 import itertools
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,9 +12,12 @@ from gpurange.geometry.ray_cache import cached_per_sensor
 from gpurange.image import RangeImage
 from gpurange.segmentation import stages
 from gpurange.segmentation.background import remove_background
-from gpurange.segmentation.grid import Grid, measured, padded
+from gpurange.segmentation.grid import measured, padded
 from gpurange.segmentation.noise import Noise
 from gpurange_kernels import points
+from gpurange_kernels.grid import Grid
+from gpurange_kernels.noise import NoiseModel
+from gpurange_kernels.roughness import Roughness
 from gpurange_kernels.runtime.device import Device, to_host
 from gpurange_kernels.runtime.language import MARGIN, Array
 
@@ -26,7 +29,7 @@ class Frames:
         self, images: Sequence[RangeImage], config: Config, device: Device, background: RangeImage | None = None
     ) -> None:
         self.images, self.config, self.device, self.background = images, config, device, background
-        self._projections: list[Hashable] = [image.projection for image in images]
+        self._projections: list[Projection] = [image.projection for image in images]
         self.central = images[0].projection.central
         self.shape = (len(images), *padded(images[0].shape))
 
@@ -61,7 +64,7 @@ class Frames:
         return depth
 
     @lazy
-    def roughness(self) -> stages.Roughness:
+    def roughness(self) -> Roughness:
         return stages.measure_roughness(self.device, self.depth, self.spacing, self.central)
 
     @lazy
@@ -70,9 +73,9 @@ class Frames:
         return measured(self.device, self.depth, self.rays, self.central, self.images[0].shape, units)
 
     @lazy
-    def noise_table(self) -> Array:
+    def noise_models(self) -> list[NoiseModel]:
         """On the host. This waits for the device."""
-        return self.device.download(self.grid.noise)
+        return [NoiseModel(*row) for row in self.device.download(self.grid.noise)]
 
     @lazy
     def smoothed(self) -> Array:
@@ -93,7 +96,7 @@ class Frames:
         return stages.fit_normals(self.device, self.smoothed, self.points, self.jumps, self.central)
 
     def noise_of(self, index: int) -> Noise:
-        return Noise.of(self.noise_table[index], self.central)
+        return Noise.of(self.noise_models[index])
 
     def _load(self, images: Sequence[RangeImage]) -> Array:
         depth = self.device.full((len(images), *self.shape[1:]), np.nan, np.float32)

@@ -1,26 +1,15 @@
 """A batch of depths on a device, with its rays and its measured noise: as scanned, or at half the resolution."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from gpurange_kernels import filters, margins, noise_estimation
-from gpurange_kernels.noise import NOISE_COLUMNS
+from gpurange_kernels.grid import Grid
+from gpurange_kernels.noise import NoiseModel
 from gpurange_kernels.runtime.device import Device
 from gpurange_kernels.runtime.language import MARGIN, Array
+from gpurange_kernels.runtime.records import width
 
 _ALIGNMENT = 16  # whole tiles, and whole vectors
-
-
-class Grid(NamedTuple):
-    """The first four fields are in the order that kernels take them."""
-
-    depth: Array
-    rays: Array
-    central: bool
-    noise: Array
-    size: tuple[int, int]
-    """Rows and columns, without the margin."""
 
 
 def padded(size: tuple[int, int]) -> tuple[int, int]:
@@ -39,11 +28,10 @@ def measured(
     device: Device, depth: Array, rays: Array, central: bool, size: tuple[int, int], units: list[float], binned: int = 1
 ) -> Grid:
     """`units` has each frame's depth a count, or 0 if it was not stored in whole counts."""
-    noise = device.full((len(depth), NOISE_COLUMNS), binned, np.float32)  # the kernel fills every column but BINNED
-    device.run(
-        noise_estimation.measure_noise_table, depth, rays, central, device.upload(np.array(units, np.float32)), noise
-    )
-    return Grid(depth, rays, central, noise, size)
+    noise = device.full((len(depth), width(NoiseModel)), binned, np.float32)  # the kernel fills all but `binned`
+    grid = Grid(depth, rays, central, noise, size)
+    device.run(noise_estimation.measure_noise_table, grid, device.upload(np.array(units, np.float32)))
+    return grid
 
 
 def halved(device: Device, grid: Grid, steps: list[float]) -> Grid:
@@ -51,6 +39,7 @@ def halved(device: Device, grid: Grid, steps: list[float]) -> Grid:
     size, separable = (grid.size[0] // 2, grid.size[1] // 2), grid.rays.shape[2] == 2
     depth = device.full((len(grid.depth), *padded(size)), np.nan, np.float32)
     rays = device.full((*grid.rays.shape[:2], *((2, max(padded(size))) if separable else padded(size))), 0, np.float32)
-    device.run(filters.halve_depth, grid.depth, grid.central, grid.noise, *size, depth)
-    device.run(filters.halve_rays, grid.rays, *((2, max(size)) if separable else size), rays)
+    device.run(filters.halve_depth, grid, depth)
+    rows, cols = (2, max(size)) if separable else size
+    device.run(filters.halve_rays, grid.rays, rows, cols, rays)
     return measured(device, depth, rays, grid.central, size, steps, 4)

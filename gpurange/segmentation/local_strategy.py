@@ -12,8 +12,8 @@ from gpurange.segmentation.grid import halved
 from gpurange.segmentation.merge import merge_patches
 from gpurange.segmentation.pairs import PairSums
 from gpurange.segmentation.patch_sums import read_borders, read_counts, read_graphs
-from gpurange_kernels import patch_moments, patches
-from gpurange_kernels.noise import CORRELATED, LEVEL, PIXEL_AREA, STEP
+from gpurange_kernels import patch_moments
+from gpurange_kernels.noise import NoiseModel
 from gpurange_kernels.runtime.device import Device
 from gpurange_kernels.runtime.language import MARGIN, Array
 
@@ -23,25 +23,25 @@ _BLURRED_PITCHES = 0.3  # the standard deviation of that common part
 
 
 def segment_frames(frames: Frames) -> list[tables.Segmentation]:
-    blurred = [_is_blurred(row, frames.grid.size) for row in frames.noise_table]
+    blurred = [_is_blurred(row, frames.grid.size) for row in frames.noise_models]
     if len(set(blurred)) == 1:
         return _segment(frames, blurred[0])
     parts = {kind: iter(_segment(frames.subset([b == kind for b in blurred]), kind)) for kind in (False, True)}
     return [next(parts[kind]) for kind in blurred]
 
 
-def _is_blurred(noise: Array, size: tuple[int, int]) -> bool:
+def _is_blurred(noise: NoiseModel, size: tuple[int, int]) -> bool:
     """Whether neighbouring pixels share so much noise, as a depth camera's do, that a tile's plane means little.
 
     Such a scan is clustered at half its resolution, and labelled at its own.
     """
-    shared = noise[CORRELATED] * noise[LEVEL] / noise[PIXEL_AREA]
-    return bool(min(size) >= _LEAST_HALVED and noise[CORRELATED] > _BLURRED_SHARE and shared > _BLURRED_PITCHES**2)
+    shared = noise.correlated * noise.level / noise.pixel_area
+    return bool(min(size) >= _LEAST_HALVED and noise.correlated > _BLURRED_SHARE and shared > _BLURRED_PITCHES**2)
 
 
 def _segment(frames: Frames, blurred: bool) -> list[tables.Segmentation]:
     device, grid, least = frames.device, frames.grid, frames.config.min_face_pixels
-    clustered = halved(device, grid, frames.noise_table[:, STEP].tolist()) if blurred else grid
+    clustered = halved(device, grid, [noise.step for noise in frames.noise_models]) if blurred else grid
     least_clustered = least / (4 if blurred else 1)
     found = oversegment.find_patches(device, clustered, least_clustered, blurred)
     table, graphs = read_graphs(device, found)
@@ -49,8 +49,8 @@ def _segment(frames: Frames, blurred: bool) -> list[tables.Segmentation]:
     shapes = [merge_patches(graph, least_clustered) for graph in graphs]
     for f, graph in enumerate(graphs):
         settle_patches(graph, shapes[f], least_clustered, table[f], groups[f])
-    planes = device.upload(table.reshape(-1, patches.PATCH_COLUMNS))
-    labels = oversegment.claim_again(device, grid, found, planes, groups)
+    planes = device.upload(table)
+    labels = oversegment.label_again(device, grid, found, planes, groups)
     counts, faces = read_counts(device, labels, groups.shape[1]), []
     for f, graph in enumerate(graphs):
         numbered = number_faces(groups[f], counts[f], least, face_of[f])
@@ -64,7 +64,7 @@ def _segment(frames: Frames, blurred: bool) -> list[tables.Segmentation]:
         return read_borders(device, grid, labels, regions, planes, groups.shape[1])
 
     def boundaries(f: int) -> Array:
-        return boundary_table(graphs[f], shapes[f], table[f], face_of[f], frames.noise_table[f : f + 1], borders()[f])
+        return boundary_table(graphs[f], shapes[f], table[f], face_of[f], frames.noise_models[f], borders()[f])
 
     return [tables.Segmentation(images[f], faces[f], functools.partial(boundaries, f)) for f in range(len(graphs))]
 

@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from gpurange.segmentation.graph import (
+    Borders,
     Graph,
     adopt,
     by_size,
@@ -19,8 +20,8 @@ from gpurange.segmentation.graph import (
     unite,
 )
 from gpurange.segmentation.primitive_fits import (
-    SAMPLE_NORMAL,
-    TRUST,
+    Indices,
+    NormalEquations,
     Shape,
     fit_quadratic,
     mean_frame,
@@ -31,9 +32,8 @@ from gpurange.segmentation.primitive_fits import (
     thinned,
 )
 from gpurange.segmentation.primitives import (
-    KIND,
-    ROUGHNESS,
-    SHAPE_COLUMNS,
+    GroupShape,
+    Shapes,
     allowance,
     fit_shapes,
     plane_of,
@@ -41,14 +41,16 @@ from gpurange.segmentation.primitives import (
     waviness,
 )
 from gpurange.segmentation.tables import FREE_FORM, PLANE
-from gpurange_kernels.borders import CONTACTS, JUMPS
 from gpurange_kernels.matrices import spread
-from gpurange_kernels.noise import leeway
-from gpurange_kernels.region_moments import CENTROID, PIXELS, merge_cost, region_at
+from gpurange_kernels.noise import fit_tolerance
+from gpurange_kernels.region_moments import (
+    merge_cost,
+)
 from gpurange_kernels.runtime.device import borrowing, host
 from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.runtime.records import InOut, width
 from gpurange_kernels.union_find import find_root
-from gpurange_kernels.vectors import dot, minus, triple_at
+from gpurange_kernels.vectors import dot, minus
 
 _SHAPE_ROUNDS = 3
 _WORST_KINK = 3.0  # so a border is smooth if about two thirds of it are
@@ -56,11 +58,11 @@ _STRAY = 12.0  # variances
 
 
 @host
-def merge_patches(graph: Graph, least_pixels: float) -> Array:
+def merge_patches(graph: InOut[Graph], least_pixels: float) -> Shapes:
     """Returns the table of the groups' shapes."""
     _merge_coplanar(graph)
     _merge_smooth(graph)
-    shapes = np.zeros((len(graph.parent), SHAPE_COLUMNS))
+    shapes = np.zeros((len(graph.parents), width(GroupShape)))
     fit_shapes(graph, shapes)
     for _ in range(_SHAPE_ROUNDS):
         if not _merge_by_shape(graph, shapes, least_pixels):
@@ -74,16 +76,18 @@ def _merge_coplanar(graph: Graph) -> None:
     for _ in range(2):
         for border in range(len(costs)):
             a, b = by_size(graph, graph.pairs[border, 0], graph.pairs[border, 1])
-            costs[border] = merge_cost(graph.regions, a, b) if a != b and _meet(graph.borders, border) else math.inf
+            costs[border] = (
+                merge_cost(graph.regions[a], graph.regions[b]) if a != b and _meet(graph.borders, border) else math.inf
+            )
         for border in cheapest_first(costs):
             a, b = by_size(graph, graph.pairs[border, 0], graph.pairs[border, 1])
-            if a != b and merge_cost(graph.regions, a, b) < 1:
+            if a != b and merge_cost(graph.regions[a], graph.regions[b]) < 1:
                 unite(graph, a, b)
 
 
 @borrowing
-def _meet(borders: Array, row: int) -> bool:
-    return borders[row, CONTACTS] >= borders[row, JUMPS]
+def _meet(borders: Borders, row: int) -> bool:
+    return borders[row].contacts >= borders[row].jumps
 
 
 def _merge_smooth(graph: Graph) -> None:
@@ -93,10 +97,10 @@ def _merge_smooth(graph: Graph) -> None:
     while merged:
         ends, _, link_of = links(graph)
         costs = link_totals(link_of, len(ends), kinks) / link_totals(link_of, len(ends), lengths)
-        grown, merged = np.zeros(len(graph.parent), np.bool_), False
+        grown, merged = np.zeros(len(graph.parents), np.bool_), False
         for link in cheapest_first(costs):
             small, large = ends[link, 0], ends[link, 1]
-            if graph.parent[small] == small and graph.parent[large] == large and not grown[small]:
+            if graph.parents[small] == small and graph.parents[large] == large and not grown[small]:
                 unite(graph, small, large)
                 grown[large] = merged = True
 
@@ -107,23 +111,23 @@ def _rate_borders(graph: Graph) -> tuple[Array, Array]:
     kinks, system = np.full(len(ends), np.nan), normal_equations()
     for link in range(len(ends)):
         small, large = ends[link, 0], ends[link, 1]
-        if totals[link, CONTACTS] < 3 or graph.regions[small, PIXELS] < 12:
+        if totals[link].contacts < 3 or graph.regions[small].moments.pixels < 12:
             continue
         kinks[link] = min(_WORST_KINK, _ripple(graph, small, large, totals, link))
-        if kinks[link] > 0.5 and dot(plane_of(graph, small)[2], plane_of(graph, large)[2]) > 0:
+        if kinks[link] > 0.5 and dot(plane_of(graph, small).axis, plane_of(graph, large).axis) > 0:
             first = thinned(order[starts[small] : starts[small + 1]], 9)
             both = np.concatenate((first, thinned(order[starts[large] : starts[large + 1]], 9)))
             kinks[link] = min(kinks[link], _kink(graph, small, large, both, len(first), system))
     lengths, weighted = np.zeros(len(link_of)), np.zeros(len(link_of))
     for border in range(len(link_of)):
         if link_of[border] >= 0 and kinks[link_of[border]] >= 0:
-            lengths[border] = graph.borders[border, CONTACTS]
+            lengths[border] = graph.borders[border].contacts
             weighted[border] = lengths[border] * kinks[link_of[border]]
     return lengths, weighted
 
 
 @borrowing
-def _kink(graph: Graph, a: int, b: int, both: Array, split: int, system: Array) -> float:
+def _kink(graph: Graph, a: int, b: int, both: Indices, split: int, system: NormalEquations) -> float:
     """How much worse one quadratic fits two groups than their own planes do. `both` has the samples of each."""
     samples = graph.samples
     frame = mean_frame(samples, both)
@@ -131,57 +135,60 @@ def _kink(graph: Graph, a: int, b: int, both: Array, split: int, system: Array) 
     worst = 0.0
     for group, chosen in ((a, both[:split]), (b, both[split:])):
         _, anchor, normal, _, _ = plane_of(graph, group)
-        tilt, worse, pixels = dot(normal, frame[3]), 0.0, 0.0
+        tilt, worse, pixels = dot(normal, frame.normal), 0.0, 0.0
         if not tilt > 0.7:
             return math.inf
         for s in chosen:
             terms, height = monomials(samples, s, frame)
             for k in range(6):
                 height -= quadratic[k] * terms[k]
-            off_plane = dot(normal, minus(triple_at(samples, s, CENTROID), anchor))
-            worse += samples[s, TRUST] * ((height * tilt) ** 2 - off_plane**2)
-            pixels += samples[s, PIXELS]
+            off_plane = dot(normal, minus(samples[s].moments.centroid, anchor))
+            worse += samples[s].trust * ((height * tilt) ** 2 - off_plane**2)
+            pixels += samples[s].moments.pixels
         worst = max(
-            worst, worse / pixels / (0.3 * leeway(graph.noise, 0, graph.regions[group, PIXELS], 0.1, 1.0, 130.0))
+            worst,
+            worse / pixels / (0.3 * fit_tolerance(graph.noise, graph.regions[group].moments.pixels, 0.1, 1.0, 130.0)),
         )
     return worst
 
 
 @borrowing
-def _ripple(graph: Graph, a: int, b: int, totals: Array, link: int) -> float:
+def _ripple(graph: Graph, a: int, b: int, totals: Borders, link: int) -> float:
     """The cost of taking two groups for one plane that the sensor has bent: they must meet, and at a small angle."""
     if not _meet(totals, link):
         return math.inf
     place = meeting_place(graph.noise, totals, link)
     (_, p, m, _, _), (_, q, n, _, _) = plane_of(graph, a), plane_of(graph, b)
     step = dot(m, minus(place, p)) - dot(n, minus(place, q))
-    variance = spread(region_at(graph.regions, a)[3], m) + spread(region_at(graph.regions, b)[3], n)
+    variance = spread(graph.regions[a].moments.covariance, m) + spread(graph.regions[b].moments.covariance, n)
     return max((2 - 2 * dot(m, n)) / waviness(graph) ** 2, step * step / (2 * variance))
 
 
-def _merge_by_shape(graph: Graph, shapes: Array, least_pixels: float) -> bool:
+def _merge_by_shape(graph: Graph, shapes: Shapes, least_pixels: float) -> bool:
     """Give each group to the larger neighbour on whose shape it lies, and say whether any was given."""
     (ends, totals, link_of), (order, starts) = links(graph), members(graph)
     outlines, longest = np.zeros(len(shapes)), _longest_borders(graph, link_of, len(ends))
     for link in range(len(ends)):
-        outlines[ends[link, 0]] += totals[link, CONTACTS]
+        outlines[ends[link, 0]] += totals[link].contacts
     costs, strays = np.full(len(ends), np.inf), np.zeros(len(ends), np.bool_)
     for link in range(len(ends)):
         small, large = ends[link, 0], ends[link, 1]
-        if totals[link, CONTACTS] > 0:
+        if totals[link].contacts > 0:
             chosen = thinned(order[starts[small] : starts[small + 1]], 16)
             shape = _shape_along(graph, shapes, large, longest[link])
             excess = misfit(graph.samples, chosen, shape) - scatter(graph.samples, chosen)
             costs[link] = excess / _reach(graph, shapes, small, large, outlines[small], least_pixels)
             strays[link] = excess > _STRAY
-            if shapes[small, KIND] == PLANE and shapes[large, KIND] == PLANE and _meet(totals, link):
-                flat = min(_ripple(graph, small, large, totals, link), merge_cost(graph.regions, small, large))
+            if shapes[small].shape.kind == PLANE and shapes[large].shape.kind == PLANE and _meet(totals, link):
+                flat = min(
+                    _ripple(graph, small, large, totals, link), merge_cost(graph.regions[small], graph.regions[large])
+                )
                 if flat < min(costs[link], 1.0):
                     costs[link], strays[link] = flat, False
     merged = False
     for link in cheapest_first(costs):
         small, large = ends[link, 0], ends[link, 1]
-        if graph.parent[small] == small and graph.parent[large] == large:
+        if graph.parents[small] == small and graph.parents[large] == large:
             merged = True
             if strays[link]:
                 adopt(graph, small, large, order[starts[small] : starts[small + 1]])
@@ -194,26 +201,26 @@ def _longest_borders(graph: Graph, link_of: Array, count: int) -> Array:
     longest, lengths = np.zeros(count, np.int64), np.zeros(count)
     for border in range(len(link_of)):
         link = link_of[border]
-        if link >= 0 and graph.borders[border, CONTACTS] > lengths[link]:
-            longest[link], lengths[link] = border, graph.borders[border, CONTACTS]
+        if link >= 0 and graph.borders[border].contacts > lengths[link]:
+            longest[link], lengths[link] = border, graph.borders[border].contacts
     return longest
 
 
-def _shape_along(graph: Graph, shapes: Array, g: int, border: int) -> Shape:
+def _shape_along(graph: Graph, shapes: Shapes, g: int, border: int) -> Shape:
     """A group's shape, or if it is free-form the plane of its patch at this border."""
-    if shapes[g, KIND] != FREE_FORM:
+    if shapes[g].shape.kind != FREE_FORM:
         return shape_at(shapes, g)
     a, b = graph.pairs[border, 0], graph.pairs[border, 1]
-    s = np.searchsorted(graph.patch_of, a if find_root(graph.parent, a) == g else b)
-    return PLANE, triple_at(graph.samples, s, CENTROID), triple_at(graph.samples, s, SAMPLE_NORMAL), 0.0, 0.0
+    s = np.searchsorted(graph.patch_of, a if find_root(graph.parents, a) == g else b)
+    return Shape(PLANE, graph.samples[s].moments.centroid, graph.samples[s].normal, 0.0, 0.0)
 
 
 @borrowing
-def _reach(graph: Graph, shapes: Array, small: int, large: int, outline: float, least_pixels: float) -> float:
+def _reach(graph: Graph, shapes: Shapes, small: int, large: int, outline: float, least_pixels: float) -> float:
     """How many variances off a neighbour's shape a group may lie, and still be part of it.
 
     The narrower, smaller or rougher it is, the more: it is then a rounded edge or a blemish rather than a face.
     """
-    pixels, roughness = graph.regions[small, PIXELS], shapes[small, ROUGHNESS]
+    pixels, roughness = graph.regions[small].moments.pixels, shapes[small].roughness
     slight = (160 * (outline / pixels) ** 2 + 300 / pixels) * min(roughness, 4.0) + 50 * (pixels < least_pixels)
-    return 3 * allowance(graph, pixels) + shapes[large, ROUGHNESS] + 0.5 * roughness + slight
+    return 3 * allowance(graph, pixels) + shapes[large].roughness + 0.5 * roughness + slight

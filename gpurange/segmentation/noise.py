@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpurange_kernels.noise import CORRELATED, LEVEL, PIXEL_AREA, POWER, REFERENCE, SLANT, STEP
+from gpurange_kernels.noise import NoiseModel
 from gpurange_kernels.runtime.language import Array
 
 
@@ -29,11 +29,16 @@ class Noise:
     """The share of the variance that neighbouring pixels have in common."""
 
     @classmethod
-    def of(cls, row: Array, central: bool) -> "Noise":
-        """From a row of the kernels' noise table."""
-        sigma, distance, pitch = (math.sqrt(row[column]) for column in (LEVEL, REFERENCE, PIXEL_AREA))
-        slant, step, correlated = (float(row[column]) for column in (SLANT, STEP, CORRELATED))
-        return cls(sigma, distance if central else None, pitch, int(row[POWER]), slant, step, correlated)
+    def of(cls, model: NoiseModel) -> "Noise":
+        return cls(
+            sigma=math.sqrt(model.level),
+            distance=math.sqrt(model.reference) if model.central else None,
+            pitch=math.sqrt(model.pixel_area),
+            power=int(model.power),
+            slant=float(model.slant),
+            step=float(model.step),
+            correlated=float(model.correlated),
+        )
 
     def sigma_at(self, distance: Array | float) -> Array:
         """The standard deviation on a surface that faces the sensor at other distances."""

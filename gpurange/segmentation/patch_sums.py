@@ -4,12 +4,15 @@ import numpy as np
 
 from gpurange.segmentation import oversegment
 from gpurange.segmentation.graph import Graph, read_patches
-from gpurange.segmentation.grid import Grid
 from gpurange.segmentation.oversegment import Patches
 from gpurange.segmentation.pairs import PairSums, sum_over_pairs
-from gpurange_kernels import borders, patch_moments, patches, tiles
+from gpurange_kernels import borders, patch_moments, tiles
+from gpurange_kernels.grid import Grid
+from gpurange_kernels.noise import NoiseModel
+from gpurange_kernels.region_moments import MomentSums
 from gpurange_kernels.runtime.device import Device
 from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.runtime.records import width
 
 
 def read_graphs(device: Device, found: Patches) -> tuple[Array, list[Graph]]:
@@ -20,22 +23,25 @@ def read_graphs(device: Device, found: Patches) -> tuple[Array, list[Graph]]:
         device.empty(found.owners.shape, np.int32),
         device.empty((len(grid.rays), *found.moments[1].shape[2:]), np.float32),
     )
-    bins = device.full((frames * rows * patch_moments.BINS, patch_moments.BIN_COLUMNS), 0, np.int64)
-    device.run(tiles.measure_footprints, grid.rays, grid.central, *grid.size, footprints)
+    parts = frames * rows * patch_moments.PARTS
+    sums = patch_moments.PartSums(
+        moments=device.full((parts, width(MomentSums)), 0, np.int64),
+        areas=device.full(parts, 0, np.int64),
+        diagonal=oversegment.diagonal(grid),
+    )
+    device.run(tiles.measure_footprints, grid, footprints)
     device.run(patch_moments.find_whole_tiles, grid.depth, found.labels, whole)
-    known = whole, found.moments[0], found.moments[1], footprints, grid.noise, found.table
-    device.run(patch_moments.sum_patches, *grid[:3], found.labels, *known, oversegment.diagonal(grid), bins)
+    known = patch_moments.SummedTiles(whole, found.moments[0], found.moments[1], footprints)
+    device.run(patch_moments.sum_patches, grid, found.labels, known, found.table, sums)
     touching = read_borders(device, grid, found.labels, found.labels, found.table, 2 * rows)
     with device.current():
-        table = device.download(found.table.reshape(frames, -1, patches.PATCH_COLUMNS)[:, :rows]).copy()
-    bins, noise, graphs = (
-        device.download(bins).reshape(frames, -1, patch_moments.BIN_COLUMNS),
-        device.download(grid.noise),
-        [],
-    )
-    for f, total in enumerate(totals.tolist()):
-        read = read_patches(bins[f], table[f, : total + 1], noise[f : f + 1], grid.central, oversegment.diagonal(grid))
-        graphs.append(Graph(noise[f : f + 1], grid.central, *read, np.arange(total + 1), *touching[f]))
+        table = device.download(found.table[:, :rows]).copy()
+    moments = device.download(sums.moments).reshape(frames, -1, width(MomentSums))
+    areas, graphs = device.download(sums.areas).reshape(frames, -1), []
+    for f, noise in enumerate(NoiseModel(*row) for row in device.download(grid.noise)):
+        samples, patch_of, regions = read_patches(moments[f], areas[f], table[f, : totals[f] + 1], noise, sums.diagonal)
+        parents = np.arange(len(regions))
+        graphs.append(Graph(noise, samples, patch_of, regions, parents, touching[f].pairs, touching[f].sums))
     return table, graphs
 
 
@@ -44,11 +50,11 @@ def read_borders(
 ) -> list[PairSums]:
     """Between the patches of `labels`, along the borders of `regions`."""
     frames, rows, cols = oversegment.tile_shape(grid)
-    marks = device.empty((frames, 2, rows, cols), np.int32)
+    marks = device.empty((frames, width(borders.BorderBits), rows, cols), np.int32)
     device.run(borders.mark_borders, regions, marks)
-    arguments = *grid[:3], labels, marks, grid.noise, table
+    arguments = grid, labels, marks, table
     return sum_over_pairs(
-        device, borders.sum_borders, *arguments, frames=frames, fields=borders.BORDER_COLUMNS, expected=expected
+        device, borders.sum_borders, *arguments, frames=frames, fields=width(borders.Border), expected=expected
     )
 
 

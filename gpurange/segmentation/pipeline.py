@@ -29,8 +29,31 @@ def segment(
 ) -> Scene:
     """Find the faces of a range image and the boundaries between them.
 
-    `background` is a scan of the empty scene from the same sensor; what matches it, up to a constant shift in depth,
-    is left out. `device` is "auto", "cpu", "cuda" or "cuda:1".
+    Parameters
+    ----------
+    image : RangeImage
+    background : RangeImage, optional
+        A scan of the empty scene from the same sensor. What matches it, up to a constant shift in depth, is left out.
+    config : Config, optional
+    device : str
+        "auto", "cpu", "cuda" or "cuda:1". The result is the same on each.
+
+    Returns
+    -------
+    Scene
+        In millimetres and degrees, in the input's frame.
+
+    Examples
+    --------
+    >>> import numpy as np, gpurange as gr
+    >>> heights = np.zeros((60, 80))
+    >>> heights[20:40, 20:60] = 5
+    >>> image = gr.RangeImage.from_height(heights, pitch=(0.5, 0.5), scale=1)
+    >>> scene = gr.segment(image)
+    >>> [(face.sense, round(face.area)) for face in scene.faces]
+    [('planar', 1000), ('planar', 200)]
+    >>> scene.boundaries
+    (<Boundary (1, 2): jump, 5 mm, 120 pixels>,)
     """
     return segment_all([image], background=background, config=config, device=device)[0]
 
@@ -42,7 +65,28 @@ def segment_all(
     config: Config | None = None,
     device: str = "auto",
 ) -> list[Scene]:
-    """`segment` each image, in batches of like ones. Each Scene is the one that its image would give alone."""
+    """`segment` many images, in batches of those that have one size. On a GPU this is much the faster way.
+
+    Parameters
+    ----------
+    images : iterable of RangeImage
+    background, config, device
+        As for `segment`.
+
+    Returns
+    -------
+    list of Scene
+        In the order of the images. Each is the one that its image would give alone.
+
+    Examples
+    --------
+    >>> import numpy as np, gpurange as gr
+    >>> heights = np.zeros((60, 80))
+    >>> heights[20:40, 20:60] = 5
+    >>> image = gr.RangeImage.from_height(heights, pitch=(0.5, 0.5), scale=1)
+    >>> [len(scene.faces) for scene in gr.segment_all([image, image])]
+    [2, 2]
+    """
     images, config = list(images), Config() if config is None else config
     _check(images, background, config)
     target, scenes = resolve_device(device), {}
@@ -54,7 +98,26 @@ def segment_all(
 
 
 def measure_noise(image: RangeImage, *, device: str = "auto") -> Noise:
-    """The noise that `segment` works with, without segmenting."""
+    """Measure a scan's noise, as `segment` does before it chooses any threshold.
+
+    Parameters
+    ----------
+    image : RangeImage
+    device : str
+        As for `segment`.
+
+    Returns
+    -------
+    Noise
+        In millimetres.
+
+    Examples
+    --------
+    >>> import numpy as np, gpurange as gr
+    >>> heights = np.random.default_rng(0).normal(0, 0.2, (120, 160))
+    >>> round(gr.measure_noise(gr.RangeImage.from_height(heights, pitch=(1, 1), scale=1)).sigma, 1)
+    0.2
+    """
     _check([image], None, Config())
     return Frames([image], Config(), resolve_device(device)).noise_of(0)
 

@@ -1,26 +1,67 @@
 """Least-squares primitives, fitted to samples: small clumps of points known by their moments."""
 
 import math
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from gpurange.segmentation.tables import CONE, CYLINDER, PLANE, SPHERE
 from gpurange_kernels.matrices import Symmetric, added, adjugate, applied, leading_axis, outer, scaled, spread, trace
-from gpurange_kernels.region_moments import CENTROID, PIXELS, SUMS, region_at
+from gpurange_kernels.region_moments import (
+    WeightedMoments,
+)
 from gpurange_kernels.runtime.device import borrowing
 from gpurange_kernels.runtime.language import Array, Vector
-from gpurange_kernels.vectors import cross, dot, minus, perpendicular, plus, times, triple_at, unit
+from gpurange_kernels.runtime.records import Axes
+from gpurange_kernels.vectors import cross, dot, minus, perpendicular, plus, times, unit
 
-# Columns of a table of samples, after those of a region. TRUST is the number of points over their variance across the
-# surface, or 0 for strays, which no fit sees. SAMPLE_NORMAL is that of the planar patch that the sample is part of.
-TRUST, SAMPLE_NORMAL, SAMPLE_AREA, SAMPLE_COLUMNS = SUMS, SUMS + 1, SUMS + 4, SUMS + 5
 
-Shape = tuple[int, Vector, Vector, float, float]
-"""Kind, anchor, axis, radius, taper. A cone's radius is that at its anchor, and grows by `taper` along its axis."""
-Frame = tuple[Vector, Vector, Vector, Vector]
-"""An origin, two tangents and a normal."""
-Quadratic = tuple[float, float, float, float, float, float]
-"""Height over a frame: the coefficients of 1, u, v, u², uv, v²."""
+class Sample(NamedTuple):
+    moments: WeightedMoments
+    trust: float
+    """The number of its points over their variance across the surface; 0 for strays, which no fit sees."""
+    normal: Vector
+    """That of the planar patch that it is part of."""
+    area: float
+
+
+class Shape(NamedTuple):
+    kind: int
+    anchor: Vector
+    """A point on the plane or on the axis, or the sphere's centre."""
+    axis: Vector
+    """A plane's normal, or a cylinder's or cone's axis."""
+    radius: float
+    """A cone's is that at its anchor."""
+    taper: float
+    """The growth of a cone's radius along its axis."""
+
+
+class Frame(NamedTuple):
+    origin: Vector
+    u: Vector
+    v: Vector
+    normal: Vector
+
+
+class Quadratic(NamedTuple):
+    """Height over a frame: the coefficients of 1, u, v, u², uv and v²; or the values of those terms."""
+
+    one: float
+    u: float
+    v: float
+    uu: float
+    uv: float
+    vv: float
+
+
+Six = tuple[float, float, float, float, float, float]
+Samples = Annotated[Array, Axes("samples", Sample)]
+Indices = Annotated[Array, Axes("chosen")]
+NormalEquations = Annotated[Array, Axes(6, 8)]
+"""A' W A in the first six columns and A' W b in the next. The last only fills a vector."""
+_RIGHT = 6
+_UU, _UV, _VV = map(Quadratic._fields.index, ("uu", "uv", "vv"))
 
 NO_SPREAD = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 NOWHERE = (0.0, 0.0, 0.0)
@@ -47,114 +88,116 @@ def normal_at(shape: Shape, point: Vector) -> Vector:
 
 
 @borrowing
-def squared_distance(samples: Array, s: int, shape: Shape) -> float:
+def squared_distance(samples: Samples, s: int, shape: Shape) -> float:
     """The mean over a sample's points."""
-    _, _, centroid, covariance = region_at(samples, s)
+    _, _, centroid, covariance = samples[s].moments
     distance, normal = locate(shape, centroid, covariance)
     return distance * distance + spread(covariance, normal)
 
 
 @borrowing
-def misfit(samples: Array, chosen: Array, shape: Shape) -> float:
+def misfit(samples: Samples, chosen: Indices, shape: Shape) -> float:
     """The mean squared distance of the samples' points from a shape, in noise variances."""
     total = pixels = 0.0
     for s in chosen:
-        total += samples[s, TRUST] * squared_distance(samples, s, shape)
-        pixels += samples[s, PIXELS]
+        total += samples[s].trust * squared_distance(samples, s, shape)
+        pixels += samples[s].moments.pixels
     return total / pixels
 
 
 @borrowing
-def scatter(samples: Array, chosen: Array) -> float:
+def scatter(samples: Samples, chosen: Indices) -> float:
     """The misfit within the samples, which no shape removes."""
     total = pixels = 0.0
     for s in chosen:
-        total += samples[s, TRUST] * spread(region_at(samples, s)[3], triple_at(samples, s, SAMPLE_NORMAL))
-        pixels += samples[s, PIXELS]
+        total += samples[s].trust * spread(samples[s].moments.covariance, samples[s].normal)
+        pixels += samples[s].moments.pixels
     return total / pixels
 
 
-def thinned(chosen: Array, most: int) -> Array:
+def thinned(chosen: Indices, most: int) -> Array:
     picks = np.empty(min(len(chosen), most), np.uint32)
     for i in range(len(picks)):
         picks[i] = chosen[i * len(chosen) // len(picks)]
     return picks
 
 
-def normal_equations() -> Array:
-    """Working space for the fits: six rows of eight, of which the seventh is the right side."""
-    return np.empty(48)
+def normal_equations() -> NormalEquations:
+    """Working space for the fits."""
+    return np.empty((6, 8))
 
 
 @borrowing
-def _add_equation(system: Array, row: Quadratic, value: float, weight: float) -> None:
+def _add_equation(system: NormalEquations, row: Six, value: float, weight: float) -> None:
     terms = row[0], row[1], row[2], row[3], row[4], row[5], value, 0.0
     for i in range(6):
         for j in range(8):
-            system[8 * i + j] += weight * row[i] * terms[j]
+            system[i, j] += weight * row[i] * terms[j]
 
 
 @borrowing
-def _solve(system: Array, size: int, damping: float) -> Quadratic:
+def _solve(system: NormalEquations, size: int, damping: float) -> Six:
     """For the first `size` unknowns; the others are 0."""
     for i in range(6):
-        system[9 * i] *= 1 + damping
+        system[i, i] *= 1 + damping
     for i in range(6):
-        inverse = 1 / (system[9 * i] + 1e-300) if i < size else 0.0
+        inverse = 1 / (system[i, i] + 1e-300) if i < size else 0.0
         for k in range(8):
-            system[8 * i + k] *= inverse
+            system[i, k] *= inverse
         for j in range(6):
-            factor = system[8 * j + i] if j != i else 0.0
+            factor = system[j, i] if j != i else 0.0
             for k in range(8):
-                system[8 * j + k] -= factor * system[8 * i + k]
-    return system[6], system[14], system[22], system[30], system[38], system[46]
+                system[j, k] -= factor * system[i, k]
+    x = system[:, _RIGHT]
+    return x[0], x[1], x[2], x[3], x[4], x[5]
 
 
 @borrowing
-def mean_frame(samples: Array, chosen: Array) -> Frame:
+def mean_frame(samples: Samples, chosen: Indices) -> Frame:
     origin, normal, total = NOWHERE, NOWHERE, 0.0
     for s in chosen:
-        origin = plus(origin, times(triple_at(samples, s, CENTROID), samples[s, PIXELS]))
-        normal = plus(normal, times(triple_at(samples, s, SAMPLE_NORMAL), samples[s, PIXELS]))
-        total += samples[s, PIXELS]
+        origin = plus(origin, times(samples[s].moments.centroid, samples[s].moments.pixels))
+        normal = plus(normal, times(samples[s].normal, samples[s].moments.pixels))
+        total += samples[s].moments.pixels
     normal = unit(normal)
     tangent = perpendicular(normal)
-    return times(origin, 1 / total), tangent, cross(normal, tangent), normal
+    return Frame(times(origin, 1 / total), tangent, cross(normal, tangent), normal)
 
 
 @borrowing
-def monomials(samples: Array, s: int, frame: Frame) -> tuple[Quadratic, float]:
+def monomials(samples: Samples, s: int, frame: Frame) -> tuple[Quadratic, float]:
     """The means of a quadratic's terms over a sample, and its height."""
-    _, _, centroid, covariance = region_at(samples, s)
-    offset, across = minus(centroid, frame[0]), applied(covariance, frame[1])
-    u, v = dot(offset, frame[1]), dot(offset, frame[2])
-    terms = (
+    _, _, centroid, covariance = samples[s].moments
+    offset, across = minus(centroid, frame.origin), applied(covariance, frame.u)
+    u, v = dot(offset, frame.u), dot(offset, frame.v)
+    terms = Quadratic(
         1.0,
         u,
         v,
-        u * u + dot(across, frame[1]),
-        u * v + dot(across, frame[2]),
-        v * v + spread(covariance, frame[2]),
+        u * u + dot(across, frame.u),
+        u * v + dot(across, frame.v),
+        v * v + spread(covariance, frame.v),
     )
-    return terms, dot(offset, frame[3])
+    return terms, dot(offset, frame.normal)
 
 
 @borrowing
-def fit_quadratic(samples: Array, chosen: Array, frame: Frame, system: Array) -> Quadratic:
+def fit_quadratic(samples: Samples, chosen: Indices, frame: Frame, system: NormalEquations) -> Quadratic:
     system[:] = 0
     for s in chosen:
         terms, height = monomials(samples, s, frame)
-        _add_equation(system, terms, height, samples[s, TRUST])
+        _add_equation(system, terms, height, samples[s].trust)
     # A narrow strip says nothing of its bend across; the ridge leaves that flat.
-    for i in range(3, 6):
-        system[9 * i] += 1e-6 * (system[27] + system[45])
-    return _solve(system, 6, 1e-9)
+    for i in (_UU, _UV, _VV):
+        system[i, i] += 1e-6 * (system[_UU, _UU] + system[_VV, _VV])
+    one, u, v, uu, uv, vv = _solve(system, 6, 1e-9)
+    return Quadratic(one, u, v, uu, uv, vv)
 
 
 @borrowing
-def refine(samples: Array, chosen: Array, shape: Shape, steps: int, system: Array) -> Shape:
+def refine(samples: Samples, chosen: Indices, shape: Shape, steps: int, system: NormalEquations) -> Shape:
     """Gauss-Newton steps on a sphere's, cylinder's or cone's parameters, until they stop paying."""
-    kind, before = shape[0], math.inf
+    kind, before = shape.kind, math.inf
     for _ in range(steps):
         _, anchor, axis, radius, taper = shape
         u = perpendicular(axis)
@@ -162,7 +205,7 @@ def refine(samples: Array, chosen: Array, shape: Shape, steps: int, system: Arra
         system[:] = 0
         error = 0.0
         for s in chosen:
-            _, _, centroid, covariance = region_at(samples, s)
+            _, _, centroid, covariance = samples[s].moments
             distance, normal = locate(shape, centroid, covariance)
             offset = minus(centroid, anchor)
             nu, nv, na, height = dot(normal, u), dot(normal, v), dot(normal, axis), dot(offset, axis)
@@ -178,15 +221,15 @@ def refine(samples: Array, chosen: Array, shape: Shape, steps: int, system: Arra
                     nv * height - na * dot(offset, v),
                     cosine * height,
                 )
-            _add_equation(system, row, distance, samples[s, TRUST])
-            error += samples[s, TRUST] * distance * distance
+            _add_equation(system, row, distance, samples[s].trust)
+            error += samples[s].trust * distance * distance
         du, dv, grow, tilt_u, tilt_v, flare = _solve(system, 4 + (kind != SPHERE) + (kind == CONE), 1e-7)
         anchor = plus(anchor, plus(times(u, du), times(v, dv)))
         if kind == SPHERE:
             anchor = plus(anchor, times(axis, tilt_u))
         else:
             axis = unit(plus(axis, plus(times(u, tilt_u), times(v, tilt_v))))
-        shape = kind, anchor, axis, radius + grow, taper + flare
+        shape = Shape(kind, anchor, axis, radius + grow, taper + flare)
         if not abs(before - error) > 0.15 * error:
             break
         before = error
@@ -200,7 +243,8 @@ def touching_cylinder(frame: Frame, quadratic: Quadratic) -> Shape:
     sign = 1.0 if uu + vv > 0 else -1.0
     a, b = leading_axis(sign * uu, sign * uv / 2, sign * vv)
     radius = 0.5 / (uu * a * a + uv * a * b + vv * b * b)
-    return CYLINDER, plus(origin, times(normal, height + radius)), minus(times(v, a), times(u, b)), abs(radius), 0.0
+    anchor, axis = plus(origin, times(normal, height + radius)), minus(times(v, a), times(u, b))
+    return Shape(CYLINDER, anchor, axis, abs(radius), 0.0)
 
 
 def least_axis(m: Symmetric) -> Vector:
@@ -216,11 +260,11 @@ def least_axis(m: Symmetric) -> Vector:
 
 
 @borrowing
-def guess_shape(samples: Array, chosen: Array, origin: Vector, kind: int, system: Array) -> Shape:
+def guess_shape(samples: Samples, chosen: Indices, origin: Vector, kind: int, system: NormalEquations) -> Shape:
     """An algebraic fit. A cylinder's or cone's axis comes from the normals, which lie on a circle round it."""
     mean, products, total = NOWHERE, NO_SPREAD, 0.0
     for s in chosen:
-        normal, weight = triple_at(samples, s, SAMPLE_NORMAL), samples[s, TRUST]
+        normal, weight = samples[s].normal, samples[s].trust
         mean, products, total = (
             plus(mean, times(normal, weight)),
             added(products, scaled(outer(normal), weight)),
@@ -231,13 +275,14 @@ def guess_shape(samples: Array, chosen: Array, origin: Vector, kind: int, system
     v = cross(axis, u)
     system[:] = 0
     for s in chosen:
-        offset = minus(triple_at(samples, s, CENTROID), origin)
+        offset = minus(samples[s].moments.centroid, origin)
         x, y, h = dot(offset, u), dot(offset, v), dot(offset, axis)
         _add_equation(
-            system, (2 * x, 2 * y, 1.0, 2 * h, h * h, 0.0), x * x + y * y + h * h * (kind == SPHERE), samples[s, TRUST]
+            system, (2 * x, 2 * y, 1.0, 2 * h, h * h, 0.0), x * x + y * y + h * h * (kind == SPHERE), samples[s].trust
         )
     x, y, constant, slope, _, _ = _solve(system, 5 if kind == CONE else 4 if kind == SPHERE else 3, 1e-9)
     if kind == SPHERE:
         origin, constant = plus(origin, times(axis, slope)), constant + slope * slope
     radius = math.sqrt(abs(constant + x * x + y * y))
-    return kind, plus(origin, plus(times(u, x), times(v, y))), axis, radius, slope / radius if kind == CONE else 0.0
+    anchor = plus(origin, plus(times(u, x), times(v, y)))
+    return Shape(kind, anchor, axis, radius, slope / radius if kind == CONE else 0.0)

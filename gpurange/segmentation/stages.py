@@ -1,26 +1,18 @@
 """The per-pixel stages, from device images to device images: (frames, [3,] rows, cols), with a margin."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from gpurange.segmentation.components import find_components
 from gpurange.segmentation.grid import framed
 from gpurange_kernels import jumps, normals, points, roughness, smoothing
+from gpurange_kernels.roughness import Roughness
 from gpurange_kernels.runtime.device import Device
 from gpurange_kernels.runtime.language import MARGIN, Array
 
 _SHORTEST_EDGE = 5  # pixels
 _SAMPLES = 16384
-
-
-class Roughness(NamedTuple):
-    """What the thresholds of jumps and of background removal follow from, in the order that kernels take it."""
-
-    table: Array
-    spacing: Array
-    central: bool
 
 
 def sampling_stride(shape: tuple[int, ...]) -> int:
@@ -49,7 +41,7 @@ def measure_roughness(device: Device, depth: Array, spacing: Array, central: boo
 def find_jumps(device: Device, depth: Array, rough: Roughness) -> Array:
     """uint8: strong edges of some length, grown along the weak ones, with their gaps filled."""
     strong, weak = (device.full(depth.shape, 0, np.uint8) for _ in range(2))
-    device.run(jumps.compare_steps, depth, *rough, strong, weak)
+    device.run(jumps.compare_steps, depth, rough, strong, weak)
     seeds = find_components(device, strong, diagonal=True, min_pixels=_SHORTEST_EDGE).labels
     candidates = find_components(device, weak, diagonal=True).labels
     seeded = device.full((len(depth), depth[0].size // 4 + 1), 0, np.int32)  # 2 x 2 pixels hold one component at most

@@ -1,15 +1,39 @@
 """Surface area: smooth each patch by itself, then add two triangles a pixel (Hoffman, section 2.6)."""
 
+from typing import Annotated, NamedTuple
+
+from gpurange_kernels.components import PerFrame
+from gpurange_kernels.grid import Grid
 from gpurange_kernels.patch_sums import rounded
-from gpurange_kernels.points import point_at
 from gpurange_kernels.roughness import reach
-from gpurange_kernels.runtime.language import MARGIN, Array, Vector, atomic_add, cells, pick, pixels, sqrt, unroll
-from gpurange_kernels.vectors import cross, dot, minus, times, vector_at
+from gpurange_kernels.runtime.language import (
+    MARGIN,
+    Array,
+    Images,
+    Vector,
+    atomic_add,
+    cells,
+    pick,
+    pixels,
+    sqrt,
+    unroll,
+)
+from gpurange_kernels.runtime.records import Axes, In, InOut, Out
+from gpurange_kernels.tiles import grid_point
+from gpurange_kernels.vectors import VectorImages, cross, dot, minus, times, vector_at
 
-AREA, RESIDUAL = range(2)
+
+class AreaSums(NamedTuple):
+    area: int
+    """Of the smoothed points."""
+    residual: int
+    """The squared distance of the measured points to them."""
 
 
-def smooth_patches(labels: Array, depth: Array, smoothed: Array) -> None:
+AreaTables = Annotated[Array, Axes("frames", "labels", AreaSums)]
+
+
+def smooth_patches(labels: In[Images], depth: In[Images], smoothed: Out[Images]) -> None:
     """A 3 x 3 Gaussian made of four 1-2-1 "molecules", each used only where both its ends are in the patch."""
     for f, y, x in pixels(depth):
         label, centre = labels[f, y, x], depth[f, y, x]
@@ -22,7 +46,7 @@ def smooth_patches(labels: Array, depth: Array, smoothed: Array) -> None:
         smoothed[f, y, x] = centre + bend / pick(weights > 0.0, weights, 1.0)
 
 
-def _half_diagonal(labels: Array, points: Array, f: int, y: int, x: int, dy: int, dx: int) -> Vector:
+def _half_diagonal(labels: Images, points: VectorImages, f: int, y: int, x: int, dy: int, dx: int) -> Vector:
     """From a pixel's centre to its corner. Where the patch ends, the opposite half is continued."""
     if labels[f, y + dy, x + dx] == labels[f, y, x]:
         return times(minus(vector_at(points, f, y + dy, x + dx), vector_at(points, f, y, x)), 0.5)
@@ -36,7 +60,7 @@ def _triangle(a: Vector, b: Vector, c: Vector) -> float:
     return 0.5 * sqrt(dot(normal, normal))
 
 
-def _pixel_area(labels: Array, points: Array, f: int, y: int, x: int, facing: float) -> float:
+def _pixel_area(labels: Images, points: VectorImages, f: int, y: int, x: int, facing: float) -> float:
     """Where the patch is too thin to have both diagonals, the pixel is taken to be `facing` the sensor."""
     a, b = _half_diagonal(labels, points, f, y, x, -1, -1), _half_diagonal(labels, points, f, y, x, -1, 1)
     c, d = _half_diagonal(labels, points, f, y, x, 1, -1), _half_diagonal(labels, points, f, y, x, 1, 1)
@@ -45,28 +69,25 @@ def _pixel_area(labels: Array, points: Array, f: int, y: int, x: int, facing: fl
 
 
 def sum_areas(
-    labels: Array,
-    points: Array,
-    depth: Array,
-    rays: Array,
-    central: bool,
-    normals: Array,
-    spacing: Array,
-    units: Array,
-    sums: Array,
+    labels: In[Images],
+    points: In[VectorImages],
+    grid: In[Grid],
+    normals: In[VectorImages],
+    spacing: In[PerFrame],
+    units: In[PerFrame],
+    sums: InOut[AreaTables],
 ) -> None:
-    """sums: (frames, labels, 2) int64, zeroed: the area of smooth `points`, and `depth`'s squared distance to them."""
     for f, _, y in cells(labels.shape[0], 1, labels.shape[1]):
         area, residual = 0.0, 0.0
         for x in range(MARGIN, labels.shape[2] - MARGIN):
             label = labels[f, y, x]
             if label > 0:
-                pitch = spacing[f] * reach(depth[f, y, x], central)
+                pitch = spacing[f] * reach(grid.depth[f, y, x], grid.central)
                 area += _pixel_area(labels, points, f, y, x, pitch * pitch)
-                error = minus(point_at(depth, rays, central, f, y, x), vector_at(points, f, y, x))
+                error = minus(grid_point(grid, f, y, x), vector_at(points, f, y, x))
                 distance = dot(error, vector_at(normals, f, y, x))
                 residual += distance * distance
                 if labels[f, y, x + 1] != label:
-                    atomic_add(sums[f, label, AREA], rounded(area * units[f] * units[f]))
-                    atomic_add(sums[f, label, RESIDUAL], rounded(residual * units[f] * units[f]))
+                    atomic_add(sums[f, label].area, rounded(area * units[f] * units[f]))
+                    atomic_add(sums[f, label].residual, rounded(residual * units[f] * units[f]))
                     area, residual = 0.0, 0.0

@@ -1,7 +1,8 @@
 """Which way a surface bends: differences of normals, and warps across a border (Hoffman, sections 4.2.3 and 5.3)."""
 
-from gpurange_kernels.runtime.language import Array, Vector, i32, pick, pixels, sqrt, unroll
-from gpurange_kernels.vectors import dot, minus, plus, times, vector_at
+from gpurange_kernels.runtime.language import Images, Vector, i32, pick, pixels, sqrt, unroll
+from gpurange_kernels.runtime.records import In, Out
+from gpurange_kernels.vectors import VectorImages, dot, minus, plus, times, vector_at
 
 APART = 5
 CHAIN = 7
@@ -14,7 +15,9 @@ def convexity(p: Vector, p_normal: Vector, q: Vector, q_normal: Vector) -> float
     return pick(dot(minus(p, q), minus(p_normal, q_normal)) >= 0.0, 1.0, -1.0)
 
 
-def compare_normals(labels: Array, points: Array, normals: Array, differences: Array) -> None:
+def compare_normals(
+    labels: In[Images], points: In[VectorImages], normals: In[VectorImages], differences: Out[Images]
+) -> None:
     """The mean signed distance from a pixel's normal to those around it in its patch; 0 if there are none."""
     for f, y, x in pixels(labels):
         point, normal = vector_at(points, f, y, x), vector_at(normals, f, y, x)
@@ -28,7 +31,7 @@ def compare_normals(labels: Array, points: Array, normals: Array, differences: A
         differences[f, y, x] = total / pick(count > 0.0, count, 1.0)
 
 
-def warp(points: Array, f: int, y: int, x: int, dy: int, dx: int, first: int) -> float:
+def warp(points: VectorImages, f: int, y: int, x: int, dy: int, dx: int, first: int) -> float:
     """The squared distance from the middle of a chord to where its bisector cuts the chain of points under it."""
     last = first + CHAIN - 2
     start = vector_at(points, f, y + first * dy, x + first * dx)

@@ -1,12 +1,15 @@
 """Where patches face each other along a row or a column, perhaps across a narrow gap, and whether they meet there."""
 
-from gpurange_kernels.label_pairs import pair_slot
-from gpurange_kernels.noise import PIXEL_AREA, distance_ratio, variance_at
+from typing import Annotated, NamedTuple
+
+from gpurange_kernels.grid import Grid
+from gpurange_kernels.label_pairs import PairKeys, pair_slot
+from gpurange_kernels.noise import NoiseModel, frontal_variance, sight_at
 from gpurange_kernels.patch_moments import SUBPIXELS, lowest_bit
-from gpurange_kernels.patches import MISFIT, NORMAL, ORIGIN
-from gpurange_kernels.points import point_at, sight_line
+from gpurange_kernels.patches import Patch, PatchTables
 from gpurange_kernels.runtime.language import (
     Array,
+    Images,
     Vector,
     atomic_add,
     atomic_max,
@@ -19,111 +22,134 @@ from gpurange_kernels.runtime.language import (
     sqrt,
     unroll,
 )
-from gpurange_kernels.tiles import TILE, TILE_MARGIN, TILE_PIXELS
-from gpurange_kernels.vectors import dot, minus, plus, times, triple_at
+from gpurange_kernels.runtime.records import Axes, In, InOut, Out
+from gpurange_kernels.tiles import TILE, TILE_MARGIN, TILE_PIXELS, grid_point
+from gpurange_kernels.vectors import dot, minus, plus, times
 
-# Columns of a border's sums. RIDGES counts the convex CONTACTS; PLACE sums their points; GAP has a float32's bits.
-CONTACTS, RIDGES, JUMPS, GAP, PLACE, BORDER_COLUMNS = 0, 1, 2, 3, 4, 7
+
+class Border(NamedTuple):
+    """Sums over the pairs of pixels that face each other across it."""
+
+    contacts: int
+    """The pairs at which the two surfaces meet."""
+    ridges: int
+    """The contacts that are convex."""
+    jumps: int
+    """The other pairs."""
+    gap: int
+    """The greatest jump, as the bits of a float32."""
+    place: tuple[int, int, int]
+    """The points of contact, in SUBPIXELS."""
+
+
+class BorderBits(NamedTuple):
+    """A bit for each pixel of a tile that has another label in this direction."""
+
+    right: int
+    below: int
+
+
+class Crossing(NamedTuple):
+    """Two points that face each other across a border."""
+
+    near: Vector
+    far: Vector
+    steps: int
+    """The pixels from one to the other."""
+    length: int
+    """How many such pairs it stands for."""
+
+
+BorderTables = Annotated[Array, Axes("frames", "slots", Border)]
+BorderMarks = Annotated[Array, Axes("frames", BorderBits, "tile rows", "tile cols")]
 _LEAST_JUMP = 4.0**2  # variances
 
 
-def _beyond(labels: Array, f: int, y: int, x: int, dy: int, dx: int) -> tuple[int, int]:
-    """The next label in a direction, past at most two pixels that have none, and the steps to it."""
-    first, second, third = (
-        labels[f, y + dy, x + dx],
-        labels[f, y + 2 * dy, x + 2 * dx],
-        labels[f, y + 3 * dy, x + 3 * dx],
-    )
+def _beyond(labels: Images, f: int, y: int, x: int, down: int) -> tuple[int, int]:
+    """The next label below or to the right, past at most two pixels that have none, and the steps to it."""
+    dy, dx = down, 1 - down
+    first, second = labels[f, y + dy, x + dx], labels[f, y + 2 * dy, x + 2 * dx]
+    third = labels[f, y + 3 * dy, x + 3 * dx]
     return pick(first > 0, first, pick(second > 0, second, third)), pick(first > 0, 1, pick(second > 0, 2, 3))
 
 
-def mark_borders(labels: Array, marks: Array) -> None:
-    """marks: (frames, 2, tile rows, tile cols); a bit for each pixel with another label to its right, and below."""
-    for f, row, col in cells(
-        labels.shape[0], labels.shape[1] // TILE - 2 * TILE_MARGIN, labels.shape[2] // TILE - 2 * TILE_MARGIN
-    ):
+def _border_bits(labels: Images, f: int, ty: int, tx: int, down: int) -> int:
+    bits = i32(0)
+    for bit, (i, j) in unroll(enumerate(TILE_PIXELS)):
+        here = labels[f, ty * TILE + i, tx * TILE + j]
+        there, _ = _beyond(labels, f, ty * TILE + i, tx * TILE + j, down)
+        bits = i32(bits | pick((here > 0) & (there > 0) & (there != here), i32(1 << bit), i32(0)))
+    return bits
+
+
+def mark_borders(labels: In[Images], marks: Out[BorderMarks]) -> None:
+    rows, cols = labels.shape[1] // TILE - 2 * TILE_MARGIN, labels.shape[2] // TILE - 2 * TILE_MARGIN
+    for f, row, col in cells(labels.shape[0], rows, cols):
         ty, tx = row + TILE_MARGIN, col + TILE_MARGIN
-        for down in unroll((0, 1)):
-            bits = i32(0)
-            for bit, (i, j) in unroll(enumerate(TILE_PIXELS)):
-                here = labels[f, ty * TILE + i, tx * TILE + j]
-                there = _beyond(labels, f, ty * TILE + i, tx * TILE + j, down, 1 - down)[0]
-                bits = i32(bits | pick((here > 0) & (there > 0) & (there != here), i32(1 << bit), i32(0)))
-            marks[f, down, ty, tx] = bits
+        marks[f, ty, tx] = BorderBits(_border_bits(labels, f, ty, tx, 0), _border_bits(labels, f, ty, tx, 1))
 
 
 def sum_borders(
-    depth: Array,
-    rays: Array,
-    central: bool,
-    labels: Array,
-    marks: Array,
-    noise: Array,
-    patches: Array,
-    keys: Array,
-    borders: Array,
+    grid: In[Grid],
+    labels: In[Images],
+    marks: In[BorderMarks],
+    patches: In[PatchTables],
+    keys: InOut[PairKeys],
+    borders: InOut[BorderTables],
 ) -> None:
     """Within a tile, a run of marks between the same two patches is judged once, by its first."""
-    for f, row, col in cells(
-        labels.shape[0], labels.shape[1] // TILE - 2 * TILE_MARGIN, labels.shape[2] // TILE - 2 * TILE_MARGIN
-    ):
+    rows, cols = labels.shape[1] // TILE - 2 * TILE_MARGIN, labels.shape[2] // TILE - 2 * TILE_MARGIN
+    for f, row, col in cells(labels.shape[0], rows, cols):
         ty, tx = row + TILE_MARGIN, col + TILE_MARGIN
-        bits = i64(marks[f, 0, ty, tx]) | (i64(marks[f, 1, ty, tx]) << 16)
+        bits = i64(marks[f, ty, tx].right) | (i64(marks[f, ty, tx].below) << 16)
         while bits > 0:
             y, x, down = _marked(ty, tx, bits)
-            here, (there, steps) = labels[f, y, x], _beyond(labels, f, y, x, down, 1 - down)
+            here, (there, steps) = labels[f, y, x], _beyond(labels, f, y, x, down)
             length, bits = 1, bits & (bits - 1)
             while bits > 0:
                 v, u, under = _marked(ty, tx, bits)
-                a, b = labels[f, v, u], _beyond(labels, f, v, u, under, 1 - under)[0]
+                a, (b, _) = labels[f, v, u], _beyond(labels, f, v, u, under)
                 if (min(a, b) != min(here, there)) | (max(a, b) != max(here, there)):
                     break
                 length, bits = length + 1, bits & (bits - 1)
-            ends = (
-                point_at(depth, rays, central, f, y, x),
-                point_at(depth, rays, central, f, y + steps * down, x + steps * (1 - down)),
-            )
-            _tally(central, noise, patches, f, here, there, ends, steps, i64(length), keys, borders)
+            far = grid_point(grid, f, y + steps * down, x + steps * (1 - down))
+            crossing = Crossing(grid_point(grid, f, y, x), far, steps, i64(length))
+            judged = _judge(grid.noise[f], patches[f, here], patches[f, there], crossing)
+            _add_border(borders, f, pair_slot(keys, f, here, there), judged)
 
 
 def _marked(ty: int, tx: int, bits: int) -> tuple[int, int, int]:
+    """The row and column of the lowest mark, and 1 if its border is below it."""
     bit = lowest_bit(bits)
     return ty * TILE + ((bit >> 2) & 3), tx * TILE + (bit & 3), bit >> 4
 
 
-def _separation(patches: Array, a: int, b: int, point: Vector, sight: Vector) -> float:
-    """How far one patch's plane lies behind another's on the line from a point along `sight`, in lengths of that."""
-    first, second = triple_at(patches, a, NORMAL), triple_at(patches, b, NORMAL)
-    to_first = dot(first, minus(triple_at(patches, a, ORIGIN), point)) / dot(first, sight)
-    return to_first - dot(second, minus(triple_at(patches, b, ORIGIN), point)) / dot(second, sight)
+def _separation(a: Patch, b: Patch, point: Vector, sight: Vector) -> float:
+    """How far one patch's plane lies behind another's on the line from a point along `sight`."""
+    to_first = dot(a.normal, minus(a.origin, point)) / dot(a.normal, sight)
+    return to_first - dot(b.normal, minus(b.origin, point)) / dot(b.normal, sight)
 
 
-def _tally(
-    central: bool,
-    noise: Array,
-    patches: Array,
-    f: int,
-    here: int,
-    there: int,
-    ends: tuple[Vector, Vector],
-    steps: int,
-    length: int,
-    keys: Array,
-    borders: Array,
-) -> None:
-    (p, q), base = ends, f * (patches.shape[0] // keys.shape[0])
-    a, b, near, far = base + here, base + there, sight_line(p, central), sight_line(q, central)
-    before, after = _separation(patches, a, b, p, near), _separation(patches, a, b, q, far)
-    # Planes that cross within a pixel or two of the border meet in a crease.
-    apart = pick(before * after > 0.0, min(abs(before), abs(after)), 0.0) - 1.5 * abs(before - after) / f32(steps)
-    variance = variance_at(noise, f, distance_ratio(noise, f, central, p)) + patches[a, MISFIT] + patches[b, MISFIT]
-    slot = pair_slot(keys, f, here, there)
-    if apart > 0.0 and apart * apart > _LEAST_JUMP * variance:
-        atomic_add(borders[f, slot, JUMPS], length)
-        atomic_max(borders[f, slot, GAP], i64(float_bits(abs(dot(p, near) - dot(q, far)))))
+def _judge(noise: NoiseModel, a: Patch, b: Patch, crossing: Crossing) -> Border:
+    """A jump if the planes are clearly apart on both sides, and do not cross within a pixel or two."""
+    p, q, length, zero = crossing.near, crossing.far, crossing.length, i64(0)
+    to_p, to_q = sight_at(noise, p), sight_at(noise, q)
+    before, after = _separation(a, b, p, to_p), _separation(a, b, q, to_q)
+    closing = abs(before - after)
+    apart = pick(before * after > 0.0, min(abs(before), abs(after)), 0.0) - 1.5 * closing / f32(crossing.steps)
+    if apart > 0.0 and apart * apart > _LEAST_JUMP * (frontal_variance(noise, p) + a.misfit + b.misfit):
+        return Border(zero, zero, length, i64(float_bits(abs(dot(p, to_p) - dot(q, to_q)))), (zero, zero, zero))
+    x, y, z = times(plus(p, q), 0.5 * SUBPIXELS / sqrt(noise.pixel_area))
+    place = i64(x) * length, i64(y) * length, i64(z) * length
+    return Border(length, pick(before > after, length, zero), zero, zero, place)
+
+
+def _add_border(borders: BorderTables, f: int, slot: int, part: Border) -> None:
+    if part.jumps > 0:
+        atomic_add(borders[f, slot].jumps, part.jumps)
+        atomic_max(borders[f, slot].gap, part.gap)
     else:
-        place = times(plus(p, q), 0.5 * SUBPIXELS / sqrt(noise[f, PIXEL_AREA]))
-        atomic_add(borders[f, slot, CONTACTS], length)
-        atomic_add(borders[f, slot, RIDGES], pick(before > after, length, i64(0)))
+        atomic_add(borders[f, slot].contacts, part.contacts)
+        atomic_add(borders[f, slot].ridges, part.ridges)
         for k in unroll(range(3)):
-            atomic_add(borders[f, slot, PLACE + k], i64(place[k]) * length)
+            atomic_add(borders[f, slot].place[k], part.place[k])

@@ -1,9 +1,12 @@
 """Sums over the boundary of each pair of patches, into the table of `pairs`. Only boundary pixels touch it."""
 
+from typing import Annotated, NamedTuple
+
 from gpurange_kernels.bending import CHAIN, convexity, warp
-from gpurange_kernels.label_pairs import pair_slot
+from gpurange_kernels.label_pairs import PairKeys, pair_slot
 from gpurange_kernels.runtime.language import (
     Array,
+    Images,
     atomic_add,
     atomic_max,
     f32,
@@ -15,24 +18,49 @@ from gpurange_kernels.runtime.language import (
     sqrt,
     unroll,
 )
-from gpurange_kernels.vectors import cross, dot, vector_at
+from gpurange_kernels.runtime.records import Axes, In, InOut
+from gpurange_kernels.vectors import VectorImages, cross, dot, vector_at
 
-TOUCHING, SINE, COSINE, JUMPING, GAP, FIELDS = range(6)
-"""Columns: facing pixels, the angle between their normals, pixels facing across a jump, and its depth's float bits."""
+
+class BoundarySums(NamedTuple):
+    touching: int
+    """Pairs of pixels that face each other."""
+    sine: int
+    """Of the signed angle between their normals, in fixed point."""
+    cosine: int
+    jumping: int
+    """Pairs of pixels that face each other across a jump."""
+    gap: int
+    """The greatest jump, as the bits of a float32."""
+
+
+class WarpCounts(NamedTuple):
+    """For each of DIRECTIONS."""
+
+    chains: tuple[int, int, int, int]
+    """The chains of pixels across the boundary."""
+    bent: tuple[int, int, int, int]
+    """Those that warp more at the boundary than beside it."""
+
+
+BoundaryTables = Annotated[Array, Axes("frames", "slots", BoundarySums)]
+WarpTables = Annotated[Array, Axes("frames", "slots", WarpCounts)]
 DIRECTIONS = ((0, 1), (1, 1), (1, 0), (1, -1))
 _WIDEST_JUMP = 5  # pixels; two, or more where gaps were filled or edges meet
 _SETBACK = 3  # a normal this far from a border was fitted to one side only, even if the border is a pixel off
 _FIXED = 2.0**20
 
 
-def _setback(labels: Array, f: int, y: int, x: int, dy: int, dx: int) -> int:
+def _setback(labels: Images, f: int, y: int, x: int, dy: int, dx: int) -> int:
     steps = i32(0)
     while steps < _SETBACK and labels[f, y + (steps + 1) * dy, x + (steps + 1) * dx] == labels[f, y, x]:
         steps += 1
     return steps
 
 
-def _angle(labels: Array, points: Array, normals: Array, f: int, y: int, x: int, dy: int, dx: int) -> tuple[int, int]:
+def _angle(
+    labels: Images, points: VectorImages, normals: VectorImages, f: int, y: int, x: int, dy: int, dx: int
+) -> tuple[int, int]:
     """The signed sine and the cosine, across the border after (y, x); weighted down where the border is ragged."""
     back, on = _setback(labels, f, y, x, -dy, -dx), 1 + _setback(labels, f, y + dy, x + dx, dy, dx)
     a, b = vector_at(normals, f, y - back * dy, x - back * dx), vector_at(normals, f, y + on * dy, x + on * dx)
@@ -43,7 +71,13 @@ def _angle(labels: Array, points: Array, normals: Array, f: int, y: int, x: int,
 
 
 def sum_boundaries(
-    labels: Array, jumps: Array, depth: Array, points: Array, normals: Array, keys: Array, sums: Array
+    labels: In[Images],
+    jumps: In[Images],
+    depth: In[Images],
+    points: In[VectorImages],
+    normals: In[VectorImages],
+    keys: InOut[PairKeys],
+    sums: InOut[BoundaryTables],
 ) -> None:
     for f, y, x in pixels(labels):
         label = labels[f, y, x]
@@ -55,17 +89,18 @@ def sum_boundaries(
                 other = labels[f, y + far * dy, x + far * dx]
                 if other > 0 and other != label:
                     slot = pair_slot(keys, f, label, other)
-                    atomic_add(sums[f, slot, pick(far > 1, JUMPING, TOUCHING)], i64(1))
                     if far > 1:
+                        atomic_add(sums[f, slot].jumping, i64(1))
                         gap = abs(depth[f, y + far * dy, x + far * dx] - depth[f, y, x])
-                        atomic_max(sums[f, slot, GAP], i64(float_bits(gap)))
+                        atomic_max(sums[f, slot].gap, i64(float_bits(gap)))
                     else:
                         sine, cosine = _angle(labels, points, normals, f, y, x, dy, dx)
-                        atomic_add(sums[f, slot, SINE], sine)
-                        atomic_add(sums[f, slot, COSINE], cosine)
+                        atomic_add(sums[f, slot].touching, i64(1))
+                        atomic_add(sums[f, slot].sine, sine)
+                        atomic_add(sums[f, slot].cosine, cosine)
 
 
-def _has_chain(labels: Array, f: int, y: int, x: int, dy: int, dx: int) -> bool:
+def _has_chain(labels: Images, f: int, y: int, x: int, dy: int, dx: int) -> bool:
     """Whether CHAIN pixels from (y, x) on are in its patch, and the CHAIN before it are in one other."""
     own, other, i = labels[f, y, x], labels[f, y - dy, x - dx], 0
     while (
@@ -75,19 +110,20 @@ def _has_chain(labels: Array, f: int, y: int, x: int, dy: int, dx: int) -> bool:
     return i == CHAIN
 
 
-def _count_chain(labels: Array, points: Array, f: int, y: int, x: int, j: int, keys: Array, sums: Array) -> None:
+def _count_chain(
+    labels: Images, points: VectorImages, f: int, y: int, x: int, j: int, keys: PairKeys, sums: WarpTables
+) -> None:
     dy, dx = pick(j == 0, 0, 1), pick(j < 2, 1, 2 - j)
     own, other = labels[f, y, x], labels[f, y - dy, x - dx]
     if other > 0 and other != own and _has_chain(labels, f, y, x, dy, dx):
         across = warp(points, f, y, x, dy, dx, -(CHAIN - 1) // 2)
         bent = across > warp(points, f, y, x, dy, dx, -CHAIN) and across > warp(points, f, y, x, dy, dx, 1)
         slot = pair_slot(keys, f, own, other)
-        atomic_add(sums[f, slot, j], i64(1))
-        atomic_add(sums[f, slot, 4 + j], i64(bent))
+        atomic_add(sums[f, slot].chains[j], i64(1))
+        atomic_add(sums[f, slot].bent[j], i64(bent))
 
 
-def count_warps(labels: Array, points: Array, keys: Array, sums: Array) -> None:
-    """Eight columns: the chains across the boundary in each of DIRECTIONS, then those that warp most at it."""
+def count_warps(labels: In[Images], points: In[VectorImages], keys: InOut[PairKeys], sums: InOut[WarpTables]) -> None:
     for f, y, x in pixels(labels):
         differs = False
         for dy, dx in unroll(DIRECTIONS):

@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from gpurange_kernels.components import LabelMaps
 from gpurange_kernels.points import is_number
-from gpurange_kernels.roughness import band_of, reach
-from gpurange_kernels.runtime.language import Array, atomic_store, local, pick, pixels, u8, unroll
+from gpurange_kernels.roughness import Roughness, band_of, reach
+from gpurange_kernels.runtime.language import Images, atomic_store, local, pick, pixels, u8, unroll
+from gpurange_kernels.runtime.records import In, Out
 
 STRONG_RATIO, WEAK_RATIO = 4.0, 3.0
 SPAN = 4
@@ -22,11 +24,11 @@ def _larger(a: float, b: float) -> float:
     return pick(b > a, b, a)
 
 
-def _step(depth: Array, f: int, y: int, x: int, dy: int, dx: int, i: int) -> float:
+def _step(depth: Images, f: int, y: int, x: int, dy: int, dx: int, i: int) -> float:
     return abs(depth[f, y + i * dy, x + i * dx] - depth[f, y + (i + 1) * dy, x + (i + 1) * dx])
 
 
-def _surroundings(depth: Array, f: int, y: int, x: int, dy: int, dx: int) -> float:
+def _surroundings(depth: Images, f: int, y: int, x: int, dy: int, dx: int) -> float:
     """The greatest step on the calmer side of the step from (y, x), the two that touch it included."""
     before = _larger(_larger(0.0, _step(depth, f, y, x, dy, dx, -1)), _step(depth, f, y, x, dy, dx, 1))
     after = before
@@ -36,7 +38,7 @@ def _surroundings(depth: Array, f: int, y: int, x: int, dy: int, dx: int) -> flo
     return pick(before < after, before, after)
 
 
-def compare_steps(depth: Array, roughness: Array, spacing: Array, central: bool, strong: Array, weak: Array) -> None:
+def compare_steps(depth: In[Images], rough: In[Roughness], strong: Out[Images], weak: Out[Images]) -> None:
     """Mark the pixels whose greatest step to a 4-neighbour passes each ratio."""
     for f, y, x in pixels(depth):
         greatest, beside = 0.0, 0.0
@@ -45,25 +47,28 @@ def compare_steps(depth: Array, roughness: Array, spacing: Array, central: bool,
             beside = pick(step > greatest, _surroundings(depth, f, y, x, dy, dx), beside)
             greatest = _larger(greatest, step)
         z = depth[f, y, x]
-        pitch, noise = spacing[f] * reach(z, central), FLOOR * roughness[f, band_of(z, central)] * reach(z, central)
+        pitch, noise = (
+            rough.spacing[f] * reach(z, rough.central),
+            FLOOR * rough.table[f, band_of(z, rough.central)] * reach(z, rough.central),
+        )
         real, sheer = greatest - beside > _larger(pitch, noise), greatest > SHEER * _larger(2.0 * pitch, noise)
         strong[f, y, x] = u8(real & (greatest > STRONG_RATIO * beside))
         weak[f, y, x] = u8((real & (greatest > WEAK_RATIO * beside)) | sheer)
 
 
-def flag_seeded(seeds: Array, labels: Array, seeded: Array) -> None:
+def flag_seeded(seeds: In[Images], labels: In[Images], seeded: Out[LabelMaps]) -> None:
     """seeded: (frames, labels), zeroed; 1 for each label that covers a seed."""
     for f, y, x in pixels(labels):
         if seeds[f, y, x] > 0:
             atomic_store(seeded[f, labels[f, y, x]], 1)
 
 
-def keep_seeded(labels: Array, seeded: Array, edges: Array) -> None:
+def keep_seeded(labels: In[Images], seeded: In[LabelMaps], edges: Out[Images]) -> None:
     for f, y, x in pixels(labels):
         edges[f, y, x] = u8(seeded[f, labels[f, y, x]])
 
 
-def fill_gaps(edges: Array, depth: Array, filled: Array) -> None:
+def fill_gaps(edges: In[Images], depth: In[Images], filled: Out[Images]) -> None:
     """Add the returns that bridge two separate edges, or that close an edge's diagonal gap."""
     for f, y, x in pixels(edges):
         around = local(8, np.uint8)

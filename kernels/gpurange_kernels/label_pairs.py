@@ -4,12 +4,16 @@
 on the order of the threads; its sums do not.
 """
 
-from gpurange_kernels.runtime.language import Array, atomic_store, atomic_swap_if, i32, i64
+from typing import Annotated
 
+from gpurange_kernels.runtime.language import Array, atomic_store, atomic_swap_if, i32, i64
+from gpurange_kernels.runtime.records import Axes
+
+PairKeys = Annotated[Array, Axes("frames", "slots")]
 _PROBES = 64
 
 
-def pair_slot(keys: Array, f: int, a: int, b: int) -> int:
+def pair_slot(keys: PairKeys, f: int, a: int, b: int) -> int:
     """The slot of an unordered pair of positive labels. With no room, it is the spare last slot, and marked so."""
     low, high, capacity = i64(min(a, b)), i64(max(a, b)), keys.shape[1] - 1
     key, start = (low << 32) | high, (low * 1640531527 + high * 1013904223) >> 11

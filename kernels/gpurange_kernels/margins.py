@@ -1,9 +1,10 @@
 """The margin of an image whose inside another kernel will write."""
 
-from gpurange_kernels.runtime.language import MARGIN, Array, cells, unroll
+from gpurange_kernels.runtime.language import MARGIN, Images, cells, unroll
+from gpurange_kernels.runtime.records import Out
 
 
-def fill_margins(value: float, images: Array) -> None:
+def fill_margins(value: float, images: Out[Images]) -> None:
     rows, cols = images.shape[1], images.shape[2]
     for f, _, i in cells(images.shape[0], 1, max(rows, cols // MARGIN)):
         if i < cols // MARGIN:

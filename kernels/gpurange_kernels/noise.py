@@ -1,46 +1,77 @@
-"""The noise table: a float32 row for each frame.
+"""The noise model that every threshold of the segmenter is a multiple of."""
 
-The variance along the sight line is LEVEL * (distance² / REFERENCE) ** POWER * (1 + SLANT * tan²).
-"""
+from typing import Annotated, NamedTuple
 
+from gpurange_kernels.points import sight_line
 from gpurange_kernels.runtime.language import Array, Vector, f32, pick
+from gpurange_kernels.runtime.records import Axes
 from gpurange_kernels.vectors import dot
 
-LEVEL, POWER, SLANT, REFERENCE = range(4)
-PIXEL_AREA, STEP = range(4, 6)
-"""At the reference distance."""
-CORRELATED, FINE = range(6, 8)
-"""Shares of LEVEL: what neighbouring pixels have in common, and what a tile's own plane leaves."""
-BINNED, NOISE_COLUMNS = range(8, 10)
-"""The number of the scan's pixels that each pixel stands for."""
+
+class NoiseModel(NamedTuple):
+    """The variance along the line of sight: level · (distance² / reference)^power · (1 + slant · tan² θ).
+
+    θ is the angle between the surface's normal and the line of sight.
+    """
+
+    level: float
+    """mm²."""
+    power: float
+    slant: float
+    reference: float
+    """The scan's typical squared distance in mm²; 1 under a parallel projection."""
+    pixel_area: float
+    """mm² across the line of sight, at the reference distance."""
+    step: float
+    """The quantisation in mm, at the reference distance."""
+    correlated: float
+    """The share of `level` that neighbouring pixels have in common."""
+    fine: float
+    """The share of `level` that is left about a tile's own plane."""
+    binned: float
+    """How many of the scan's pixels each pixel stands for."""
+    central: float
+    """1 if the rays meet in a point, and 0 if they are parallel."""
+
+
+NoiseTable = Annotated[Array, Axes("frames", NoiseModel)]
 FLOOR = 0.02**2
 """The least variance, in pixel areas: noise-free data still needs a tolerance."""
 
 
-def distance_ratio(noise: Array, f: int, central: bool, point: Vector) -> float:
+def sight_at(noise: NoiseModel, point: Vector) -> Vector:
+    return sight_line(point, noise.central > 0.0)
+
+
+def distance_ratio(noise: NoiseModel, point: Vector) -> float:
     """The squared distance of a point over the reference's; 1 under a parallel projection."""
-    return pick(central, f32(dot(point, point)) / noise[f, REFERENCE], 1.0)
+    return pick(noise.central > 0.0, f32(dot(point, point)) / noise.reference, 1.0)
 
 
-def depth_ratio(noise: Array, f: int, central: bool, depth: float) -> float:
+def depth_ratio(noise: NoiseModel, depth: float) -> float:
     """Near enough to `distance_ratio` for a filter's threshold."""
-    return pick(central, depth * depth * (1.0 / noise[f, REFERENCE]), 1.0)
+    return pick(noise.central > 0.0, depth * depth * (1.0 / noise.reference), 1.0)
 
 
 def growth(power: float, ratio: float) -> float:
+    """ratio^power, for a power of 0, 1 or 2."""
     return pick(power > 0.5, ratio, 1.0) * pick(power > 1.5, ratio, 1.0)
 
 
-def variance_at(noise: Array, f: int, ratio: float) -> float:
-    """Of a surface that faces the sensor."""
-    return max(noise[f, LEVEL] * growth(noise[f, POWER], ratio), FLOOR * noise[f, PIXEL_AREA] * ratio)
+def variance_at(noise: NoiseModel, ratio: float) -> float:
+    """Of a surface that faces the sensor, at this `distance_ratio`."""
+    return max(noise.level * growth(noise.power, ratio), FLOOR * noise.pixel_area * ratio)
 
 
-def leeway(noise: Array, f: int, pixels: float, base: float, shared: float, chance: float) -> float:
+def frontal_variance(noise: NoiseModel, point: Vector) -> float:
+    return variance_at(noise, distance_ratio(noise, point))
+
+
+def fit_tolerance(noise: NoiseModel, pixels: float, base: float, shared: float, chance: float) -> float:
     """By how many variances a surface's mean squared error may rise under another model that is just as true.
 
     Noise that neighbours share does not average out, a few pixels fit their own model by chance, and sensors warp
     a large face.
     """
-    warp = 1.5e-4 * min(f32(pixels) * noise[f, BINNED], 1e5)
-    return base + shared * noise[f, CORRELATED] + chance / pixels + warp
+    warp = 1.5e-4 * min(f32(pixels) * noise.binned, 1e5)
+    return base + shared * noise.correlated + chance / pixels + warp

@@ -5,17 +5,18 @@ the usual fit of depth to x and y; under any other it is still exact on a plane,
 """
 
 from gpurange_kernels.points import is_number
-from gpurange_kernels.runtime.language import Array, Vector, f32, pick, pixels, sqrt, unroll
-from gpurange_kernels.vectors import cross, dot, minus, plus, times, vector_at
+from gpurange_kernels.runtime.language import Images, Vector, f32, pick, pixels, sqrt, unroll
+from gpurange_kernels.runtime.records import In, Out
+from gpurange_kernels.vectors import VectorImages, cross, dot, minus, plus, times, vector_at
 
 
-def mark_open(depth: Array, jumps: Array, open_: Array) -> None:
+def mark_open(depth: In[Images], jumps: In[Images], open_: Out[Images]) -> None:
     """1.0 at the returns that are not on a jump."""
     for f, y, x in pixels(depth):
         open_[f, y, x] = pick(is_number(depth[f, y, x]) & (jumps[f, y, x] == 0), 1.0, 0.0)
 
 
-def _row_weights(open_: Array, f: int, y: int, inner_y: int, x: int) -> tuple[float, float, float, float, float]:
+def _row_weights(open_: Images, f: int, y: int, inner_y: int, x: int) -> tuple[float, float, float, float, float]:
     """A pixel of the outer ring counts only if the pixel between it and the centre does."""
     left, middle, right = open_[f, inner_y, x - 1], open_[f, inner_y, x], open_[f, inner_y, x + 1]
     return (
@@ -28,7 +29,7 @@ def _row_weights(open_: Array, f: int, y: int, inner_y: int, x: int) -> tuple[fl
 
 
 def _row_sums(
-    points: Array, f: int, axis: int, y: int, x: int, centre: float, w: tuple[float, float, float, float, float]
+    points: VectorImages, f: int, axis: int, y: int, x: int, centre: float, w: tuple[float, float, float, float, float]
 ) -> tuple[float, float]:
     """One coordinate, less the centre's: its sum over a row, and its first moment along the row."""
     a = pick(w[0] > 0.0, points[f, axis, y, x - 2] - centre, 0.0)
@@ -44,7 +45,7 @@ def _facing_sensor(normal: Vector, point: Vector, central: bool) -> Vector:
     return times(normal, pick(away, -1.0, 1.0) / sqrt(dot(normal, normal)))
 
 
-def fit_normals(points: Array, open_: Array, central: bool, normals: Array) -> None:
+def fit_normals(points: In[VectorImages], open_: In[Images], central: bool, normals: Out[VectorImages]) -> None:
     """NaN where there is no return, or where the window's pixels lie on a line. u runs along a row, v down."""
     for f, y, x in pixels(open_):
         centre = vector_at(points, f, y, x)

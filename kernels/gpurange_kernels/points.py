@@ -5,10 +5,19 @@ is (ray x, ray y, depth). Where a ray is a term for its column plus a term for i
 or a height map, `rays` has just two rows, which hold those terms: most kernels would otherwise wait on memory for it.
 """
 
-from gpurange_kernels.runtime.language import INF, MARGIN, NAN, Array, Vector, cells, f32, pick, pixels, sqrt
+from typing import Annotated
+
+from gpurange_kernels.runtime.language import INF, MARGIN, NAN, Array, Images, Vector, cells, f32, pick, pixels, sqrt
+from gpurange_kernels.runtime.records import Axes, In, Out
+from gpurange_kernels.vectors import VectorImages
+
+Rays = Annotated[Array, Axes("frames", 3, "rows", "cols")]
+StoredImage = Annotated[Array, Axes("rows", "cols")]
 
 
-def load_depth(samples: Array, scale: float, lowest: float, highest: float, frame: int, depth: Array) -> None:
+def load_depth(
+    samples: In[StoredImage], scale: float, lowest: float, highest: float, frame: int, depth: Out[Images]
+) -> None:
     """Scale one frame's samples into the batch; those not strictly between the bounds are no return."""
     for _, y, x in cells(1, samples.shape[0], samples.shape[1]):
         value = f32(samples[y, x])
@@ -19,7 +28,7 @@ def is_number(value: float) -> bool:
     return abs(value) < INF
 
 
-def ray_at(rays: Array, f: int, y: int, x: int) -> Vector:
+def ray_at(rays: Rays, f: int, y: int, x: int) -> Vector:
     r, separable = min(f, rays.shape[0] - 1), rays.shape[2] == 2
     row, term = pick(separable, 0, y), pick(separable, y, 0)  # a full image's margin supplies a term of 0
     return (
@@ -29,7 +38,7 @@ def ray_at(rays: Array, f: int, y: int, x: int) -> Vector:
     )
 
 
-def point_at(depth: Array, rays: Array, central: bool, f: int, y: int, x: int) -> Vector:
+def point_at(depth: Images, rays: Rays, central: bool, f: int, y: int, x: int) -> Vector:
     """All NaN where there is no return."""
     z, ray = depth[f, y, x], ray_at(rays, f, y, x)
     reach = pick(central, z, z * 0.0 + 1.0)
@@ -43,7 +52,6 @@ def sight_line(point: Vector, central: bool) -> Vector:
     return pick(central, x * inverse, 0.0), pick(central, y * inverse, 0.0), pick(central, z * inverse, 1.0)
 
 
-def unproject(depth: Array, rays: Array, central: bool, points: Array) -> None:
-    """points: (frames, 3, rows, cols)."""
+def unproject(depth: In[Images], rays: In[Rays], central: bool, points: Out[VectorImages]) -> None:
     for f, y, x in pixels(depth):
         points[f, 0, y, x], points[f, 1, y, x], points[f, 2, y, x] = point_at(depth, rays, central, f, y, x)

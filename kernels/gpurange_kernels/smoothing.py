@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from gpurange_kernels.runtime.language import MARGIN, Array, cells, local, pick, unroll
+from gpurange_kernels.runtime.language import MARGIN, Images, cells, local, pick, unroll
+from gpurange_kernels.runtime.records import In, Out
 
 _RING = tuple(enumerate((dy, dx) for dy in (-1, 0, 1) for dx in (-1, 0, 1) if dy or dx))
 _SORTING_NETWORK = (
@@ -20,7 +21,7 @@ def _nearer(below: float, above: float) -> float:
     return pick(abs(lean) < TIE * above, 0.5 * lean, pick(lean > 0.0, below, above))
 
 
-def smooth(depth: Array, smoothed: Array) -> None:
+def smooth(depth: In[Images], smoothed: Out[Images]) -> None:
     """Replace each depth by the mean of the five of its eight neighbours that are nearest to it.
 
     The pixel stands in for a neighbour with no return, so that at an outline the five need not reach across a jump.
@@ -30,7 +31,7 @@ def smooth(depth: Array, smoothed: Array) -> None:
             smoothed[f, MARGIN + 2 * pair + k, MARGIN + col] = _mean(depth, f, MARGIN + 2 * pair + k, MARGIN + col)
 
 
-def _mean(depth: Array, f: int, y: int, x: int) -> float:
+def _mean(depth: Images, f: int, y: int, x: int) -> float:
     centre, steps = depth[f, y, x], local(8, np.float32)
     for i, (dy, dx) in unroll(_RING):
         beside = depth[f, y + dy, x + dx]

@@ -1,10 +1,14 @@
 """Three-vectors as tuples, in float32 or float64, for kernels and host stages alike."""
 
+from typing import Annotated
+
 from gpurange_kernels.runtime.language import Array, Vector, f32, f64, pick, sqrt
+from gpurange_kernels.runtime.records import Axes
+
+VectorImages = Annotated[Array, Axes("frames", 3, "rows", "cols")]
 
 
-def vector_at(image: Array, f: int, y: int, x: int) -> Vector:
-    """From a (frames, 3, rows, cols) image."""
+def vector_at(image: VectorImages, f: int, y: int, x: int) -> Vector:
     return image[f, 0, y, x], image[f, 1, y, x], image[f, 2, y, x]
 
 

@@ -20,7 +20,7 @@ def no_roughness(pitch):
 def ratios(depth, pitch):
     depth = with_margin(depth)
     strong, weak = np.zeros((2, *depth.shape), "u1")
-    CPU.run(jumps.compare_steps, depth, *no_roughness(pitch), strong, weak)
+    CPU.run(jumps.compare_steps, depth, no_roughness(pitch), strong, weak)
     return inside(strong) > 0, inside(weak) > 0
 
 

@@ -12,12 +12,13 @@ import gpurange as gr
 from gpurange.segmentation import oversegment, patch_sums
 from gpurange.segmentation.frames import Frames
 from gpurange.segmentation.grid import halved
-from gpurange.segmentation.primitive_fits import SAMPLE_AREA
-from gpurange_kernels import borders, filters, labelling, noise, patches, region_moments, tiles
+from gpurange.segmentation.primitive_fits import Sample
+from gpurange_kernels import borders, filters, labelling, patches, region_moments, tiles
 from gpurange_kernels.margins import fill_margins
 from gpurange_kernels.points import unproject
 from gpurange_kernels.runtime.device import CPU
 from gpurange_kernels.runtime.language import MARGIN
+from gpurange_kernels.runtime.records import columns, width
 
 CAMERAS = [gr.Pinhole(300, 280, 47, 33), gr.Pinhole(300, 280, 47, 33, (0.2, -0.1)), gr.Orthographic(1, 1.2)]
 
@@ -38,7 +39,7 @@ def frames(request):
 
 def points_of(grid):
     points = np.full((1, 3, *grid.depth.shape[1:]), np.nan, "f4")
-    CPU.run(unproject, *grid[:3], points)
+    CPU.run(unproject, grid.depth, grid.rays, grid.central, points)
     return np.moveaxis(points[0], 0, 2).astype(float)
 
 
@@ -71,12 +72,12 @@ def test_spikes():
 
 
 def test_smoothing(frames):
-    depth, row = frames.images[0].samples, frames.noise_table[0]
-    variance = row[noise.LEVEL] * (depth**2 / row[noise.REFERENCE]) ** (row[noise.POWER] * frames.central)
+    depth, noise = frames.images[0].samples, frames.noise_models[0]
+    variance = noise.level * (depth**2 / noise.reference) ** (noise.power * frames.central)
     bends = (rings(depth) + rings(depth)[..., ::-1])[..., :4]
     straight = bends**2 < 100 * variance[..., None]
     smoothed = frames.depth.copy()
-    CPU.run(filters.smooth_within_noise, frames.depth, frames.central, frames.grid.noise, smoothed)
+    CPU.run(filters.smooth_within_noise, frames.grid, smoothed)
     expected = depth + np.where(straight, bends, 0).sum(2) / (1 + 2 * straight.sum(2))
     assert frames.crop(smoothed)[0] == pytest.approx(expected, abs=1e-4, nan_ok=True)
 
@@ -90,8 +91,8 @@ def test_halving_keeps_a_planes_points_on_it(frames):
 
 
 def test_tile_moments(frames):
-    moments = np.zeros((1, tiles.MOMENTS, frames.shape[1] // 4, frames.shape[2] // 4), "f4")
-    CPU.run(tiles.sum_tiles, *frames.grid[:3], moments)
+    moments = np.zeros((1, width(tiles.Tile), frames.shape[1] // 4, frames.shape[2] // 4), "f4")
+    CPU.run(tiles.sum_tiles, frames.grid, moments)
     points = points_of(frames.grid)
     for ty, tx in np.ndindex(moments.shape[2:]):
         tile = points[4 * ty : 4 * ty + 4, 4 * tx : 4 * tx + 4].reshape(-1, 3)
@@ -103,7 +104,7 @@ def test_tile_moments(frames):
 
 def test_merged_patches_have_the_centroid_of_their_tiles(frames):
     grid, shape = frames.grid, oversegment.tile_shape(frames.grid)
-    owners, totals, table = np.zeros(shape, "i4"), np.zeros(1, "i4"), np.zeros((500, patches.PATCH_COLUMNS), "f4")
+    owners, totals, table = np.zeros(shape, "i4"), np.zeros(1, "i4"), np.zeros((1, 500, width(patches.Patch)), "f4")
     oversegment._grow(CPU, grid, oversegment._seeds(CPU, grid, grid.depth, 7.0, 8.0, 3), owners, table, totals, broad=0)
     points = points_of(grid)
     owner = owners[0].repeat(4, 0).repeat(4, 1)[: len(points), : points.shape[1]] * np.isfinite(points[..., 2])
@@ -111,23 +112,25 @@ def test_merged_patches_have_the_centroid_of_their_tiles(frames):
     assert (np.bincount(owner.ravel())[1:] > 1200).sum() == 2  # the roof's two sides
     for patch in range(1, totals[0] + 1):
         own = points[owner == patch]
-        assert table[patch, patches.PATCH_PIXELS] == len(own)
-        weights = (own**2).sum(1) ** -(frames.noise_table[0, noise.POWER] * frames.central)
-        assert table[patch, :3] == pytest.approx(np.average(own, axis=0, weights=weights), abs=0.1)
+        assert columns(patches.Patch, table[0, patch]).pixels == len(own)
+        weights = (own**2).sum(1) ** -(frames.noise_models[0].power * frames.central)
+        assert columns(patches.Patch, table[0, patch]).origin == pytest.approx(
+            np.average(own, axis=0, weights=weights), abs=0.1
+        )
 
 
-def test_each_pixel_goes_to_its_cheapest_claim(frames):
+def test_each_pixel_goes_to_its_cheapest_candidate(frames):
     random, shape = np.random.default_rng(1), oversegment.tile_shape(frames.grid)
     owners = random.integers(1, 1000, shape, "i4")
-    staked = random.normal((0, 0, 0.1, 31, 2), (0.01, 0.01, 0.001, 1, 1), (*shape, 5)).astype("f4")
+    planes = random.normal((0, 0, 0.1, 31, 2), (0.01, 0.01, 0.001, 1, 1), (*shape, 5)).astype("f4")
     labels = np.zeros(frames.shape, "i4")
-    CPU.run(labelling.claim_pixels, *frames.grid[:3], owners, np.moveaxis(staked, 3, 1).copy(), 2.0, labels)
+    CPU.run(labelling.label_pixels, frames.grid, owners, np.moveaxis(planes, 3, 1).copy(), 2.0, labels)
     y, x = np.mgrid[MARGIN : MARGIN + 64, MARGIN : MARGIN + 96]
     points, costs, rivals = points_of(frames.grid)[y, x], [np.full(y.shape, 2.0)], [0 * y]
     for dy, dx in np.ndindex(3, 3):
         tile = 0, y // 4 + dy - 1, x // 4 + dx - 1
-        distance = (staked[tile][..., :3] * points).sum(2) - staked[tile][..., 3]
-        costs.append(distance**2 + staked[tile][..., 4] + 0.08 * ((dy - 1) ** 2 + (dx - 1) ** 2))
+        distance = (planes[tile][..., :3] * points).sum(2) - planes[tile][..., 3]
+        costs.append(distance**2 + planes[tile][..., 4] + 0.08 * ((dy - 1) ** 2 + (dx - 1) ** 2))
         rivals.append(owners[tile])
     expected = np.choose(np.nanargmin(costs, axis=0), rivals)
     assert np.array_equal(labels[0, y, x], expected)
@@ -137,17 +140,17 @@ def test_each_pixel_goes_to_its_cheapest_claim(frames):
 def test_patch_sums_and_counts(frames):
     found = oversegment.find_patches(CPU, frames.grid, 40)
     _, [graph] = patch_sums.read_graphs(CPU, found)
-    points, counts = points_of(found.grid), np.bincount(found.labels.ravel(), minlength=len(graph.parent))
+    points, counts = points_of(found.grid), np.bincount(found.labels.ravel(), minlength=len(graph.parents))
     assert np.array_equal(patch_sums.read_counts(CPU, found.labels, len(counts))[0], counts)
-    assert np.array_equal(graph.regions[1:, region_moments.PIXELS], counts[1:])
+    assert np.array_equal(columns(region_moments.Region, graph.regions).moments.pixels[1:], counts[1:])
     for patch in np.flatnonzero(counts > 10)[1:]:
         own = points[found.labels[0] == patch]
-        weights = (own**2).sum(1) ** -(frames.noise_table[0, noise.POWER] * frames.central)
-        sums = np.delete(graph.regions[patch, : region_moments.SUMS], region_moments.WEIGHT)
-        assert sums == pytest.approx(moments_of(own, weights), rel=0.01, abs=0.1)
+        weights = (own**2).sum(1) ** -(frames.noise_models[0].power * frames.central)
+        pixels, _, centroid, covariance = columns(region_moments.Region, graph.regions[patch]).moments
+        assert [pixels, *centroid, *covariance] == pytest.approx(moments_of(own, weights), rel=0.01, abs=0.1)
     if not frames.central:
         roof = found.labels[0, 40, 20]
-        area = graph.samples[graph.patch_of == roof, SAMPLE_AREA].sum()
+        area = columns(Sample, graph.samples).area[graph.patch_of == roof].sum()
         assert area == pytest.approx(counts[roof] * 1.2 * np.hypot(1, 0.5), rel=0.002)
 
 
@@ -160,7 +163,8 @@ def test_border_lengths(frames):
             if b - a <= 3 and line[a] != line[b]:
                 expected[min(line[a], line[b]), max(line[a], line[b])] += 1
     [(pairs, sums)] = patch_sums.read_borders(CPU, found.grid, found.labels, found.labels, found.table, 1)
-    assert dict(zip(map(tuple, pairs), sums[:, borders.CONTACTS] + sums[:, borders.JUMPS], strict=True)) == expected
+    border = columns(borders.Border, sums)
+    assert dict(zip(map(tuple, pairs), border.contacts + border.jumps, strict=True)) == expected
 
 
 @pytest.mark.parametrize("shape", [(2, 32, 320), (1, 320, 32)])

@@ -13,6 +13,7 @@ from gpurange.segmentation.hoffman import patches as patches_module
 from gpurange.segmentation.pairs import sum_over_pairs
 from gpurange_kernels import areas, bending, boundary_sums
 from gpurange_kernels.runtime.device import CPU
+from gpurange_kernels.runtime.records import columns, width
 
 
 def heights(values, pitch=(1, 1)):
@@ -51,16 +52,16 @@ def test_contacts_equal_a_count_and_a_full_table_grows(mosaic, room):
     patches, labels, _, _ = mosaic
     frames = patches.frames
     arguments = boundary_sums.sum_boundaries, patches.labels, frames.jumps, frames.depth, frames.points, frames.normals
-    (found,) = sum_over_pairs(CPU, *arguments, frames=1, fields=boundary_sums.FIELDS, expected=room)
+    (found,) = sum_over_pairs(CPU, *arguments, frames=1, fields=width(boundary_sums.BoundarySums), expected=room)
     facing = [
         *zip(labels[:, 1:].flat, labels[:, :-1].flat, strict=True),
         *zip(labels[1:].flat, labels[:-1].flat, strict=True),
     ]
     expected = Counter((min(pair), max(pair)) for pair in facing if 0 < min(pair) < max(pair))
     assert len(expected) > 64
-    assert list(zip(map(tuple, found.pairs), found.sums[:, boundary_sums.TOUCHING], strict=True)) == sorted(
-        expected.items()
-    )
+    assert list(
+        zip(map(tuple, found.pairs), columns(boundary_sums.BoundarySums, found.sums).touching, strict=True)
+    ) == sorted(expected.items())
 
 
 @pytest.mark.parametrize("sign", [1, -1])
@@ -104,7 +105,7 @@ def test_molecules_are_the_gaussian_mask_and_stay_in_their_patch():
 def test_a_slanted_plane_has_its_true_area_on_an_uneven_grid():
     x, y, _ = gr.Orthographic(0.1, 0.5).rays((40, 60))
     (table,) = patches_of(frames_of(heights(x + y / 2, pitch=(0.1, 0.5)))).areas()
-    assert table[0, areas.AREA] == pytest.approx(6 * 20 * 1.5, rel=0.002)
+    assert columns(areas.AreaSums, table).area[0] == pytest.approx(6 * 20 * 1.5, rel=0.002)
 
 
 def sphere_patch():
@@ -127,4 +128,6 @@ def sphere_patch():
 def test_table_2_1(monkeypatch, surface, greys, passes, published, tolerance):
     monkeypatch.setattr(patches_module, "_AREA_PASSES", passes)
     tables = patches_of(frames_of(*(thesis_scan(surface, greys, seed) for seed in range(10)))).areas()
-    assert np.mean([table[0, areas.AREA] for table in tables]) / INCH**2 == pytest.approx(published, rel=tolerance)
+    assert np.mean([columns(areas.AreaSums, table).area[0] for table in tables]) / INCH**2 == pytest.approx(
+        published, rel=tolerance
+    )

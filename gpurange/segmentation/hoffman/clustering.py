@@ -9,7 +9,9 @@ from gpurange.segmentation.frames import Frames
 from gpurange.segmentation.hoffman import kmeans
 from gpurange_kernels import kmeans_centres as centre_kernels
 from gpurange_kernels import kmeans_features
+from gpurange_kernels.kmeans_features import Samples, ZScore
 from gpurange_kernels.runtime.language import MARGIN, Array
+from gpurange_kernels.runtime.records import width
 
 _CAPACITY = 2048
 
@@ -18,7 +20,7 @@ class Clusters(NamedTuple):
     image: Array
     """uint8, from 1; 0 on jumps and where there is no normal."""
     scores: Array
-    """(frames, 2, 6): the mean and the inverse spread of each feature."""
+    """Each frame's `ZScore`."""
 
 
 def cluster_pixels(frames: Frames) -> Clusters:
@@ -34,15 +36,14 @@ def cluster_pixels(frames: Frames) -> Clusters:
     return Clusters(image, scores)
 
 
-def sample_features(frames: Frames) -> tuple[kmeans.Samples, Array]:
+def sample_features(frames: Frames) -> tuple[Samples, Array]:
     device, (count, rows, cols) = frames.device, frames.shape
     inner_rows, inner_cols = rows - 2 * MARGIN, cols - 2 * MARGIN
     coarsest = next(s for s in itertools.count(1) if -(-inner_rows // s) * -(-inner_cols // s) <= _CAPACITY)
     values = device.empty((count, kmeans_features.FEATURES, _CAPACITY), np.float32)
     counts, firsts = device.empty(count, np.int32), device.empty((count, rows), np.int32)
-    scores = device.empty((count, 2, kmeans_features.FEATURES), np.float32)
-    device.run(
-        kmeans_features.sample_grid, frames.points, frames.normals, frames.jumps, coarsest, firsts, values, counts
-    )
-    device.run(kmeans_features.standardise, counts, values, scores)
-    return kmeans.Samples(values, counts), scores
+    scores = device.empty((count, width(ZScore)), np.float32)
+    samples = Samples(values, counts)
+    device.run(kmeans_features.sample_grid, frames.points, frames.normals, frames.jumps, coarsest, firsts, samples)
+    device.run(kmeans_features.standardise, samples, scores)
+    return samples, scores

@@ -5,8 +5,9 @@ from scipy.special import bdtrc
 
 from gpurange.segmentation import tables
 from gpurange.segmentation.pairs import PairSums, pair_keys
-from gpurange_kernels.boundary_sums import COSINE, GAP, JUMPING, SINE, TOUCHING
+from gpurange_kernels.boundary_sums import BoundarySums, WarpCounts
 from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.runtime.records import columns, width
 
 NULL, NORMAL, CREASE, JUMP = range(4)
 _TEST_SIZE = 0.05
@@ -17,7 +18,8 @@ def angles_between(a: Array, b: Array) -> Array:
 
 
 def lengths_of(boundaries: PairSums) -> Array:
-    return boundaries.sums[:, [TOUCHING, JUMPING]]
+    sums = columns(BoundarySums, boundaries.sums)
+    return np.column_stack([sums.touching, sums.jumping])
 
 
 def is_jump(lengths: Array) -> Array:
@@ -27,17 +29,20 @@ def is_jump(lengths: Array) -> Array:
 
 def crease_test(boundaries: PairSums, warps: PairSums) -> tuple[Array, Array]:
     """For each boundary: whether it has the three chains that a test needs, and whether they show a crease."""
-    counts = np.zeros((len(boundaries.pairs), 2, 4), np.int64)
+    counts = np.zeros((len(boundaries.pairs), width(WarpCounts)), np.int64)
     ours, theirs = pair_keys(boundaries.pairs), pair_keys(warps.pairs)
     _, rows, found = np.intersect1d(ours, theirs, assume_unique=True, return_indices=True)
-    counts[rows] = warps.sums[found].reshape(-1, 2, 4)
-    chains, bent = counts[np.arange(len(counts)), :, counts[:, 0].argmax(axis=1)].T
+    counts[rows] = warps.sums[found]
+    by_direction = columns(WarpCounts, counts)
+    most = np.arange(len(counts)), by_direction.chains.argmax(axis=1)
+    chains, bent = by_direction.chains[most], by_direction.bent[most]
     return chains >= 3, bdtrc(bent - 1, chains, 1 / 3) <= _TEST_SIZE
 
 
 def boundary_angles(boundaries: PairSums) -> Array:
     """Degrees between the normals on either side: positive where convex."""
-    return np.degrees(np.arctan2(boundaries.sums[:, SINE], boundaries.sums[:, COSINE]))
+    sums = columns(BoundarySums, boundaries.sums)
+    return np.degrees(np.arctan2(sums.sine, sums.cosine))
 
 
 def is_crease(boundaries: PairSums, warps: PairSums, merge_angle: float) -> Array:
@@ -60,5 +65,5 @@ def boundary_table(boundaries: PairSums, warps: PairSums, merge_angle: float) ->
     touching["kind"] = np.where(is_crease(boundaries, warps, merge_angle), tables.CREASE, tables.SMOOTH)
     touching["angle"] = boundary_angles(boundaries)
     jumping["kind"], jumping["angle"] = tables.JUMP, np.nan
-    jumping["gap"] = sums[:, GAP].astype(np.int32).view(np.float32)
+    jumping["gap"] = columns(BoundarySums, sums).gap.astype(np.int32).view(np.float32)
     return table[table["pixels"] > 0]

@@ -1,6 +1,7 @@
 """One frame's patches and their contacts, as sums that stay exact when patches are joined."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from gpurange.segmentation.pairs import distinct_pairs
 from gpurange_kernels import patch_sums
 from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.runtime.records import columns
 from gpurange_kernels.union_find import connected_groups
 
 
@@ -17,36 +19,40 @@ class Moments:
     """Row `n - 1` is label `n`."""
 
     sums: Array
-    """(patches, patch_sums.FIELDS) int64."""
+    """A row of `PatchSums` for each patch."""
     origin: Array
     unit: float
 
     @property
     def pixels(self) -> Array:
-        return self.sums[:, patch_sums.PIXELS]
+        return self._fields.pixels
 
     @property
     def centroid(self) -> Array:
-        return self.origin + self._means(patch_sums.POSITION, 3) / self.unit
+        return self.origin + self._means(self._fields.position) / self.unit
 
     @property
     def roughness(self) -> Array:
-        return self._means(patch_sums.ROUGHNESS, 1)[:, 0] / self.unit
+        return self._fields.roughness / self.pixels / self.unit
 
     @lazy
     def normal(self) -> Array:
-        normal = self._means(patch_sums.NORMAL, 3)
+        normal = self._means(self._fields.normal)
         return normal / np.linalg.norm(normal, axis=1, keepdims=True)
 
     @lazy
     def covariance(self) -> Array:
-        products, mean = np.empty((len(self.sums), 3, 3)), self._means(patch_sums.POSITION, 3)
+        products, mean = np.empty((len(self.sums), 3, 3)), self._means(self._fields.position)
         rows, cols = np.transpose(patch_sums.AXIS_PAIRS)
-        products[:, rows, cols] = products[:, cols, rows] = self._means(patch_sums.PRODUCTS, len(rows))
+        products[:, rows, cols] = products[:, cols, rows] = self._means(self._fields.products)
         return (products - mean[:, :, None] * mean[:, None]) / self.unit**2
 
-    def _means(self, first: int, count: int) -> Array:
-        return self.sums[:, first : first + count] / self.pixels[:, None]
+    @lazy
+    def _fields(self) -> Any:
+        return columns(patch_sums.PatchSums, self.sums)
+
+    def _means(self, sums: Array) -> Array:
+        return sums / self.pixels[:, None]
 
 
 def variance_along(covariances: Array, directions: Array) -> Array:

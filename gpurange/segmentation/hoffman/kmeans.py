@@ -1,26 +1,20 @@
 """Squared-error clustering of samples into every count from 2 to 12, by CLUSTER or by a library's k-means."""
 
 import warnings
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from gpurange.common.extras import require
 from gpurange_kernels import kmeans as kernels
 from gpurange_kernels import kmeans_centres as centre_kernels
-from gpurange_kernels.kmeans_centres import MOST
-from gpurange_kernels.kmeans_features import FEATURES
+from gpurange_kernels.kmeans_centres import MOST, Centre
+from gpurange_kernels.kmeans_features import FEATURES, Samples
 from gpurange_kernels.runtime.device import CPU, Device
 from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.runtime.records import columns, pack, width
 
 _ROUNDS = 3  # of one sweep up and one down
-
-
-class Samples(NamedTuple):
-    values: Array
-    """(frames, FEATURES, capacity) float32, z-scored."""
-    counts: Array
-    """(frames,) int32."""
 
 
 def cluster_samples(samples: Array, count: int) -> Array:
@@ -36,18 +30,19 @@ def cluster_samples(samples: Array, count: int) -> Array:
     values = np.zeros((1, FEATURES, len(samples)), np.float32)
     values[0, : samples.shape[1]] = ((samples - samples.mean(axis=0)) / np.where(spread > 0, spread, 1)).T
     centres = run_cluster(CPU, Samples(values, np.array([len(samples)], np.int32)), count)[0, count]
-    return np.argmin(centres[:, -1:] - centres[:, :-1] @ values[0], axis=0)
+    centre = columns(Centre, centres)
+    return np.argmin(centre.half_square[:, None] - centre.position @ values[0], axis=0)
 
 
 def run_cluster(device: Device, samples: Samples, most: int = MOST, sweeps: int = 2 * _ROUNDS) -> Array:
     """The centres of the best clusterings found, laid out as in `gpurange_kernels.kmeans_centres`."""
     frames, _, capacity = samples.values.shape
-    records = np.full((frames, MOST + 1, 3), -1, np.float32)
-    records[:, 1, 0] = 0
-    centres, records = device.upload(_one_cluster(frames)), device.upload(records)
+    history = np.full((frames, MOST + 1, width(kernels.History)), -1, np.float32)
+    columns(kernels.History, history).explained[:, 1] = 0
+    centres, history = device.upload(_one_cluster(frames)), device.upload(history)
     members = device.empty((frames, 2, capacity), np.int32)
     for sweep in range(sweeps):
-        device.run(kernels.sweep, *samples, most, sweep % 2 == 0, members, centres, records)
+        device.run(kernels.sweep, samples, most, sweep % 2 == 0, members, centres, history)
     return centres
 
 
@@ -63,8 +58,8 @@ def run_kmeans(device: Device, samples: Samples) -> Array:
             model = kmeans(n_clusters=k, init=device.upload(seeds[:k].copy()), n_init=1)
             with device.current(), warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Number of distinct clusters")
-                found = device.download(model.fit(data).cluster_centers_)
-            centres[f, k:, :k] = np.column_stack([found, 0.5 * (found**2).sum(axis=1)])
+                found: Any = device.download(model.fit(data).cluster_centers_)
+            centres[f, k:, :k] = pack(Centre(found, 0.5 * (found**2).sum(axis=1)), np.float32)
     return device.upload(centres)
 
 
@@ -73,13 +68,13 @@ def rate(device: Device, samples: Samples, centres: Array) -> Array:
     frames, _, capacity = samples.values.shape
     merits = device.full((frames, MOST + 1), 0, np.float32)
     members = device.empty((frames, MOST + 1, capacity), np.int32)
-    device.run(centre_kernels.rate_clusterings, *samples, centres, members, merits)
+    device.run(centre_kernels.rate_clusterings, samples, centres, members, merits)
     return merits
 
 
 def _one_cluster(frames: int) -> Array:
-    centres = np.zeros((frames, MOST + 1, MOST, FEATURES + 1), np.float32)
-    centres[:, :, 1:, -1] = np.inf
+    centres = np.zeros((frames, MOST + 1, MOST, width(Centre)), np.float32)
+    columns(Centre, centres).half_square[:, :, 1:] = np.inf
     return centres
 
 

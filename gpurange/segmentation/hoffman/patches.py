@@ -11,7 +11,9 @@ from gpurange.segmentation.hoffman.clustering import Clusters
 from gpurange.segmentation.hoffman.graph import Moments
 from gpurange.segmentation.pairs import PairSums, sum_over_pairs
 from gpurange_kernels import areas, bending, boundary_sums, components, patch_sums
+from gpurange_kernels.kmeans_features import ZScore
 from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.runtime.records import columns, width
 
 _AREA_PASSES = 20
 
@@ -23,14 +25,14 @@ class Patches:
         self.frames, self.device, self._scores = frames, frames.device, clusters.scores
         self.labels, counts = find_components(self.device, clusters.image)
         self.counts: list[int] = self.device.download(counts).tolist()
-        self._origins = self.device.download(clusters.scores)[:, 0, :3].astype(float)
+        self._origins = columns(ZScore, self.device.download(clusters.scores)).mean[:, :3].astype(float)
         self._units = self._fixed_point_units()
 
     def _fixed_point_units(self) -> Array:
         """Steps a millimetre, as many as let a whole frame's squares add up in an int64 with room to spare."""
         frames = self.frames
         extents = self.device.full(frames.shape[0], 0, np.int32)
-        self.device.run(patch_sums.find_extents, frames.depth, frames.rays, frames.central, self._scores, extents)
+        self.device.run(patch_sums.find_extents, frames.grid, self._scores, extents)
         extent = np.sqrt(self.device.download(extents).view(np.float32))
         steps = 2.0**30 / np.sqrt(frames.shape[1] * frames.shape[2])
         return (steps / np.where(extent > 0, extent, 1)).astype(np.float32)
@@ -45,8 +47,8 @@ class Patches:
 
     def moments(self, depth: Array) -> list[Moments]:
         frames, units = self.frames, self.device.upload(self._units)
-        arguments = depth, frames.rays, frames.central, frames.normals, frames.roughness.table, self._scores, units
-        sums = self._sum(patch_sums.sum_patches, patch_sums.FIELDS, *arguments)
+        arguments = frames.grid._replace(depth=depth), frames.normals, frames.roughness.table, self._scores, units
+        sums = self._sum(patch_sums.sum_patches, width(patch_sums.PatchSums), *arguments)
         return list(map(Moments, sums, self._origins, self._units.tolist()))
 
     def areas(self) -> list[Array]:
@@ -57,17 +59,17 @@ class Patches:
             device.run(areas.smooth_patches, self.labels, depth, buffers[index % 2])
             depth = buffers[index % 2]
         points = stages.unproject(device, depth, frames.rays, frames.central)
-        arguments = frames.depth, frames.rays, frames.central, frames.normals, frames.spacing
-        sums = self._sum(areas.sum_areas, 2, points, *arguments, device.upload(self._units))
+        arguments = frames.grid, frames.normals, frames.spacing
+        sums = self._sum(areas.sum_areas, width(areas.AreaSums), points, *arguments, device.upload(self._units))
         return [table / unit**2 for table, unit in zip(sums, self._units.tolist(), strict=True)]
 
     def boundaries(self) -> list[PairSums]:
         frames = self.frames
         arguments = frames.jumps, frames.depth, frames.points, frames.normals
-        return self._sum_pairs(boundary_sums.sum_boundaries, boundary_sums.FIELDS, *arguments)
+        return self._sum_pairs(boundary_sums.sum_boundaries, width(boundary_sums.BoundarySums), *arguments)
 
     def warps(self) -> list[PairSums]:
-        return self._sum_pairs(boundary_sums.count_warps, 2 * len(boundary_sums.DIRECTIONS), self.frames.points)
+        return self._sum_pairs(boundary_sums.count_warps, width(boundary_sums.WarpCounts), self.frames.points)
 
     def normal_differences(self) -> Array:
         """A host image, with its margin."""

@@ -1,11 +1,15 @@
 """Planar, convex or concave: the eigenvalue and difference-of-normals tests, and the tree (Hoffman, chapter 4)."""
 
+from typing import Annotated
+
 import numpy as np
 
 from gpurange.segmentation.tables import CONCAVE, CONVEX, PLANAR
 from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.runtime.records import Axes, In
 
+Image = Annotated[Array, Axes("rows", "cols")]
 _FLAT = 0.047  # the least over the greatest eigenvalue of a noisy plane
 
 
@@ -17,7 +21,7 @@ def planarity(eigenvalues: Array) -> Array:
 
 
 @host
-def median_signs(labels: Array, values: Array, count: int) -> Array:
+def median_signs(labels: In[Image], values: In[Image], count: int) -> Array:
     """For each patch, a number with the sign of the median of its values."""
     votes = np.zeros(count + 1, np.int64)
     for y in range(labels.shape[0]):

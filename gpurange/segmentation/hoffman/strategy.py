@@ -11,8 +11,9 @@ from gpurange.segmentation.hoffman import edges, merging, senses, trend
 from gpurange.segmentation.hoffman.clustering import cluster_pixels
 from gpurange.segmentation.hoffman.graph import Graph, Moments, variance_along
 from gpurange.segmentation.hoffman.patches import Patches
-from gpurange_kernels.areas import AREA, RESIDUAL
+from gpurange_kernels.areas import AreaSums
 from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.runtime.records import columns
 
 
 def segment_frames(frames: Frames) -> list[tables.Segmentation]:
@@ -84,8 +85,8 @@ def _face_table(measured: Moments, smoothed: Moments, areas: Array, face_senses:
     offsets = np.vecdot(measured.centroid - smoothed.centroid, axes)
     off_plane = np.maximum(variance_along(measured.covariance, axes), 0) + offsets**2
     faces["label"], faces["sense"], faces["pixels"] = np.arange(1, len(faces) + 1), face_senses, measured.pixels
-    faces["surface"], faces["area"] = np.where(planar, tables.PLANE, tables.FREE_FORM), areas[:, AREA]
-    faces["rms"] = np.sqrt(np.where(planar, off_plane, areas[:, RESIDUAL] / measured.pixels))
+    faces["surface"], faces["area"] = np.where(planar, tables.PLANE, tables.FREE_FORM), columns(AreaSums, areas).area
+    faces["rms"] = np.sqrt(np.where(planar, off_plane, columns(AreaSums, areas).residual / measured.pixels))
     faces["centroid"], faces["normal"] = measured.centroid, measured.normal
     faces["anchor"][planar], faces["axis"][planar] = smoothed.centroid[planar], axes[planar]
     return faces

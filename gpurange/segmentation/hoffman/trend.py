@@ -1,11 +1,29 @@
 """The trend test: does a patch leave its chords ever farther behind as they lengthen? (Hoffman, section 4.2.1)"""
 
+from typing import Annotated, NamedTuple
+
 import numpy as np
 
 from gpurange_kernels.boundary_sums import DIRECTIONS
 from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.runtime.records import Axes, In
 from gpurange_kernels.vectors import dot, minus, plus, times
+
+Labels = Annotated[Array, Axes("rows", "cols")]
+Points = Annotated[Array, Axes(3, "rows", "cols")]
+
+
+class Span(NamedTuple):
+    """The longest straight line of pixels within a patch."""
+
+    half: int
+    """The steps from its middle to either end."""
+    row: int
+    col: int
+
+
+Spans = Annotated[Array, Axes("patches", Span)]
 
 FEWEST, MOST = 6, 10
 UPPER_QUANTILES = np.array([89, 134, 193, 267, 356])
@@ -14,7 +32,7 @@ _TIE_ORDER = np.array([4, 8, 1, 6, 3, 9, 0, 7, 2, 5])  # shows no trend, whateve
 _STRAIGHT = 1 / 512  # of its length: a chord that passes this near is a tie. Ranks would show a trend in any rounding
 
 
-def trends(labels: Array, points: Array, count: int, central: bool) -> tuple[Array, Array]:
+def trends(labels: Labels, points: Points, count: int, central: bool) -> tuple[Array, Array]:
     """For (rows, cols) labels and (3, rows, cols) points, two (count, 4) arrays, with a column for each direction.
 
     The first is T: 1 for planar down to -1 for curved, and NaN where the patch is too narrow. The second is whether
@@ -32,13 +50,13 @@ def confidence(spearman: Array, chords: Array) -> Array:
 
 
 @host
-def _spearman(labels: Array, points: Array, count: int, central: bool) -> tuple[Array, Array]:
+def _spearman(labels: In[Labels], points: In[Points], count: int, central: bool) -> tuple[Array, Array]:
     spearman, chords = np.zeros((count, 4), np.int64), np.zeros((count, 4), np.int64)
     for j in range(4):
         dy, dx = DIRECTIONS[j]
         spans = _longest_spans(labels, count, dy, dx)
         for patch in range(count):
-            half, y, x = spans[patch, 0], spans[patch, 1], spans[patch, 2]
+            half, y, x = spans[patch]
             n, step = min(half, MOST), max(half // MOST, 1)
             distances = np.empty(n)
             for i in range(n):
@@ -47,9 +65,8 @@ def _spearman(labels: Array, points: Array, count: int, central: bool) -> tuple[
     return spearman, chords
 
 
-def _longest_spans(labels: Array, count: int, dy: int, dx: int) -> Array:
-    """For each patch, the most steps that stay inside it both ways, and the row and column to take them from."""
-    spans = np.zeros((count, 3), np.int64)
+def _longest_spans(labels: Labels, count: int, dy: int, dx: int) -> Spans:
+    spans: Spans = np.zeros((count, 3), np.int64)
     for y in range(1, labels.shape[0] - 1):
         for x in range(1, labels.shape[1] - 1):
             label = labels[y, x]
@@ -58,16 +75,16 @@ def _longest_spans(labels: Array, count: int, dy: int, dx: int) -> Array:
                 while labels[y + (last + 1) * dy, x + (last + 1) * dx] == label:
                     last += 1
                 half = last // 2
-                if half > spans[label - 1, 0]:
-                    spans[label - 1, 0], spans[label - 1, 1], spans[label - 1, 2] = half, y + half * dy, x + half * dx
+                if half > spans[label - 1].half:
+                    spans[label - 1] = Span(half, y + half * dy, x + half * dx)
     return spans
 
 
-def _point(points: Array, y: int, x: int) -> tuple[float, float, float]:
+def _point(points: Points, y: int, x: int) -> tuple[float, float, float]:
     return np.float64(points[0, y, x]), np.float64(points[1, y, x]), np.float64(points[2, y, x])
 
 
-def _chord_distance(points: Array, central: bool, y: int, x: int, dy: int, dx: int) -> float:
+def _chord_distance(points: Points, central: bool, y: int, x: int, dy: int, dx: int) -> float:
     """From a point to the chord between two on either side of it; negative if the chord passes behind."""
     middle, start = _point(points, y, x), _point(points, y - dy, x - dx)
     chord, offset = minus(_point(points, y + dy, x + dx), start), minus(start, middle)
