@@ -16,18 +16,27 @@ Clustering = Literal["local", "global", "kmeans"]
 class Config:
     """How to segment. No setting is a length: those follow from each scan's noise and pixel pitch.
 
+    Parameters
+    ----------
+    clustering : str
+        "local" merges tiles; "global" is Hoffman's CLUSTER; "kmeans" puts cuML or scikit-learn in CLUSTER's place.
+    min_face_pixels : int
+        The smallest face worth reporting, and the smallest speck that background removal leaves.
+    smoothing_passes : int
+        Of nearest-neighbour smoothing, ahead of the jumps, the per-pixel normals and background removal.
+    merge_angle : float
+        Under "global" and "kmeans", touching patches whose mean normals are within these degrees are one face.
+
+    Examples
+    --------
     >>> Config(min_face_pixels=200).clustering
     'local'
     """
 
     clustering: Clustering = "local"
-    """ "local" merges tiles; "global" is Hoffman's CLUSTER; "kmeans" puts cuML or scikit-learn in CLUSTER's place."""
     min_face_pixels: int = 40
-    """The smallest face worth reporting, and the smallest speck that background removal leaves."""
     smoothing_passes: int = 2
-    """Of nearest-neighbour smoothing, ahead of the jumps, the per-pixel normals and background removal."""
     merge_angle: float = 20.0
-    """Under "global" and "kmeans", touching patches whose mean normals are within these degrees are one face."""
 
     def __post_init__(self) -> None:
         if self.clustering not in get_args(Clustering):

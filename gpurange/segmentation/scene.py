@@ -18,20 +18,44 @@ from gpurange_kernels.runtime.language import Array, Vector
 
 @dataclass(frozen=True)
 class Face:
-    """One smooth piece of surface. Millimetres, in the input's frame."""
+    """One smooth piece of surface, in the input's frame. It ends at a jump, a crease or a change of curvature.
+
+    Attributes
+    ----------
+    label : int
+        Its value in `Scene.labels`.
+    sense : str
+        "planar", "convex" or "concave".
+    surface : Plane, Cylinder, Sphere, Cone or None
+        The primitive that it lies on; None for a free-form face.
+    pixels : int
+    area : float
+        In mm².
+    rms : float
+        The root mean square distance of its points to `surface`, in mm. For a free-form face, to planes fitted locally.
+    centroid : (x, y, z)
+        In mm.
+    normal : (x, y, z)
+        The mean unit normal, toward the sensor.
+
+    Examples
+    --------
+    >>> import numpy as np, gpurange as gr
+    >>> roof = np.tile(-0.5 * abs(np.arange(80) - 39.5), (60, 1))
+    >>> scene = gr.segment(gr.RangeImage.from_height(roof, pitch=(1, 1), scale=1))
+    >>> face = scene.faces[0]
+    >>> face.sense, face.pixels, round(face.normal[2], 2)
+    ('planar', 2400, 0.89)
+    """
 
     label: int
     sense: str
-    """ "planar", "convex" or "concave"."""
     surface: Surface | None
-    """None for a free-form face."""
     pixels: int
     area: float
     rms: float
-    """Distance of its points to `surface`; for a free-form face, to planes fitted locally."""
     centroid: Vector
     normal: Vector
-    """The mean normal, toward the sensor."""
 
     def __repr__(self) -> str:
         shape = "free-form" if self.surface is None else type(self.surface).__name__.lower()
@@ -43,16 +67,35 @@ class Face:
 
 @dataclass(frozen=True)
 class Boundary:
-    """Where two faces touch in the image. A pair has a jump, a crease or smooth boundary, or one of each."""
+    """Where two faces touch in the image. A pair has a jump, a crease or smooth boundary, or one of each.
+
+    Attributes
+    ----------
+    faces : (int, int)
+        Their labels, the lower first.
+    kind : str
+        "jump", "crease" or "smooth".
+    pixels : int
+        Its length, in pairs of pixels that face each other.
+    angle : float or None
+        Degrees between the normals on either side: positive where convex, negative where concave, None at a jump.
+    gap : float
+        The greatest step across a jump, in mm; otherwise 0.
+
+    Examples
+    --------
+    >>> import numpy as np, gpurange as gr
+    >>> roof = np.tile(-0.5 * abs(np.arange(80) - 39.5), (60, 1))
+    >>> scene = gr.segment(gr.RangeImage.from_height(roof, pitch=(1, 1), scale=1))
+    >>> scene.boundaries
+    (<Boundary (1, 2): crease, +53.1°, 60 pixels>,)
+    """
 
     faces: tuple[int, int]
     kind: str
-    """ "jump", "crease" or "smooth"."""
     pixels: int
     angle: float | None
-    """Degrees between the normals on either side: positive where convex, negative where concave, None at a jump."""
     gap: float
-    """The greatest step across a jump, in millimetres; otherwise 0."""
 
     def __repr__(self) -> str:
         extent = f"{self.gap:.4g} mm" if self.angle is None else f"{self.angle:+z.1f}°"
@@ -60,13 +103,32 @@ class Boundary:
 
 
 class Scene(Tabular):
-    """The faces of a range image and the boundaries between them."""
+    """The faces of a range image and the boundaries between them, as `segment` returns them.
+
+    Attributes
+    ----------
+    image : RangeImage
+    labels : (rows, cols) int32 array
+        0 is no face, and label `n` is `faces[n - 1]`.
+    faces : tuple of Face
+    boundaries : tuple of Boundary
+    face_table, boundary_table : structured array
+        The same, as NumPy records.
+    noise : Noise
+
+    Examples
+    --------
+    >>> import numpy as np, gpurange as gr
+    >>> roof = np.tile(-0.5 * abs(np.arange(80) - 39.5), (60, 1))
+    >>> scene = gr.segment(gr.RangeImage.from_height(roof, pitch=(1, 1), scale=1))
+    >>> scene
+    <Scene 80 x 60: 2 faces, 1 boundaries>
+    """
 
     def __init__(self, segmentation: tables.Segmentation, frames: Frames, index: int) -> None:
         self.image: RangeImage = frames.images[index]
         self.config = frames.config
         self.labels: Array = segmentation.labels
-        """(rows, cols) int32; 0 is no face, and face `n` is `faces[n - 1]`."""
         self.face_table: Array = _placed(segmentation.faces, self.image.pose)
         self._make_boundaries = segmentation.boundaries
         self._frames, self._index = frames, index
