@@ -4,27 +4,42 @@ import numpy as np
 
 from gpurange.grouping.face_sets import Groups, Pairs
 from gpurange.grouping.parameters import CONNECTED, MAX_JOIN_OFFSET
+from gpurange_kernels import union_find
+from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array
+
+_find_root, _unite = host(union_find.find_root), host(union_find.unite)
 
 
 def find_groups(pairs: Pairs, continuous: Array) -> Groups:
-    """Join the surest pairs first. A join is refused if it would put two planes in one group, as a sliver that lies
-    on both might, or a flight of steps that are each too small to notice."""
-    planes, sure = pairs.planes, np.flatnonzero(continuous >= CONNECTED)
-    smaller = np.minimum(pairs.a.pixels, pairs.b.pixels)[sure]
-    group_of = list(range(len(planes)))
-    members, links = {face: [face] for face in group_of}, {face: list[int]() for face in group_of}
-    fitted = {face: planes[face : face + 1] for face in np.unique(pairs.faces[sure] - 1).tolist()}
-    for row in sure[np.lexsort((-smaller, -continuous[sure].round(2)))].tolist():
-        small, large = sorted((group_of[label - 1] for label in pairs.faces[row]), key=lambda g: fitted[g].pixels[0])
-        alone = len(members[small]) == len(members[large]) == 1
-        if small == large or (not alone and fitted[large].offset(np.array([0]), fitted[small])[0] > MAX_JOIN_OFFSET):
+    """Join the surest pairs first, as in Kruskal's algorithm, so that each group's links are a tree.
+
+    A join is refused if it would put two planes in one group, as a sliver that lies on both might, or a flight of
+    steps that are each too small to notice.
+    """
+    sure = np.flatnonzero(continuous >= CONNECTED)
+    smaller_face = np.minimum(pairs.a.pixels, pairs.b.pixels)[sure]
+    order = sure[np.lexsort((-smaller_face, -continuous[sure].round(2)))]  # of equally sure pairs, the larger first
+
+    # Each group's plane and links are kept under its root.
+    parents = np.arange(len(pairs.planes))
+    planes = {face: pairs.planes[face : face + 1] for face in np.unique(pairs.faces[sure] - 1).tolist()}
+    links: dict[int, list[int]] = {face: [] for face in planes}
+    for row in order.tolist():
+        roots = [_find_root(parents, label - 1) for label in pairs.faces[row].tolist()]
+        small, large = sorted(roots, key=lambda root: planes[root].pixels[0])
+        if small == large:
             continue
-        fitted[large] = fitted[large].followed_by(fitted[small]).merged()
-        for face in members[small]:
-            group_of[face] = large
-        members[large] += members.pop(small)
-        links[large] += [*links.pop(small), row]
-    groups = sorted((group for group in members if links[group]), key=lambda group: -fitted[group].pixels[0])
-    faces = [tuple(sorted(face + 1 for face in members[group])) for group in groups]
-    return Groups(planes[:0].followed_by(*(fitted[group] for group in groups)), faces, [links[g] for g in groups])
+        already_judged = not links[small] and not links[large]  # two single faces: the pair's belief covers them
+        if already_judged or planes[large].offset(np.array([0]), planes[small])[0] <= MAX_JOIN_OFFSET:
+            _unite(parents, small, large)
+            root = _find_root(parents, large)
+            planes[root] = planes.pop(large).followed_by(planes.pop(small)).merged()
+            links[root] = [*links.pop(large), *links.pop(small), row]
+
+    roots = sorted((root for root in links if links[root]), key=lambda root: (-planes[root].pixels[0], root))
+    return Groups(
+        planes=pairs.planes[:0].followed_by(*(planes[root] for root in roots)),
+        faces=[tuple(np.unique(pairs.faces[links[root]]).tolist()) for root in roots],
+        links=[links[root] for root in roots],
+    )
