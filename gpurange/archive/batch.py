@@ -37,17 +37,46 @@ def batch(
     report: FilePath | None = None,
     **reading: Any,
 ) -> Summary:
-    """Process files, folders, globs or URLs into Parquet datasets in `output`. Run again, it does what is missing.
+    """Process files into Parquet datasets, on Dask. Run again, it does only what is missing.
 
-    group, labels: also store the relations between faces, and a label image for each scan.
-    list_file: names further inputs, one a line or separated by NULs.
-    retry_failed: do again the inputs that have an error row, though they have not changed.
-    workers: of the cluster that it starts on this machine; by default one a GPU, or else one a core. They are new
-        processes, so a script must call this under `if __name__ == "__main__":`.
-    scheduler: instead, the address or the `Client` of a Dask cluster.
-    progress: called with the counts so far, at least twice a second.
-    report: an .html file, for a page of the counts, the timings, the errors and some of the unknowns.
-    reading: the options of `gpurange.read_all`, such as `camera` and `scale`.
+    Parameters
+    ----------
+    inputs : path or iterable of paths
+        Files, folders, globs or URLs.
+    output : path
+        A folder or URL for the datasets `scans`, `faces`, `detections` and `relations`, in millimetres and degrees.
+    library : Library or path, optional
+        The parts to recognise.
+    group, labels : bool
+        Also store the relations between faces, and a label image for each scan.
+    list_file : path, optional
+        Names further inputs, one a line or separated by NULs.
+    retry_failed : bool
+        Do again the inputs that have an error row, though they have not changed.
+    workers : int, optional
+        The size of the cluster that it starts on this machine; by default one a GPU, or else one a core. They are
+        new processes, so a script must call this under `if __name__ == "__main__":`.
+    scheduler : str or distributed.Client, optional
+        A Dask cluster to use in place of that one.
+    background, config, device
+        As for `segment`.
+    progress : callable, optional
+        Called with the `Summary` so far, at least twice a second.
+    report : path, optional
+        An .html file, for a page of the counts, the timings, the errors and some of the unknowns.
+    **reading
+        The options of `read_all`, such as `camera` and `scale`.
+
+    Returns
+    -------
+    Summary
+        Counts over all the inputs given, also those that an earlier run did.
+
+    Examples
+    --------
+    >>> summary = batch("scans/", "results", library="parts.grlib")  # doctest: +SKIP
+    >>> summary.parts, summary.unknowns, summary.errors  # doctest: +SKIP
+    (Counter({'bracket': 412}), 3, 0)
     """
     for package in EXTRAS["batch"]:
         require(package, "batch", "batch")

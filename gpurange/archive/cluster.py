@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import sys
+import tempfile
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,6 +21,9 @@ from gpurange.stream.workers import cores
 _THREADS_A_GPU = 8  # they read files and run the host stages, each on a stream of its own
 _LOCAL = {
     "host": "127.0.0.1",
+    # Whoever can submit a task can run code as the run's owner, and every user of the machine can reach 127.0.0.1.
+    # With this, Dask makes temporary TLS credentials, and serves only the processes that were given them.
+    "security": True,
     "dashboard_address": "127.0.0.1:0",  # with None, Dask's HTTP server takes port 8787
     "scheduler_kwargs": {"dashboard": False},
     "memory_limit": 0,  # there are no results to spill, so a worker that Dask paused would stay paused
@@ -27,6 +31,8 @@ _LOCAL = {
 }
 _LOCAL_CONFIG = {
     "distributed.scheduler.allowed-failures": 0,  # a death is ours to look into, at once
+    "distributed.scheduler.http.routes": [],  # its web pages ask for no credentials, and show tasks and logs
+    "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
     "distributed.admin.tick.interval": "1s",
     "distributed.admin.system-monitor.interval": "5s",
@@ -36,7 +42,7 @@ _LOCAL_CONFIG = {
 }
 
 
-class Crew(WorkerPlugin):
+class JobPlugin(WorkerPlugin):
     """Carries the job to every worker, also to those that start later."""
 
     def __init__(self, job: Job, *, ours: bool) -> None:
@@ -49,11 +55,11 @@ class Crew(WorkerPlugin):
             signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the run, which then ends its workers
 
 
-def process(crew: str, inputs: list[Input]) -> Report:
+def process(plugin_name: str, inputs: list[Input]) -> Report:
     """The task."""
     worker = get_worker()
-    plugin = worker.plugins[crew]
-    assert isinstance(plugin, Crew)
+    plugin = worker.plugins[plugin_name]
+    assert isinstance(plugin, JobPlugin)
     try:
         return plugin.processor.process(inputs)
     except DeviceLostError:
@@ -63,29 +69,32 @@ def process(crew: str, inputs: list[Input]) -> Report:
 
 
 @contextlib.contextmanager
-def staffed(job: Job, inputs: int, workers: int | None, scheduler: Any) -> Iterator[tuple[Client, str]]:
-    """A client, and the name of the crew on its workers."""
+def client_with_job(job: Job, inputs: int, workers: int | None, scheduler: Any) -> Iterator[tuple[Client, str]]:
+    """A client, and the name of the plugin that carries the job to its workers."""
     with contextlib.ExitStack() as stack:
         if scheduler is None:
-            stack.enter_context(dask.config.set(_LOCAL_CONFIG))
+            # Workers import from their scratch folder, and Dask's usual one has a name that anyone can take first.
+            parent = dask.config.get("temporary-directory", None)
+            scratch = tempfile.TemporaryDirectory(prefix="gpurange-", dir=parent, ignore_cleanup_errors=True)
+            stack.enter_context(dask.config.set(_LOCAL_CONFIG | {"temporary-directory": stack.enter_context(scratch)}))
             cluster, device = _local_cluster(job.device, workers, inputs)
             job = job._replace(device=device)
             client = stack.enter_context(Client(stack.enter_context(cluster), set_as_default=False))
         else:
             client = scheduler if isinstance(scheduler, Client) else stack.enter_context(_connected(scheduler))
-        crew = Crew(job, ours=scheduler is None)
+        plugin = JobPlugin(job, ours=scheduler is None)
         try:
-            client.register_plugin(crew)
+            client.register_plugin(plugin)
         except ImportError as error:
             raise InputError(f"the cluster lacks a package ({error}); install gpurange[batch] throughout it") from error
         except OSError:  # a worker died just then; the scheduler has the plugin, and hands it to the next
             pass
         try:
-            yield client, crew.name
+            yield client, plugin.name
         finally:
             if scheduler is not None and client.status == "running":
                 with contextlib.suppress(OSError, KeyError):
-                    client.unregister_worker_plugin(crew.name)
+                    client.unregister_worker_plugin(plugin.name)
 
 
 def _connected(address: str) -> Client:

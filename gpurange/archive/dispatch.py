@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from distributed import Client, Future, KilledWorker
 
+from gpurange.archive import places
 from gpurange.archive.cluster import process
 from gpurange.archive.rows import Rows, Tables
 from gpurange.archive.worker import Input, Report
@@ -19,10 +20,9 @@ from gpurange.errors import Error
 _TASK_SECONDS = 1.0
 _TASK_BYTES = 256 << 20
 _FIRST_SIZE, _LARGEST = 4, 2000
-_PATIENCE_SECONDS = 60
-_ALONE, _GUILTY = 2, 4
-"""After this many deaths an input runs with nothing else in flight; after this many it is given up."""
-_KILLER = "its worker died each time that it was tried; it may crash the format's library, or need more memory"
+_RESTART_SECONDS = 60
+_DEATHS_TO_RUN_ALONE, _DEATHS_TO_GIVE_UP = 2, 4
+_GIVEN_UP = "its worker died each time that it was tried; it may crash the format's library, or need more memory"
 
 
 class _Task(NamedTuple):
@@ -36,43 +36,43 @@ class Dispatcher:
     Dask blames every task that a dead worker held, so only a death with nothing else in flight is evidence.
     """
 
-    def __init__(self, client: Client, crew: str, stamps: dict[str, str]) -> None:
-        self._client, self._crew = client, crew
+    def __init__(self, client: Client, plugin_name: str, stamps: dict[str, str]) -> None:
+        self._client, self._plugin_name = client, plugin_name
         self._fresh, self._left = iter(stamps.items()), len(stamps)
         self._singles: collections.deque[_Task] = collections.deque()
         self._suspects: collections.deque[_Task] = collections.deque()
-        self._flying: dict[Future, _Task] = {}
-        self._landed: queue.SimpleQueue[Future] = queue.SimpleQueue()
-        self._size, self._threads, self._counted, self._staffed = _FIRST_SIZE, 0, -1.0, time.monotonic()
+        self._pending: dict[Future, _Task] = {}
+        self._finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
+        self._size, self._threads, self._counted_at, self._had_workers_at = _FIRST_SIZE, 0, -1.0, time.monotonic()
 
     def __iter__(self) -> Iterator[Tables]:
         """Rows as they come, and none every half second while none come."""
         try:
             while self._submit():
                 try:
-                    future = self._landed.get(timeout=0.5)
+                    future = self._finished.get(timeout=0.5)
                 except queue.Empty:
                     yield {}
                 else:
-                    yield self._collect(future, self._flying.pop(future))
+                    yield self._collect(future, self._pending.pop(future))
         finally:
-            for future in self._flying:
+            for future in self._pending:
                 future.release()
 
     def _submit(self) -> bool:
         """Whether anything is in flight."""
         self._count_threads()
-        while len(self._flying) < 2 * max(self._threads, 1) and (task := self._next()):
+        while len(self._pending) < 2 * max(self._threads, 1) and (task := self._next()):
             self._launch(task)
-        if self._suspects and not self._flying:
+        if self._suspects and not self._pending:
             self._launch(self._suspects.popleft())
-        return bool(self._flying)
+        return bool(self._pending)
 
     def _launch(self, task: _Task) -> None:
         # Not as an argument, which Dask would search for other tasks.
-        future = self._client.submit(functools.partial(process, self._crew, task.inputs), pure=False)
-        self._flying[future] = task
-        future.add_done_callback(self._landed.put)
+        future = self._client.submit(functools.partial(process, self._plugin_name, task.inputs), pure=False)
+        self._pending[future] = task
+        future.add_done_callback(self._finished.put)
 
     def _next(self) -> _Task | None:
         if self._singles:
@@ -103,27 +103,28 @@ class Dispatcher:
 
     def _after_death(self, task: _Task) -> Tables:
         deaths = task.deaths + 1
-        if deaths < _GUILTY:
+        if deaths < _DEATHS_TO_GIVE_UP:
             if deaths == 1:
                 log.warning("gpurange: a worker died; %d inputs will be tried one by one", len(task.inputs))
-            (self._singles if deaths < _ALONE else self._suspects).extend(_Task([one], deaths) for one in task.inputs)
+            waiting = self._singles if deaths < _DEATHS_TO_RUN_ALONE else self._suspects
+            waiting.extend(_Task([one], deaths) for one in task.inputs)
             return {}
         rows, [(name, stamp)] = Rows(), task.inputs
-        rows.add_error(name, 0, _KILLER, stamp=stamp)
+        rows.add_error(places.without_password(name), 0, _GIVEN_UP, stamp=stamp)
         return rows.tables()
 
     def _count_threads(self) -> None:
         """The user's cluster may grow, or have no workers yet. Ours restarts its own."""
-        if (now := time.monotonic()) - self._counted < 2:
+        if (now := time.monotonic()) - self._counted_at < 2:
             return
         try:
             before, self._threads = self._threads, sum(self._client.nthreads().values())
         except (OSError, AttributeError) as error:
             raise Error(f"the cluster was lost ({error}); what was finished is kept, so run again") from error
         if self._threads:
-            self._staffed = now
-        elif self._client.cluster is None and (before or self._counted < 0):
+            self._had_workers_at = now
+        elif self._client.cluster is None and (before or self._counted_at < 0):
             log.warning("gpurange: waiting for the cluster to have workers")
-        elif self._client.cluster is not None and now - self._staffed > _PATIENCE_SECONDS:
+        elif self._client.cluster is not None and now - self._had_workers_at > _RESTART_SECONDS:
             raise Error("the workers died and did not start again; what was finished is kept, so run again")
-        self._counted = now
+        self._counted_at = now

@@ -1,6 +1,7 @@
 """From files, folders, globs and a list file to the inputs of a run."""
 
 import glob
+import itertools
 import os
 import posixpath
 from collections.abc import Iterable
@@ -9,6 +10,7 @@ from pathlib import Path
 from gpurange.archive import places
 from gpurange.archive.settings import MANIFEST
 from gpurange.archive.store import OURS
+from gpurange.common.text import decode, has_byte_order_mark
 from gpurange.errors import InputError
 from gpurange.io.formats import FORMATS
 
@@ -25,7 +27,8 @@ class Inputs:
         self._folders: set[tuple[int, int]] = set()
         for path in given:
             if not self._add(path) and not self._add_matches(path):
-                raise InputError(f"{path}: there is no such file or folder, and none matches it; check the path")
+                shown = places.without_password(path)
+                raise InputError(f"{shown}: there is no such file or folder, and none matches it; check the path")
         for path in _lines(list_file) if list_file else ():
             if not self._add(path):
                 self.stamps[places.name_of(path)] = places.MISSING
@@ -115,10 +118,19 @@ def _sibling(url: str, path: str, other: str) -> str:
 
 
 def _lines(list_file: str) -> list[str]:
+    """The names in a list. Without a byte-order mark they are bytes, as the file system's names are."""
     system, path = places.located(list_file)
+    shown = places.without_password(list_file)
     try:
         with system.open(path) as file:
-            content = file.read().removeprefix(b"\xef\xbb\xbf")
-    except OSError as error:
-        raise InputError(f"{list_file}: the list cannot be read ({error.strerror or error}); check the path") from error
-    return [os.fsdecode(line) for line in (content.split(b"\0") if b"\0" in content else content.splitlines()) if line]
+            content = file.read()
+        if has_byte_order_mark(content):
+            content = os.fsencode(decode(content, "surrogateescape"))
+    except (OSError, UnicodeError, InputError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"{shown}: the list cannot be read ({cause}); check the file") from error
+    names = [name for name in (content.split(b"\0") if b"\0" in content else content.splitlines()) if name]
+    # Split at its NULs, UTF-16 falls into single characters, and one of those may be "/".
+    if b"\0" in content and any(len(first) == len(second) == 1 for first, second in itertools.pairwise(names)):
+        raise InputError(f"{shown}: the list seems to be UTF-16 without a byte-order mark; save it as UTF-8 text")
+    return [os.fsdecode(name) for name in names]

@@ -5,19 +5,19 @@ import threading
 import time
 import uuid
 from collections.abc import Iterator
-from typing import Any
 
 import filelock
-from fsspec.implementations.local import LocalFileSystem
 
+from gpurange.archive import places
 from gpurange.errors import InputError
 
 _LOCK = ".gpurange.lock"
 _LEASE_SECONDS = 60
 
 
-def exclusive(system: Any, folder: str) -> contextlib.AbstractContextManager[None]:
-    return _locked(folder) if isinstance(system, LocalFileSystem) else _leased(system, folder)
+def exclusive(output: str) -> contextlib.AbstractContextManager[None]:
+    local = places.local_path(output)
+    return _leased(output) if local is None else _locked(local)
 
 
 @contextlib.contextmanager
@@ -35,15 +35,17 @@ def _locked(folder: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _leased(system: Any, folder: str) -> Iterator[None]:
+def _leased(url: str) -> Iterator[None]:
     """An object store has no locks. Each run keeps renewing a file of its own, and gives way if it sees another's."""
-    leases, ended = f"{folder}/{_LOCK}", threading.Event()
+    system, folder = places.located(url)
+    leases, ended = f"{folder.rstrip('/')}/{_LOCK}", threading.Event()
     mine = f"{leases}/{uuid.uuid4().hex}"
 
     def renew() -> None:
         while not ended.wait(_LEASE_SECONDS / 6):
-            with contextlib.suppress(OSError):  # the next attempt is still in time
-                system.pipe_file(mine, b"%d" % time.time())
+            with contextlib.suppress(OSError, InputError):  # the next attempt is still in time
+                own_system, _ = places.located(url)  # one for each thread: an SFTP connection cannot be shared
+                own_system.pipe_file(mine, b"%d" % time.time())
 
     system.makedirs(leases, exist_ok=True)
     system.pipe_file(mine, b"%d" % time.time())
@@ -54,7 +56,7 @@ def _leased(system: Any, folder: str) -> Iterator[None]:
         for lease in system.ls(leases, detail=False):
             if lease[-32:] != mine[-32:] and time.time() - int(system.cat_file(lease) or time.time()) < _LEASE_SECONDS:
                 raise InputError(
-                    f"{folder}: another run is writing to it; "
+                    f"{places.without_password(url)}: another run is writing to it; "
                     f"wait for that or, if it was killed, {_LEASE_SECONDS} seconds"
                 )
         yield

@@ -24,8 +24,13 @@ from gpurange.io.camera_search import sidecar
 MISSING = ""
 """The stamp of what cannot be found."""
 _URL = re.compile(r"([a-z0-9+]+::)*[a-z][a-z0-9+]*://", re.IGNORECASE)
+_PASSWORD = re.compile(r"(://[^/:@\s]*):[^/\s]*@")
 _NOT_UTF8 = re.compile("[\ud800-\udfff]")
 _VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "LastModified", "last_modified", "updated", "CRC", "created")
+
+
+class FetchError(InputError):
+    """A remote file could not be copied here."""
 
 
 def name_of(path: str) -> str:
@@ -33,6 +38,11 @@ def name_of(path: str) -> str:
         return path
     absolute = os.path.abspath(local)  # noqa: PTH100 (links keep their own names)
     return Path(absolute).as_uri() if _NOT_UTF8.search(absolute) else absolute
+
+
+def without_password(text: str) -> str:
+    """For whatever is stored or shown: sftp://me:secret@host/scans becomes sftp://me@host/scans."""
+    return _PASSWORD.sub(r"\1@", text)
 
 
 def local_path(name: str) -> str | None:
@@ -48,8 +58,9 @@ def located(name: str) -> tuple[Any, str]:
         return LocalFileSystem(), local
     try:
         return fsspec.url_to_fs(name)
-    except (ImportError, ValueError, OSError) as error:
-        raise InputError(f"{name}: it cannot be opened ({error}); check the address, and fsspec's driver") from error
+    except Exception as error:  # each driver has its own errors for a host or a login that fails
+        message = f"{name}: it cannot be opened ({error}); check the address, and fsspec's driver"
+        raise InputError(without_password(message)) from error
 
 
 def stamp_of(name: str) -> str:
@@ -97,7 +108,7 @@ def fetched(name: str) -> Iterator[Path]:
             if system.exists(camera := path + sidecar(copy).suffix):
                 system.get_file(camera, str(sidecar(copy)))
         except OSError as error:
-            raise InputError(f"it cannot be fetched ({error!r}); check the address and your access to it") from error
+            raise FetchError(f"it cannot be fetched ({error!r}); check the address and your access to it") from error
         yield copy
 
 

@@ -26,7 +26,8 @@ class Reporter:
 
     def __init__(self, path: Path, job: Job, inputs: Inputs, progress: Callable[[Summary], object]) -> None:
         self._path, self._job, self._progress = path, job, progress
-        self._stamps = dict(inputs.stamps)  # the run empties its own
+        # By the path that is stored. It is a copy, since the run empties its own.
+        self._inputs = {places.without_password(name): (name, stamp) for name, stamp in inputs.stamps.items()}
         self._course: list[tuple[float, int]] = []
         self._interval = 0.05
 
@@ -50,7 +51,7 @@ class Reporter:
             faces=faces, nearest=nearest, timeline=self._course, **{n: getattr(summary, n) for n in shared}
         )
         pictured = [(unknown, self._thumbnail(unknown)) for unknown in sorted(unknowns)]
-        write_files({self._path: batch_page(self._job.output, totals, pictured, sorted(errors))})
+        write_files({self._path: batch_page(store.name, totals, pictured, sorted(errors))})
 
     def _unknowns(self, store: Store, count: int) -> tuple[Counter[str], list[Unknown]]:
         """All by their runner-up, and a few that are evenly spread among them."""
@@ -67,14 +68,17 @@ class Reporter:
         """Those of this run's inputs; the folder may hold others too."""
         for shard in store.shards(dataset):
             table = store.read(dataset, shard, columns)
-            yield table.filter(pa.array([path in self._stamps for path in table["path"].to_pylist()], pa.bool_()))
+            paths = [places.without_password(path) for path in table["path"].to_pylist()]  # 0.1.0 stored passwords
+            table = table.set_column(table.column_names.index("path"), "path", pa.array(paths, pa.string()))
+            yield table.filter(pa.array([path in self._inputs for path in paths], pa.bool_()))
 
     def _thumbnail(self, unknown: Unknown) -> str | None:
         """None if the scan is no longer the one that was processed."""
-        if places.stamp_of(unknown.path) != self._stamps[unknown.path]:
+        name, stamp = self._inputs[unknown.path]
+        if places.stamp_of(name) != stamp:
             return None
         try:
-            with places.fetched(unknown.path) as file:
+            with places.fetched(name) as file:
                 image = read(file, index=unknown.scan, **vars(self._job.options))
         except Error:
             return None

@@ -1,35 +1,80 @@
 """What is left to do in a folder that holds results."""
 
 import functools
+from collections.abc import Callable
+
+import pyarrow as pa
 
 from gpurange.archive import places
 from gpurange.archive.store import Store
 from gpurange.archive.summary import COUNTED, Summary
+from gpurange.common.notices import log
+
+_COLUMNS = [*COUNTED, "stamp", "camera_file", "camera_stamp", "labels", "faces", "parts", "unknowns"]
 
 
-def strike_off(stamps: dict[str, str], store: Store, summary: Summary, *, retry_failed: bool) -> None:
-    """Take the inputs that are done out of `stamps`, and the rows that are out of date out of the store.
+def skip_finished(stamps: dict[str, str], store: Store, summary: Summary, *, retry_failed: bool) -> dict[str, set[str]]:
+    """Take the inputs that are done out of `stamps`, and count them in `summary`. The store is only read.
 
     An input that cannot be found keeps its rows: a disk that is not mounted must not cost results.
+
+    Returns
+    -------
+    dict
+        For each shard that has any, the stored paths whose rows are out of date or incomplete.
     """
-    camera_now = functools.lru_cache(maxsize=1024)(places.stamp_of)
+    input_of = {places.without_password(name): name for name in stamps}
+    stamp_now, label_images = functools.lru_cache(maxsize=1024)(places.stamp_of), functools.cache(store.label_images)
+    outdated_by_shard = {}
     for shard in store.shards():
-        scans = store.read("scans", shard, [*COUNTED, "stamp", "camera_file", "camera_stamp", "parts", "unknowns"])
-        columns, outdated = scans.to_pydict(), set()
-        facts = (columns[name] for name in ("path", "stamp", "error", "camera_file", "camera_stamp"))
-        for path, stamp, error, camera, camera_stamp in zip(*facts, strict=True):
-            if (now := stamps.get(path, places.MISSING)) != places.MISSING:
-                recalibrated = camera_stamp and camera_now(camera) not in (camera_stamp, places.MISSING)
-                if now != stamp or recalibrated or (error and retry_failed):
-                    outdated.add(path)
-        done = (stamps.keys() & columns["path"]) - outdated
-        if done:
-            any_objects = any(columns["parts"]) or any(columns["unknowns"])
-            objects = store.read("detections", shard, ["path", "name"]).to_pylist() if any_objects else []
-            kept = scans.select(COUNTED).filter([path in done for path in columns["path"]])
-            summary.count(kept.to_pydict(), [found["name"] for found in objects if found["path"] in done])
+        scans = store.read("scans", shard, _COLUMNS)
+        lost = store.lost_datasets(shard, scans)
+        given, outdated = {}, set()
+        for row in scans.to_pylist():
+            if (name := input_of.get(places.without_password(row["path"]))) not in stamps:
+                continue
+            given[row["path"]] = name
+            incomplete = lost or (row["labels"] and row["labels"] not in label_images())
+            again = incomplete or (retry_failed and row["error"]) or _has_changed(row, name, stamps[name], stamp_now)
+            if again and stamps[name] != places.MISSING:
+                outdated.add(row["path"])
+        if lost:
+            _warn_of_loss(store, shard, lost, len(set(scans["path"].to_pylist()) - outdated))
+        if done := given.keys() - outdated:
+            _count(summary, scans, _object_names(store, shard, scans, done) if "detections" not in lost else [], done)
         for path in done:
-            del stamps[path]
+            stamps.pop(given[path], None)
         if outdated:
-            store.remove(shard, outdated)
+            outdated_by_shard[shard] = outdated
     summary.reused = summary.finished
+    return outdated_by_shard
+
+
+def _has_changed(row: dict, name: str, stamp: str, stamp_now: Callable[[str], str]) -> bool:
+    """Whether the input, or the camera file that was found beside it, is no longer the one that gave this row."""
+    if stamp != row["stamp"]:
+        return True
+    if not row["camera_stamp"]:
+        return False
+    camera = row["camera_file"]
+    if places.without_password(name) != name:  # it lies beside the scan, and needs the same password
+        camera = places.renamed(name, camera.partition("::")[0].rpartition("/")[2])
+    return stamp_now(camera) not in (row["camera_stamp"], places.MISSING)
+
+
+def _object_names(store: Store, shard: str, scans: pa.Table, paths: set[str]) -> list[str | None]:
+    if not any(scans["parts"].to_pylist()) and not any(scans["unknowns"].to_pylist()):
+        return []
+    objects = store.read("detections", shard, ["path", "name"]).to_pylist()
+    return [found["name"] for found in objects if found["path"] in paths]
+
+
+def _count(summary: Summary, scans: pa.Table, names: list[str | None], paths: set[str]) -> None:
+    chosen = [path in paths for path in scans["path"].to_pylist()]
+    summary.count(scans.select(COUNTED).filter(chosen).to_pydict(), names)
+
+
+def _warn_of_loss(store: Store, shard: str, datasets: set[str], out_of_reach: int) -> None:
+    files = " and ".join(f"{name}/{shard}.parquet" for name in sorted(datasets))
+    rest = f", but for {out_of_reach} that are not given or not found" if out_of_reach else ""
+    log.warning("gpurange: %s has lost %s, whose inputs are to be done again%s", store.name, files, rest)

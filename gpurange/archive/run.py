@@ -1,4 +1,4 @@
-"""One run: list the inputs, strike off what is done, hand out the rest, and store what comes back."""
+"""One run: list the inputs, skip what is done, hand out the rest, and store what comes back."""
 
 import time
 from collections import defaultdict
@@ -7,15 +7,16 @@ from typing import Any
 
 import pyarrow as pa
 
-from gpurange.archive.cluster import staffed
+from gpurange.archive.cluster import client_with_job
 from gpurange.archive.dispatch import Dispatcher
 from gpurange.archive.inputs import Inputs
-from gpurange.archive.resuming import strike_off
+from gpurange.archive.resuming import skip_finished
 from gpurange.archive.rows import Tables
 from gpurange.archive.settings import resolved
 from gpurange.archive.store import Store
 from gpurange.archive.summary import COUNTED, Summary
 from gpurange.archive.worker import Job
+from gpurange.errors import InputError
 from gpurange.stream.engine import Engine
 
 _SHARD_BYTES = 64 << 20
@@ -33,13 +34,24 @@ def run(
 ) -> Summary:
     started, store = time.monotonic(), Store(job.output)
     summary = Summary(inputs=len(inputs.stamps), passed_over=inputs.passed_over)
-    with store.opened(resolved(job.engine_settings, job.options, job.labels)):
-        strike_off(inputs.stamps, store, summary, retry_failed=retry_failed)
+    settings = resolved(job.engine_settings, job.options, job.labels)
+    if release := store.other_release(settings):  # its results are read, but never mixed with this release's
+        outdated = skip_finished(inputs.stamps, store, summary, retry_failed=retry_failed)
+        if outdated or inputs.stamps or store.is_interrupted():
+            raise InputError(
+                f"{store.name}: its results are of version {release} and this is {settings['version']}, "
+                f"and not all of the inputs are done; finish them with {release}, or choose another folder"
+            )
+        summary.seconds = time.monotonic() - started
+        return summary
+    with store.opened(settings):
+        for shard, paths in skip_finished(inputs.stamps, store, summary, retry_failed=retry_failed).items():
+            store.remove(shard, paths)
         if inputs.stamps:
             if scheduler is None:  # compiled once, in the user's sight; the workers then find it on disk
                 Engine(job.engine_settings, job.device).warm_up()
-            with staffed(job, len(inputs.stamps), workers, scheduler) as (client, crew):
-                _keep(Dispatcher(client, crew, inputs.stamps), store, summary, progress, started)
+            with client_with_job(job, len(inputs.stamps), workers, scheduler) as (client, plugin_name):
+                _keep(Dispatcher(client, plugin_name, inputs.stamps), store, summary, progress, started)
     summary.seconds = time.monotonic() - started
     return summary
 

@@ -34,19 +34,33 @@ def resolved(engine_settings: EngineSettings, options: Options, labels: bool) ->
     return json.loads(to_json(settings))
 
 
-def differences(folder: str, stored: bytes, settings: dict[str, Any]) -> list[str]:
-    """From the settings in a folder's manifest, in words."""
+def parse_manifest(folder: str, stored: bytes) -> dict[str, Any]:
     try:
-        theirs = json.loads(stored)
-        written_as = theirs["format"]
+        manifest = json.loads(stored)
+        is_newer = manifest["format"] > FORMAT
     except (ValueError, TypeError, KeyError):
         raise InputError(f"{folder}: its {MANIFEST} is damaged or not ours; choose another folder") from None
-    if written_as != FORMAT:
+    if is_newer:
         raise InputError(
-            f"{folder}: its results are in format {written_as}, and this gpurange writes format {FORMAT}; "
+            f"{folder}: its results are in format {manifest['format']}, and this gpurange writes format {FORMAT}; "
             "use the version that wrote them, or choose another folder"
         )
-    return list(_differences(theirs, settings))
+    return manifest
+
+
+def differences(stored: dict[str, Any], settings: dict[str, Any]) -> list[str]:
+    """From the settings in a folder's manifest, in words."""
+    return list(_differences(stored, settings))
+
+
+def differ_only_in_release(stored: dict[str, Any], settings: dict[str, Any]) -> bool:
+    """Whether another release of gpurange was asked for the same job. It may have known other fields of `Config`."""
+    if stored.get("version") == settings["version"] or not isinstance(stored.get("config"), dict):
+        return False
+    config = {name: settings["config"].get(name, value) for name, value in stored["config"].items()}
+    return not differences(
+        stored, settings | {"format": stored["format"], "version": stored["version"], "config": config}
+    )
 
 
 def digest(content: bytes) -> str:
@@ -70,7 +84,7 @@ def _differences(theirs: Any, ours: Any, name: str = "") -> Iterator[str]:
     if isinstance(theirs, dict) and isinstance(ours, dict):
         for key in theirs | ours:
             yield from _differences(theirs.get(key), ours.get(key), f"{name} {key}".strip())
-    elif theirs != ours:
+    elif theirs != ours and not (theirs is None and ours is False):  # an option that is newer, and off
         yield f"{name} was {_brief(theirs)} and is now {_brief(ours)}"
 
 

@@ -22,7 +22,7 @@ from fsspec.implementations.local import LocalFileSystem
 from gpurange.archive import places
 from gpurange.archive.locking import exclusive
 from gpurange.archive.rows import SCHEMAS, Tables
-from gpurange.archive.settings import MANIFEST, differences
+from gpurange.archive.settings import MANIFEST, differ_only_in_release, differences, parse_manifest
 from gpurange.errors import Error, InputError
 
 _DRAFTS = ".gpurange-drafts"
@@ -31,13 +31,14 @@ OURS = (*_FOLDERS, MANIFEST, _DRAFTS)
 _MARK = "committed"
 _SHARD = re.compile(r"([0-9a-f]{32})\.parquet")
 _LABELS = re.compile(r"labels/\w+/[\w-]+\.\w+")
+_WRITTEN_WITH = b"gpurange.datasets"  # in the metadata of a `scans` file: the datasets that its shard has files in
 _EMPTY = "empty"  # a shard with no rows, so that readers always find the columns
 
 
 class Store:
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self._system, folder = places.located(name)
+    def __init__(self, output: str) -> None:
+        self.name, self._output = places.without_password(output), output
+        self._system, folder = places.located(output)
         self._folder = folder.rstrip("/")
 
     @contextlib.contextmanager
@@ -47,11 +48,36 @@ class Store:
             try:
                 self._check(settings)  # before anything is written, and again when no other run can interfere
                 self._system.makedirs(self._folder, exist_ok=True)
-                stack.enter_context(exclusive(self._system, self._folder))
+                stack.enter_context(exclusive(self._output))
                 self._prepare(settings, fresh=not self._check(settings))
-            except OSError as error:
+            except InputError:
+                raise
+            except (OSError, NotImplementedError, ValueError) as error:  # the last two from read-only stores
                 raise InputError(f"{self.name}: it cannot be written ({_why(error)}); choose another folder") from error
             yield
+
+    def other_release(self, settings: dict[str, Any]) -> str | None:
+        """The version of gpurange that made the folder's results, if that is all that differs from these settings."""
+        stored = self._manifest()
+        if stored is None or not differ_only_in_release(stored, settings) or not self._holds_results():
+            return None
+        return stored["version"]
+
+    def is_interrupted(self) -> bool:
+        """Whether a shard was committed, and not yet wholly moved into place."""
+        return any(name.endswith(_MARK) for name in self._names(_DRAFTS))
+
+    def label_images(self) -> set[str]:
+        """Their paths within the folder."""
+        return {"/".join(file.split("/")[-3:]) for file in self._system.find(self._path("labels"))}
+
+    def lost_datasets(self, shard: str, scans: pa.Table) -> set[str]:
+        """Those from which this shard's file has been deleted, given its rows in `scans`."""
+        written = set((scans.schema.metadata or {}).get(_WRITTEN_WITH, b"").decode().split())
+        # The counts serve for shards of 0.1.0, which have no such metadata.
+        counts = {"faces": ["faces"], "detections": ["parts", "unknowns"]}
+        written |= {name for name in counts if any(pc.sum(scans[count]).as_py() for count in counts[name])}
+        return {name for name in written if not self._system.exists(self._file(name, shard))}
 
     def shards(self, dataset: str = "scans") -> list[str]:
         return sorted(found[1] for name in self._names(dataset) if (found := _SHARD.fullmatch(name)))
@@ -66,7 +92,9 @@ class Store:
             ) from error
 
     def add(self, tables: Tables) -> None:
-        self._commit(uuid.uuid4().hex, {name: table for name, table in tables.items() if table.num_rows})
+        filled = {name: table for name, table in tables.items() if table.num_rows}
+        filled["scans"] = filled["scans"].replace_schema_metadata({_WRITTEN_WITH: " ".join(sorted(filled))})
+        self._commit(uuid.uuid4().hex, filled)
 
     def remove(self, shard: str, paths: Collection[str]) -> None:
         """Take these inputs' rows and label images out of a shard."""
@@ -92,14 +120,24 @@ class Store:
     def is_visible(self) -> bool:
         return self._system.exists(self._path(MANIFEST))
 
-    def _check(self, settings: dict[str, Any]) -> bool:
-        """Whether it has these settings already. One that holds only errors, from a forgotten option, may change."""
+    def _manifest(self) -> dict[str, Any] | None:
         self._system.invalidate_cache()
         if not self.is_visible():
+            return None
+        try:
+            return parse_manifest(self.name, self._system.cat_file(self._path(MANIFEST)))
+        except OSError as error:
+            raise InputError(
+                f"{self.name}: its {MANIFEST} cannot be read ({_why(error)}); check your access"
+            ) from error
+
+    def _check(self, settings: dict[str, Any]) -> bool:
+        """Whether it has these settings already. One that holds only errors, from a forgotten option, may change."""
+        if (stored := self._manifest()) is None:
             for name in (name for name in _FOLDERS if self._system.exists(self._path(name))):
                 raise InputError(f"{self.name}: it holds a {name!r} that no run made; choose another folder")
             return False
-        changes = differences(self.name, self._system.cat_file(self._path(MANIFEST)), settings)
+        changes = differences(stored, settings)
         if changes and self._holds_results():
             raise InputError(
                 f"{self.name}: it holds results of other settings ({'; '.join(changes)}); "
@@ -109,7 +147,7 @@ class Store:
 
     def _holds_results(self) -> bool:
         statuses = (self.read("scans", shard, ["status"])["status"].to_pylist() for shard in self.shards())
-        return any(name.endswith(_MARK) for name in self._names(_DRAFTS)) or any("ok" in some for some in statuses)
+        return self.is_interrupted() or any("ok" in some for some in statuses)
 
     def _prepare(self, settings: dict[str, Any], *, fresh: bool) -> None:
         self._system.makedirs(self._path(_DRAFTS), exist_ok=True)
@@ -136,7 +174,7 @@ class Store:
         with self._writing():
             for name, table in tables.items():
                 pq.write_table(table, sink := pa.BufferOutputStream(), compression="zstd")
-                self._write(self._path(_DRAFTS, f"{shard}.{name}"), sink.getvalue())
+                self._write(self._path(_DRAFTS, f"{shard}.{name}"), sink.getvalue().to_pybytes())
             self._write(self._path(_DRAFTS, f"{shard}.{_MARK}"), b"")
             self._publish(shard, [name for name in SCHEMAS if name in tables])
 
@@ -148,7 +186,7 @@ class Store:
             self._move(self._path(_DRAFTS, f"{shard}.{name}"), self._file(name, shard))
         self._system.rm_file(self._path(_DRAFTS, f"{shard}.{_MARK}"))
 
-    def _write(self, file: str, content: Any) -> None:
+    def _write(self, file: str, content: bytes) -> None:
         with self._system.open(file, "wb") as stream:
             stream.write(content)
             if isinstance(self._system, LocalFileSystem):  # or a power cut could leave a file with a name and no data
@@ -158,8 +196,14 @@ class Store:
     def _move(self, source: str, target: str) -> None:
         if isinstance(self._system, LocalFileSystem):
             os.replace(source, target)  # noqa: PTH105
-        else:  # not `mv`, which takes a name for a pattern
+            return
+        try:  # an object store can only copy, and its `mv` takes a name for a pattern
             self._system.cp_file(source, target)
+        except NotImplementedError:  # a file server can only rename, and SMB not onto a name that is taken
+            if self._system.exists(target):
+                self._system.rm_file(target)
+            self._system.mv(source, target)
+        else:
             self._system.rm_file(source)
 
     @contextlib.contextmanager
@@ -179,4 +223,4 @@ class Store:
 
 
 def _why(error: Exception) -> str:
-    return getattr(error, "strerror", None) or str(error)
+    return getattr(error, "strerror", None) or places.without_password(str(error)) or "the store takes no new files"

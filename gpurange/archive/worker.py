@@ -63,8 +63,8 @@ class Processor:
             if self._engine is None:
                 if version() != self.job.version:
                     raise InputError(f"a worker has gpurange {version()}; install {self.job.version} on every worker")
-                if self.job.labels and not Store(self.job.output).is_visible():
-                    raise InputError(f"a worker cannot see {self.job.output}; label images need a shared folder")
+                if self.job.labels and not (store := Store(self.job.output)).is_visible():
+                    raise InputError(f"a worker cannot see {store.name}; label images need a shared folder")
                 engine = Engine(self.job.engine_settings, self.job.device)
                 engine.warm_up()
                 self._engine = engine
@@ -86,8 +86,10 @@ class Processor:
         batch: list[_Scan] = []
         for name, stamp in inputs:
             for index, image in enumerate(_images(name, self.job.options)):
-                if isinstance(image, str):
-                    rows.add_error(name, index, image, stamp=stamp)
+                if isinstance(image, Exception):
+                    # Without a stamp the input counts as changed, so the next run that finds it does it again.
+                    kept_stamp = places.MISSING if _was_out_of_reach(image) else stamp
+                    rows.add_error(places.without_password(name), index, _words(image), stamp=kept_stamp)
                     continue
                 if not engine.fits([*(scan.image for scan in batch), image]):
                     yield batch
@@ -101,6 +103,7 @@ class Processor:
         assert source is not None
         facts = {"stamp": stamp, "device": device, "unit": source.unit, "unit_from": source.unit_from}
         facts |= self._camera(name, source.camera_file)
+        name = places.without_password(name)
         if result.scene is None:
             rows.add_error(name, scan.number, _words(result.error), **facts)
             return
@@ -119,7 +122,7 @@ class Processor:
         if file is None or isinstance(self.job.options.camera, str):
             return {"camera_file": file and places.name_of(file)}
         camera = places.name_of(file) if places.local_path(name) else places.renamed(name, Path(file).name)
-        return {"camera_file": camera, "camera_stamp": places.stamp_of(camera)}
+        return {"camera_file": places.without_password(camera), "camera_stamp": places.stamp_of(camera)}
 
 
 def _check_device(engine: Engine) -> None:
@@ -129,7 +132,7 @@ def _check_device(engine: Engine) -> None:
         raise DeviceLostError(f"{engine.device.name} has failed on a worker ({error}); restart that worker") from error
 
 
-def _images(name: str, options: Options) -> Iterator[RangeImage | str]:
+def _images(name: str, options: Options) -> Iterator[RangeImage | Exception]:
     """Each scan of a file, or what is wrong with it. Damage to the file itself is its last scan."""
     try:
         with places.fetched(name) as path, contextlib.closing(scans_in(path, options)) as scans:
@@ -137,10 +140,18 @@ def _images(name: str, options: Options) -> Iterator[RangeImage | str]:
                 try:
                     yield make_image()
                 except Exception as error:
-                    yield _words(error)
+                    yield error
     except Exception as error:
-        yield _words(error)
+        yield error
+
+
+def _was_out_of_reach(error: BaseException | None) -> bool:
+    """Whether the fault lay in getting at the file, not in its content. A decoder's OSError has no error number."""
+    if error is None:
+        return False
+    from_the_system = isinstance(error, OSError) and error.errno is not None
+    return from_the_system or isinstance(error, places.FetchError) or _was_out_of_reach(error.__cause__)
 
 
 def _words(error: Exception | None) -> str:
-    return str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
+    return places.without_password(str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}")

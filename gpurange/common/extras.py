@@ -8,7 +8,7 @@ from gpurange.errors import InputError
 
 EXTRAS = {
     "arrow": ("pyarrow",),
-    "batch": ("distributed", "filelock", "fsspec", "pyarrow"),
+    "batch": ("cryptography", "distributed", "filelock", "fsspec", "pyarrow"),
     "e57": ("pye57",),
     "exr": ("OpenEXR",),
     "kmeans": ("sklearn",),

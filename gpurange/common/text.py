@@ -58,6 +58,10 @@ def open_text(path: str | os.PathLike[str]) -> TextIO:
     return Path(path).open(encoding=encoding, errors="replace")
 
 
+def has_byte_order_mark(data: bytes) -> bool:
+    return data.startswith((codecs.BOM_UTF8, *_ENCODING_BY_MARK))
+
+
 def _encoding_of(head: bytes) -> str:
     for mark, encoding in _ENCODING_BY_MARK.items():
         if head.startswith(mark):

@@ -9,7 +9,9 @@ import types
 import uuid
 from pathlib import Path
 
+import asyncssh
 import fsspec
+import fsspec.asyn
 import numpy as np
 import pandas as pd
 import pytest
@@ -20,17 +22,23 @@ from typer.testing import CliRunner
 
 import gpurange as gr
 from gpurange.archive import cluster, locking, places, run, settings, store, worker
+from gpurange.archive.dispatch import Dispatcher
+from gpurange.archive.inputs import Inputs
 from gpurange.cli import app
 from gpurange.io.writing import scan_files, write_files
 from gpurange.synthetic import examples
 
 STORED = Path(__file__).with_name("format_1")
+STORED_LIBRARY = Path(__file__).parents[1] / "recognition/data/format-1.grlib"
 
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"processes": False, "protocol": "tcp://", "n_workers": 1, "threads_per_worker": 2} | cluster._LOCAL
-    with LocalCluster(**options) as threads, Client(threads, set_as_default=False) as connected:
+    options = {"processes": False, "protocol": "tcp://", "n_workers": 1, "threads_per_worker": 2}
+    with (
+        LocalCluster(**cluster._LOCAL | options | {"security": None}) as threads,
+        Client(threads, set_as_default=False) as connected,
+    ):
         yield connected
 
 
@@ -279,22 +287,131 @@ def test_an_interruption_keeps_what_had_come_back(batch, tmp_path, write_scans, 
     assert 0 < len(datasets(tmp_path / "out")["scans"]) < 12
 
 
-def test_a_stored_result_of_format_1_still_opens(batch, scans, tmp_path, datasets, monkeypatch):
+@pytest.fixture
+def released(tmp_path, monkeypatch):
+    """A copy of the folder that 0.1.0 wrote, its inputs as a list, and the stamps that those are now found to have."""
     output = shutil.copytree(STORED, tmp_path / "out")
+    rows = pd.read_parquet(output / "scans")
+    stamps = dict(zip(rows.path, rows.stamp, strict=True)) | dict(zip(rows.camera_file, rows.camera_stamp, strict=True))
+    monkeypatch.setattr(places, "stamp_of", lambda name: stamps.get(name, places.MISSING))
+    monkeypatch.setattr(Inputs, "_add", lambda self, path: self.stamps.setdefault(path, stamps[path]))
+    return output, list(rows.path), stamps
+
+
+def test_a_finished_folder_of_the_first_release_gives_its_summary_and_report(batch, released, tmp_path, datasets):
+    output, inputs, _ = released
+    before = contents(output)
+    summary = batch(inputs, library=STORED_LIBRARY, group=True, report=tmp_path / "run.html")
+    assert (summary.reused, summary.errors, summary.unknowns) == (2, 1, 1)
+    assert "damaged.png" in (tmp_path / "run.html").read_text()
+    assert contents(output) == before
     old = datasets(output)
-    assert list(old["scans"].status) == ["error", "ok"]
-    assert list(old["detections"].name) == ["wedge"]
     assert len(old["faces"]) == old["scans"].faces.sum() > 0
-    manifest = json.loads((output / settings.MANIFEST).read_text())
-    assert manifest["format"] == settings.FORMAT
-    monkeypatch.setattr(run, "resolved", lambda *_: manifest)
-    batch(scans)
-    for name, frame in datasets(output).items():
-        assert list(frame.columns) == list(old[name].columns)
-    assert len(datasets(output)["scans"]) == 8
-    (output / settings.MANIFEST).write_text('{"format": 2}')
-    with pytest.raises(gr.InputError, match="format 2"):
+
+
+@pytest.mark.parametrize("change", ["a new input", "a changed input", "a retry", "other settings"])
+def test_an_unfinished_folder_of_the_first_release_is_refused_whole(batch, released, change):
+    output, inputs, stamps = released
+    before, options = contents(output), {"group": change != "other settings", "retry_failed": change == "a retry"}
+    inputs += ["/new.png"] * (change == "a new input")
+    stamps[inputs[-1]] = "1 1" if change.endswith("input") else stamps[inputs[-1]]
+    with pytest.raises(gr.InputError, match=r"version.*0\.1\.0"):
+        batch(inputs, library=STORED_LIBRARY, **options)
+    assert contents(output) == before
+
+
+def test_a_folder_of_a_later_format_is_refused(batch, scans, tmp_path):
+    write_files({tmp_path / "out" / settings.MANIFEST: b'{"format": 99}'})
+    with pytest.raises(gr.InputError, match="format 99"):
         batch(scans)
+
+
+@pytest.mark.parametrize("dataset", ["faces", "detections", "relations", "labels"])
+def test_a_deleted_file_of_results_is_made_again(batch, scans, tmp_path, datasets, dataset, caplog):
+    options, output = {"library": examples.RULES, "group": True, "labels": True}, tmp_path / "out"
+    batch(scans, **options)
+    before = datasets(output)
+    min(file for file in (output / dataset).rglob("*.*") if file.stem != "empty").unlink()
+    assert batch(scans, **options).reused < 6
+    assert_same(datasets(output), before)
+    assert len(list((output / "labels").rglob("*.png"))) == 6
+    assert dataset == "labels" or f"has lost {dataset}/" in caplog.text
+    assert batch(scans, **options).reused == 6
+
+
+def test_an_input_that_was_briefly_missing_is_done_by_the_next_run(batch, scans, tmp_path, monkeypatch):
+    def start_without_one(*arguments):
+        (scans / "2.png").rename(tmp_path / "away")
+        return Dispatcher(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(run, "Dispatcher", start_without_one)
+        assert batch(scans).errors == 1
+    (tmp_path / "away").rename(scans / "2.png")
+    again = batch(scans)
+    assert (again.reused, again.errors, again.scans) == (5, 0, 6)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+def test_a_list_as_windows_writes_it(tmp_path, write_scans, encoding):
+    names = [str(write_scans(tmp_path, ["Gehäuse.png", "b.png"]) / name) for name in ("Gehäuse.png", "b.png")]
+    (tmp_path / "list").write_bytes("".join(f"{name}\r\n" for name in names).encode(encoding))
+    assert list(Inputs([], str(tmp_path / "list")).stamps) == names
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_a_list_in_utf16_without_its_mark_is_refused(tmp_path, monkeypatch, encoding):
+    monkeypatch.chdir(tmp_path)
+    Path("list").write_bytes("a.png\r\n".encode(encoding))
+    with pytest.raises(gr.InputError, match="UTF-16 without"):
+        Inputs([], "list")
+
+
+@pytest.fixture
+def sftp_url(tmp_path):
+    """A real SFTP server on this machine, whose root is `tmp_path`."""
+
+    class AnyPassword(asyncssh.SSHServer):
+        def password_auth_supported(self):
+            return True
+
+        def validate_password(self, username, password):
+            return password == "s3cret"
+
+    async def listen():
+        return await asyncssh.listen(
+            "127.0.0.1",
+            0,
+            server_factory=AnyPassword,
+            server_host_keys=[asyncssh.generate_private_key("ssh-ed25519")],
+            sftp_factory=lambda channel: asyncssh.SFTPServer(channel, chroot=bytes(tmp_path)),
+        )
+
+    server = fsspec.asyn.sync(fsspec.asyn.get_loop(), listen)
+    yield f"sftp://me:s3cret@127.0.0.1:{server.get_port()}"
+    fsspec.asyn.get_loop().call_soon_threadsafe(server.close)
+
+
+def test_inputs_and_output_on_a_file_server(batch, scans, camera, tmp_path, sftp_url, datasets, monkeypatch):
+    monkeypatch.setitem(fsspec.config.conf, "sftp", {"look_for_keys": False, "allow_agent": False})
+    options = {"camera": camera, "labels": True, "report": tmp_path / "run.html"}
+    (scans / "bad.png").write_text("not a scan")
+    assert batch(f"{sftp_url}/in", f"{sftp_url}/remote", **options).scans == 7
+    Image.open(scans / "5.png").save(scans / "0.png", compress_level=0)
+    assert batch(f"{sftp_url}/in", f"{sftp_url}/remote", **options).reused == 6
+    batch(scans, camera=camera)
+    remote, local = datasets(tmp_path / "remote"), datasets(tmp_path / "out")
+    pd.testing.assert_frame_equal(remote["faces"].drop(columns="path"), local["faces"].drop(columns="path"))
+    assert not any("s3cret" in frame.to_csv() for frame in remote.values())
+    assert "s3cret" not in (tmp_path / "run.html").read_text()
+    with pytest.raises(gr.InputError, match="cannot be opened") as refusal:
+        batch(scans, f"{sftp_url}/remote".replace("s3cret", "wr0ng"))
+    assert "wr0ng" not in str(refusal.value)
+
+
+def test_an_output_that_takes_no_files_is_refused(batch, scans, tmp_path):
+    with pytest.raises(gr.InputError, match="cannot be written"):
+        batch(scans, f"tar://out::{shutil.make_archive(str(tmp_path / 'old'), 'tar', scans)}")
 
 
 def test_a_worker_that_cannot_do_the_job_ends_the_run(batch, scans, tmp_path, datasets, monkeypatch):
@@ -320,7 +437,7 @@ def test_one_worker_a_gpu(standin_cupy, monkeypatch, wanted, workers, expected):
     monkeypatch.setitem(sys.modules, "dask_cuda", dask_cuda)
     (kind, options), device = cluster._local_cluster(wanted, workers, 100)
     assert (kind, options["n_workers"], device) == expected
-    assert (options["host"], options["dashboard_address"]) == ("127.0.0.1", "127.0.0.1:0")
+    assert (options["host"], options["dashboard_address"], options["security"]) == ("127.0.0.1", "127.0.0.1:0", True)
     monkeypatch.setitem(sys.modules, "dask_cuda", None)
     with pytest.raises(gr.DeviceError, match="multigpu"):
         cluster._local_cluster("auto", None, 100)

@@ -8,10 +8,16 @@ import random
 import subprocess
 import sys
 import time
+import urllib.error
+import urllib.request
 
 import pandas as pd
 import psutil
 import pytest
+from distributed import Client
+
+from gpurange.archive import cluster
+from gpurange.archive.worker import Job
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="SIGKILL, and the sockets of other processes")
 
@@ -122,6 +128,21 @@ def test_nothing_listens_beyond_loopback(undisturbed):
     _, addresses = undisturbed
     assert len(addresses) >= 5  # the scheduler, two nannies and two workers
     assert all(ipaddress.ip_address(address).is_loopback for address in addresses)
+
+
+def test_the_local_cluster_serves_only_its_own_run():
+    with cluster.client_with_job(Job(None, None, "cpu", "unused", False, "0"), 1, 1, None) as (client, _):
+        scheduler = client.cluster.scheduler
+        nannies = [worker.nanny for worker in scheduler.workers.values()]
+        assert [address[:6] for address in (scheduler.address, *scheduler.workers, *nannies)] == ["tls://"] * 3
+        assert client.submit(abs, -1).result() == 1
+        for address, security in ((scheduler.address, True), (scheduler.address.replace("tls", "tcp"), None)):
+            with pytest.raises(OSError, match=r"(?i)ssl|tls|timed out|closed"):
+                Client(address, security=security, timeout=1, set_as_default=False)
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with pytest.raises(urllib.error.HTTPError, match="404") as refusal:
+            direct.open(f"http://127.0.0.1:{scheduler.http_server.port}/info/main/logs.html")
+        refusal.value.close()
 
 
 def test_killing_the_command_and_its_workers_loses_and_doubles_nothing(place, undisturbed, datasets):
