@@ -214,8 +214,11 @@ def test_a_folder_in_use_is_refused(batch, scans, tmp_path, remote):
     def intrude(_):
         with pytest.raises(gr.InputError, match="another run"):
             batch(scans, output)
+        refusals.append(1)
 
+    refusals = []
     assert batch(scans, output, progress=intrude).scans == 6
+    assert refusals
     assert batch(scans, output).reused == 6
 
 
