@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple
 
 from gpurange_kernels.runtime.language import INF, Array, Vector, cells, pick, sqrt
 from gpurange_kernels.runtime.records import Axes, In, InOut, Out
-from gpurange_kernels.vectors import dot, plus, times
+from gpurange_kernels.vectors import cross, dot, plus, times
 
 QUADRIC_SIDE = 6
 """A primitive's sides 0 to 5 are -x, +x, -y, +y, -z and +z of its box. This is the last."""
@@ -178,9 +178,10 @@ def cast_solid(
     for f, y, x in cells(depth.shape[0], depth.shape[1], depth.shape[2]):
         start, step = ray_of(rays, central, y, x)
         sensor, direction = moved(to_solid, f, start), turned(to_solid, f, step)
-        closest = -dot(sensor, direction) / dot(direction, direction)
-        origin = along(sensor, direction, closest)  # the ray is taken from beside the solid, or float32 would not do
-        if dot(origin, origin) <= solid.radius * solid.radius:
+        moment = cross(sensor, direction)  # its length over the direction's is the ray's distance from the origin
+        if dot(moment, moment) <= solid.radius * solid.radius * dot(direction, direction):
+            closest = -dot(sensor, direction) / dot(direction, direction)
+            origin = along(sensor, direction, closest)  # start from beside the solid, or float32 would not do
             for i in range(len(solid.shapes)):
                 shape = solid.shapes[i]
                 span = _in_primitive(
