@@ -12,9 +12,7 @@ from gpurange.archive.settings import MANIFEST
 from gpurange.archive.store import OURS
 from gpurange.common.text import decode, has_byte_order_mark
 from gpurange.errors import InputError
-from gpurange.io.formats import FORMATS
-
-_SCANS = tuple(suffix for suffix in FORMATS if suffix != ".txt")  # in a folder, those are cameras and notes
+from gpurange.io.formats import SCAN_ENDINGS, has_scan_ending
 
 
 class Inputs:
@@ -33,7 +31,8 @@ class Inputs:
             if not self._add(path):
                 self.stamps[places.name_of(path)] = places.MISSING
         if not self.stamps:
-            raise InputError(f"no scans were found; name files, or folders of files that end in {' '.join(_SCANS)}")
+            endings = " ".join(SCAN_ENDINGS)
+            raise InputError(f"no scans were found; name files, or folders of files that end in {endings}")
 
     def _add(self, path: str) -> bool:
         name = places.name_of(path)
@@ -100,7 +99,7 @@ class Inputs:
             self.stamps[places.name_of(entry.path)] = places.MISSING
 
     def _is_scan(self, name: str) -> bool:
-        known = name.lower().endswith(_SCANS) and not name.startswith(".")
+        known = has_scan_ending(name)
         self.passed_over += not known
         return known
 

@@ -1,6 +1,5 @@
 """What runs on a Dask worker: some files in, their rows out."""
 
-import contextlib
 import threading
 import time
 from collections.abc import Iterator
@@ -14,7 +13,7 @@ from gpurange.archive.store import Store
 from gpurange.errors import DeviceError, Error, InputError
 from gpurange.image import RangeImage
 from gpurange.io.raw import Options
-from gpurange.io.reading import scans_in
+from gpurange.io.reading import scans_or_errors
 from gpurange.io.writing import encode_labels
 from gpurange.report.records import version
 from gpurange.stream.engine import Engine, EngineSettings, Result
@@ -133,15 +132,10 @@ def _check_device(engine: Engine) -> None:
 
 
 def _images(name: str, options: Options) -> Iterator[RangeImage | Exception]:
-    """Each scan of a file, or what is wrong with it. Damage to the file itself is its last scan."""
     try:
-        with places.fetched(name) as path, contextlib.closing(scans_in(path, options)) as scans:
-            for make_image in scans:
-                try:
-                    yield make_image()
-                except Exception as error:
-                    yield error
-    except Exception as error:
+        with places.fetched(name) as path:
+            yield from scans_or_errors(path, options)
+    except Exception as error:  # in fetching it
         yield error
 
 

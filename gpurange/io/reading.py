@@ -123,6 +123,19 @@ def _naming(path: FilePath) -> Iterator[None]:
         raise InputError(f"{path}: {error}") from error.__cause__
 
 
+def scans_or_errors(path: Path, options: Options) -> Generator[RangeImage | Exception, None, None]:
+    """Each scan of a file, or what is wrong with it. Damage to the file itself stands for its last scan."""
+    try:
+        with contextlib.closing(scans_in(path, options)) as scans:
+            for make_image in scans:
+                try:
+                    yield make_image()
+                except Exception as error:
+                    yield error
+    except Exception as error:
+        yield error
+
+
 def scans_in(path: Path, options: Options) -> Generator[Callable[[], RangeImage], None, None]:
     """For each scan, a function that makes its image: a scan may then be skipped, or fail without ending the file."""
     name = _format_of(path)

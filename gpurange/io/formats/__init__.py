@@ -21,3 +21,10 @@ FORMATS = {
     ".mcap": "ros",
     ".db3": "ros",
 }
+
+SCAN_ENDINGS = tuple(suffix for suffix in FORMATS if suffix != ".txt")  # in a folder, those are cameras and notes
+
+
+def has_scan_ending(name: str) -> bool:
+    """Whether a file of this name is taken for a scan when a folder is searched."""
+    return name.lower().endswith(SCAN_ENDINGS) and not name.startswith(".")
