@@ -24,6 +24,11 @@ from .grouping.structure import Group as Group
 from .grouping.structure import Relation as Relation
 from .grouping.structure import Structure as Structure
 from .image import RangeImage as RangeImage
+from .inspection.pipeline import inspect as inspect
+from .inspection.pipeline import inspect_all as inspect_all
+from .inspection.results import Defect as Defect
+from .inspection.results import Inspection as Inspection
+from .inspection.results import Measurement as Measurement
 from .io.reading import read as read
 from .io.reading import read_all as read_all
 from .recognition.detection import Detection as Detection

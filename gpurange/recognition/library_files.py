@@ -124,7 +124,12 @@ def _rule(record: dict[str, Any], weights: dict[str, float]) -> Rule:
 
 
 def _model_arrays(model: Model) -> Arrays:
-    return {
+    exact = (
+        {}
+        if model.exact is None
+        else {"exact_vertices": model.exact.vertices, "exact_triangles": model.exact.triangles}
+    )
+    return exact | {
         "vertices": model.mesh.vertices,
         "triangles": model.mesh.triangles,
         "samples": model.samples,
@@ -150,7 +155,11 @@ def _model(arrays: Arrays, at: str) -> Model:
     rests = np.array([tuple(rest) for rest in arrays[at + "rests"]], REST)
     symmetry = Symmetry(arrays[at + "rotations"], arrays[at + "axes"], centre)
     mesh = Mesh(arrays[at + "vertices"], arrays[at + "triangles"])
-    return Model(mesh, centre, samples, grid, corner, cell, error, None if sample < 0 else int(sample), rests, symmetry)
+    exact = (
+        Mesh(arrays[at + "exact_vertices"], arrays[at + "exact_triangles"]) if at + "exact_vertices" in arrays else None
+    )
+    scan = None if sample < 0 else int(sample)
+    return Model(mesh, centre, samples, grid, corner, cell, error, scan, rests, symmetry, exact=exact)
 
 
 def _view_arrays(views: tuple[Representation, ...]) -> Arrays:

@@ -49,6 +49,8 @@ class Model:
     """Which of the part's sample scans it is; None for a whole part."""
     rests: Array = field(default_factory=lambda: np.zeros(0, REST))
     symmetry: Symmetry = field(default_factory=Symmetry)
+    exact: Mesh | None = None
+    """The CAD mesh before it was simplified, for inspection. Sample scans and libraries from 0.1.0 have none."""
 
     @lazy
     def radius(self) -> float:

@@ -10,6 +10,8 @@ from scipy import ndimage
 import gpurange as gr
 from gpurange.common.devices import resolve_device
 from gpurange.geometry.solids import Primitive
+from gpurange.inspection.pipeline import Inspector
+from gpurange.recognition.foreground import find_foreground
 
 SHAPE = (76, 100)
 PINHOLE, PARALLEL = gr.Pinhole(200, 200, 49.5, 37.5), gr.Orthographic(1.5, 1.5)
@@ -116,6 +118,20 @@ def recognition(device):
     return results
 
 
+def inspection(device):
+    """A part with a burr, under a camera and in a height map, in one batch. Only inspection runs on the device."""
+    library, scenes = gr.Library(_library().objects, _library().rules), []
+    for camera in (PINHOLE, PARALLEL):
+        pose = gr.view(PART, camera, SHAPE, (180, 0, 25), distance=TABLE - 30)
+        image = gr.render(PART, pose, camera, SHAPE, noise=0.1, table=TABLE, device="cpu").image
+        image.samples[36:39, 48:51] -= 2
+        scenes.append(gr.segment(image, device="cpu"))
+    detections = [gr.recognize(scene, library, device="cpu") for scene in scenes]
+    parts = [found[0] for found in Inspector(library, device=device).inspect(find_foreground(scenes), detections)]
+    assert all(part.defects for part in parts)
+    return [array for part in parts for array in (part.pose, part.deviation, part.anomaly, np.array(part.coverage))]
+
+
 CONFIGS = {
     "local": lambda: gr.Config(),
     "hoffman": lambda: gr.Config.hoffman(),
@@ -134,6 +150,7 @@ SEGMENTING_JOBS = [  # the settings, the kind of scan, and whether there is a ba
 WORKLOADS = {
     "meshes": meshes,
     "recognition": recognition,
+    "inspection": inspection,
     "blurred": blurred,
     "rendering": rendering,
     "stages": stage_images,

@@ -21,6 +21,7 @@ from gpurange_kernels.runtime.language import Array
 _GRID_CELLS, _MOST_CELLS_A_SIDE, _GRID_MARGIN = 200_000, 160, 4
 _EXACT_WITHIN = 3  # cells of the surface; farther ones take the sample of the nearest occupied cell
 _FEWEST_TRIANGLES = 2000
+_MOST_EXACT_TRIANGLES = 200_000  # so many hold a part far more closely than any scan of it does
 _SPOILED = 0.001  # of the pixels, by simplifying
 _SURVEY_VIEWS, _CHECK_VIEWS = 24, 10
 
@@ -36,12 +37,13 @@ def whole_model(mesh: Mesh, error: float, device: Device) -> Model:
     model = surveyed_model(Survey(simple, directions(_SURVEY_VIEWS), device), centre, error)
     ups = resting_directions(simple)
     symmetry = find_symmetry(model, exact.mesh, ups, device)
-    return dataclasses.replace(model, rests=find_rests(simple, ups, symmetry), symmetry=symmetry)
+    kept = simplified(exact, error / 10, _MOST_EXACT_TRIANGLES)
+    return dataclasses.replace(model, rests=find_rests(simple, ups, symmetry), symmetry=symmetry, exact=kept)
 
 
-def simplified(survey: Survey, error: float) -> Mesh:
-    """The surveyed mesh with as few triangles as look the same."""
-    mesh, count = survey.mesh, _FEWEST_TRIANGLES
+def simplified(survey: Survey, error: float, count: int = _FEWEST_TRIANGLES) -> Mesh:
+    """The surveyed mesh with as few triangles as look the same, and no fewer than `count`."""
+    mesh = survey.mesh
     scale = 1 / survey.pitch  # its thresholds are absolute
     while 1.5 * count < len(mesh.triangles):
         import fast_simplification  # only here, so that small meshes are taught with NumPy, SciPy and Numba alone

@@ -1,0 +1,172 @@
+"""Comparing scans with CAD models: align each model finely, and map the deviation from it."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gpurange.geometry.solids import rigid
+from gpurange.inspection import parameters
+from gpurange.inspection.comparison import Comparison, PlacedPart
+from gpurange.inspection.nominal import NominalShape, NominalTables
+from gpurange.inspection.windows import Window, stackable, upload_stack, window_round
+from gpurange_kernels import alignment, deviation, raster
+from gpurange_kernels.nominal import NO_TRIANGLE, Nominal, sample_nominal
+from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.runtime.records import columns, pack_fields, width
+
+_BIN_MIDDLES = (2.0 ** (np.arange(deviation.BINS) // 4 - 12) * (1.125 + np.arange(deviation.BINS) % 4 / 4)).astype("f4")
+_DEPTH_ROOM = 1.25  # radii of a model: the range of the rasteriser's depths, within which alignment may move it
+
+
+class AlignedScan(NamedTuple):
+    """What gauging needs of a part, in its window's frame."""
+
+    window: Window
+    pose: Array
+    """4 x 4, from the model's centred frame."""
+    nominal_depth: Array
+    triangles: Array
+    """The triangle of the exact mesh that each pixel would show, or NO_TRIANGLE."""
+    constraints: Array
+    """The last round of alignment, as a table of `alignment.Constraint` along its first axis."""
+
+
+class _Outputs(NamedTuple):
+    """Of a stack of windows."""
+
+    poses: Array
+    deviation: Array
+    anomaly: Array
+    nominal: Array
+    triangles: Array
+    constraints: Array
+    gains: Array
+    counts: Array
+
+
+def compare_with_cad(
+    parts: Sequence[PlacedPart], tables: NominalTables, tolerance: float | None
+) -> list[tuple[Comparison, AlignedScan]]:
+    """Without a tolerance, each part is held to the least that its scan's noise can show."""
+    windows, results = [window_round(part) for part in parts], {}
+    for group in stackable(windows):
+        stack = _Stack([parts[index] for index in group], [windows[index] for index in group], tables)
+        for schedule in parameters.ALIGNMENT:
+            stack.draw(exact=False)
+            stack.align(alignment.Schedule(*schedule))
+        stack.draw(exact=True)
+        stack.align(alignment.Schedule(*parameters.FINAL_ALIGNMENT))
+        outputs = _Outputs(*map(tables.device.download, stack.compare(tolerance)))
+        for row, index in enumerate(group):
+            own = _Outputs(*(output[row] for output in outputs))
+            results[index] = _result(parts[index], windows[index], own, tolerance)
+    return [results[index] for index in range(len(parts))]
+
+
+class _Stack:
+    """Windows of like size on the device, with their models' poses. Nothing here waits for a GPU."""
+
+    def __init__(self, parts: Sequence[PlacedPart], windows: Sequence[Window], tables: NominalTables) -> None:
+        self.tables, self.device, self.models = tables, tables.device, [part.model for part in parts]
+        device = self.device
+        self.windows = upload_stack(windows, device)
+        poses = np.array([window.turn @ part.pose[:3] for part, window in zip(parts, windows, strict=True)])
+        self.poses = device.upload(poses.astype(np.float32))
+
+        radii = np.array([model.radius for model in self.models])
+        spreads = [window.sampling.sigma + window.sampling.pitch / 2 for window in windows]
+        self.states = device.upload(pack_fields(alignment.FitState, np.float32, radius=radii, spread=spreads))
+        self.screen_shapes = np.array([window.screen.shape for window in windows])
+        lenses = raster.Lens(*np.array([window.screen.lens for window in windows]).T)
+        near, gain = poses[:, 2, 3] - _DEPTH_ROOM * radii, raster.LEVELS / (2 * _DEPTH_ROOM * radii)
+        self.optics = device.upload(pack_fields(raster.ViewOptics, np.float32, lens=lenses, near=near, gain=gain))
+        self.nominal = self._images(Nominal, np.nan)
+        self.triangles = device.full(self.windows.depth.shape, NO_TRIANGLE, np.int32)
+
+    def _images(self, record: type, margin: float) -> Array:
+        count, rows, cols = self.windows.depth.shape
+        return self.device.full((count, width(record), rows, cols), margin, np.float32)
+
+    def draw(self, *, exact: bool) -> None:
+        """Find the triangle that each pixel would show."""
+        meshes, (rows, cols) = self.tables.mesh_rows(self.models, exact=exact), self.screen_shapes.T
+        ends = np.cumsum(rows * cols)
+        firsts = ends - rows * cols
+        layout = pack_fields(raster.ViewLayout, np.int32, mesh=meshes, first_pixel=firsts, rows=rows, cols=cols)
+        self.views = raster.Views(self.device.upload(layout), self.optics, self.poses)
+        self.drawing = self.tables.rasterizer.draw_views(meshes, self.views, int(ends[-1]), identify=True)
+
+    def _sample_nominal(self) -> None:
+        levels, hits = self.drawing
+        facets = self.tables.facets
+        self.device.run(sample_nominal, self.windows, self.views, levels, hits, facets, self.nominal, self.triangles)
+
+    def align(self, schedule: alignment.Schedule) -> None:
+        device, shape = self.device, (len(self.models), width(alignment.Constraint), alignment.CONSTRAINTS)
+        self._sample_nominal()
+        self.constraints = device.full(shape, 0, np.float32)
+        device.run(alignment.gather_constraints, self.windows, self.nominal, self.poses, self.constraints)
+        device.run(alignment.fit_poses, self.windows.sampling, schedule, self.states, self.constraints, self.poses)
+
+    def compare(self, tolerance: float | None) -> _Outputs:
+        device, windows, count = self.device, self.windows, len(self.models)
+        self._sample_nominal()
+        distances = self._images(deviation.Distance, np.nan)
+        device.run(deviation.measure_distances, windows, self.nominal, distances)
+        device.run(deviation.measure_rims, windows, self.nominal, distances)
+        filtered = self._filter(distances)
+
+        errors = [NominalShape.of(model).error for model in self.models]
+        held = {"tolerance": tolerance or 0.0, "sigmas": _sigmas(tolerance), "mesh_error": errors}
+        limits = device.upload(pack_fields(deviation.Limits, np.float32, **held))
+        deviations, anomalies = (device.full(windows.depth.shape, 0, np.float32) for _ in range(2))
+        device.run(deviation.score_pixels, windows, self.nominal, filtered, limits, deviations, anomalies)
+        counts = device.full((count, width(deviation.Counts)), 0, np.int32)
+        device.run(deviation.count_coverage, windows, self.nominal, deviations, counts)
+        images = deviations, anomalies, self.nominal, self.triangles
+        return _Outputs(self.poses, *images, self.constraints, filtered.gains, counts)
+
+    def _filter(self, distances: Array) -> deviation.Filtered:
+        """Average the noise out, and measure how much of it is left."""
+        device, count = self.device, len(self.models)
+        clean = self._images(deviation.Distance, 0)
+        terms, along_rows, sums = (self._images(deviation.Weighted, 0) for _ in range(3))
+        device.run(deviation.remove_spikes, distances, clean, terms)
+        device.run(deviation.filter_along, terms, 0, 1, along_rows)
+        device.run(deviation.filter_along, along_rows, 1, 0, sums)
+        histograms, gains = device.full((count, 2, deviation.BINS), 0, np.int32), device.empty(count, np.float32)
+        device.run(deviation.count_differences, sums, histograms)
+        device.run(deviation.estimate_gains, histograms, device.upload(_BIN_MIDDLES), gains)
+        return deviation.Filtered(clean, terms, sums, gains)
+
+
+def _sigmas(tolerance: float | None) -> float:
+    return parameters.DEFAULT_SIGMAS if tolerance is None else parameters.LEAST_SIGMAS
+
+
+def _result(
+    part: PlacedPart, window: Window, outputs: _Outputs, tolerance: float | None
+) -> tuple[Comparison, AlignedScan]:
+    inside, counts = window.inside_margin, deviation.Counts(*outputs.counts.tolist())
+    left, _, right = np.linalg.svd(outputs.poses[:, :3].astype(float))  # exactly a rotation, after steps in float32
+    pose = rigid(left @ right, outputs.poses[:, 3])
+    nominal = columns(Nominal, np.moveaxis(outputs.nominal[:, *inside], 0, 2))
+
+    least = _sigmas(tolerance) * window.sampling.sigma * math.sqrt(outputs.gains.item())
+    objection = None
+    if tolerance is not None and tolerance < least:
+        objection = f"the scan's noise hides deviations below {least:.2g} mm, and the tolerance is {tolerance:g} mm"
+    comparison = Comparison(
+        window=window.box,
+        anomaly=outputs.anomaly[inside].copy(),
+        deviation=outputs.deviation[inside].copy(),
+        coverage=counts.compared / max(counts.expected, 1),
+        pose=rigid(window.turn.T, np.zeros(3)) @ pose,
+        objection=objection,
+        tolerance=max(tolerance or 0.0, least) + NominalShape.of(part.model).error,
+        nominal_depth=nominal.depth,
+        nominal_normal=nominal.normal if np.array_equal(window.turn, np.eye(3)) else nominal.normal @ window.turn,
+    )
+    return comparison, AlignedScan(window, pose, nominal.depth, outputs.triangles[inside], outputs.constraints)

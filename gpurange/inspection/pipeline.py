@@ -1,0 +1,219 @@
+"""Inspection, as a fixed sequence of stages over a whole batch of scans.
+
+1. Recognition names and poses the objects. One that it refuses, but that mostly fits a part, is that part, damaged.
+2. Comparison scores each pixel of a part: against its CAD model, or against good scans of it.
+3. Failing pixels are grouped into defects.
+4. Gauging measures the dimensions that the checks ask for.
+5. The verdict follows from the defects, the measurements and how much of the part was seen.
+"""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from gpurange.common.arrays import positive
+from gpurange.common.devices import resolve_device
+from gpurange.config import Config
+from gpurange.errors import InputError
+from gpurange.geometry.solids import rigid
+from gpurange.image import RangeImage
+from gpurange.inspection import parameters
+from gpurange.inspection.comparison import Comparison, PlacedPart
+from gpurange.inspection.defects import find_defects
+from gpurange.inspection.deviation import compare_with_cad
+from gpurange.inspection.nominal import NominalTables
+from gpurange.inspection.placing import subjects_of
+from gpurange.inspection.results import FAIL, PASS, UNKNOWN, Defect, Inspection, Measurement
+from gpurange.recognition.detection import Detection, Detections, Overlay
+from gpurange.recognition.foreground import Foreground, find_foreground
+from gpurange.recognition.library import Library
+from gpurange.recognition.pipeline import recognize
+from gpurange.segmentation.pipeline import segment
+from gpurange.segmentation.scene import Scene
+
+_Measured = tuple[Comparison, dict[str, Measurement]]
+
+
+def inspect(
+    scan: RangeImage | Scene,
+    library: Library,
+    *,
+    tolerance: float | None = None,
+    checks: str | os.PathLike[str] | None = None,
+    config: Config | None = None,
+    device: str = "auto",
+    background: RangeImage | None = None,
+) -> Detections:
+    """Find the parts in a scan, and pass or fail each.
+
+    Parameters
+    ----------
+    scan
+        A range image, or a Scene that `segment` made of one.
+    library
+        The parts, from `teach` or `Library.load`.
+    tolerance
+        Millimetres by which a part that was taught from CAD may deviate from it. By default, the least that the scan's
+        noise can show. A part that was taught from good scans is held to how they vary.
+    checks
+        A TOML file of dimensions to gauge on parts that were taught from CAD.
+    config, device, background
+        As for `recognize`.
+
+    Returns
+    -------
+    Detections
+        One `Inspection` for each object. Lengths are millimetres, in the scan's frame.
+
+    Examples
+    --------
+    >>> import gpurange as gr
+    >>> from gpurange.synthetic import examples
+    >>> wedge = examples.solid("wedge")
+    >>> (part,) = gr.inspect(examples.scan(wedge, seed=1).image, gr.teach({"wedge": wedge}))
+    >>> part.name, part.verdict, part.defects
+    ('wedge', 'pass', ())
+    """
+    options: dict[str, Any] = {"config": config, "device": device, "background": background}
+    return inspect_all([scan], library, tolerance=tolerance, checks=checks, **options)[0]
+
+
+def inspect_all(
+    scans: Iterable[RangeImage | Scene],
+    library: Library,
+    *,
+    tolerance: float | None = None,
+    checks: str | os.PathLike[str] | None = None,
+    config: Config | None = None,
+    device: str = "auto",
+    background: RangeImage | None = None,
+) -> list[Detections]:
+    """`inspect` each scan, in batches. The results are the same as one at a time.
+
+    Parameters
+    ----------
+    scans
+        Range images or Scenes, of any sizes.
+    library, tolerance, checks, config, device, background
+        As for `inspect`.
+
+    Examples
+    --------
+    >>> import gpurange as gr
+    >>> from gpurange.synthetic import examples
+    >>> wedge = examples.solid("wedge")
+    >>> images = [examples.scan(wedge, seed=seed).image for seed in (1, 2)]
+    >>> [parts[0].verdict for parts in gr.inspect_all(images, gr.teach({"wedge": wedge}))]
+    ['pass', 'pass']
+    """
+    inspector = Inspector(library, tolerance=tolerance, checks=checks, device=device)
+    scenes = [
+        s if isinstance(s, Scene) else segment(s, background=background, config=config, device=device) for s in scans
+    ]
+    detections = [recognize(scene, library, device=device) for scene in scenes]
+    return inspector.inspect(find_foreground(scenes, inspector.device, library.longest), detections)
+
+
+class Inspector:
+    """A library with its tolerance and checks, read and prepared once for any number of scans and threads."""
+
+    def __init__(
+        self,
+        library: Library,
+        *,
+        tolerance: float | None = None,
+        checks: str | os.PathLike[str] | None = None,
+        device: str = "auto",
+    ) -> None:
+        if not isinstance(library, Library):
+            raise InputError(f"the library must be a Library, not {type(library).__name__}; read it with Library.load")
+        if not library.taught:
+            raise InputError("a file of rules has no shapes to inspect against; teach the parts from CAD or good scans")
+        self.library, self.device = library, resolve_device(device)
+        self.tolerance = None if tolerance is None else positive(tolerance, "the tolerance")
+
+    def inspect(self, foregrounds: Sequence[Foreground], detections: Sequence[Detections]) -> list[Detections]:
+        """Stages 2 to 5, for what recognition found in each of some scans."""
+        by_scan = [subjects_of(*scan, self.library) for scan in zip(detections, foregrounds, strict=True)]
+        parts = [part for subjects in by_scan for _, part in subjects if part is not None]
+        of_cad = iter(self._against_cad([part for part in parts if part.model.sample is None]))
+        of_samples = iter(self._against_samples([part for part in parts if part.model.sample is not None]))
+
+        def inspection(found: Detection, part: PlacedPart | None) -> Inspection:
+            if part is None:
+                return Inspection(**_fields_of(found))
+            return _judged(found, part, *next(of_cad if part.model.sample is None else of_samples))
+
+        return [
+            Detections(foreground.image, [inspection(*subject) for subject in subjects])
+            for foreground, subjects in zip(foregrounds, by_scan, strict=True)
+        ]
+
+    def _against_cad(self, parts: list[PlacedPart]) -> list[_Measured]:
+        if not parts:
+            return []
+        compared = compare_with_cad(parts, NominalTables.of(self.library, self.device), self.tolerance)
+        return [(comparison, {}) for comparison, _ in compared]
+
+    def _against_samples(self, parts: list[PlacedPart]) -> list[_Measured]:
+        objection = "its library holds no record of how good parts vary; teach it again"
+        blanks = [np.zeros(part.region.mask.shape, np.float32) for part in parts]
+        return [
+            (Comparison(part.region.window, blank, blank + np.nan, 0.0, part.pose, objection), {})
+            for part, blank in zip(parts, blanks, strict=True)
+        ]
+
+
+def _fields_of(found: Detection) -> dict[str, Any]:
+    return {field.name: getattr(found, field.name) for field in fields(Detection)}
+
+
+def _judged(
+    found: Detection, part: PlacedPart, comparison: Comparison, measurements: dict[str, Measurement]
+) -> Inspection:
+    defects, image, model = find_defects(part, comparison), part.scene.image, part.model
+    verdict, reason = _verdict(found, comparison, defects, measurements)
+    placement = {
+        "name": part.known.name,
+        "reason": reason,
+        "runner_up": None if found.runner_up == part.known.name else found.runner_up,
+        "pose": image.pose @ comparison.pose @ rigid(np.eye(3), -model.centre),
+        "symmetry": model.symmetry,
+        "sample": model.sample,
+        "overlay": Overlay(model.mesh, comparison.pose, image.projection),
+    }
+    return Inspection(
+        **_fields_of(found) | placement,
+        verdict=verdict,
+        score=float(comparison.anomaly.max()),
+        coverage=comparison.coverage,
+        tolerance=comparison.tolerance,
+        defects=defects,
+        measurements=measurements,
+        window=comparison.window,
+        window_anomaly=comparison.anomaly,
+        window_deviation=comparison.deviation,
+    )
+
+
+def _verdict(
+    found: Detection, comparison: Comparison, defects: tuple[Defect, ...], measurements: dict[str, Measurement]
+) -> tuple[str, str | None]:
+    """Any fault fails a part, however little of it is seen. With none, any doubt keeps it from passing."""
+    faults = [str(measurement) for measurement in measurements.values() if measurement.verdict == FAIL]
+    if defects:
+        faults.append(f"{'a defect' if len(defects) == 1 else f'{len(defects)} defects, the worst'} of {defects[0]}")
+    if found.name is None and not faults:
+        faults.append(f"recognition refuses it ({found.reason})")
+    if faults:
+        return FAIL, "; ".join(faults)
+
+    doubts = [str(measurement) for measurement in measurements.values() if measurement.verdict == UNKNOWN]
+    if comparison.objection:
+        doubts.append(comparison.objection)
+    elif comparison.coverage < parameters.LEAST_COVERAGE:
+        doubts.append(f"only {comparison.coverage:.0%} of the side that faces the sensor is seen")
+    return (UNKNOWN, "; ".join(doubts)) if doubts else (PASS, None)

@@ -1,0 +1,115 @@
+"""Which of a scan's objects are inspected, as which part, and with which pixels."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from gpurange.geometry.solids import rigid
+from gpurange.inspection import parameters
+from gpurange.inspection.comparison import PlacedPart
+from gpurange.inspection.windows import grown, mask_in
+from gpurange.recognition.detection import Detection
+from gpurange.recognition.foreground import Foreground
+from gpurange.recognition.library import Library
+from gpurange.recognition.silhouettes import Region
+
+_NEAR = 2  # pixels; the rim of a feature may have no returns
+
+
+class Subject(NamedTuple):
+    """An object of a scan."""
+
+    found: Detection
+    part: PlacedPart | None
+    """None if it cannot be taken for any part."""
+
+
+def subjects_of(detections: list[Detection], foreground: Foreground, library: Library) -> list[Subject]:
+    """The objects in the order given, less those that are pieces of a part."""
+    subjects = [Subject(found, _placed(found, foreground, library)) for found in detections]
+    pieces = set()
+    for index, (piece, placed) in enumerate(subjects):
+        if placed is None and (owner := _owner_of(piece.region, subjects, foreground)) is not None:
+            found, part = subjects[owner]
+            assert part is not None
+            whole = _union(part.region, piece.region)
+            found = replace(found, region=whole, faces=tuple(sorted({*found.faces, *piece.faces})))
+            subjects[owner] = Subject(found, part._replace(region=whole))
+            pieces.add(index)
+    return [subject for index, subject in enumerate(subjects) if index not in pieces]
+
+
+def _placed(found: Detection, foreground: Foreground, library: Library) -> PlacedPart | None:
+    name, pose, sample = found.name, found.pose, found.sample
+    if name is None and _is_damaged_part(found, foreground):
+        best = getattr(found, "best_fit")  # noqa: B009
+        name, pose, sample = best.name, best.pose, best.sample
+    if name is None or pose is None:
+        return None
+    known = library.objects[library.names.index(name)]
+    model = next(model for model in known.models if model.sample == sample)
+    to_sensor = np.linalg.solve(foreground.image.pose, pose @ rigid(np.eye(3), model.centre))
+    return PlacedPart(foreground, found.region, known, model, to_sensor)
+
+
+def _is_damaged_part(found: Detection, foreground: Foreground) -> bool:
+    """Whether most of an object that recognition refused fits one part, and no other nearly as well."""
+    best = getattr(found, "best_fit", None)
+    if best is None or foreground.on_edge(found.region):
+        return False
+    return bool(best.share >= parameters.LEAST_MATCH and best.runner_up_share < parameters.RIVAL_MATCH * best.share)
+
+
+def _owner_of(piece: Region, subjects: list[Subject], foreground: Foreground) -> int | None:
+    """The part that an unknown object is a piece of, if any.
+
+    Recognition sets apart what its model does not explain, but a boss that should not be there must fail its part.
+    Among other parts, a piece may as well be a glimpse of one of them, so there it must stand on the part.
+    """
+    pixels, reach = np.count_nonzero(piece.mask), None
+    for index, (_, part) in enumerate(subjects):
+        if part is None or not _boxes_meet(part.region, piece):
+            continue
+        reach = reach or _surroundings(piece)
+        touching = mask_in(part.region, reach.window) & reach.mask
+        if not touching.any() or pixels > parameters.LARGEST_FRAGMENT * np.count_nonzero(part.region.mask):
+            continue
+        if _is_only_part(part, foreground):
+            return index
+        depth = foreground.depth(reach.window)
+        surrounded = np.count_nonzero(touching) > 0.8 * np.count_nonzero(reach.mask & ~np.isnan(depth))
+        if surrounded and np.nanmedian(depth[mask_in(piece, reach.window)]) < np.nanmedian(depth[touching]):
+            return index
+    return None
+
+
+def _is_only_part(part: PlacedPart, foreground: Foreground) -> bool:
+    """Whether it is nearly all of a set of pixels that stands apart from the others."""
+    for apart in foreground.regions:
+        if _boxes_meet(apart, part.region):
+            own = np.count_nonzero(mask_in(part.region, apart.window) & apart.mask)
+            if own * (1 + parameters.LARGEST_FRAGMENT) >= np.count_nonzero(apart.mask):
+                return True
+    return False
+
+
+def _boxes_meet(one: Region, other: Region) -> bool:
+    return all(
+        a.start < b.stop + _NEAR and b.start < a.stop + _NEAR for a, b in zip(one.window, other.window, strict=True)
+    )
+
+
+def _surroundings(region: Region) -> Region:
+    """The pixels just outside it."""
+    window = grown(region.window, _NEAR + 1, region.frame)
+    mask = mask_in(region, window)
+    return Region(region.frame, window, ndimage.maximum_filter(mask, 2 * _NEAR + 3) & ~mask)
+
+
+def _union(one: Region, other: Region) -> Region:
+    rows, cols = (
+        slice(min(a.start, b.start), max(a.stop, b.stop)) for a, b in zip(one.window, other.window, strict=True)
+    )
+    return Region(one.frame, (rows, cols), mask_in(one, (rows, cols)) | mask_in(other, (rows, cols)))

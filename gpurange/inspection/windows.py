@@ -1,0 +1,164 @@
+"""The window of a scan round each part, and stacks of such windows as the kernels take them."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gpurange.geometry.rasterizer import Screen, frame_about
+from gpurange.inspection import parameters
+from gpurange.inspection.comparison import PlacedPart
+from gpurange.recognition.foreground import Foreground
+from gpurange.recognition.silhouettes import Region
+from gpurange_kernels.nominal import Sampling, Windows
+from gpurange_kernels.runtime.device import Device
+from gpurange_kernels.runtime.language import MARGIN, Array
+from gpurange_kernels.runtime.records import pack
+
+_LEAST_COSINE = 0.1  # of a ray to the axis of a screen
+_STACK_PIXELS = 1 << 22  # some hundreds of megabytes of working images
+
+
+class Window(NamedTuple):
+    """The pixels that show an object, or would show its model.
+
+    Its frame is the sensor's, turned toward the object if the projection is one that the rasteriser cannot draw.
+    """
+
+    box: tuple[slice, slice]
+    turn: Array
+    """From the sensor's frame to this one."""
+    screen: Screen
+    sampling: Sampling
+    rays: Array
+    """(3, rows, cols)."""
+    depth: Array
+    own: Array
+    """The object's pixels."""
+
+    @property
+    def inside_margin(self) -> tuple[slice, slice]:
+        """Where it lies in an image of a stack."""
+        rows, cols = self.depth.shape
+        return slice(MARGIN, MARGIN + rows), slice(MARGIN, MARGIN + cols)
+
+
+def points_on_rays(rays: Array, central: bool, depth: Array) -> Array:
+    """(3, ...) points, for (3, ...) rays as a projection gives them."""
+    return rays * depth if central else np.stack([rays[0], rays[1], depth])
+
+
+def pixel_steps(foreground: Foreground, box: tuple[slice, slice], depth: float) -> tuple[float, float]:
+    """The millimetres from one row to the next and from one column to the next, at this depth in a box of pixels."""
+    rays = foreground.rays[:, *grown(box, 1, foreground.image.shape)]
+    rows, cols = rays.shape[1:]
+    down = math.dist(rays[:, 0, cols // 2].tolist(), rays[:, -1, cols // 2].tolist()) / max(rows - 1, 1)
+    across = math.dist(rays[:, rows // 2, 0].tolist(), rays[:, rows // 2, -1].tolist()) / max(cols - 1, 1)
+    reach = depth if foreground.central else 1.0
+    return (down or across) * reach, (across or down) * reach
+
+
+def window_round(part: PlacedPart) -> Window:
+    foreground, region, image = part.foreground, part.region, part.scene.image
+    vertices = part.pose[:3, :3] @ part.model.mesh.vertices.T + part.pose[:3, 3:]
+    if ideal := Screen.of(image.projection, image.shape):
+        box = _box_round(ideal.project(vertices), part)
+        turn, rays = np.eye(3), foreground.rays[:, *box]
+        screen = ideal._replace(cx=ideal.cx - box[1].start, cy=ideal.cy - box[0].start, shape=rays.shape[1:])
+    else:
+        turn = frame_about(part.pose[:3, 3]) if foreground.central else np.eye(3)
+        box = _box_round(_nearest_pixels(turn @ vertices, turn, part), part)
+        rays = np.tensordot(turn.astype(np.float32), foreground.rays[:, *box], 1)
+        places = _places(rays, foreground.central).reshape(2, -1)
+        step = np.ptp(places, axis=1).max() / (parameters.FINER_SCREEN * max(rays.shape[1:]))
+        screen = Screen.around(foreground.central, places, step)
+    return Window(box, turn, screen, _sampling(part, box), rays, foreground.depth(box), mask_in(region, box))
+
+
+def _sampling(part: PlacedPart, box: tuple[slice, slice]) -> Sampling:
+    foreground, noise, (rows, cols) = part.foreground, part.scene.noise, box
+    distance = math.hypot(*part.pose[:3, 3])
+    middle_ray = foreground.rays[:, (rows.start + rows.stop) // 2, (cols.start + cols.stop) // 2]
+    row_step, col_step = pixel_steps(foreground, box, distance / math.hypot(*middle_ray))
+    return Sampling(
+        central=float(foreground.central),
+        rows=rows.stop - rows.start,
+        cols=cols.stop - cols.start,
+        row_step=row_step,
+        col_step=col_step,
+        pitch=math.sqrt(row_step * col_step),
+        sigma=float(noise.sigma_at(distance)),
+        slant=noise.slant,
+    )
+
+
+def _places(points: Array, central: bool) -> Array:
+    """Where (3, ...) points or rays fall on the plane z = 1."""
+    return points[:2] / np.maximum(points[2], _LEAST_COSINE * np.linalg.norm(points, axis=0)) if central else points[:2]
+
+
+def _nearest_pixels(points: Array, turn: Array, part: PlacedPart) -> tuple[Array, Array]:
+    """About the rows and columns at which points appear, by the affine map that fits the rays round the object."""
+    foreground = part.foreground
+    box = grown(part.region.window, parameters.WINDOW_ROOM, foreground.image.shape)
+    rows, cols = np.meshgrid(*(np.linspace(side.start, side.stop - 1, 5).astype(int) for side in box))
+    places = _places(turn @ foreground.rays[:, rows.ravel(), cols.ravel()], foreground.central)
+    affine = np.linalg.lstsq(np.vstack([places, np.ones(rows.size)]).T, np.stack([rows.ravel(), cols.ravel()], 1))[0]
+    found = affine[:2].T @ _places(points, foreground.central) + affine[2:].T
+    return found[0], found[1]
+
+
+def _box_round(model_pixels: tuple[Array, Array], part: PlacedPart) -> tuple[slice, slice]:
+    rows, cols = (
+        slice(min(side.start, math.floor(places.min())), max(side.stop, math.ceil(places.max())))
+        for side, places in zip(part.region.window, model_pixels, strict=True)
+    )
+    return grown((rows, cols), parameters.WINDOW_ROOM, part.region.frame)
+
+
+def grown(box: tuple[slice, slice], room: int, frame: tuple[int, int]) -> tuple[slice, slice]:
+    rows, cols = (
+        slice(max(side.start - room, 0), min(side.stop + room, length)) for side, length in zip(box, frame, strict=True)
+    )
+    return rows, cols
+
+
+def mask_in(region: Region, box: tuple[slice, slice]) -> Array:
+    """A region's mask in another box of its frame."""
+    mask = np.zeros([side.stop - side.start for side in box], bool)
+    source, target = [], []
+    for own, other in zip(region.window, box, strict=True):
+        start = max(own.start, other.start)
+        stop = max(min(own.stop, other.stop), start)
+        source.append(slice(start - own.start, stop - own.start))
+        target.append(slice(start - other.start, stop - other.start))
+    mask[*target] = region.mask[*source]
+    return mask
+
+
+def stackable(windows: Sequence[Window]) -> Iterator[list[int]]:
+    """The indices of the windows, in groups of like size."""
+    group: list[int] = []
+    rows = cols = pixels = 0
+    for index in sorted(range(len(windows)), key=lambda index: -windows[index].depth.size):
+        height, width = (length + 2 * MARGIN for length in windows[index].depth.shape)
+        padded = (len(group) + 1) * max(rows, height) * max(cols, width)
+        if group and padded > min(parameters.PADDING * (pixels + height * width), _STACK_PIXELS):
+            yield group
+            group, rows, cols, pixels = [], 0, 0, 0
+        group.append(index)
+        rows, cols, pixels = max(rows, height), max(cols, width), pixels + height * width
+    if group:
+        yield group
+
+
+def upload_stack(windows: Sequence[Window], device: Device) -> Windows:
+    rows, cols = (max(lengths) + 2 * MARGIN for lengths in zip(*(w.depth.shape for w in windows), strict=True))
+    rays = np.full((len(windows), 3, rows, cols), np.nan, np.float32)
+    depth, own = np.full((len(windows), rows, cols), np.nan, np.float32), np.zeros((len(windows), rows, cols), np.uint8)
+    for index, window in enumerate(windows):
+        place = window.inside_margin
+        rays[index, :, *place], depth[index, *place], own[index, *place] = window.rays, window.depth, window.own
+    sampling = np.array([pack(window.sampling, np.float32) for window in windows])
+    return Windows(*map(device.upload, (sampling, rays, depth, own)))
