@@ -11,6 +11,7 @@ from gpurange.common.presentation import Tabular
 from gpurange.errors import InputError
 from gpurange.geometry import clouds
 from gpurange.geometry.projections import Orthographic, Pinhole, Projection, pair, row_bands
+from gpurange.geometry.sensor_pose import PoseLike, as_pose, as_viewpoint
 from gpurange_kernels.runtime.device import to_host
 from gpurange_kernels.runtime.language import Array
 
@@ -79,6 +80,7 @@ class RangeImage(Tabular):
         invalid: Any = None,
         along_ray: bool = False,
         copy: bool = True,
+        pose: PoseLike | None = None,
     ) -> "RangeImage":
         """Make a range image from a depth camera's frame: x right, y down, z away.
 
@@ -96,6 +98,9 @@ class RangeImage(Tabular):
             Whether the values are distances from the camera's centre instead of z.
         copy : bool
             With False the image may keep the array and change it, and you must not use it again.
+        pose : (4, 4) array or path, optional
+            The rigid transform, in millimetres, from the camera's frame to the frame in which results are
+            wanted, such as a robot's. It may be a text, JSON or NPY file.
 
         Examples
         --------
@@ -104,10 +109,11 @@ class RangeImage(Tabular):
         """
         scale, (depth, mask) = positive(scale, "the scale"), as_grid(depth, "depth")
         _pinhole(camera).check_shape(depth.shape)
+        placement = _IDENTITY if pose is None else as_pose(pose)
         copy = copy or not (type(depth) is np.ndarray and depth.flags.writeable and depth.flags.aligned)
         counts = depth.dtype.kind == "u" and depth.dtype.itemsize <= 2
         if counts and type(depth) is np.ndarray and mask is None and invalid is None and not along_ray:
-            return cls(depth.astype(np.uint16, order="C", copy=copy), scale, camera)
+            return cls(depth.astype(np.uint16, order="C", copy=copy), scale, camera, placement)
         with working_on(depth) as xp:
             samples = depth.astype(np.uint16 if counts and not along_ray else np.float32, order="C", copy=copy)
             missing = invalid_mask(depth, mask, invalid)
@@ -116,11 +122,17 @@ class RangeImage(Tabular):
             xp.copyto(samples, samples.dtype.type(0), where=missing)
             if along_ray:
                 samples /= xp.linalg.norm(xp.asarray(camera.rays(depth.shape)), axis=0)
-        return cls(samples, scale, camera)
+        return cls(samples, scale, camera, placement)
 
     @classmethod
     def from_height(
-        cls, heights: Any, *, pitch: tuple[float, float], scale: float, invalid: Any = None
+        cls,
+        heights: Any,
+        *,
+        pitch: tuple[float, float],
+        scale: float,
+        invalid: Any = None,
+        pose: PoseLike | None = None,
     ) -> "RangeImage":
         """Make a range image from a height map seen from above, such as a laser profiler's.
 
@@ -136,6 +148,9 @@ class RangeImage(Tabular):
             Millimetres per unit of `heights`.
         invalid : number or sequence of numbers, optional
             Further values that mean no return.
+        pose : (4, 4) array or path, optional
+            The rigid transform, in millimetres, from the frame above to the frame in which results are
+            wanted, such as a robot's. It may be a text, JSON or NPY file.
 
         Examples
         --------
@@ -152,13 +167,19 @@ class RangeImage(Tabular):
             xp.copyto(values, np.nan, where=missing)
             top = _reference_height(values, _TALLEST * max(values.shape) * max(dx, dy) / scale)
             samples = xp.subtract(top, values, out=values).astype(np.float32, copy=False)
-        pose = np.diag([1.0, -1, -1, 1])
-        pose[1:3, 3] = (len(samples) - 1) * dy, top * scale
-        return cls(samples, scale, Orthographic(dx, dy), pose)
+        looking_down = np.diag([1.0, -1, -1, 1])
+        looking_down[1:3, 3] = (len(samples) - 1) * dy, top * scale
+        return cls(samples, scale, Orthographic(dx, dy), _followed_by(looking_down, pose))
 
     @classmethod
     def from_points(
-        cls, xyz: Any, *, scale: float, viewpoint: Any = None, camera: Pinhole | None = None
+        cls,
+        xyz: Any,
+        *,
+        scale: float,
+        viewpoint: Any = None,
+        camera: Pinhole | None = None,
+        pose: PoseLike | None = None,
     ) -> "RangeImage":
         """Make a range image from a point cloud, fitting a projection to it.
 
@@ -173,6 +194,9 @@ class RangeImage(Tabular):
             grid shows that it was seen from elsewhere.
         camera : Pinhole, optional
             Needed for a (points, 3) cloud, which is projected with it. Each pixel takes its nearest point.
+        pose : (4, 4) array or path, optional
+            The rigid transform, in millimetres, from the cloud's frame to the frame in which results are
+            wanted, such as a robot's. It may be a text, JSON or NPY file.
 
         Examples
         --------
@@ -182,9 +206,9 @@ class RangeImage(Tabular):
         100.0
         """
         scale = positive(scale, "the scale")
-        sensor = None if viewpoint is None else clouds.as_pose(viewpoint, "the viewpoint")
-        samples, projection, pose = clouds.to_grid(xyz, scale, sensor, None if camera is None else _pinhole(camera))
-        return cls(samples, scale, projection, pose)
+        sensor = None if viewpoint is None else as_viewpoint(viewpoint)
+        samples, projection, own_pose = clouds.to_grid(xyz, scale, sensor, None if camera is None else _pinhole(camera))
+        return cls(samples, scale, projection, _followed_by(own_pose, pose))
 
     def __repr__(self) -> str:
         return f"<RangeImage {self.shape[1]} x {self.shape[0]}, {self.projection}>"
@@ -219,6 +243,10 @@ class RangeImage(Tabular):
             placed = self.pose[:3, :3] @ local.reshape(3, -1) + self.pose[:3, 3:]  # a NaN spreads to all three
             points[band] = placed.T.reshape(-1, self.shape[1], 3)
         return points
+
+
+def _followed_by(own_pose: Array, pose: PoseLike | None) -> Array:
+    return own_pose if pose is None else as_pose(pose) @ own_pose
 
 
 def _pinhole(camera: Any) -> Pinhole:

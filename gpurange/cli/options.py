@@ -50,6 +50,9 @@ class Reading:
     viewpoint: Annotated[str | None, Option(metavar="x,y,z", help="Where a cloud's sensor stood.")] = None
     stream: Annotated[str | None, Option(metavar="NAME", help="The topic, array or layer to read.")] = None
     decimal: Annotated[str | None, Option(metavar=".|,", help="The decimal mark of a CSV grid.")] = None
+    pose: Annotated[
+        Path | None, Option(metavar="FILE", help="A 4 x 4 matrix in millimetres, to the frame of the results.")
+    ] = None
     index: Annotated[int, Option(metavar="N", help="Which scan of a file of many, from 0.")] = 0
 
     def options(self) -> dict[str, Any]:
@@ -63,6 +66,7 @@ class Reading:
             "viewpoint": numbers(self.viewpoint, "--viewpoint", "x,y,z", 3),
             "stream": self.stream,
             "decimal": self.decimal,
+            "pose": self.pose,
         }
 
     def read(self, path: Path, *, index: int | None = None) -> "RangeImage":

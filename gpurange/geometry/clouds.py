@@ -9,25 +9,12 @@ from gpurange.errors import InputError
 from gpurange.geometry import camera_fit
 from gpurange.geometry.camera_fit import ROUNDING, Sample, SensorFit
 from gpurange.geometry.projections import GeneralGrid, Orthographic, Pinhole, Projection, Regular, Spherical, row_bands
+from gpurange.geometry.sensor_pose import pose_matrix
 from gpurange_kernels.runtime.device import to_host
 from gpurange_kernels.runtime.language import Array
 
 _SAMPLE_LINES = 32
 _GRAZING = 0.02  # a ray whose z is a smaller share of its length cannot be scaled to z = 1
-
-
-def as_pose(value: Any, what: str) -> Array:
-    """A position or a rigid 4 x 4 matrix, as the latter."""
-    given = to_host(as_numbers(value, what)[0]).astype(float)
-    if given.shape not in ((3,), (4, 4)) or not np.isfinite(given).all():
-        raise InputError(f"{what} is not three finite numbers or a 4 x 4 matrix; give the sensor's (x, y, z)")
-    if given.shape == (3,):
-        return _pose(np.eye(3), given)
-    axes = given[:3, :3]
-    if not np.allclose(axes.T @ axes, np.eye(3), atol=1e-3) or np.linalg.det(axes) < 0:
-        raise InputError(f"{what} scales or mirrors; give a rotation and a translation only")
-    left, _, right = np.linalg.svd(axes)
-    return _pose(left @ right, given[:3, 3])
 
 
 def to_grid(xyz: Any, scale: float, sensor: Array | None, camera: Pinhole | None) -> tuple[Array, Projection, Array]:
@@ -56,7 +43,7 @@ def to_grid(xyz: Any, scale: float, sensor: Array | None, camera: Pinhole | None
     projection: Projection = fit.projection
     if rays is not None:
         projection = GeneralGrid(rays, fit.projection, fit.residual / (camera_fit.pitch(sample) or 1))
-    return samples, projection, _pose(fit.axes, fit.origin)
+    return samples, projection, pose_matrix(fit.axes, fit.origin)
 
 
 def _on_rays(xyz: Array, scale: float, fit: SensorFit, precision: float) -> tuple[Array, Array | None]:
@@ -169,7 +156,7 @@ def _projected(xyz: Array, scale: float, sensor: Array, camera: Pinhole) -> tupl
         raise InputError("no point of the cloud is in the camera's view; give the camera and viewpoint that saw it")
     depth = xp.full(rows * cols, np.inf, np.float32)
     xp.minimum.at(depth, row[inside].astype(int) * cols + col[inside].astype(int), z[inside].astype(np.float32))
-    return depth.reshape(rows, cols), camera, _pose(sensor[:3, :3], sensor[:3, 3] * scale)
+    return depth.reshape(rows, cols), camera, pose_matrix(sensor[:3, :3], sensor[:3, 3] * scale)
 
 
 def _channels_first(xyz: Array) -> Array:
@@ -193,9 +180,3 @@ def _in_frame(planes: Array, axes: Array, origin: Array) -> Array:
 
 def _is_unmoved(axes: Array, origin: Array) -> bool:
     return not origin.any() and bool((axes == np.eye(3)).all())
-
-
-def _pose(axes: Array, origin: Array) -> Array:
-    pose = np.eye(4)
-    pose[:3, :3], pose[:3, 3] = axes, origin
-    return pose

@@ -9,8 +9,8 @@ import numpy as np
 
 from gpurange.common.arrays import as_numbers, check_size, invalid_mask
 from gpurange.errors import InputError
-from gpurange.geometry.clouds import as_pose
 from gpurange.geometry.projections import GeneralGrid, Orthographic, Pinhole
+from gpurange.geometry.sensor_pose import as_rigid
 from gpurange.image import RangeImage, Source
 from gpurange.io import units
 from gpurange.io.calibration import Calibration
@@ -38,6 +38,8 @@ def assemble(raw: Raw, options: Options, path: Path, index: int) -> RangeImage:
     if unit_from == "assumed":
         units.check_plausible(image, unit, is_cloud=is_cloud)
     pose = _in_file_frame(image.pose, raw, unit if is_cloud else 1.0)
+    if options.pose is not None:
+        pose = np.array(options.pose) @ pose
     return dataclasses.replace(image, pose=pose, source=Source(str(path), index, unit, unit_from, sensor.file))
 
 
@@ -139,4 +141,4 @@ def _in_file_frame(pose: Array, raw: Raw, unit: float) -> Array:
     placement = np.eye(4)
     placement[:3, :3] = np.eye(3) if raw.rotation is None else raw.rotation
     placement[:3, 3] = 0 if raw.shift is None else np.multiply(raw.shift, unit)
-    return as_pose(placement, "its transformation") @ pose
+    return as_rigid(placement, "its transformation") @ pose

@@ -11,6 +11,7 @@ import numpy as np
 from gpurange.common.arrays import as_numbers, check_size, positive
 from gpurange.errors import InputError
 from gpurange.geometry.projections import Pinhole, pair
+from gpurange.geometry.sensor_pose import PoseLike, as_pose
 from gpurange_kernels.runtime.language import Array
 
 FilePath = str | os.PathLike[str]
@@ -31,6 +32,8 @@ class Options:
     viewpoint: Any = None
     stream: str | None = None
     decimal: str | None = None
+    pose: PoseLike | None = None
+    """Kept as rows of numbers, so that a file is read once and a batch stores what it held."""
 
     def __post_init__(self) -> None:
         """What is wrong whatever the file; in a batch, such a slip would become an error row for every input."""
@@ -44,6 +47,8 @@ class Options:
             as_numbers(self.invalid, "invalid")
         if self.decimal not in (None, ".", ","):
             raise InputError(f"the decimal mark is {self.decimal!r}; give '.' or ','")
+        if self.pose is not None:
+            object.__setattr__(self, "pose", tuple(map(tuple, as_pose(self.pose).tolist())))
 
     @classmethod
     def named(cls, given: Mapping[str, Any]) -> "Options":

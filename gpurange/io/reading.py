@@ -11,6 +11,7 @@ from typing import Any
 
 from gpurange.errors import Error, InputError
 from gpurange.geometry.projections import Pinhole
+from gpurange.geometry.sensor_pose import PoseLike
 from gpurange.image import RangeImage
 from gpurange.io.assembly import assemble
 from gpurange.io.formats import FORMATS
@@ -31,6 +32,7 @@ def read(
     viewpoint: Any = None,
     stream: str | None = None,
     decimal: str | None = None,
+    pose: PoseLike | None = None,
     index: int = 0,
 ) -> RangeImage:
     """Read a scan from a file, as the sensor or its software wrote it. docs/inputs.md lists the formats.
@@ -56,6 +58,9 @@ def read(
         The topic, array or layer to read, where a file has several.
     decimal : {".", ","}, optional
         The decimal mark of a CSV grid. The other mark may then separate thousands.
+    pose : (4, 4) array or path, optional
+        The rigid transform, in millimetres, to the frame in which results are wanted, such as a robot's. It may be a
+        text, JSON or NPY file, and is applied after any pose that the scan's file gives.
     index : int
         Which scan of a file of many, counting from 0.
 
@@ -81,7 +86,7 @@ def read(
     if not isinstance(index, numbers.Integral) or index < 0:
         raise InputError(f"the index is {index!r}; scans are counted from 0")
     with _naming(path):
-        options = Options(camera, scale, pitch, invalid, along_ray, viewpoint, stream, decimal)
+        options = Options(camera, scale, pitch, invalid, along_ray, viewpoint, stream, decimal, pose)
         with contextlib.closing(scans_in(Path(path), options)) as scans:
             for make_image in itertools.islice(scans, int(index), None):
                 return make_image()
