@@ -17,6 +17,7 @@ from gpurange.segmentation.components import find_components
 from gpurange.segmentation.frames import Frames
 from gpurange.segmentation.hoffman import kmeans
 from gpurange.segmentation.hoffman.clustering import cluster_pixels, sample_features
+from gpurange.segmentation.hoffman.library_kmeans import run_kmeans
 from gpurange.synthetic.patterns import tilted_tiles
 from gpurange.synthetic.sensors import Sensor, centred_pinhole
 from gpurange_kernels import kmeans_centres as centre_kernels
@@ -93,7 +94,7 @@ def test_clustering_opencv_kmeans(timed, samples):
 
 
 def test_clustering_scikit_learn(timed, samples):
-    timed("k = 2..12, one sweep", kmeans.run_kmeans, CPU, samples)
+    timed("k = 2..12, one sweep", run_kmeans, CPU, samples)
 
 
 def test_assignment(timed, frames, samples):

@@ -267,5 +267,6 @@ def _reference_height(heights: Array, reach: float) -> float:
 
 def _highest(values: Array) -> float:
     """The greatest number, or 0 if there is none."""
-    top = float(np.fmax.reduce(values, axis=None) if namespace(values) is np else namespace(values).nanmax(values))
+    xp = namespace(values)  # CuPy's `fmax` cannot reduce, and its `nanmax` warns if there is no number
+    top = float(np.fmax.reduce(values, axis=None) if xp is np else xp.fmax(values, -np.inf).max())
     return top if np.isfinite(top) else 0.0

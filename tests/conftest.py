@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from harness import host, standin
+from harness import host, standin, streams
 
 import gpurange as gr
 from gpurange.common import devices
@@ -27,7 +27,9 @@ def standin_cupy(monkeypatch):
     for name, module in standin.modules().items():
         monkeypatch.setitem(sys.modules, name, module)
     monkeypatch.setattr(devices, "_gpus", devices._Gpus())
-    return sys.modules["cupy"]
+    streams.reused_too_early.clear()
+    yield sys.modules["cupy"]
+    assert not streams.reused_too_early
 
 
 @pytest.fixture(params=["host", pytest.param("gpu", marks=pytest.mark.gpu)])

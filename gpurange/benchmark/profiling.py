@@ -12,7 +12,7 @@ from gpurange.benchmark.timing import time_once
 from gpurange_kernels.runtime.device import CPU, Device
 
 # `_launch` is wrapped rather than `run`, because it gets the arrays of a kernel's records one by one.
-_METHODS = {"kernel": "_launch", "fill": "full", "upload": "upload", "download": "download", "host": "run_host"}
+_METHODS = {"kernel": "_launch", "fill": "full", "upload": "upload", "download": "download_all", "host": "run_host"}
 KINDS = tuple(_METHODS)
 _CPU_LARGE_BYTES = 1 << 27  # more than a cache holds
 _GPU_LARGE_SHARE = 1 / 128  # of its memory
@@ -67,6 +67,7 @@ class CudaEventTimer(Timer):
     def __init__(self, device: Device) -> None:
         super().__init__(device)
         self._filler = self.large_array()
+        device.wait()  # it is filled in other lanes
 
     def time(self, work: Callable[[], Any]) -> tuple[Any, Elapsed]:
         cuda = self.device.xp.cuda
@@ -107,7 +108,8 @@ def profile(work: Callable[[], Any], timer: Timer) -> list[Call]:
             function, *inputs = arguments
             pending.append((kind, function.__name__, elapsed, _image_bytes(inputs)))
         else:
-            pending.append((kind, kind, elapsed, result.nbytes))
+            arrays = result if kind == "download" else [result]
+            pending.append((kind, kind, elapsed, sum(array.nbytes for array in arrays)))
         return result
 
     with contextlib.ExitStack() as patches:

@@ -14,6 +14,7 @@ _AFTER_FORK = (
     "CUDA does not survive a fork, and the parent process had used it: "
     'start workers with multiprocessing.get_context("spawn"), or pass device="cpu"'
 )
+_LONGEST_CAUSE = 200  # characters
 _NOT_INITIALISED = 3  # cudaErrorInitializationError, which a forked child gets
 
 
@@ -54,8 +55,10 @@ class _Gpus:
 
 
 def _open(index: int) -> Device | str:
+    from gpurange_kernels.runtime.targets.cuda_cache import import_cupy
+
     try:
-        import cupy
+        cupy = import_cupy()
     except ImportError as error:
         cause = "is not installed" if error.name == "cupy" else f"does not load ({_last_line(error)})"
         return f"CuPy {cause}; {_INSTALL}"
@@ -74,19 +77,24 @@ def _open(index: int) -> Device | str:
 
 
 def _try_out(cupy: Any, index: int) -> Device | str:
-    from gpurange_kernels.runtime.targets.cuda import CudaDevice
+    from gpurange_kernels.runtime.cuda_device import CudaDevice
 
     # CuPy's errors for a missing library, header or context share no base class.
     try:
         cupy.cuda.nvrtc.getVersion()
     except Exception as error:
-        return f"CUDA's compiler library NVRTC does not load ({_last_line(error)}); {_INSTALL}"
+        return f"CUDA's compiler library NVRTC does not load ({_first_line(error)}); {_INSTALL}"
     device = CudaDevice(cupy, index)
     try:
         device.try_out()
     except Exception as error:
         return f"a trial kernel failed ({_last_line(error)}); check its free memory with nvidia-smi, and {_INSTALL}"
     return device
+
+
+def _first_line(error: Exception) -> str:
+    """When CuPy misses a library, a listing of the folders that it searched follows the cause."""
+    return str(error).strip().partition("\n")[0][:_LONGEST_CAUSE]
 
 
 def _last_line(error: Exception) -> str:

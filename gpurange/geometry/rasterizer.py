@@ -86,10 +86,10 @@ class Rasterizer:
             bands=self._bands,
         )
         self._meshes = raster.Meshes(
-            layout=device.upload(layout),
-            vertices=device.upload(np.concatenate([mesh.vertices for mesh in meshes], dtype=np.float32)),
-            triangles=device.upload(np.concatenate([mesh.triangles for mesh in meshes], dtype=np.int32)),
-            bands=device.upload(np.concatenate(bands)),
+            layout=device.upload_shared(layout),
+            vertices=device.upload_shared(np.concatenate([mesh.vertices for mesh in meshes], dtype=np.float32)),
+            triangles=device.upload_shared(np.concatenate([mesh.triangles for mesh in meshes], dtype=np.int32)),
+            bands=device.upload_shared(np.concatenate(bands)),
         )
 
     def draw(self, meshes: Array, poses: Array, screen: Screen, *, identify: bool = False) -> Drawing:

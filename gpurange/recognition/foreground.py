@@ -164,8 +164,7 @@ class Foreground:
 
 @cached_per_sensor
 def _rays(projection: Any, shape: tuple[int, int], device: Device) -> Array:
-    rays = device.upload(projection.rays(shape))
-    return rays.copy() if isinstance(rays, np.ndarray) and not rays.flags.writeable else rays  # or Numba builds twice
+    return device.upload_shared(projection.rays(shape))
 
 
 def _blank_lines(classes: Array) -> int:

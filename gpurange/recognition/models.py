@@ -102,10 +102,10 @@ class ModelTables:
             radius=[m.radius for m in models],
         )
         self.surfaces = Surfaces(
-            layout=device.upload(layout),
-            geometry=device.upload(geometry),
-            samples=device.upload(np.concatenate([model.samples for model in models])),
-            grid=device.upload(np.concatenate([model.grid.ravel() for model in models])),
+            layout=device.upload_shared(layout),
+            geometry=device.upload_shared(geometry),
+            samples=device.upload_shared(np.concatenate([model.samples for model in models])),
+            grid=device.upload_shared(np.concatenate([model.grid.ravel() for model in models])),
         )
         self.fewest_samples = int(samples.min())
         self.radii = np.array([model.radius for model in models])

@@ -117,13 +117,10 @@ def _device_rays(projection: Projection, shape: tuple[int, int], device: Device)
         terms = np.zeros((1, 3, 2, max(padded(shape))), np.float32)
         terms[0, ::2, 0, MARGIN : MARGIN + shape[1]] = projection.rays((1, shape[1]))[::2, 0]
         terms[0, 1, 1, MARGIN : MARGIN + shape[0]] = projection.rays((shape[0], 1))[1, :, 0]
-        rays = device.upload(terms)
-    else:
-        rays = device.full((1, 3, *padded(shape)), 0, np.float32)
-        with device.current():
-            rays[0, :, MARGIN : MARGIN + shape[0], MARGIN : MARGIN + shape[1]] = device.upload(projection.rays(shape))
-    device.wait()  # other streams will read them
-    return rays
+        return device.upload_shared(terms)
+    rays = np.zeros((1, 3, *padded(shape)), np.float32)
+    rays[0, :, MARGIN : MARGIN + shape[0], MARGIN : MARGIN + shape[1]] = to_host(projection.rays(shape))
+    return device.upload_shared(rays)
 
 
 @cached_per_sensor

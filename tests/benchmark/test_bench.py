@@ -15,9 +15,9 @@ from gpurange.benchmark.measurements import Case
 from gpurange.common.devices import resolve_device
 from gpurange.stream.engine import EngineSettings
 from gpurange.synthetic import belts
+from gpurange_kernels.runtime.cuda_device import CudaDevice
 from gpurange_kernels.runtime.device import CPU
 from gpurange_kernels.runtime.language import Array, cells
-from gpurange_kernels.runtime.targets.cuda import CudaDevice
 
 
 @pytest.fixture
@@ -101,7 +101,7 @@ def test_the_gpu_run_fills_its_table(gpu_script, monkeypatch, tmp_path):
         "`Pipeline`, recognising 10 parts"
     ]
     assert not gpu_script.is_sound(record)
-    assert all(word in gpu_script.markdown(record) for word in ("Stand-in 0", "| claim_pixels | kernel |", "80x64"))
+    assert all(word in gpu_script.markdown(record) for word in ("Stand-in 0", "| load_depth | kernel |", "80x64"))
 
 
 def test_the_sanitizers_run_where_the_toolkit_has_them(gpu_script, monkeypatch, tmp_path):

@@ -4,18 +4,20 @@ import logging
 import os
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import language_cases
 import numpy as np
 import pytest
-from harness import standin
+from harness import standin, streams
 
+import gpurange as gr
 from gpurange.common import devices
 from gpurange.common.devices import resolve_device
 from gpurange.errors import DeviceError
+from gpurange_kernels.runtime.cuda_device import CudaDevice
 from gpurange_kernels.runtime.device import CPU, as_array
-from gpurange_kernels.runtime.targets.cuda import CudaDevice
 
 
 class Foreign:
@@ -65,7 +67,7 @@ def test_without_a_driver(standin_cupy, caplog):
 
 
 def test_without_nvrtc(standin_cupy, caplog):
-    standin_cupy.cuda.nvrtc.getVersion = _raising(RuntimeError("no libnvrtc.so.12"))
+    standin_cupy.cuda.nvrtc.getVersion = _raising(RuntimeError('no libnvrtc.so.12\n  listdir("lib"):\n    libz.so'))
     _assert_unusable(r"NVRTC does not load \(no libnvrtc.so.12\)")
     assert caplog.text.count("GPU 0 is present but cannot be used") == 1
 
@@ -100,6 +102,97 @@ def test_a_second_gpu_is_used_without_staying_current(standin_cupy):
     device.run(language_cases.visit, counts)
     assert (counts.device.id, standin_cupy.cuda.Device().id) == (1, 0)
     assert device.download(counts).all()
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype"), [(0, "f4"), (-0.0, "f4"), (np.nan, "f4"), (-1, "i8"), (7, "u1"), (7, "i4"), (True, "?")]
+)
+def test_a_fill_has_the_cpus_bits(cupy, value, dtype):
+    device = resolve_device("cuda")
+    for shape in ((3, 5), (0, 5)):
+        assert device.download(device.full(shape, value, dtype)).tobytes() == np.full(shape, value, dtype).tobytes()
+
+
+@pytest.mark.parametrize("size", [0, 5, 100_000])
+@pytest.mark.parametrize("dtype", ["<f4", ">u2"])
+def test_the_source_of_an_upload_may_be_overwritten_at_once(cupy, size, dtype):
+    device, values = resolve_device("cuda"), np.arange(size).astype(dtype)
+    source = values.copy()
+    with device.lane():
+        there = device.upload(source)
+        source[:] = 9
+        assert np.array_equal(device.download(there), values)
+
+
+def test_several_downloads_wait_once(standin_cupy):
+    device, tables = resolve_device("cuda"), [np.arange(6).reshape(2, 3), np.zeros(0), np.ones(4, np.float32)]
+    with device.lane():
+        stream = standin_cupy.cuda.get_current_stream()
+        downloads = device.download_all(*map(device.upload, tables))
+        assert stream.waits == 1
+        assert all(map(np.array_equal, downloads, tables))
+
+
+def test_a_launch_is_planned_once_for_a_shape(standin_cupy):
+    device = CudaDevice(standin_cupy, 0)
+    for cols in (4, 5, 4, 5):
+        counts = device.full((1, 2, cols), 0, np.uint8)
+        device.run(language_cases.visit, counts)
+        assert (device.download(counts) == 1).all()
+    assert device._planned.cache_info().misses == 2
+
+
+def test_threads_build_a_kernel_once(standin_cupy, monkeypatch):
+    device, builds, compile_now = CudaDevice(standin_cupy, 0), [], standin.RawKernel.compile
+
+    def compile_slowly(build, **options):
+        builds.append(build)
+        time.sleep(0.05)
+        compile_now(build, **options)
+
+    monkeypatch.setattr(standin.RawKernel, "compile", compile_slowly)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda cols: device.run(language_cases.visit, device.empty((1, 1, cols), "u1")), [1, 2, 3, 4]))
+    assert len(builds) == 1
+
+
+def test_a_shared_array_is_complete_for_every_lane(cupy):
+    device, values = resolve_device("cuda"), np.arange(100_000)
+    with device.lane():
+        shared = device.upload_shared(values)
+        with device.lane():
+            assert np.array_equal(device.download(shared), values)
+
+
+def test_a_shared_array_is_not_reused_while_a_lane_reads_it(cupy):
+    device, values = resolve_device("cuda"), np.arange(1000)
+    maker, reader = cupy.cuda.Stream(non_blocking=True), cupy.cuda.Stream(non_blocking=True)
+    with maker:
+        shared = device.upload_shared(values)
+    with reader:
+        copied = shared.copy()
+    del shared
+    with maker:
+        device.download(device.full(values.shape, 0, values.dtype))
+    with reader:
+        assert np.array_equal(device.download(copied), values)
+
+
+def test_the_stand_in_notices_a_missing_wait_and_an_early_reuse(standin_cupy):
+    device = resolve_device("cuda")
+    plain = device.upload(np.arange(10))
+    with device.lane(), pytest.raises(streams.MissingWait):
+        device.download(plain)
+    device.wait()
+    with device.lane():
+        assert plain.get(blocking=False).tolist() != list(range(10))
+        del plain
+    assert streams.reused_too_early.pop()
+
+
+def test_an_empty_height_map_gives_no_warning(cupy):
+    heights = resolve_device("cuda").full((4, 6), np.nan, np.float32)
+    assert not gr.RangeImage.from_height(heights, pitch=(1, 1), scale=1).valid.any()
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork here")

@@ -12,6 +12,9 @@ from gpurange_kernels.runtime.language import (
     atomic_store,
     atomic_swap_if,
     barrier,
+    block_max,
+    block_min,
+    block_sum,
     blocks,
     cells,
     f32,
@@ -168,6 +171,26 @@ def cooperation(rows, shares):
         total = _sum_of(partial)
         for j in lanes(rows.shape[1]):
             shares[row, j] = rows[row, j] / total
+
+
+def _reduce_row(rows, row, found):
+    total, least, greatest = i64(0), rows[row, 0], rows[row, 0]
+    for j in lanes(rows.shape[1]):
+        total += i64(rows[row, j]) << 32
+        least, greatest = min(least, rows[row, j]), max(greatest, rows[row, j])
+    total, least, greatest = block_sum(total), block_min(least), block_max(greatest)
+    for j in lanes(3):
+        found[row, j] = (total, i64(least), i64(greatest))[j]
+
+
+def warp_reductions(rows, found):
+    for row in blocks(rows.shape[0], 32):
+        _reduce_row(rows, row, found)
+
+
+def wide_reductions(rows, found):
+    for row in blocks(rows.shape[0], 512):
+        _reduce_row(rows, row, found)
 
 
 def conversions(flags, shorts, words, longs, flag, short, wide, real, out):

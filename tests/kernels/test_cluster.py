@@ -9,6 +9,7 @@ from scipy.stats import zscore
 import gpurange as gr
 from gpurange.segmentation.hoffman import kmeans
 from gpurange.segmentation.hoffman.clustering import cluster_pixels, sample_features
+from gpurange.segmentation.hoffman.library_kmeans import run_kmeans
 from gpurange_kernels import kmeans_centres as kernels
 from gpurange_kernels.runtime.device import CPU
 
@@ -75,7 +76,7 @@ def test_further_sweeps_lower_the_error(shapeless):
 
 def test_kmeans_reaches_about_the_same_error(shapeless):
     pytest.importorskip("sklearn")
-    ours, theirs = (run(CPU, as_samples(shapeless)) for run in (kmeans.run_cluster, kmeans.run_kmeans))
+    ours, theirs = (run(CPU, as_samples(shapeless)) for run in (kmeans.run_cluster, run_kmeans))
     for k in range(2, 13):
         assert error(shapeless, theirs, k) == pytest.approx(error(shapeless, ours, k), rel=0.05)
 
@@ -83,7 +84,7 @@ def test_kmeans_reaches_about_the_same_error(shapeless):
 def test_kmeans_names_its_extra(monkeypatch, shapeless):
     monkeypatch.setitem(sys.modules, "sklearn.cluster", None)
     with pytest.raises(gr.InputError, match=r"gpurange\[kmeans\]"):
-        kmeans.run_kmeans(CPU, as_samples(shapeless))
+        run_kmeans(CPU, as_samples(shapeless))
 
 
 def test_s_ave_equals_its_formula(shapeless):

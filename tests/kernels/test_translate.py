@@ -9,8 +9,8 @@ import pytest
 from harness import host, nvrtc
 from harness.parity import Checked, in_parallel
 
-from gpurange_kernels.runtime.targets.cuda import signature_of
-from gpurange_kernels.runtime.targets.launch_grid import geometry
+from gpurange_kernels.runtime.cuda_device import signature_of
+from gpurange_kernels.runtime.targets.launch_grid import geometry, loop_extents
 from gpurange_kernels.runtime.targets.source import Unsupported
 from gpurange_kernels.runtime.targets.translate import translate
 
@@ -29,6 +29,8 @@ def _examples():
         cases.control: [a, b, np.zeros((8, 9), np.int32)],
         cases.atomics: [values, np.zeros((6, 3), np.int32), np.zeros((5, 3), np.int64), np.zeros(3, np.int32)],
         cases.cooperation: [rng.random((5, 300), np.float32), np.zeros((5, 300), np.float32)],
+        cases.warp_reductions: [values[0], np.zeros((9, 3), np.int64)],
+        cases.wide_reductions: [rng.integers(-999, 999, (2, 1500), np.int32), np.zeros((2, 3), np.int64)],
         cases.conversions: [*arrays, *scalars, np.zeros(8)],
     }
 
@@ -52,6 +54,14 @@ def test_integers_of_different_types_agree(cupy, types):
     assert _run(cupy, cases.mixed_integers, [a, b, np.zeros((11, 7, 7), np.int64)]).any()
 
 
+@pytest.mark.parametrize(("kernel", "threads"), [(cases.warp_reductions, 32), (cases.wide_reductions, 512)])
+def test_a_block_of_the_chosen_size_reduces_its_row(cupy, kernel, threads):
+    rows, _ = arguments = _examples()[kernel]
+    assert geometry(kernel, loop_extents(kernel)(*arguments)) == ((len(rows), 1, 1), (threads, 1, 1))
+    expected = [rows.sum(axis=1, dtype=np.int64) << 32, rows.min(axis=1), rows.max(axis=1)]
+    assert np.array_equal(_run(cupy, kernel, arguments).T, expected)
+
+
 def test_nvrtc_takes_the_whole_language():
     nvrtc.require()
     sources = [translate(kernel, signature_of(arguments)) for kernel, arguments in _examples().items()]
@@ -69,7 +79,7 @@ def test_every_cell_is_visited_once(cupy, shape):
 
 @pytest.mark.parametrize("shape", [(1, 1, 10**6), (4, 10**6, 1), (8, 480, 640), (10**5, 4, 4), (10**7, 1, 1)])
 def test_few_threads_idle(shape):
-    grid, block = geometry(cases.visit, [np.broadcast_to(0, shape)])
+    grid, block = geometry(cases.visit, shape)
     assert np.prod(block) >= 64
     assert np.prod(grid) * np.prod(block) < 1.01 * np.prod(shape)
     assert max(grid[1:]) <= 65535
@@ -106,6 +116,9 @@ UNSUPPORTED = [
     ("for u in blocks(2):\n    pass", {}, "loops are over"),
     ("wait()", {"helpers": "def wait():\n    barrier()"}, "`barrier` cannot be inside `cells`"),
     ("for t in lanes(8):\n    barrier()", BLOCKS, "`barrier` cannot be inside `lanes`"),
+    ("out[t] = block_sum(t)", {}, "`barrier` cannot be inside `cells`"),
+    ("pass", {"loop": "for b in blocks(1, 48)"}, "multiple of 32"),
+    ("pass", {"loop": "for b in blocks(1, a.shape[0])"}, "must be a constant"),
     ("out[t] = again(t)", {"helpers": "def again(n):\n    return again(n)"}, "call itself"),
     ("out[t] = more(t)", {"helpers": "def more(n, by=1):\n    return n + by"}, "no defaults"),
 ]
@@ -120,10 +133,10 @@ def test_the_translator_refuses(tmp_path, body, rest, why):
 
 def test_extents_come_from_the_host(tmp_path):
     before = "first, half = 1, out.shape[0] // 2; limit = a[0]"
-    assert geometry(_kernel(tmp_path, "pass", "for b in blocks(half - first)", before), _arguments())[0] == (3, 1, 1)
+    assert loop_extents(_kernel(tmp_path, "pass", "for b in blocks(half - first)", before))(*_arguments()) == (3,)
     (other := tmp_path / "other").mkdir()
     with pytest.raises(Unsupported, match="shapes and scalars"):
-        geometry(_kernel(other, "pass", "for b in blocks(limit)", before), _arguments())
+        loop_extents(_kernel(other, "pass", "for b in blocks(limit)", before))
 
 
 ILL_TYPED = {

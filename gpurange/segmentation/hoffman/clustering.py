@@ -7,6 +7,7 @@ import numpy as np
 
 from gpurange.segmentation.frames import Frames
 from gpurange.segmentation.hoffman import kmeans
+from gpurange.segmentation.hoffman.library_kmeans import run_kmeans
 from gpurange_kernels import kmeans_centres as centre_kernels
 from gpurange_kernels import kmeans_features
 from gpurange_kernels.kmeans_features import Samples, ZScore
@@ -26,7 +27,7 @@ class Clusters(NamedTuple):
 def cluster_pixels(frames: Frames) -> Clusters:
     device = frames.device
     samples, scores = sample_features(frames)
-    run = kmeans.run_kmeans if frames.config.clustering == "kmeans" else kmeans.run_cluster
+    run = run_kmeans if frames.config.clustering == "kmeans" else kmeans.run_cluster
     centres = run(device, samples)
     chosen, image = device.empty(frames.shape[0], np.int32), device.full(frames.shape, 0, np.uint8)
     device.run(centre_kernels.choose_counts, kmeans.rate(device, samples, centres), chosen)

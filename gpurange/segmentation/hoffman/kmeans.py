@@ -1,18 +1,14 @@
-"""Squared-error clustering of samples into every count from 2 to 12, by CLUSTER or by a library's k-means."""
-
-import warnings
-from typing import Any
+"""Squared-error clustering of samples into every count from 2 to 12, by CLUSTER."""
 
 import numpy as np
 
-from gpurange.common.extras import require
 from gpurange_kernels import kmeans as kernels
 from gpurange_kernels import kmeans_centres as centre_kernels
 from gpurange_kernels.kmeans_centres import MOST, Centre
 from gpurange_kernels.kmeans_features import FEATURES, Samples
 from gpurange_kernels.runtime.device import CPU, Device
 from gpurange_kernels.runtime.language import Array
-from gpurange_kernels.runtime.records import columns, pack, width
+from gpurange_kernels.runtime.records import columns, width
 
 _ROUNDS = 3  # of one sweep up and one down
 
@@ -39,28 +35,11 @@ def run_cluster(device: Device, samples: Samples, most: int = MOST, sweeps: int 
     frames, _, capacity = samples.values.shape
     history = np.full((frames, MOST + 1, width(kernels.History)), -1, np.float32)
     columns(kernels.History, history).explained[:, 1] = 0
-    centres, history = device.upload(_one_cluster(frames)), device.upload(history)
+    centres, history = device.upload(one_cluster(frames)), device.upload(history)
     members = device.empty((frames, 2, capacity), np.int32)
     for sweep in range(sweeps):
         device.run(kernels.sweep, samples, most, sweep % 2 == 0, members, centres, history)
     return centres
-
-
-def run_kmeans(device: Device, samples: Samples) -> Array:
-    """Like `run_cluster`, by one run of cuML's or scikit-learn's KMeans for each count."""
-    kmeans = _kmeans_class(device)
-    values, counts = device.download(samples.values), device.download(samples.counts)
-    centres = _one_cluster(len(counts))
-    for f, count in enumerate(counts):
-        rows = np.ascontiguousarray(values[f, :, :count].T)
-        seeds, data = _seeds(rows), device.upload(rows)
-        for k in range(2, len(seeds) + 1):
-            model = kmeans(n_clusters=k, init=device.upload(seeds[:k].copy()), n_init=1)
-            with device.current(), warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Number of distinct clusters")
-                found: Any = device.download(model.fit(data).cluster_centers_)
-            centres[f, k:, :k] = pack(Centre(found, 0.5 * (found**2).sum(axis=1)), np.float32)
-    return device.upload(centres)
 
 
 def rate(device: Device, samples: Samples, centres: Array) -> Array:
@@ -72,26 +51,7 @@ def rate(device: Device, samples: Samples, centres: Array) -> Array:
     return merits
 
 
-def _one_cluster(frames: int) -> Array:
+def one_cluster(frames: int) -> Array:
     centres = np.zeros((frames, MOST + 1, MOST, width(Centre)), np.float32)
     columns(Centre, centres).half_square[:, :, 1:] = np.inf
     return centres
-
-
-def _seeds(rows: Array) -> Array:
-    """Up to MOST distinct samples, by k-means++ with a fixed seed."""
-    random = np.random.default_rng(0)
-    chosen: list[int] = []
-    weights = np.ones(len(rows))
-    while len(chosen) < MOST and weights.any():
-        chosen.append(random.choice(len(rows), p=weights / weights.sum()))
-        distances = ((rows - rows[chosen[-1]]) ** 2).sum(axis=1, dtype=float)
-        weights = np.minimum(weights, distances) if len(chosen) > 1 else distances
-    return rows[chosen]
-
-
-def _kmeans_class(device: Device) -> Any:
-    purpose = f'clustering="kmeans" on {device.name}'
-    if device.xp is np:
-        return require("sklearn.cluster", purpose, "kmeans").KMeans
-    return require("cuml.cluster", purpose, "cuml12", "cuml13").KMeans

@@ -3,8 +3,8 @@
 import contextlib
 import functools
 from collections.abc import Callable
-from types import FunctionType, ModuleType
-from typing import Any, ParamSpec, TypeVar, cast
+from types import ModuleType
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -44,7 +44,7 @@ class Device:
 
         Python scalars pass as int32 and float32.
         """
-        leaves = flattener(cast(FunctionType, kernel))(*arguments)
+        leaves = flattener(kernel)(*arguments)
         self._launch(kernel, [_SCALARS[type(leaf)](leaf) if type(leaf) in _SCALARS else leaf for leaf in leaves])
 
     def _launch(self, kernel: Any, arguments: list[Any]) -> None:
@@ -66,9 +66,21 @@ class Device:
         """A NumPy, CuPy or DLPack array, C-contiguous on this device; it may share memory with the argument."""
         return np.ascontiguousarray(to_host(array))
 
+    def upload_shared(self, array: Any) -> Array:
+        """Like `upload`, for an array that is kept and then read in any lane, such as a library's tables.
+
+        It is complete on return, and its memory is not used again while any lane reads it. That makes it slow on a
+        GPU, so it is not for a frame's own arrays.
+        """
+        return self.upload(array)
+
     def download(self, array: Array) -> Array:
         """The array in NumPy; it may share memory with the argument. On a GPU, this waits for the kernels."""
-        return to_host(array)
+        return self.download_all(array)[0]
+
+    def download_all(self, *arrays: Array) -> list[Array]:
+        """`download` each array, waiting only once."""
+        return [to_host(array) for array in arrays]
 
 
 CPU = Device()

@@ -38,6 +38,8 @@ MARGIN = 8
 """Every image has this border of "no return" (NaN, or 0 for masks and labels), so windows need no clamping."""
 Images = Annotated[Array, Axes("frames", "rows", "cols")]
 """A batch of images, each with that margin."""
+BLOCK_THREADS = 256
+"""A GPU block of this size fits however many registers the compiler uses."""
 _ONLY_COMPILED = "atomics work only in compiled code: a kernel or a host stage"
 
 
@@ -52,8 +54,11 @@ def pixels(images: Array) -> Iterator[tuple[int, int, int]]:
     return itertools.product(range(frames), range(MARGIN, rows - MARGIN), range(MARGIN, cols - MARGIN))
 
 
-def blocks(count: int) -> range:
-    """One GPU block an index. Its threads all run the body, share `scratch`, and split up in `lanes`."""
+def blocks(count: int, threads: int = BLOCK_THREADS) -> range:
+    """One GPU block an index. Its threads all run the body, share `scratch`, and split up in `lanes`.
+
+    `threads` is a constant: a multiple of 32, up to 1024.
+    """
     return range(count)
 
 
@@ -79,6 +84,22 @@ def scratch(shape: int | tuple[int, ...], dtype: Any) -> Array:
 
 def barrier() -> None:
     """Wait for every thread of the block; their writes are then visible."""
+
+
+# Reductions combine one int32 or int64 from each thread of a block, and give every thread the result. Each is also a
+# `barrier`. On the CPU one thread is the whole block.
+
+
+def block_sum(value: int) -> int:
+    return value
+
+
+def block_min(value: int) -> int:
+    return value
+
+
+def block_max(value: int) -> int:
+    return value
 
 
 def pick(condition: Any, yes: T, no: T) -> T:

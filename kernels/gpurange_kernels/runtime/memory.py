@@ -49,3 +49,9 @@ def empty(shape: int | tuple[int, ...], dtype: Any) -> Array:
         return np.empty(shape, dtype)
     step = 1 << (size.bit_length() - 4)
     return np.asarray(_Loan(-(-size // step) * step, shape, dtype))
+
+
+def copy(array: Array) -> Array:
+    copied = empty(array.shape, array.dtype)
+    copied[...] = array
+    return copied

@@ -8,6 +8,9 @@
   static host::Poisoned<T, size> name##_teams[host::TEAMS]; T* const name = name##_teams[host::team].data
 #define BARRIER() host::barrier(__COUNTER__ + 1)
 #define TRUNCATE(T, value) host::truncate<T>(value)
+#define WARP 1  // so nothing is shuffled
+#define __shfl_xor_sync(mask, value, distance) (value)
+#define __launch_bounds__(threads)
 #define fabs __builtin_fabs
 #define fabsf __builtin_fabsf
 #define sqrtf __builtin_sqrtf

@@ -6,7 +6,7 @@ import importlib.util
 from pathlib import Path
 from typing import NamedTuple
 
-from gpurange_kernels.runtime.targets.cuda import OPTIONS
+from gpurange_kernels.runtime.cuda_device import OPTIONS
 from harness import missing
 
 _ADDED_BY_CUPY = ("-ftz=true", "--device-as-default-execution-space")

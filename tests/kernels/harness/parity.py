@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from gpurange_kernels.runtime.cuda_device import CudaDevice, signature_of
 from gpurange_kernels.runtime.device import CPU, Device, to_host
-from gpurange_kernels.runtime.targets.cuda import CudaDevice, signature_of
 from gpurange_kernels.runtime.targets.lowering import launch_parameters
 from gpurange_kernels.runtime.targets.translate import translate
 from harness.annotations import assert_as_annotated

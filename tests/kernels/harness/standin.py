@@ -1,25 +1,25 @@
 """A stand-in for CuPy, with two GPUs whose kernels run as host builds, and for cuML's KMeans.
 
 It refuses what CuPy refuses: converting an array to NumPy implicitly, mixing NumPy's arrays with its own, structured
-types, and work on an array of a GPU that is not the current one.
+types, and work on an array of a GPU that is not the current one. streams.py makes a missing wait fail.
 """
 
+import ctypes
 import functools
 import math
-import threading
 import time
 import types
 
 import numpy as np
 
-from harness import host
+from harness import host, streams
+from harness.streams import Device, Stream, get_current_stream
 
 _FUNCTIONS = [
-    "arctan", "ascontiguousarray", "concatenate", "copyto", "empty", "flatnonzero", "full", "hypot", "isfinite",
-    "maximum", "moveaxis", "nanmax", "rint", "stack", "subtract", "where", "zeros",
+    "arctan", "ascontiguousarray", "concatenate", "copyto", "empty", "flatnonzero", "fmax", "full", "hypot",
+    "isfinite", "maximum", "moveaxis", "rint", "stack", "subtract", "where", "zeros",
 ]  # fmt: skip
 """Those of CuPy that the stages use, and that mean what they mean in NumPy."""
-_state = threading.local()
 _compiled_before = set()  # CuPy's disk cache
 
 
@@ -27,41 +27,6 @@ class CUDARuntimeError(RuntimeError):
     def __init__(self, status, text):
         super().__init__(text)
         self.status = status
-
-
-class Device:
-    def __init__(self, index=None):
-        self.id = getattr(_state, "current", 0) if index is None else index
-
-    def __enter__(self):
-        self._before, _state.current = Device().id, self.id
-        return self
-
-    def __exit__(self, *_):
-        _state.current = self._before
-
-
-class Stream:
-    """Work is done at once, so a stream only knows where it is current."""
-
-    def __init__(self, non_blocking=False):
-        self.device_id, self.non_blocking = Device().id, non_blocking
-
-    def __enter__(self):
-        if self.device_id != Device().id:
-            raise RuntimeError("The device that the stream is created on does not match with the current device")
-        self._before, _state.stream = get_current_stream(), self
-        return self
-
-    def __exit__(self, *_):
-        _state.stream = self._before
-
-    def synchronize(self):
-        pass
-
-
-def get_current_stream():
-    return getattr(_state, "stream", None) or Stream()
 
 
 class Event:
@@ -73,9 +38,10 @@ class Event:
     def record(self):
         if self.device_id != Device().id:
             raise CUDARuntimeError(400, "cudaErrorInvalidResourceHandle")
-        self.stamp = time.perf_counter()
+        self.stamp, self.stream = time.perf_counter(), get_current_stream()
 
     def synchronize(self):
+        self.stream.synchronize()
         self.done = True
 
 
@@ -100,6 +66,7 @@ def _inside(value, host_arrays=False):
         return value
     if value.device.id != Device().id:
         raise ValueError(f"the array is on device {value.device.id}, and the current device is {Device().id}")
+    streams.read(value.memory)
     return value.memory
 
 
@@ -111,9 +78,29 @@ def _outside(value):
 
 def _on_device(function):
     def call(*arguments, **options):
-        return _outside(function(*_inside(arguments), **{name: _inside(v) for name, v in options.items()}))
+        arguments, options = _inside(arguments), {name: _inside(value) for name, value in options.items()}
+        changed = arguments[0] if function.__name__ in ("at", "copyto", "fill") else options.get("out")
+        for memory in changed if isinstance(changed, tuple) else [changed]:
+            if memory is not None:
+                streams.write(memory)
+        return _outside(function(*arguments, **options))
 
     return call
+
+
+class MemoryPointer:
+    def __init__(self, memory):
+        self._memory = memory
+
+    def memset_async(self, byte, size):
+        streams.write(self._memory)
+        assert size == self._memory.nbytes
+        ctypes.memset(self._memory.ctypes.data, byte, size)
+
+    def copy_from_host_async(self, address, size):
+        streams.write(self._memory)
+        assert size == self._memory.nbytes
+        ctypes.memmove(self._memory.ctypes.data, address, size)
 
 
 class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
@@ -122,7 +109,8 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
     def __init__(self, memory, device=None):
         if memory.dtype.kind not in "biuf" or not memory.dtype.isnative:
             raise ValueError(f"Unsupported dtype {memory.dtype}")
-        self.memory, self.device = memory, Device(device)
+        self.memory, self.device, self.data = memory, Device(device), MemoryPointer(memory)
+        streams.allocate(memory)
 
     def __array__(self, dtype=None, copy=None):
         raise TypeError("Implicit conversion to a NumPy array is not allowed. Please use `.get()`.")
@@ -134,8 +122,10 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
         return _on_device(function)(*arguments, **options)
 
     def __getattr__(self, name):
-        if name in ("shape", "ndim", "size", "dtype", "flags", "nbytes", "itemsize", "strides", "item", "tolist"):
+        if name in ("shape", "ndim", "size", "dtype", "flags", "nbytes", "itemsize", "strides"):
             return getattr(self.memory, name)
+        if name in ("item", "tolist"):
+            return getattr(self.get(), name)
         if name == "T":
             return ndarray(self.memory.T, self.device.id)
         if name.startswith("_") or not hasattr(np.ndarray, name):
@@ -148,20 +138,25 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
             _inside(self)  # a gather is work; a view is not
         return ndarray(result, self.device.id)
 
+    def reshape(self, *shape):
+        """Of a contiguous array, it is a view and no work."""
+        return ndarray((self.memory if self.flags.c_contiguous else _inside(self)).reshape(*shape), self.device.id)
+
     def __setitem__(self, index, value):
+        streams.write(self.memory)
         _inside(self)[_inside(index, host_arrays=True)] = _inside(value)
 
     def __len__(self):
         return len(self.memory)
 
     def __bool__(self):
-        return bool(self.memory)
+        return bool(self.get())
 
     def __int__(self):
-        return int(self.memory)
+        return int(self.get())
 
     def __float__(self):
-        return float(self.memory)
+        return float(self.get())
 
     def __dlpack__(self, **_):
         return self
@@ -169,17 +164,23 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
     def __dlpack_device__(self):
         return 2, self.device.id
 
-    def get(self, out=None):
-        if out is None:
-            return np.array(self.memory, order="C")
+    def get(self, out=None, blocking=True):
+        out = np.empty(self.shape, self.dtype) if out is None else out
         assert (type(out), out.dtype, out.shape) == (np.ndarray, self.dtype, self.shape)
-        out[...] = self.memory
+        with Device(self.device.id):
+            stream, content = get_current_stream(), _inside(self).copy()
+        out[...] = np.frombuffer(b"\x6b" * out.itemsize, out.dtype)[0]
+        stream.put_off.append(functools.partial(np.copyto, out, content))
+        if blocking:
+            stream.synchronize()
         return out
 
 
 def array(source, dtype=None, copy=True, order="K"):
     if isinstance(source, ndarray):
         moved = source.device.id != Device().id
+        if copy or moved:
+            streams.read(source.memory)
         return ndarray(np.array(source.memory, dtype, copy=copy or moved or None, order=order))
     source = np.array(source, dtype, order=order)
     return ndarray(source.astype(source.dtype.newbyteorder("=")))
@@ -202,20 +203,31 @@ class RawKernel:
         assert block[2] <= 64
         assert math.prod(block) <= 1024
         assert all(isinstance(argument, ndarray | np.generic) for argument in args)
-        host.launch(self._program, grid, block, _inside(args))
+        parameters = _inside(args)
+        before = [parameter.tobytes() for parameter in parameters]
+        host.launch(self._program, grid, block, parameters)
+        for parameter, old in zip(parameters, before, strict=True):
+            if parameter.tobytes() != old:
+                streams.write(parameter)
 
 
 class KMeans:
-    """cuML's, which works on the current GPU and answers in its input's kind of array. scikit-learn computes."""
+    """cuML's, which works on the first GPU and on a stream of its own. scikit-learn computes."""
 
-    def __init__(self, *, n_clusters, init, n_init):
-        self._settings = {"n_clusters": n_clusters, "init": init, "n_init": n_init}
+    def __init__(self, *, n_clusters, init, n_init, output_type=None):
+        self._count, self._seeds, self._runs, self._output_type = n_clusters, init, n_init, output_type
 
     def fit(self, samples):
         from sklearn.cluster import KMeans
 
-        centres = _on_device(lambda samples, **settings: KMeans(**settings).fit(samples).cluster_centers_)
-        self.cluster_centers_ = centres(samples, **self._settings)
+        assert Device().id == 0, "cuML does not follow the current device"
+        with Stream() as stream:
+            rows, seeds = _inside((samples, self._seeds), host_arrays=True)
+            centres = KMeans(self._count, init=seeds, n_init=self._runs).fit(rows).cluster_centers_
+            on_host = self._output_type == "numpy" or isinstance(samples, np.ndarray)
+            self.cluster_centers_ = centres if on_host else ndarray(centres)
+            if on_host:
+                stream.synchronize()
         return self
 
 
@@ -229,12 +241,16 @@ def modules():
 def _cupy():
     cupy = types.ModuleType("cupy")
     runtime = types.SimpleNamespace(getDeviceCount=lambda: 2, CUDARuntimeError=CUDARuntimeError)
+    runtime.getDevice = lambda: Device().id
     runtime.getDeviceProperties = lambda device: {"name": b"Stand-in %d" % device, "totalGlobalMem": 1 << 24}
     runtime.driverGetVersion, cupy.__version__ = lambda: 12040, "stand-in"
     nvrtc = types.SimpleNamespace(getVersion=lambda: (12, 0))
     cupy.cuda = types.SimpleNamespace(Device=Device, Stream=Stream, runtime=runtime, nvrtc=nvrtc)
     cupy.cuda.get_current_stream, cupy.cuda.alloc_pinned_memory = get_current_stream, PinnedMemory
-    cupy.cuda.Event, cupy.cuda.get_elapsed_time, cupy.cuda.set_allocator = Event, get_elapsed_time, lambda _: None
+    cupy.cuda.Event, cupy.cuda.get_elapsed_time = Event, get_elapsed_time
+    allocators = ["CuPy's pool"]
+    cupy.cuda.get_allocator, cupy.cuda.set_allocator = lambda: allocators[-1], allocators.append
+    cupy.cuda.using_allocator, cupy.cuda.compiler = streams.using_allocator, types.SimpleNamespace()
     cupy.ndarray, cupy.RawKernel, cupy.array = ndarray, RawKernel, array
     cupy.asarray = functools.partial(array, copy=False)
     cupy.asnumpy = ndarray.get

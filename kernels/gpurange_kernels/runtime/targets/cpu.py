@@ -9,16 +9,17 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core import cgutils
-from numba.core.compiler import Compiler
 from numba.extending import intrinsic
 
 from gpurange_kernels.runtime import language
 from gpurange_kernels.runtime.log import announce_compiling
 from gpurange_kernels.runtime.targets import cpu_atomics, lowering, source
 from gpurange_kernels.runtime.targets.cpu_cache import BuildCache
+from gpurange_kernels.runtime.targets.cpu_compiler import EntryPoint, Helper
+from gpurange_kernels.runtime.targets.cpu_indexing import element, pointer_to
 from gpurange_kernels.runtime.targets.record_lowering import lower_for_host
 
-_HELPER = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_entry_points: dict[FunctionType, EntryPoint] = {}
 
 
 @functools.cache
@@ -32,21 +33,13 @@ def build_host(function: FunctionType) -> Callable[..., Any]:
     return _entry_point(_for_host(function), function, _host_helper, no_alias=False)
 
 
-def _entry_point(
-    copy: FunctionType, original: FunctionType, helper: Callable[[Any], Any], no_alias: bool, **options: bool
-) -> Any:
-    class OnCacheMiss(Compiler):
-        def define_pipelines(self) -> Any:
-            announce_compiling(original.__name__, "CPU")
-            _link(copy, helper)
-            self.state.flags.noalias = no_alias
-            return super().define_pipelines()
+def _entry_point(copy: FunctionType, original: FunctionType, helper: Callable[[Any], Any], **options: bool) -> Any:
+    def before_compiling() -> None:
+        announce_compiling(original.__name__, "CPU")
+        _link(copy, helper)
 
-    build = numba.njit(
-        copy, nogil=True, error_model="numpy", no_cfunc_wrapper=True, pipeline_class=OnCacheMiss, **options
-    )
-    build._cache = BuildCache(original)
-    return build
+    # Of two threads that ask at once, both get the first's, and so only one compiles.
+    return _entry_points.setdefault(original, EntryPoint(copy, BuildCache(original), before_compiling, **options))
 
 
 def _link(copy: FunctionType, helper: Callable[[Any], Any]) -> FunctionType:
@@ -63,7 +56,7 @@ def _link(copy: FunctionType, helper: Callable[[Any], Any]) -> FunctionType:
 @functools.cache
 def _host_helper(function: FunctionType) -> Any:
     plain = cpu_atomics.BODIES.get(function) or _link(_for_host(function), _host_helper)
-    return numba.njit(plain, _nrt=not hasattr(function, "borrowing"), **_HELPER)
+    return Helper(plain, _nrt=not hasattr(function, "borrowing"))
 
 
 @functools.cache
@@ -71,23 +64,25 @@ def _kernel_helper(function: FunctionType) -> Any:
     if function is language.float_bits:
         return _float_bits
     plain = cpu_atomics.BODIES.get(function) or _link(_for_kernels(function), _kernel_helper)
-    return numba.njit(plain, forceinline=True, _nrt=False, **_HELPER)
+    return Helper(plain, forceinline=True, _nrt=False)
 
 
 def _for_host(function: FunctionType) -> FunctionType:
     """A copy of a host function with its tables of records lowered."""
     tree, constructors = lower_for_host(function)
-    return _copy(function, tree, function.__globals__ | constructors, "host")
+    return _copy(function, cpu_atomics.with_pointers_passed(tree), function.__globals__ | constructors, "host")
 
 
 def _for_kernels(function: FunctionType) -> FunctionType:
     """A copy of a kernel or its helper in the Python that Numba vectorises."""
-    namespace = function.__globals__ | {"_f32": np.float32, "_unsigned": np.uintp}
-    return _copy(function, _ForNumba(function, namespace).visit(lowering.lower(function)), namespace, "kernel")
+    namespace = dict(function.__globals__)
+    tree = cpu_atomics.with_pointers_passed(lowering.lower(function))
+    return _copy(function, _ForNumba(function, namespace).visit(tree), namespace, "kernel")
 
 
 def _copy(function: FunctionType, tree: ast.FunctionDef, namespace: dict[str, Any], kind: str) -> FunctionType:
-    copy = source.defined(cpu_atomics.with_indices_passed(tree), namespace, function)
+    namespace["_element"] = element
+    copy = source.defined(tree, namespace, function)
     # Numba names machine code after this, and builds from several runs meet in one process.
     copy.__qualname__ = f"{function.__name__}_{kind}_{source.fingerprint(function)}"
     return copy
@@ -97,21 +92,25 @@ class _ForNumba(ast.NodeTransformer):
     def __init__(self, function: FunctionType, namespace: dict[str, Any]) -> None:
         self.function, self.namespace = function, namespace
 
+    def named(self, value: Any) -> str:
+        """A new global that holds the value."""
+        name = f"_constant_{len(self.namespace)}"
+        self.namespace[name] = value
+        return name
+
     def visit_Constant(self, node: ast.Constant) -> ast.expr:
-        return _call("_f32", node) if isinstance(node.value, float) else node
+        return ast.Name(self.named(np.float32(node.value)), ast.Load()) if isinstance(node.value, float) else node
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
-        """Unsigned indices spare Numba its test for negative ones, which turns loads into gathers."""
         self.generic_visit(node)
-        node.slice = _unsigned(node.slice)
-        return node
+        if isinstance(node.slice, ast.Constant):  # perhaps of a tuple of mixed types
+            return node
+        return ast.copy_location(ast.Attribute(pointer_to(node), "value", node.ctx), node)
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         match node:
             case ast.Call(ast.Name("local" | "scratch"), [ast.Constant(shape), dtype]):
-                name = f"_stack_{len(self.namespace)}"
-                self.namespace[name] = _stack_array(shape, source.evaluate(self.function, dtype))
-                return _call(name)
+                return _call(self.named(_stack_array(shape, source.evaluate(self.function, dtype))))
         return self.generic_visit(node)
 
     def visit_For(self, node: ast.For) -> ast.AST:
@@ -122,19 +121,13 @@ class _ForNumba(ast.NodeTransformer):
                 for index, extent in zip(indices[::-1], extents[::-1], strict=True):
                     body = [ast.copy_location(ast.For(index, _call("range", extent), body, []), node)]
                 return body[0]
-            case ast.For(_, ast.Call(ast.Name("blocks" | "lanes"), extents)):
-                node.iter = _call("range", *extents)
+            case ast.For(_, ast.Call(ast.Name("blocks" | "lanes"), [count, *_])):
+                node.iter = _call("range", count)
         return node
 
 
 def _call(name: str, *arguments: ast.expr) -> ast.Call:
     return ast.Call(ast.Name(name, ast.Load()), list(arguments), [])
-
-
-def _unsigned(index: ast.expr) -> ast.expr:
-    if isinstance(index, ast.Tuple):
-        return ast.Tuple([_unsigned(item) for item in index.elts], ast.Load())
-    return index if isinstance(index, ast.Constant) else _call("_unsigned", index)
 
 
 @intrinsic

@@ -4,49 +4,49 @@ import ast
 from typing import Any
 
 from gpurange_kernels.runtime import language
-from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.runtime.targets.cpu_indexing import pointer_to
 
 
-def with_indices_passed(tree: ast.FunctionDef) -> ast.FunctionDef:
-    """Rewrite `atomic_add(counts[i], 1)` as `atomic_add(counts, i, 1)`, which the functions below take."""
+def with_pointers_passed(tree: ast.FunctionDef) -> ast.FunctionDef:
+    """Make `atomic_add(counts[i], 1)` pass a pointer to `counts[i]`, which the functions below take."""
     for node in ast.walk(tree):
         match node:
-            case ast.Call(ast.Name(name), [ast.Subscript(array, index), *values]) if name.startswith("atomic_"):
-                node.args = [array, index, *values]
+            case ast.Call(ast.Name(name), [ast.Subscript() as item, *values]) if name.startswith("atomic_"):
+                node.args = [pointer_to(item), *values]
     return tree
 
 
-def atomic_add(array: Array, index: Any, value: int) -> int:
-    old = array[index]
-    array[index] = old + value
+def atomic_add(element: Any, value: int) -> int:
+    old = element.value
+    element.value = old + value
     return old
 
 
-def atomic_min(array: Array, index: Any, value: int) -> int:
-    old = array[index]
-    array[index] = min(old, value)
+def atomic_min(element: Any, value: int) -> int:
+    old = element.value
+    element.value = min(old, value)
     return old
 
 
-def atomic_max(array: Array, index: Any, value: int) -> int:
-    old = array[index]
-    array[index] = max(old, value)
+def atomic_max(element: Any, value: int) -> int:
+    old = element.value
+    element.value = max(old, value)
     return old
 
 
-def atomic_swap_if(array: Array, index: Any, expected: int, value: int) -> int:
-    old = array[index]
+def atomic_swap_if(element: Any, expected: int, value: int) -> int:
+    old = element.value
     if old == expected:
-        array[index] = value
+        element.value = value
     return old
 
 
-def atomic_load(array: Array, index: Any) -> int:
-    return array[index]
+def atomic_load(element: Any) -> int:
+    return element.value
 
 
-def atomic_store(array: Array, index: Any, value: int) -> None:
-    array[index] = value
+def atomic_store(element: Any, value: int) -> None:
+    element.value = value
 
 
 BODIES: dict[Any, Any] = {

@@ -21,10 +21,11 @@ from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
 from numba.misc.appdirs import user_cache_dir
 
-from gpurange_kernels.runtime.log import log
+from gpurange_kernels.runtime.log import say_that_nothing_is_kept
 from gpurange_kernels.runtime.targets.source import fingerprint
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+_COMPILER_MODULES = ("cpu", "cpu_atomics", "cpu_compiler", "cpu_indexing", "lowering", "record_lowering")
 
 
 class BuildCache(NullCache):
@@ -48,7 +49,7 @@ class BuildCache(NullCache):
         for path in self._paths(build.signature.args, build.codegen):
             if _write(path, hashlib.sha256(payload).digest() + payload):
                 return
-        _say_that_nothing_is_kept()
+        say_that_nothing_is_kept("NUMBA_CACHE_DIR")
 
     def _paths(self, argument_types: Any, codegen: Any) -> list[Path]:
         made_of = (fingerprint(self.function), _compiler(), codegen.magic_tuple(), list(map(str, argument_types)))
@@ -77,13 +78,6 @@ def _write(path: Path, content: bytes) -> bool:
 def _compiler() -> tuple[Any, ...]:
     """What every build depends on."""
     here = Path(__file__).parent
-    sources = b"".join(
-        (here / f"{name}.py").read_bytes() for name in ("cpu", "cpu_atomics", "lowering", "record_lowering")
-    )
+    sources = b"".join((here / f"{name}.py").read_bytes() for name in _COMPILER_MODULES)
     checks_bounds = numba.config.BOUNDSCHECK
     return hashlib.sha256(sources).hexdigest(), sys.version_info[:2], numba.__version__, np.__version__, checks_bounds
-
-
-@functools.cache
-def _say_that_nothing_is_kept() -> None:
-    log.warning("gpurange: compiled code cannot be kept for the next run; set NUMBA_CACHE_DIR to a writable folder")

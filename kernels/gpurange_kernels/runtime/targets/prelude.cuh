@@ -9,6 +9,7 @@
 #define ATOMIC_LOAD(T, address) (*(volatile T*)(address))
 #define ATOMIC_STORE(T, address, value) (*(volatile T*)(address) = (value))
 #define TRUNCATE(T, value) T(value)
+#define WARP 32
 #endif
 
 namespace gr {
@@ -263,6 +264,24 @@ template <class T, class V> DEVICE void atomic_store(T* element, V value) {
   ATOMIC(T, V);
   ATOMIC_STORE(T, element, T(value));
 }
+
+// Reductions over a block: within each warp by shuffles, and then across the warps through shared memory
+
+template <class T, class Combine> DEVICE T across_block(T value, Combine combine) {
+  static_assert(among<T, int32, int64>, "a block reduces int32 or int64 values");
+  SCRATCH(T, of_warps, 32);
+  for (int distance = WARP / 2; distance > 0; distance /= 2) value = combine(value, __shfl_xor_sync(~0u, value, distance));
+  BARRIER();  // the last reduction has been read
+  if (blockDim.x == WARP) return value;
+  if (threadIdx.x % WARP == 0) of_warps[threadIdx.x / WARP] = value;
+  BARRIER();
+  value = of_warps[0];
+  for (uint32 warp = 1; warp < blockDim.x / WARP; warp++) value = combine(value, of_warps[warp]);
+  return value;
+}
+template <class T> DEVICE T block_sum(T value) { return across_block(value, [](T a, T b) { return add(a, b); }); }
+template <class T> DEVICE T block_min(T value) { return across_block(value, [](T a, T b) { return min(a, b); }); }
+template <class T> DEVICE T block_max(T value) { return across_block(value, [](T a, T b) { return max(a, b); }); }
 
 // Loops
 

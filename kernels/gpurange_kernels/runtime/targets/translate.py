@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from gpurange_kernels.runtime import language
+from gpurange_kernels.runtime.targets.launch_grid import block_threads
 from gpurange_kernels.runtime.targets.lowering import lower, parallel_loop
 from gpurange_kernels.runtime.targets.source import Unsupported, evaluate
 
@@ -39,24 +40,28 @@ def entry_name(kernel: FunctionType) -> str:
 
 @functools.cache
 def translate(kernel: FunctionType, signature: Signature) -> str:
-    """A translation unit. Its entry point takes each array as a pointer and then one int32 an axis."""
+    """A translation unit. Its entry point takes the pointers and scalars, and then an int32 for each array's axis."""
     functions: dict[FunctionType, _Function] = {}
     top = _Function(kernel, functions, is_kernel=True)
     # Behind a barrier or an atomic, another thread changes what the pointer shows.
     pointer = "*" if top.uses & {"barrier", "atomic"} else "* __restrict__"
-    parameters, arguments = [], []
+    parameters, shape_parameters, arguments = [], [], []
     for i, (dtype, axes) in enumerate(signature):
         if dtype not in _TYPES:
             raise TypeError(f"argument {i} of {kernel.__name__} is {dtype}, which kernels do not take")
         lengths = [f"a{i}_{axis}" for axis in range(axes)]
-        parameters += [f"{_TYPES[dtype]}{pointer if axes else ''} a{i}", *(f"int32 {n}" for n in lengths)]
+        parameters.append(f"{_TYPES[dtype]}{pointer if axes else ''} a{i}")
+        shape_parameters += [f"int32 {length}" for length in lengths]
         arguments.append(_array(_TYPES[dtype], f"a{i}", lengths) if axes else f"a{i}")
+    parameters += shape_parameters
+    threads = block_threads(kernel)
+    register_limit = f" __launch_bounds__({threads})" if threads > language.BLOCK_THREADS else ""
     return "\n".join(
         [
             resources.files(__package__).joinpath("prelude.cuh").read_text(encoding="utf-8"),
             "namespace gr {",
             *(line for function in sorted(functions.values(), key=lambda f: f.depth) for line in function.lines),
-            'extern "C" __global__ void',
+            f'extern "C" __global__ void{register_limit}',
             f"{entry_name(kernel)}({', '.join(parameters)}) {{ {top.name}({', '.join(arguments)}); }}",
             "}\n",
         ]
@@ -205,7 +210,7 @@ class _Function:
         if kind == "cells":
             axes = [f"{axis}({self.value(n)})" for axis, n in zip(("frames", "rows", "cols"), bounds, strict=True)]
         else:
-            axes = [f"{kind}({self.values(bounds)})"]
+            axes = [f"{kind}({self.values(bounds[:1] if kind == 'blocks' else bounds)})"]
         indices = getattr(target, "elts", [target])
         if len(indices) != len(axes) or not all(isinstance(index, ast.Name) for index in indices):
             self.refuse(target)
@@ -331,6 +336,10 @@ class _Function:
     def call(self, node: ast.expr, callee: Any, arguments: list[ast.expr]) -> str:
         if callee in _BUILTINS:
             return f"{_BUILTINS[callee]}({self.values(arguments)})"
+        if callee in (language.block_sum, language.block_min, language.block_max):
+            self.only_in_loop(node)
+            self.use(node, {"barrier"})
+            return f"{callee.__name__}({self.values(arguments)})"
         if callee is len:
             return f"item<0>(shape({self.values(arguments)}))"
         if not isinstance(callee, FunctionType):
