@@ -5,18 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from gpurange.common.arrays import NO_RETURN_BEYOND, as_grid, invalid_mask, namespace, positive, working_on
+from gpurange.common.arrays import NO_RETURN_BEYOND, as_grid, finite, invalid_mask, namespace, positive, working_on
 from gpurange.common.lazy import lazy
 from gpurange.common.presentation import Tabular
 from gpurange.errors import InputError
 from gpurange.geometry import clouds
-from gpurange.geometry.projections import Orthographic, Pinhole, Projection, pair, row_bands
+from gpurange.geometry.projections import Orthographic, Pinhole, Projection, Spherical, pair, row_bands
 from gpurange.geometry.sensor_pose import PoseLike, as_pose, as_viewpoint
 from gpurange_kernels.runtime.device import to_host
 from gpurange_kernels.runtime.language import Array
 
 _SATURATED = 65535
 _TALLEST = 100  # widths of a height map; what stands higher is a wild return, or a code for none
+_MOST_TURN = 400.0  # degrees; a scanner may overlap its start a little
 _IDENTITY = np.eye(4)
 _IDENTITY.flags.writeable = False
 
@@ -74,7 +75,7 @@ class RangeImage(Tabular):
     def from_depth(
         cls,
         depth: Any,
-        camera: Pinhole,
+        camera: Pinhole | Spherical,
         *,
         scale: float,
         invalid: Any = None,
@@ -88,8 +89,8 @@ class RangeImage(Tabular):
         ----------
         depth : (rows, cols) array
             NumPy, CuPy or DLPack. No return is 0 or less, 65535, NaN, infinity or a masked pixel.
-        camera : Pinhole
-            The intrinsics, in pixels.
+        camera : Pinhole or Spherical
+            The intrinsics, in pixels; or a lidar's angles, and then the values are ranges.
         scale : float
             Millimetres per unit of `depth`.
         invalid : number or sequence of numbers, optional
@@ -108,7 +109,10 @@ class RangeImage(Tabular):
         array([   0.,    0., 1000.])
         """
         scale, (depth, mask) = positive(scale, "the scale"), as_grid(depth, "depth")
-        _pinhole(camera).check_shape(depth.shape)
+        if isinstance(camera, Spherical):
+            _check_angles(camera, depth.shape)
+        else:
+            _pinhole(camera).check_shape(depth.shape)
         placement = _IDENTITY if pose is None else as_pose(pose)
         copy = copy or not (type(depth) is np.ndarray and depth.flags.writeable and depth.flags.aligned)
         counts = depth.dtype.kind == "u" and depth.dtype.itemsize <= 2
@@ -193,7 +197,8 @@ class RangeImage(Tabular):
             The sensor's position or pose in the cloud's own frame and unit. By default it is the origin, unless the
             grid shows that it was seen from elsewhere.
         camera : Pinhole, optional
-            Needed for a (points, 3) cloud, which is projected with it. Each pixel takes its nearest point.
+            A (points, 3) cloud is projected with it, each pixel taking its nearest point. Without one, such a cloud is
+            put back on a grid at its own density, or refused if it was not seen from one place.
         pose : (4, 4) array or path, optional
             The rigid transform, in millimetres, from the cloud's frame to the frame in which results are
             wanted, such as a robot's. It may be a text, JSON or NPY file.
@@ -247,6 +252,19 @@ class RangeImage(Tabular):
 
 def _followed_by(own_pose: Array, pose: PoseLike | None) -> Array:
     return own_pose if pose is None else as_pose(pose) @ own_pose
+
+
+def _check_angles(lidar: Spherical, shape: tuple[int, ...]) -> None:
+    """A fitted Spherical may be degenerate, so only one that a user gives is checked."""
+    angles = (lidar.azimuth, lidar.azimuth_step, lidar.elevation, lidar.elevation_step)
+    _, azimuth_step, elevation, elevation_step = (finite(angle, "an angle of the lidar") for angle in angles)
+    beams, firings = shape[::-1] if lidar.transposed else shape
+    turn, last_elevation = abs(azimuth_step) * firings, elevation + elevation_step * (beams - 1)
+    if not (azimuth_step and elevation_step) or turn > _MOST_TURN or max(abs(elevation), abs(last_elevation)) > 180:
+        raise InputError(
+            f"over {shape[1]} x {shape[0]} pixels the lidar would turn {turn:g} degrees, at elevations from "
+            f"{elevation:g} to {last_elevation:g}; give its angles in degrees, with the steps for this resolution"
+        )
 
 
 def _pinhole(camera: Any) -> Pinhole:

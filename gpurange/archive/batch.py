@@ -10,7 +10,7 @@ from gpurange.archive.summary import Summary
 from gpurange.common.extras import EXTRAS, require
 from gpurange.config import Config
 from gpurange.errors import InputError
-from gpurange.geometry.projections import Pinhole
+from gpurange.geometry.projections import Pinhole, Spherical
 from gpurange.image import RangeImage
 from gpurange.io.raw import FilePath, Options
 from gpurange.recognition.library import Library
@@ -114,6 +114,6 @@ def _text(path: Any) -> str:
 def _options(reading: dict[str, Any]) -> Options:
     """With the camera file by a path that holds in any worker's folder."""
     options = Options.named(reading)
-    if options.camera is None or isinstance(options.camera, Pinhole):
+    if options.camera is None or isinstance(options.camera, Pinhole | Spherical):
         return options
     return dataclasses.replace(options, camera=str(Path(_text(options.camera)).absolute()))

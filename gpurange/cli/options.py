@@ -79,12 +79,23 @@ class Reading:
 
         image = self.read(path, index=index)
         if image.source and image.source.camera_file and self.camera is None:
-            note(f"{path}: using the camera file {image.source.camera_file}")
+            self.note_once(path, f"using the camera file {image.source.camera_file}")
         if image.source and image.source.unit_from == "assumed":
-            note(f"{path}: it states no unit, so {describe(image.source.unit)} are assumed; --scale sets another")
+            unit = describe(image.source.unit)
+            self.note_once(path, f"it states no unit, so {unit} are assumed for such scans; --scale sets another")
         if isinstance(image.projection, gr.GeneralGrid) and image.projection.scattered:
             note(f"{path}: its grid fits no sensor, so faces may be wrong; --viewpoint says where the sensor stood")
         return image
+
+    def note_once(self, path: Path, message: str) -> None:
+        """Say this of the first file for which it holds, and not of each."""
+        if message not in self._noted:
+            self._noted.add(message)
+            note(f"{path}: {message}")
+
+    @functools.cached_property
+    def _noted(self) -> set[str]:
+        return set()
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ def render(
     the sensor that the example rules are written for, unless a camera, pitch or size is given.
     """
     from gpurange.common.arrays import positive
-    from gpurange.geometry.meshes import MESH_SUFFIXES
+    from gpurange.geometry.mesh_files import MESH_SUFFIXES
     from gpurange.io.writing import check_scan_path, scan_files, write_files
     from gpurange.synthetic import examples
 
@@ -81,11 +81,12 @@ def _sensor(
         raise InputError("both --camera and --pitch are given; give one")
     given = numbers(size and size.replace("x", ","), "--size", "WIDTH,HEIGHT", 2)
     shape = (round(given[1]), round(given[0])) if given else None
-    lens, steps = camera_of(camera), pitch_of(pitch)
+    lens: gr.Pinhole | gr.Spherical | str | None = camera_of(camera)
+    steps = pitch_of(pitch)
     if isinstance(lens, str):
         sensor = camera_from_file(lens, Path(), shape)
         lens, steps = sensor.camera, sensor.pitch
-    if lens is not None:
+    if isinstance(lens, gr.Pinhole):
         shape = shape or lens.frame
         lens.check_shape(shape)
     shape = shape or _SHAPE

@@ -7,17 +7,20 @@ from typing import Any
 from gpurange.errors import InputError
 
 EXTRAS = {
+    "3mf": ("lxml", "networkx"),
     "arrow": ("pyarrow",),
     "batch": ("cryptography", "distributed", "filelock", "fsspec", "pyarrow"),
     "e57": ("pye57",),
     "exr": ("OpenEXR",),
     "kmeans": ("sklearn",),
+    "mat": ("h5py",),
     "model": ("shapely",),
     "multigpu": ("dask_cuda",),
     "pcd": ("pypcd4",),
     "plot": ("matplotlib",),
     "ply": ("plyfile",),
     "ros": ("rosbags",),
+    "step": ("cascadio",),
     "tiff": ("imagecodecs",),
 }
 

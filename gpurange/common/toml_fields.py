@@ -1,14 +1,20 @@
 """Reading the TOML files that people write: every mistake is an InputError that names its place and field."""
 
+import contextlib
 import difflib
 import math
 import os
+import re
 import tomllib
 from collections.abc import Collection
 from typing import Any, NoReturn, TypeGuard
 
 from gpurange.common.text import read_text
 from gpurange.errors import InputError
+
+_MOST_LEVELS = 64
+_KEY = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
+_LONG_DOTTED_KEY = re.compile(rf"(?:^|[\[{{,])[ \t]*+(?:{_KEY}[ \t]*+\.[ \t]*+){{{_MOST_LEVELS}}}", re.MULTILINE)
 
 
 class Fields:
@@ -20,12 +26,12 @@ class Fields:
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> "Fields":
         try:
-            return cls(tomllib.loads(read_text(path)), str(path))
+            return cls(_parsed(read_text(path)), str(path))
         except OSError as error:
             raise InputError(f"{path}: cannot be read ({error.strerror}); check the path") from None
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
-        except tomllib.TOMLDecodeError as error:
+        except ValueError as error:  # also a number of thousands of digits
             raise InputError(f"{path}: is not valid TOML: {error}") from None
 
     def __contains__(self, key: str) -> bool:
@@ -94,6 +100,20 @@ class Fields:
             Fields(table, f"{self.place}: {key} {number}" + (f" ({table[title]})" if title in table else ""))
             for number, table in enumerate(tables, 1)
         ]
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    """tomllib recurses into nested values, and takes quadratic time over the parts of a dotted key."""
+    if not _LONG_DOTTED_KEY.search(text):
+        with contextlib.suppress(RecursionError):
+            if _depth(table := tomllib.loads(text)) <= _MOST_LEVELS:
+                return table
+    raise InputError(f"is nested more than {_MOST_LEVELS} levels deep; give a file in the documented form")
+
+
+def _depth(value: Any) -> int:
+    children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return 1 + max(map(_depth, children), default=0)
 
 
 def is_number(value: Any) -> TypeGuard[float]:

@@ -14,6 +14,8 @@ _CLEARLY_BETTER = 3.0  # the given viewpoint, and a camera, stand unless somethi
 _FINEST_ANGLE = 1e-5  # radians a pixel; float32 rays cannot tell closer pixels apart
 _GOOD_FIT = 0.02  # pixels; a sensor at the origin that fits this well is not looked for elsewhere
 _SNAP_WITHIN = 0.02  # a frame this near to the cloud's own axes is tried as exactly those
+_FLAT_SUPPORT = 0.003  # of the scan's width: the most by which half of it may depart from a plane
+_STANDS_OUT = 8.0  # median distances from a support's plane, beyond which a point is on something else
 _REMOTE = 100.0  # cloud widths to the side, beyond which an origin is a map's and not a sensor's
 
 
@@ -60,6 +62,11 @@ def fit_sensor(sample: Sample, viewpoint: Array | None) -> SensorFit:
         if elsewhere.residual * _CLEARLY_BETTER < min(central_residual, parallel_residual):
             return elsewhere
     return central if central_residual < parallel_residual * _CLEARLY_BETTER else parallel
+
+
+def fit_spherical(sample: Sample, origin: Array) -> SensorFit:
+    """The turning scanner at this place that best explains the sample, however badly."""
+    return _best(sample, (fit for way in (False, True) for fit in _spherical_fits(sample, origin, transposed=way)))
 
 
 def pitch(sample: Sample) -> float:
@@ -204,13 +211,41 @@ def _viewing_sign(sample: Sample, line: Array, viewpoint: Array, trusted: bool) 
     """+1 if the sensor looked along the line, -1 if against it."""
     depth, offset = (sample.points - viewpoint) @ line, sample.points.mean(0) - viewpoint
     aside = np.linalg.norm(_cross(offset, line)) > _REMOTE * np.ptp(sample.points, axis=0).max()
-    if trusted or (depth.min() * depth.max() > 0 and not aside):
-        return 1.0 if depth.mean() > 0 else -1.0
-    # The origin is no sensor's. An object curves away at its outline; anything else is taken as seen from above.
     receding = np.sign(sample.outline @ line).sum()
-    if abs(receding) > 0.5 * len(sample.outline) > 5:
-        return float(np.sign(receding))
-    return -1.0 if line[2] > 0 else 1.0
+    by_outline = float(np.sign(receding)) if abs(receding) > 0.5 * len(sample.outline) > 5 else 0.0
+    is_outside = depth.min() * depth.max() > 0 and not aside
+    by_origin = (1.0 if depth.mean() > 0 else -1.0) if trusted or is_outside else 0.0
+    if trusted or (by_origin and _lies_over(sample, line, viewpoint)):
+        return by_origin
+    # The origin is no sensor's, as in a robot's frame. Parts stand out of their support toward the sensor, and a lone
+    # object curves away at its outline. Anything else is taken as seen from above, or if upright from the origin.
+    from_above = -1.0 if line[2] > 0 else 1.0
+    return by_outline or -_side_of_relief(sample, line) or (by_origin if abs(line[2]) < 0.5 else 0.0) or from_above
+
+
+def _lies_over(sample: Sample, line: Array, position: Array) -> bool:
+    """Whether the position is above or below the scan, seen along the line, rather than off to its side."""
+    across = (sample.points - position) @ _frame(line, _solve(sample.pixels, sample.points)[0])[:, :2]
+    margin = 0.1 * np.ptp(across, axis=0)
+    return bool((across.min(0) <= margin).all() and (across.max(0) >= -margin).all())
+
+
+def _side_of_relief(sample: Sample, line: Array) -> float:
+    """+1 if things stand out of a flat support along the line, -1 if against it, 0 if neither is clear."""
+    level, pixels, support = (
+        (sample.points - sample.points.mean(0)) @ line,
+        sample.pixels,
+        np.ones(len(sample.row), bool),
+    )
+    for _ in range(3):  # fit a plane to the half of the points that lie nearest to the last one
+        relief = level - pixels @ _solve(pixels[support], level[support])
+        spread = np.median(np.abs(relief))
+        support = np.abs(relief) <= spread
+    if spread > _FLAT_SUPPORT * np.ptp(sample.points, axis=0).max():
+        return 0.0
+    clear = max(_STANDS_OUT * spread, sample.precision)
+    along, against = np.mean(relief > clear), np.mean(relief < -clear)
+    return float(np.sign(along - against)) if max(along, against) > max(3 * min(along, against), 0.005) else 0.0
 
 
 def _snapped_then_exact(direction: Array) -> Iterator[Array]:

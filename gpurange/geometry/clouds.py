@@ -1,4 +1,4 @@
-"""From a cloud of points to depths on rays. Only a small sample of a cloud on a GPU comes to the host."""
+"""From a cloud of points to depths on rays. Of an organized cloud on a GPU, only a small sample comes to the host."""
 
 from typing import Any
 
@@ -8,12 +8,14 @@ from gpurange.common.arrays import NO_RETURN_BEYOND, as_numbers, check_size, nam
 from gpurange.errors import InputError
 from gpurange.geometry import camera_fit
 from gpurange.geometry.camera_fit import ROUNDING, Sample, SensorFit
+from gpurange.geometry.destaggering import destaggered
 from gpurange.geometry.projections import GeneralGrid, Orthographic, Pinhole, Projection, Regular, Spherical, row_bands
 from gpurange.geometry.sensor_pose import pose_matrix
 from gpurange_kernels.runtime.device import to_host
 from gpurange_kernels.runtime.language import Array
 
 _SAMPLE_LINES = 32
+_ORDERLY = 0.02  # pixels of residual, below which a grid is not searched for staggered rings
 _GRAZING = 0.02  # a ray whose z is a smaller share of its length cannot be scaled to z = 1
 
 
@@ -26,24 +28,41 @@ def to_grid(xyz: Any, scale: float, sensor: Array | None, camera: Pinhole | None
         raise InputError("the cloud is three 8-bit channels, like a colour image; give the sensor's x, y and z")
     if xyz.ndim == 3:
         check_size(*xyz.shape[:2])
-    elif camera is None:
-        raise InputError(
-            f"the cloud is a list of {len(xyz)} points with no grid of rows and columns; "
-            "save it organized, or give a camera to project it with"
-        )
     with working_on(xyz) as xp:
         if mask is not None:
             xyz = xp.where(mask, np.float32("nan"), xyz)
         if xyz.ndim == 2 and camera is not None:
             return _projected(xyz, scale, np.eye(4) if sensor is None else sensor, camera)
+        viewpoint = None if sensor is None else sensor[:3, 3] * scale
+        if xyz.ndim == 2:
+            xyz, viewpoint = _regridded(xyz, sensor, viewpoint)
         if (sample := _sample(xyz, scale)) is None:
             return xp.full(xyz.shape[:2], np.nan, np.float32), Orthographic(1, 1), np.eye(4)
-        fit = camera_fit.fit_sensor(sample, None if sensor is None else sensor[:3, 3] * scale)
+        fit = camera_fit.fit_sensor(sample, viewpoint)
+        if (lined_up := _with_rings_lined_up(xyz, scale, sample, fit)) is not None:
+            xyz, sample = lined_up, _sample(lined_up, scale) or sample
+            fit = camera_fit.fit_sensor(sample, fit.origin)
         samples, rays = _on_rays(xyz, scale, fit, sample.precision)
     projection: Projection = fit.projection
     if rays is not None:
         projection = GeneralGrid(rays, fit.projection, fit.residual / (camera_fit.pitch(sample) or 1))
     return samples, projection, pose_matrix(fit.axes, fit.origin)
+
+
+def _regridded(xyz: Array, sensor: Array | None, viewpoint: Array | None) -> tuple[Array, Array | None]:
+    """A list of points on a grid, and the viewpoint in millimetres if that is now known."""
+    from gpurange.geometry.regridding import regrid  # which imports SciPy
+
+    points = to_host(xyz)
+    found = regrid(points[_is_return(_channels_first(points))], sensor)
+    return namespace(xyz).asarray(found.xyz), np.zeros(3) if found.central and viewpoint is None else viewpoint
+
+
+def _with_rings_lined_up(xyz: Array, scale: float, sample: Sample, fit: SensorFit) -> Array | None:
+    """The cloud destaggered, if it is a spinning lidar's that needs it."""
+    if not fit.projection.central or fit.residual < _ORDERLY * camera_fit.pitch(sample):
+        return None
+    return destaggered(xyz, scale, camera_fit.fit_spherical(sample, fit.origin))
 
 
 def _on_rays(xyz: Array, scale: float, fit: SensorFit, precision: float) -> tuple[Array, Array | None]:

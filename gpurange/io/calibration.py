@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
@@ -13,33 +13,54 @@ from gpurange.common.arrays import finite, positive
 from gpurange.common.text import decode
 from gpurange.errors import InputError
 from gpurange.geometry.lens import Lens
-from gpurange.geometry.projections import Pinhole, pair
+from gpurange.geometry.projections import Pinhole, Spherical, pair
+from gpurange.io.depth_units import UNIT_KEYS, StatedUnit, unit_in
 from gpurange_kernels.runtime.language import Array
 
-SUFFIXES = (".json", ".yaml", ".yml", ".xml", ".txt")
+SUFFIXES = (".json", ".yaml", ".yml", ".xml", ".txt", ".intr")
 _DISTORTION = re.compile(r"dist|coeff|^(cam_)?d(\d|_\w+)?$")
 _SURELY_DISTORTION = re.compile(r"d|coeffs|dist(ortion)?(_?coeff\w*)?")
 _NOT_PARAMETERS = re.compile(r"std|dev|err|model|type")
 _SEPARATE_COEFFICIENTS = {"brown": "k1 k2 p1 p2 k3 k4 k5 k6", "fisheye": "k1 k2 k3 k4"}
 _FISHEYE = re.compile(r"equi|fisheye|kannala")
 _BROWN = re.compile(r"plumb|rational|brown|radtan|radial|none|opencv|pinhole|^$")
-UNIT_KEYS = ("scale_mm", "depth_scale", "depth_units", "depthmapfactor")
-_INHERITED = ("width", "height", "image_width", "image_height", *UNIT_KEYS[1:])
+_INHERITED = ("width", "height", "image_width", "image_height", "camera_type", *UNIT_KEYS[1:])
+_ORB_SLAM_SHARED = {  # these settings hold for Camera1 and Camera2, though they are named after neither
+    "Camera.type": "camera_type",
+    "Camera.width": "width",
+    "Camera.height": "height",
+    "RGBD.DepthMapFactor": "depthmapfactor",
+}
+_SPHERICAL_KEYS = ("azimuth", "azimuth_step", "elevation", "elevation_step")
 
 Tree = dict[str, Any]
+
+
+class Stereo(NamedTuple):
+    """What turns a disparity d, in pixels, into a depth: z = baseline * fx / (d + offset)."""
+
+    baseline: float
+    """Millimetres."""
+    offset: float
+    """The difference of the two cameras' cx, which Middlebury calls doffs."""
 
 
 @dataclass(frozen=True)
 class Calibration:
     """What is known of a scan's sensor: a camera, or a height map's pitch."""
 
-    camera: Pinhole | None = None
+    camera: Pinhole | Spherical | None = None
     pitch: tuple[float, float] | None = None
-    unit: float | None = None
-    """Millimetres a stored unit."""
+    unit: StatedUnit | None = None
     invalid: tuple[float, ...] = ()
     name: str = field(default="", compare=False)
     file: str | None = field(default=None, compare=False)
+    stereo: Stereo | None = None
+
+    @property
+    def size(self) -> tuple[int, int] | None:
+        """The (width, height) of the images that the camera was calibrated for, if it says."""
+        return self.camera.size if isinstance(self.camera, Pinhole) else None
 
 
 def parse(content: bytes, suffix: str) -> tuple[Calibration, ...]:
@@ -71,13 +92,16 @@ def _tree(content: bytes, suffix: str) -> Any:
     if suffix == ".xml":
         return _from_xml(ElementTree.fromstring(content))
     text = decode(content, errors="replace")
-    if suffix == ".json":
+    if suffix in (".json", ".intr"):
         return json.loads(text)
     if suffix in (".yaml", ".yml"):
         import yaml
 
         # The base loader builds only text, lists and mappings, whatever the tags. OpenCV's directive is not YAML.
         return next(yaml.load_all(re.sub(r"\A\s*%YAML.*", "", text), yaml.BaseLoader), None)
+    settings = {key.lower(): value for key, value in re.findall(r"(\w+)[ \t]*=[ \t]*([^\r\n#]*)", text)}
+    if settings.keys() >= {"cam0", "baseline"}:  # Middlebury's calib.txt
+        return settings
     rows = (re.sub(r"#.*|^.*[=:]", "", line) for line in text.splitlines())
     return {"matrix": " ".join(row for row in rows if not re.search(r"[A-DF-Za-df-z]", row))}
 
@@ -107,11 +131,11 @@ def _search(node: Any, name: str, inherited: Tree, seen: set[int]) -> Iterator[C
 
 
 def _undotted(node: Tree) -> Tree:
-    """{"a.b.fx": 1} becomes {"a.b": {"fx": 1}}."""
+    """{"a.b.fx": 1} becomes {"a.b": {"fx": 1}}, and Berkeley's "_fx" becomes "fx"."""
     groups: dict[str, Tree] = {}
     for key, value in node.items():
-        group, _, last = key.rpartition(".")
-        groups.setdefault(group, {})[last] = value
+        group, _, last = _ORB_SLAM_SHARED.get(key, key).rpartition(".")
+        groups.setdefault(group, {})[last.lstrip("_")] = value
     plain = groups.pop("", {})
     # Parsed nodes are told apart by identity, so the new ones have to live as long as the tree does.
     node.clear()
@@ -124,7 +148,14 @@ def _cameras_in(table: Tree, keys: list[str], name: str) -> Iterator[Calibration
         pitch = pair(_numbers(table["pitch"]), "its pitch", "[dx, dy] in millimetres")
         yield Calibration(None, pitch, unit_in(table), tuple(_numbers(table.get("invalid")).tolist()), name)
         return
-    model = str(table.get("distortion_model", table.get("model", "")))
+    if table.keys() >= set(_SPHERICAL_KEYS):
+        azimuth, azimuth_step, elevation, elevation_step = (finite(table[key], f"its {key}") for key in _SPHERICAL_KEYS)
+        transposed = str(table.get("transposed")).lower() in ("true", "1")
+        yield Calibration(
+            Spherical(azimuth, azimuth_step, elevation, elevation_step, transposed), unit=unit_in(table), name=name
+        )
+        return
+    model = str(table.get("distortion_model", table.get("model", _lens_type(table))))
     if str(table.get("fisheye_model", "0")) == "1":
         model = "fisheye"
     matrices = {key: table[key.lower()] for key in keys if pinhole(table[key.lower()])} or _spelled_out(table)
@@ -132,9 +163,20 @@ def _cameras_in(table: Tree, keys: list[str], name: str) -> Iterator[Calibration
     for index, (key, matrix) in enumerate(matrices.items()):
         distortion = distortions[index] if index < len(distortions) else ()
         if camera := pinhole(matrix, distortion, model, _size(table)):
-            yield Calibration(
-                camera, unit=unit_in(table), name=f"{name}.{key}".strip(".") if matrices.keys() - {key} else name
-            )
+            own_name = f"{name}.{key}".strip(".") if len(matrices) > 1 else name
+            yield Calibration(camera, unit=unit_in(table), name=own_name, stereo=_stereo(table))
+
+
+def _lens_type(table: Tree) -> str:
+    """ORB-SLAM3's Camera.type. Other files use such a key for the camera's make, which says nothing of its lens."""
+    kind = str(table.get("camera_type", "")).lower()
+    return kind if _FISHEYE.search(kind) else ""
+
+
+def _stereo(table: Tree) -> Stereo | None:
+    if not table.keys() >= {"cam0", "baseline"}:
+        return None
+    return Stereo(positive(table["baseline"], "its baseline"), finite(table.get("doffs", 0), "its doffs"))
 
 
 def _distortions(table: Tree, model: str) -> Iterator[Array]:
@@ -160,7 +202,7 @@ def _spelled_out(table: Tree) -> Tree:
     if len(values) != 4:
         return {}
     fx, fy, cx, cy = (finite(value, "one of fx, fy, cx and cy") for value in values)
-    return {"": [fx, 0, cx, 0, fy, cy, 0, 0, 1]}
+    return {"": [fx, finite(table.get("skew") or 0, "its skew"), cx, 0, fy, cy, 0, 0, 1]}
 
 
 def _size(table: Tree) -> tuple[int, int] | None:
@@ -168,20 +210,6 @@ def _size(table: Tree) -> tuple[int, int] | None:
         size = _numbers([table.get(key) for key in keys.split()])
         if len(size) == 2 and size.min() >= 1:
             return round(size[0]), round(size[1])
-    return None
-
-
-def unit_in(table: Tree) -> float | None:
-    """Millimetres a stored unit, from any of `UNIT_KEYS`."""
-    if "scale_mm" in table:
-        return positive(table["scale_mm"], "its scale_mm")
-    for key in UNIT_KEYS[1:]:
-        if key in table:
-            # Open3D counts units a metre, BOP millimetres a unit and RealSense metres a unit; the ranges lie apart.
-            value = positive(table[key], f"its {key}")
-            if key == "depthmapfactor" or (key == "depth_scale" and value >= 100):
-                return float(f"{1000 / value:.6g}")
-            return float(f"{value * 1000:.6g}") if value < 0.005 else value if key == "depth_scale" else None
     return None
 
 

@@ -8,10 +8,11 @@ import time
 from pathlib import Path
 
 from gpurange.errors import InputError
+from gpurange.geometry.projections import Pinhole
 from gpurange.io.calibration import SUFFIXES, Calibration, parse
 from gpurange.io.raw import FilePath
 
-_SHARED_NAME = re.compile(r"([a-z][a-z0-9]*[-_])?(camera|intrinsic|calib|cam[-_]?k\.)|k\.", re.IGNORECASE)
+_SHARED_NAME = re.compile(r"([a-z][a-z0-9]*[-_])?(camera|intrinsic|calib|cam[-_]?k\.)|k\.|.*\.intr$", re.IGNORECASE)
 _LARGEST = 64 << 20
 _MOST_FILES = 12
 _CENTRAL = 0.35, 0.7
@@ -109,9 +110,11 @@ def _listed(folder: Path, changed: int) -> tuple[Path, ...]:
 
 def _matching_camera(found: list[Calibration], scan: Path, shape: tuple[int, ...] | None) -> Calibration:
     if shape is not None:
-        found = [c for c in found if c.camera is None or c.camera.size in (None, shape[::-1])] or found[:1]
+        found = [c for c in found if c.size in (None, shape[::-1])] or found[:1]
     if scan.stem.isdecimal():  # BOP lists a camera under each frame's number
         found = [c for c in found if c.name == str(int(scan.stem))] or found
+    if all(c.stereo for c in found):  # Middlebury's disp1 is the right camera's, and any other map the left one's
+        found = [c for c in found if c.name == ("cam1" if scan.stem.lower().startswith("disp1") else "cam0")] or found
     if len(set(found)) > 1:
         raise InputError(f"more than one camera may be its own; {_choices(found)}")
     return _checked_for_size(found[0], shape)
@@ -119,7 +122,7 @@ def _matching_camera(found: list[Calibration], scan: Path, shape: tuple[int, ...
 
 def _checked_for_size(found: Calibration, shape: tuple[int, ...] | None) -> Calibration:
     """A file that gives no size shows another resolution by a principal point far along the image's diagonal."""
-    if (camera := found.camera) is not None and camera.size is None and shape is not None:
+    if isinstance(camera := found.camera, Pinhole) and camera.size is None and shape is not None:
         shares = (camera.cy + 0.5) / shape[0], (camera.cx + 0.5) / shape[1]
         if max(shares) < _CENTRAL[0] or min(shares) > _CENTRAL[1]:
             raise InputError(

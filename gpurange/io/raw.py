@@ -10,13 +10,15 @@ import numpy as np
 
 from gpurange.common.arrays import as_numbers, check_size, positive
 from gpurange.errors import InputError
-from gpurange.geometry.projections import Pinhole, pair
+from gpurange.geometry.projections import Pinhole, Spherical, pair
 from gpurange.geometry.sensor_pose import PoseLike, as_pose
+from gpurange.io.depth_units import StatedUnit
 from gpurange_kernels.runtime.language import Array
 
 FilePath = str | os.PathLike[str]
 METRE = 1000.0
 DEFLATE_RATIO = 1032  # the most that one compressed byte can stand for
+MOST_FIELDS = 9  # of a point: x, y and z, and perhaps a colour and a normal
 _FAR = 1e7
 
 
@@ -24,7 +26,7 @@ _FAR = 1e7
 class Options:
     """What the user said of a file; `gpurange.read` explains each."""
 
-    camera: Pinhole | FilePath | None = None
+    camera: Pinhole | Spherical | FilePath | None = None
     scale: float | None = None
     pitch: tuple[float, float] | None = None
     invalid: Any = None
@@ -67,13 +69,17 @@ class Raw:
     """An image is (rows, cols[, channels]) of depths, heights or x, y and z: the options and its channels tell."""
     unit: float | None = None
     """Millimetres a stored unit, if the file states it."""
+    integer_unit: StatedUnit | None = None
+    """A unit that the file states for its sensor's counts, and that floats therefore do not have."""
     usual_unit: float | None = None
     """The format's convention, where it is not that of depth images and clouds."""
     camera: Pinhole | None = None
     pitch: tuple[float, float] | None = None
     invalid: tuple[float, ...] = ()
     viewpoint: Array | None = None
-    """The sensor's position among the values, in their unit."""
+    """The sensor's position, or its 4 x 4 pose, among the values and in their unit."""
+    from_laser_scanner: bool = False
+    """Whether the format is that of scanners, which see farther than cameras."""
     rotation: Array | None = None
     """With `shift`, it takes the scan to the file's own frame."""
     shift: Sequence[float] | Array | None = None
@@ -85,14 +91,6 @@ def check_header(rows: int, cols: int, least_bytes: float, present: int) -> None
     check_size(rows, cols)
     if least_bytes > present:
         raise InputError(f"its header promises {cols} x {rows} points, but it is cut short; copy or export it again")
-
-
-def require_camera(options: Options, what: str) -> None:
-    """For a cloud that has no grid."""
-    if options.camera is None:
-        raise InputError(
-            f"it is {what}, with no grid of rows and columns; export it organized, or give a camera to project it with"
-        )
 
 
 def choose(names: Sequence[str], likely: Sequence[str], options: Options, what: str) -> str:
@@ -116,7 +114,15 @@ def xyz_of(records: Array) -> Array:
     return structured_to_unstructured(np.asarray(records)[[names[axis] for axis in "xyz"]])
 
 
+def is_point_list(array: Array) -> bool:
+    """Whether an array is rows of x, y and z, and perhaps an intensity, a colour or a normal, rather than an image."""
+    if array.ndim != 2 or array.dtype.kind != "f":
+        return False
+    return (array.shape[1] == 3 and len(array) > 16) or (3 < array.shape[1] <= MOST_FIELDS and len(array) > 1000)
+
+
 def organized(xyz: Array, rows: int, cols: int) -> Array:
+    """(rows, cols, 3), or else the list as it is: a single row or column is how formats store a cloud with no grid."""
     return xyz.reshape(rows, cols, 3) if min(rows, cols) > 1 else xyz
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from gpurange.errors import Error, InputError
-from gpurange.geometry.projections import Pinhole
+from gpurange.geometry.projections import Pinhole, Spherical
 from gpurange.geometry.sensor_pose import PoseLike
 from gpurange.image import RangeImage
 from gpurange.io.assembly import assemble
@@ -18,12 +18,12 @@ from gpurange.io.formats import FORMATS
 from gpurange.io.raw import FilePath, Options
 
 _PICTURE_SUFFIXES = {".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".ppm"}
-_GRIDLESS = {".stl", ".obj", ".glb", ".gltf", ".off", ".las", ".laz", ".xyz", ".pts"}
+_MESH_SUFFIXES = {".stl", ".obj", ".glb", ".gltf", ".off", ".step", ".stp", ".3mf"}
 
 
 def read(
     path: FilePath,
-    camera: Pinhole | FilePath | None = None,
+    camera: Pinhole | Spherical | FilePath | None = None,
     *,
     scale: float | None = None,
     pitch: tuple[float, float] | None = None,
@@ -41,7 +41,7 @@ def read(
     ----------
     path : str or path
         The file, or the folder of a ROS 2 recording. Its ending decides the format.
-    camera : Pinhole or path, optional
+    camera : Pinhole, Spherical or path, optional
         The intrinsics, or a camera file, as "FILE#NAME" if it holds several. By default the scan's own camera, or
         the one in a camera file beside it. A cloud with no grid is projected with it.
     scale : float, optional
@@ -93,7 +93,9 @@ def read(
         raise InputError(f"it has no scan at index {index}; give a lower index, counting from 0")
 
 
-def read_all(path: FilePath, camera: Pinhole | FilePath | None = None, **options: Any) -> Iterator[RangeImage]:
+def read_all(
+    path: FilePath, camera: Pinhole | Spherical | FilePath | None = None, **options: Any
+) -> Iterator[RangeImage]:
     """Read each scan of a file in turn, holding one in memory at a time.
 
     Parameters
@@ -174,8 +176,8 @@ def _format_of(path: Path) -> str:
     suffix = path.suffix.lower()
     if suffix in _PICTURE_SUFFIXES:
         raise InputError("it is a colour picture or a preview, which holds no depth; give the sensor's depth image")
-    if suffix in _GRIDLESS:
-        raise InputError("it is a mesh or a list of points, with no grid of rows and columns; export an organized scan")
+    if suffix in _MESH_SUFFIXES:
+        raise InputError("it is a mesh, with no grid of rows and columns; give a scan, or teach this as a part")
     if suffix not in FORMATS:
         raise InputError(f"its ending is not that of a known format; give one of {' '.join(FORMATS)}")
     return FORMATS[suffix]

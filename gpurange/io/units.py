@@ -10,28 +10,43 @@ from gpurange.errors import InputError
 from gpurange.geometry.projections import GeneralGrid, Orthographic, Spherical
 from gpurange.image import RangeImage
 from gpurange.io.calibration import Calibration
+from gpurange.io.depth_units import StatedUnit
 from gpurange.io.raw import METRE, Options, Raw
+from gpurange_kernels.runtime.language import Array
 
 _NEAREST = 20.0  # millimetres, like the next three
-_FARTHEST_CAMERA, _FARTHEST_SCANNER = 100 * METRE, 400 * METRE
+_FARTHEST_CAMERA, _FARTHEST_SCANNER = 20 * METRE, 400 * METRE
 _WIDEST_PARALLEL = 20 * METRE
+_WIDEST_CAMERA = 90.0  # degrees of azimuth
 _TALLEST = 50  # times a height map's width
 
 
 def choose_unit(raw: Raw, options: Options, sensor: Calibration) -> tuple[float, str]:
     """Millimetres a stored unit, and where that comes from, as in `Source.unit_from`."""
-    for unit, origin in ((options.scale, "option"), (raw.unit, "file"), (sensor.unit, "camera file")):
-        if unit is not None:
-            return positive(unit, "the scale"), origin
-    in_metres = sensor.pitch is None and raw.values.dtype.kind == "f"
-    return raw.usual_unit or (METRE if in_metres else 1.0), "assumed"
+    is_float = raw.values.dtype.kind == "f"
+    if options.scale is not None:
+        return float(options.scale), "option"
+    if raw.unit is not None:
+        return positive(raw.unit, "the scale"), "file"
+    if raw.integer_unit is not None and not is_float:
+        return _meant_unit(raw.integer_unit, raw.values), "file"
+    if sensor.unit is not None:
+        return _meant_unit(sensor.unit, raw.values), "camera file"
+    return raw.usual_unit or (METRE if is_float and sensor.pitch is None else 1.0), "assumed"
+
+
+def _meant_unit(stated: StatedUnit, depths: Array) -> float:
+    """Two readings are 1,000 times apart, as are the ends of a camera's range, so at most one puts the scene in it."""
+    if stated.or_else is None or not (returns := depths[depths > 0]).size:
+        return stated.millimetres
+    return stated.millimetres if np.median(returns) * stated.millimetres <= _FARTHEST_CAMERA else stated.or_else
 
 
 def describe(unit: float) -> str:
     return {1.0: "millimetres", METRE: "metres", 0.001: "micrometres"}.get(unit, f"units of {unit:g} mm")
 
 
-def check_plausible(image: RangeImage, unit: float, *, is_cloud: bool) -> None:
+def check_plausible(image: RangeImage, unit: float, *, is_cloud: bool, from_laser_scanner: bool) -> None:
     """Stop if the assumed unit gives what no such sensor sees."""
     (rows, cols), (lowest, highest) = image.shape, image.sample_bounds
     sample = image.samples[:: rows // 24 + 1, :: cols // 24 + 1].ravel()
@@ -43,7 +58,8 @@ def check_plausible(image: RangeImage, unit: float, *, is_cloud: bool) -> None:
     projection = image.projection.nearest if isinstance(image.projection, GeneralGrid) else image.projection
     if not isinstance(projection, Orthographic):
         distance = float(sample[len(sample) // 2]) * unit
-        if not _NEAREST <= distance <= (_FARTHEST_SCANNER if isinstance(projection, Spherical) else _FARTHEST_CAMERA):
+        farthest = _FARTHEST_SCANNER if from_laser_scanner or _is_scanner(image) else _FARTHEST_CAMERA
+        if not _NEAREST <= distance <= farthest:
             _ask_for_scale(unit, f"the scene would be {_length(distance)} from the sensor")
         return
     width, height = math.hypot(projection.dx * cols, projection.dy * rows), float(sample[-1] - sample[0]) * unit
@@ -55,6 +71,16 @@ def check_plausible(image: RangeImage, unit: float, *, is_cloud: bool) -> None:
             f"its heights would span {_length(height)} on a map {_length(width)} across",
             ", and as invalid any value that stands for no return",
         )
+
+
+def _is_scanner(image: RangeImage) -> bool:
+    """Whether the rays are a scanner's. Over a narrow view, a camera's can come as near to those by chance."""
+    if not isinstance(image.projection, GeneralGrid):
+        return isinstance(image.projection, Spherical)
+    nearest = image.projection.nearest
+    if not isinstance(nearest, Spherical):
+        return False
+    return abs(nearest.azimuth_step) * image.shape[0 if nearest.transposed else 1] > _WIDEST_CAMERA
 
 
 def _length(millimetres: float) -> str:

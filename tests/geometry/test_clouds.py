@@ -152,10 +152,8 @@ def test_nothing_valid():
     assert not gr.RangeImage.from_points(np.zeros((4, 5, 3)), scale=1).valid.any()
 
 
-def test_a_cloud_with_no_grid_is_refused_or_projected():
+def test_a_cloud_with_no_grid_is_projected_with_a_given_camera():
     xyz = camera_cloud().reshape(-1, 3)
-    with pytest.raises(gr.InputError, match="no grid"):
-        gr.RangeImage.from_points(xyz, scale=1)
     pose = np.eye(4)
     pose[:3, :3], pose[:3, 3] = TURN, (5, 6, 7)
     cloud = np.random.default_rng(0).permutation(np.r_[xyz, xyz * 1.5, -xyz]) @ TURN.T + pose[:3, 3]
@@ -212,3 +210,32 @@ def test_one_odd_point_late_in_a_cameras_cloud(spoil, dtype):
     assert (image.valid.sum(), isinstance(image.projection, gr.GeneralGrid)) == (depth.size - (not kept), kept)
     np.testing.assert_allclose(image.points[image.valid], xyz[image.valid], atol=1e-3)
     assert (image.samples[:190] == clean.samples[:190]).all()
+
+
+@pytest.mark.parametrize("shift", [(800, -200, 350), (-900, 40, 20), (800, -200, -900)])
+@pytest.mark.parametrize("turn", [np.eye(3), TURN], ids=["z up", "turned"])
+def test_a_profilers_cloud_in_a_robots_frame_is_seen_from_the_side_of_its_parts(shift, turn):
+    heights = np.random.default_rng(0).normal(0, 0.02, ROW.shape) + 8 * ((abs(ROW - 25) < 8) & (abs(COL - 45) < 9))
+    assert bump_is_nearer(gr.RangeImage.from_points((np.dstack([COL, ROW, heights]) + shift) @ turn.T, scale=1))
+
+
+@pytest.mark.parametrize("shifts", [(13, 9, 5, 1), (0, 2), (0, -30, 4)])
+@pytest.mark.parametrize("reorder", [lambda a: a, lambda a: a.swapaxes(0, 1), np.fliplr])
+def test_a_spinning_lidars_staggered_rings_are_lined_up(shifts, reorder):
+    xyz = panorama()
+    xyz[7], xyz[20:30, 10:20] = np.nan, np.nan
+    staggered = np.stack([np.roll(ring, shifts[n % len(shifts)], 0) for n, ring in enumerate(xyz)])
+    image = gr.RangeImage.from_points(reorder(staggered), scale=1)
+    assert isinstance(image.projection, Spherical)
+    points = reorder(image.points)
+    turn = np.linalg.norm(points[0] - xyz[0, 0], axis=1).argmin()
+    assert_faithful(image, reorder(np.roll(xyz, turn, 1)))
+
+
+def test_rings_in_firing_order_are_sorted_and_part_of_a_turn_is_widened():
+    xyz = panorama()[np.arange(60).reshape(2, 30).T.ravel()]
+    assert_faithful(gr.RangeImage.from_points(xyz, scale=1), panorama())
+    sector = np.stack([ring[3 * (n % 2) :][:30] for n, ring in enumerate(panorama())])
+    image = gr.RangeImage.from_points(sector, scale=1)
+    assert (image.shape, image.valid.sum()) == ((60, 33), 1800)
+    np.testing.assert_allclose(image.points[image.valid], panorama()[:, :33][image.valid], atol=2e-3)

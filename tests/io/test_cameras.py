@@ -46,10 +46,17 @@ FILES = {
         f"cam0:\n  distortion_coeffs: {D[:4]}\n  distortion_model: equidistant\n  intrinsics: [60, 62, 15.5, 11.25]\n",
         FISHEYE,
     ),
+    "slam3.yaml": (
+        '%YAML:1.0\nCamera.type: "KannalaBrandt8"\n'
+        + "".join(f"Camera1.{key}: {BOP[key]}\n" for key in ("fx", "fy", "cx", "cy"))
+        + "".join(f"Camera1.k{number}: {value}\n" for number, value in enumerate(D[:4], 1)),
+        FISHEYE,
+    ),
+    "berkeley.intr": (json.dumps({f"_{k}": v for k, v in (BOP | {"frame": "a", "skew": 0.0, "K": 0}).items()}), PLAIN),
     "opencv.xml": (xml(M=K, D=D, R=np.eye(3).ravel()), BENT),
     "open3d.json": (json.dumps(OPEN3D), PLAIN),
     "parameters.json": (json.dumps({"extrinsic": np.eye(4).ravel().tolist(), "intrinsic": OPEN3D}), PLAIN),
-    "bop.json": ("\ufeff" + json.dumps(BOP), PLAIN),
+    "bop.json": (json.dumps(BOP), PLAIN),
     "scene.json": (json.dumps({"1": {"cam_K": K}, "2": {"cam_K": K}}), PLAIN),
     "realsense.json": (json.dumps(REALSENSE | {"model": "distortion.brown_conrady", "coeffs": D}), BENT),
     "viewer.json": (
@@ -76,9 +83,10 @@ def scan(tmp_path, depth):
     return tmp_path / "depth" / "000007.png"
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-8", "utf-16"])
 @pytest.mark.parametrize("name", FILES)
-def test_camera_files(name, scan, tmp_path):
-    (tmp_path / name).write_text(FILES[name][0], "utf-8")
+def test_camera_files(name, encoding, scan, tmp_path):
+    (tmp_path / name).write_text(FILES[name][0], encoding)
     image = gr.read(scan, tmp_path / name)
     assert image.projection == FILES[name][1]
     assert image.source.camera_file == str(tmp_path / name)
@@ -123,6 +131,7 @@ def test_distortion_from_a_camera_file_makes_a_wall_flat(tmp_path):
         "depth/000007.json",
         "depth/camera.json",
         "depth/Depth_Intrinsics.json",
+        "depth/primesense.intr",
         "scene_camera.json",
     ],
 )
@@ -196,3 +205,35 @@ def test_a_camera_or_pitch_in_numbers_keeps_the_scans_own_unit_and_codes(scan, c
     assert (gr.read(scan, camera).projection, gr.read(scan, camera).source.unit) == (camera, 0.25)
     own.write_text("{")
     assert gr.read(scan, camera).source.unit_from == "assumed"
+
+
+def test_orb_slam3_states_the_unit_and_size_apart_from_the_camera(scan, tmp_path, refused):
+    text = FILES["slam3.yaml"][0] + "RGBD.DepthMapFactor: 5000.0\nCamera.height: 24\nCamera.width: 32\n"
+    (tmp_path / "c.yaml").write_text(text)
+    assert gr.read(scan, tmp_path / "c.yaml").scale == 0.2
+    (tmp_path / "c.yaml").write_text(text.replace("width: 32", "width: 40"))
+    refused(scan, "40 x 24 pixels", tmp_path / "c.yaml")
+
+
+@pytest.mark.parametrize(
+    ("camera", "counts", "unit"),
+    [(REALSENSE, 250, 10), (REALSENSE, 2500, 10), (BOP, 250, 10), (BOP, 45000, 0.01), (None, 250, 10)],
+)
+def test_a_depth_scale_of_a_hundredth(camera, counts, unit, tmp_path):
+    np.savez(tmp_path / "a.npz", np.full((24, 32), counts, "u2"), **({} if camera else {"depth_scale": 0.01}))
+    (tmp_path / "camera.json").write_text(json.dumps(camera | {"depth_scale": 0.01} if camera else BOP))
+    assert gr.read(tmp_path / "a.npz").scale == unit
+
+
+@pytest.mark.parametrize(("name", "cx"), [("disp0GT.pfm", 15.5), ("disp1.pfm", 18)])
+def test_middlebury_disparity(name, cx, tmp_path, depth, points, same, refused):
+    (tmp_path / "calib.txt").write_text(
+        "cam0=[60 0 15.5; 0 62 11.25; 0 0 1]\r\ncam1=[60 0 18 ; 0 62 11.25; 0 0 1]\r\n"
+        "doffs=2.5\r\nbaseline=193.001\r\nwidth=32\r\nheight=24\r\nndisp=20\r\n"
+    )
+    with np.errstate(divide="ignore"):
+        Image.fromarray((193.001 * 60 / depth - 2.5).astype("f4")).save(tmp_path / name)
+    same(gr.read(tmp_path / name), points - points[..., 2:] * ((cx - 15.5) / 60, 0, 0))
+    Image.fromarray(depth).save(tmp_path / "disp0.png")
+    refused(tmp_path / "disp0.png", "whole numbers")
+    same(gr.read((tmp_path / "disp0.png").rename(tmp_path / "depth.png")), points)

@@ -17,7 +17,7 @@ STATION = np.array([412345.5, 5612345.25, 210.125])
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=40)
 
 
-def pcd(path, xyz, encoding="binary", fields="x y z", viewpoint="0 0 0", newline="\n", gap=" "):
+def pcd(path, xyz, encoding="binary", fields="x y z", viewpoint="0 0 0 1 0 0 0", newline="\n", gap=" "):
     layouts = {"_": ("u1", 4), "rgb": ("u4", 1), "normal": ("f4", 3)}
     names, (rows, cols) = fields.split(), xyz.shape[:2]
     columns = [
@@ -33,7 +33,7 @@ def pcd(path, xyz, encoding="binary", fields="x y z", viewpoint="0 0 0", newline
         "SIZE " + " ".join(str(column.itemsize) for column in columns),
         "TYPE " + " ".join(column.dtype.kind.upper() for column in columns),
         "COUNT " + " ".join(str(column.shape[1]) for column in columns),
-        f"WIDTH {cols}\nHEIGHT {rows}\nVIEWPOINT {viewpoint} 1 0 0 0\nPOINTS {rows * cols}\nDATA {encoding}\n",
+        f"WIDTH {cols}\nHEIGHT {rows}\nVIEWPOINT {viewpoint}\nPOINTS {rows * cols}\nDATA {encoding}\n",
     ]
     if encoding == "ascii":
         body = "".join(gap.join(map(str, row)) + gap + newline for row in np.hstack(columns).tolist()).encode()
@@ -130,7 +130,7 @@ def test_any_pcd_layout(tmp_path_factory, fields, encoding, style, shape):
 @pytest.mark.parametrize("moved", [True, False], ids=["points in the world", "points left in the sensor's frame"])
 def test_a_pcd_viewpoint(moved, tmp_path, points, same):
     xyz = np.add(points @ TURN.as_matrix().T, (300, 200, 2500)) if moved else points
-    image = gr.read(pcd(tmp_path / "a.pcd", xyz / 1000, viewpoint="0.3 0.2 2.5"))
+    image = gr.read(pcd(tmp_path / "a.pcd", xyz / 1000, viewpoint="0.3 0.2 2.5 1 0 0 0"))
     same(image, xyz)
     assert ball_is_nearer(image)
     np.testing.assert_allclose(image.pose[:3, 3], (300, 200, 2500) if moved else 0)
@@ -210,7 +210,7 @@ def test_e57_scans_cartesian_and_spherical(tmp_path, points, same):
     assert all(map(ball_is_nearer, images))
 
 
-def test_clouds_with_no_grid_are_refused_or_projected(tmp_path, metres, points, same, refused):
+def test_clouds_with_no_grid_get_theirs_back_or_are_projected(tmp_path, metres, points, same):
     loose = metres[np.isfinite(metres[..., 0])]
     pcd(tmp_path / "row.pcd", loose[None])
     pcd(tmp_path / "column.pcd", loose[:, None])
@@ -220,7 +220,7 @@ def test_clouds_with_no_grid_are_refused_or_projected(tmp_path, metres, points, 
     np.save(tmp_path / "a.npy", loose)
     np.savetxt(tmp_path / "a.csv", loose * 1000, delimiter=",", header="x,y,z", comments="")
     for path in tmp_path.iterdir():
-        refused(path, "no grid")
+        same(gr.read(path), points)
         same(gr.read(path, gr.Pinhole(60, 62, 15.5, 11.25, size=(32, 24))), points)
 
 
@@ -256,3 +256,24 @@ def test_a_ply_comment_may_be_in_any_language(text, tmp_path, metres, points, sa
     path = ply(tmp_path / "a.ply", metres, text=text, comments=["by X", "width 32", "height 24"])
     path.write_bytes(path.read_bytes().replace(b"by X", "by Müller 測定".encode(), 1))
     same(gr.read(path), points)
+
+
+@pytest.mark.parametrize("given_camera", [None, gr.Pinhole(60, 62, 15.5, 11.25, size=(32, 24))])
+@pytest.mark.parametrize("moved", [True, False], ids=["points in the world", "points left in the sensor's frame"])
+def test_a_pcd_viewpoint_turns_the_camera_of_a_list(moved, given_camera, tmp_path, points, same):
+    xyz = np.add(points @ TURN.as_matrix().T, (300, 200, 2500)) if moved else points
+    viewpoint = " ".join(map(str, [0.3, 0.2, 2.5, *np.roll(TURN.as_quat(), 1)]))
+    same(gr.read(pcd(tmp_path / "a.pcd", xyz.reshape(1, -1, 3) / 1000, viewpoint=viewpoint), given_camera), xyz, 0.01)
+
+
+def test_a_close_range_cloud_in_millimetres_asks_for_the_scale(tmp_path, points, refused):
+    refused(pcd(tmp_path / "a.pcd", points / 12), r"7\d\.?\d* m from the sensor; give the scale")
+
+
+def test_a_laser_scanner_may_see_far_and_e57_is_always_in_metres(tmp_path, points, same):
+    (tmp_path / "a.ptx").write_text(ptx(points * 0.15))
+    same(gr.read(tmp_path / "a.ptx"), points * 150, 0.1)
+    row, col = np.mgrid[:24, :32]
+    image = gr.read(e57(tmp_path / "a.e57", (cartesian(points * 0.6) | {"rowIndex": row, "columnIndex": col}, None)))
+    same(image, points * 600, 0.2)
+    assert image.source.unit_from == "file"

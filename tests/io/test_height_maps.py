@@ -276,3 +276,52 @@ def test_the_last_number_may_tell_that_a_mark_is_not_decimal(tmp_path, refused):
         np.testing.assert_allclose(image.points[..., 2], values / unit, atol=1e-6)
     values[-1, -1] = 900
     refused(saved(tmp_path, grouped(values, ";")), "decimals or thousands", pitch=(9, 9))
+
+
+@pytest.mark.parametrize("corner", ["", "0", "y/x", "Y\\X"])
+@pytest.mark.parametrize(
+    "pad",
+    [
+        lambda lines: [*lines, ",,,,,,,"],
+        lambda lines: [*lines, ",,", ",,,,,,,,,,"],
+        lambda lines: [f"{line}," for line in lines] + [",,,,,,,"],
+        lambda lines: [lines[0], *(f"{line},," for line in lines[1:])],
+        lambda lines: [f"{lines[0]},", *lines[1:]],
+        lambda lines: [",,,,,,,,,", *(f",{line}," for line in lines)],
+    ],
+)
+def test_a_grid_with_axes_keeps_its_size_in_a_spreadsheets_padding(pad, corner, tmp_path, same):
+    heights = HEIGHTS.copy()
+    heights[:, -1] = heights[-1] = np.nan
+    same(gr.read(saved(tmp_path, pad(with_axes(heights, corner)))), on_axes(heights), 1e-6)
+
+
+def test_an_empty_last_column_that_has_a_heading_is_kept(tmp_path):
+    heights = np.where(COL < 6, HEIGHTS, np.nan)
+    image = gr.read(saved(tmp_path, [",".join("ABCDEFG"), *lines_of(heights)]), pitch=(1, 1))
+    np.testing.assert_allclose(image.points[..., 2], heights, atol=1e-6)
+
+
+def test_axes_that_were_rounded_are_not_heights(tmp_path):
+    axis, heights = (np.arange(12) * 0.0125).round(3), np.random.default_rng(0).normal(0, 0.01, (12, 12))
+    axis[5] += 0.002
+    image = gr.read(saved(tmp_path, lines_of(np.block([[np.array([[np.nan]]), axis[None]], [axis[:, None], heights]]))))
+    np.testing.assert_allclose(image.points[::-1, :, 2], heights, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("header", "mark"),
+    [
+        ("# Channel: Z|# Width: 3.50 µm|# Height: 600 nm|# Value units: m", "."),
+        ("# Kanal: Höhe|# Breite: 3,50 µm|# Höhe: 0,60 µm|# Werteinheiten: m", ","),
+    ],
+)
+def test_gwyddion_states_the_size_of_the_whole_scan(header, mark, tmp_path, same, refused):
+    heights = np.nan_to_num(HEIGHTS)
+    rows = lines_of(heights * 1e-9, "\t", mark=mark)
+    same(
+        gr.read(saved(tmp_path, header.split("|") + rows)),
+        np.dstack([COL * 500, (5 - ROW) * 100, heights]) / 1e6,
+        1e-10,
+    )
+    refused(saved(tmp_path, f"{header[:-1]}V".split("|") + rows), "'V', which is not a length")

@@ -1,3 +1,4 @@
+import json
 import struct
 import sys
 import zipfile
@@ -216,7 +217,7 @@ def test_points_with_further_fields_are_not_taken_for_depths(tmp_path, metres, c
     np.save(path := tmp_path / "a.npy", np.dstack([metres, metres]))
     refused(path, r"its shape is \(24, 32, 6\)", camera)
     np.save(path, np.tile(np.dstack([metres, metres[..., 2]]).reshape(-1, 4), (2, 1)))
-    refused(path, "no grid")
+    same(gr.read(path), points)
     same(gr.read(path, gr.Pinhole(60, 62, 15.5, 11.25, size=(32, 24))), points)
 
 
@@ -230,3 +231,31 @@ def test_an_archive_may_state_the_unit_of_its_counts(tmp_path, depth, camera, po
     np.savez(tmp_path / "a.npz", depth=depth * 4, depth_scale=0.00025)
     same(image := gr.read(tmp_path / "a.npz", camera), points)
     assert image.source.unit_from == "file"
+
+
+@pytest.mark.parametrize(("channel", "rest"), [("R", 0), ("R", 1), ("B", 0.5)])
+def test_depth_in_one_channel_of_a_colour_exr(channel, rest, tmp_path, depth, camera, points, same):
+    exr(tmp_path / "a.exr", dict.fromkeys("RGBA", np.full(depth.shape, rest, "f4")) | {channel: floats(depth)})
+    same(gr.read(tmp_path / "a.exr", camera), points)
+
+
+def test_two_exr_parts_with_depth_ask_which(tmp_path, depth, camera, points, same, refused):
+    parts = [OpenEXR.Part({}, {"Z": floats(depth) * n}, name) for n, name in ((1, "left"), (2, "right"))]
+    OpenEXR.File(parts).write(str(path := tmp_path / "a.exr"))
+    refused(path, "left.Z, right.Z", camera)
+    same(gr.read(path, camera, stream="left.Z"), points)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_lidars_range_image(transposed, tmp_path, same, refused):
+    ranges = np.random.default_rng(0).integers(5000, 60000, (16, 90)).astype("u2")
+    elevation, azimuth = np.radians(np.meshgrid(-15 + 2 * np.arange(16), 180 - 4 * np.arange(90), indexing="ij"))
+    rays = np.dstack([np.cos(elevation) * np.sin(azimuth), np.sin(elevation), np.cos(elevation) * np.cos(azimuth)])
+    turned = (lambda grid: grid.swapaxes(0, 1)) if transposed else (lambda grid: grid)
+    np.save(path := tmp_path / "a.npy", turned(ranges))
+    expected = turned(rays * ranges[..., None])
+    same(gr.read(path, gr.Spherical(180, -4, -15, 2, transposed)), expected, 0.02)
+    refused(path, "would turn 720 degrees", gr.Spherical(180, -8, -15, 2, transposed))
+    angles = {"azimuth": 180, "azimuth_step": -4, "elevation": -15, "elevation_step": 2, "transposed": transposed}
+    (tmp_path / "camera.json").write_text(json.dumps(angles))
+    same(gr.read(path), expected, 0.02)

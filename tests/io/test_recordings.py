@@ -124,12 +124,14 @@ def test_compressed_depth(bag, depth, points, same):
     same(second, points, 0.02)
 
 
-@pytest.mark.parametrize("appended", [True, False])
-def test_a_realsense_recording_states_its_unit(appended, bag, depth, points, same):
+@pytest.mark.parametrize("option", [None, "Depth Units", "Depth_Units"])
+def test_a_realsense_recording_states_its_unit(option, bag, depth, points, same):
     bag.info("/device_0/sensor_0/Depth_0/info/camera_info")
-    if not appended:
-        bag.entries.append(("/device_0/sensor_0/option/Depth Units/value", bag.make("std_msgs/Float32", 2.5e-4), b""))
-    bag.image("/device_0/sensor_0/Depth_0/image/data", depth * 4, "mono16", tail=struct.pack("<f", 2.5e-4) * appended)
+    if option:
+        bag.entries.append((f"/device_0/sensor_0/option/{option}/value", bag.make("std_msgs/Float32", 2.5e-4), b""))
+    bag.image(
+        "/device_0/sensor_0/Depth_0/image/data", depth * 4, "mono16", tail=struct.pack("<f", 2.5e-4) * (not option)
+    )
     same(image := gr.read(bag.save()), points)
     assert (image.source.unit, image.source.unit_from) == (0.25, "file")
 

@@ -9,6 +9,7 @@ FORMATS = {
     ".exr": "exr",
     ".npy": "npy",
     ".npz": "npy",
+    ".mat": "matlab",
     ".pcd": "pcd",
     ".ply": "ply",
     ".ptx": "ptx",

@@ -9,10 +9,10 @@ import numpy as np
 from gpurange.common.text import read_text
 from gpurange.errors import InputError
 from gpurange.io.formats.text_cells import Dialect, parse_rows
-from gpurange.io.formats.text_grid import find_grid
+from gpurange.io.formats.text_grid import find_grid, without_empty_lines
 from gpurange.io.formats.text_marks import without_spacers
 from gpurange.io.formats.text_titles import stated_pitch, stated_units
-from gpurange.io.raw import Options, Raw, require_camera
+from gpurange.io.raw import Options, Raw
 from gpurange_kernels.runtime.language import Array
 
 _END = re.compile(r"\W*End\W*")
@@ -27,12 +27,11 @@ def scans(path: Path, options: Options) -> Iterator[Raw]:
     titles, values, has_axes = find_grid(lines, options.decimal)
     unit, lateral_unit = stated_units(titles)
     if (titles and _POINT_COLUMNS.match(titles[-1]) and values.shape[1] < 10) or values.shape[1] == 3 < len(values) / 8:
-        require_camera(options, "a list of points")
         yield Raw(values[:, :3], "cloud", unit, usual_unit=1.0)
     elif has_axes:
         yield _with_axes(values, unit, lateral_unit=lateral_unit or unit or 1.0)
     else:
-        yield Raw(values, "heights", unit, usual_unit=1.0, pitch=stated_pitch(titles))
+        yield Raw(values, "heights", unit, usual_unit=1.0, pitch=stated_pitch(titles, values.shape))
 
 
 def _gocator(lines: list[str], surfaces: list[int], decimal: str | None) -> Iterator[Raw]:
@@ -46,9 +45,7 @@ def _gocator(lines: list[str], surfaces: list[int], decimal: str | None) -> Iter
         if ends and end == len(lines):
             raise ValueError('its last surface has no "End"')
         rows = [lines[start].replace("Y\\X", "", 1), *lines[start + 1 : end]]
-        values = parse_rows(rows, Dialect.of(rows), start, decimal)
-        filled = np.isfinite(values)
-        values = values[filled.any(1)][:, filled.any(0)]  # less a spreadsheet's padding
+        values = without_empty_lines(parse_rows(rows, Dialect.of(rows), start, decimal))
         yield _with_axes(values, 1.0 if ends else None, lateral_unit=1.0)
 
 

@@ -1,4 +1,4 @@
-"""ASTM E57, through pye57. A structured scan gives each point's row and column."""
+"""ASTM E57, through pye57. A structured scan gives each point's row and column. Lengths are always in metres."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,7 +8,7 @@ import numpy as np
 
 from gpurange.common.arrays import check_size
 from gpurange.common.extras import require
-from gpurange.io.raw import Options, Raw, require_camera
+from gpurange.io.raw import METRE, Options, Raw
 from gpurange_kernels.runtime.language import Array
 
 _CARTESIAN = ["cartesianX", "cartesianY", "cartesianZ", "cartesianInvalidState"]
@@ -21,14 +21,14 @@ def scans(path: Path, options: Options) -> Iterator[Raw]:
         for index in range(file.scan_count):
             header = file.get_header(index)
             structured = set(header.point_fields) >= set(_INDICES)
-            if not structured:
-                require_camera(options, "an unstructured scan")
             check_size(1, header.point_count)
             system = _CARTESIAN if _CARTESIAN[0] in header.point_fields else _SPHERICAL
             fields = _read(file, header, [name for name in system + _INDICES if name in header.point_fields])
             xyz = _cartesian(fields, system)
             values = _on_grid(xyz, fields, header.node) if structured else np.column_stack(xyz)
-            yield Raw(values, "cloud", rotation=_rotation(header.node), shift=_child(header.node, "translation", "xyz"))
+            yield Raw(
+                values, "cloud", METRE, rotation=_rotation(header.node), shift=_child(header.node, "translation", "xyz")
+            )
 
 
 def _read(file: Any, header: Any, names: list[str]) -> dict[str, Array]:

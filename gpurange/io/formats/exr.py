@@ -1,6 +1,7 @@
 """OpenEXR, through its own bindings."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from gpurange.common.extras import require
 from gpurange.io.raw import Options, Raw, check_header, choose
 from gpurange_kernels.runtime.language import Array
 
-_DEPTH = re.compile(r"^z$|depth|distance|range", re.IGNORECASE)
+_DEPTH = re.compile(r"(^|\.)z$|depth|distance|range", re.IGNORECASE)
 _BACKGROUND = (1e10, 65504.0)  # what renderers write where a ray hits nothing, in full and half floats
 
 
@@ -23,7 +24,9 @@ def scans(path: Path, options: Options) -> Iterator[Raw]:
     parts = exr.File(str(path), separate_channels=True).parts
     if not parts:
         raise ValueError("its pixels cannot be decoded")
-    layers = {name: (part, channels) for part in parts for name, channels in _layers(part.channels).items()}
+    found = [(name, part, channels) for part in parts for name, channels in _layers(part.channels).items()]
+    uses = Counter(name for name, _, _ in found)
+    layers = {name if uses[name] == 1 else f"{part.name()}.{name}": (part, channels) for name, part, channels in found}
     name = choose(list(layers), [name for name in layers if _DEPTH.search(name)], options, "layer")
     part, channels = layers[name]
     values = np.moveaxis(np.array(channels), 0, -1) if len(channels) > 1 else channels[0]

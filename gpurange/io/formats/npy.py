@@ -3,7 +3,6 @@
 import dataclasses
 import math
 import os
-import re
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,13 +13,9 @@ from numpy.lib import format as npy
 
 from gpurange.common.arrays import check_size
 from gpurange.errors import InputError
-from gpurange.io.calibration import UNIT_KEYS, pinhole, unit_in
-from gpurange.io.raw import DEFLATE_RATIO, Options, Raw, check_header, choose, require_camera
+from gpurange.io.formats.named_arrays import find_contents
+from gpurange.io.raw import DEFLATE_RATIO, MOST_FIELDS, Options, Raw, check_header, is_point_list
 from gpurange_kernels.runtime.language import Array
-
-_MOST_FIELDS = 9
-_SCAN = re.compile(r"depth|height|xyz|points|cloud|range|^z$", re.IGNORECASE)
-_CAMERA = re.compile(r"^(cam_?)?k$|intrinsic|camera_?matrix", re.IGNORECASE)
 
 
 def scans(path: Path, options: Options) -> Iterator[Raw]:
@@ -49,23 +44,14 @@ def _archived(path: Path, options: Options) -> Iterator[Raw]:
             shape, _, dtype = headers[name]
             member = archive.getinfo(f"{name}.npy")
             _check(
-                shape if name not in scalars else (1, 1),
-                dtype,
-                min(member.file_size, member.compress_size * DEFLATE_RATIO),
+                shape if len(shape) > 1 else (1, 1), dtype, min(member.file_size, member.compress_size * DEFLATE_RATIO)
             )
             with archive.open(member) as file:
                 return npy.read_array(file, allow_pickle=False)
 
-        scalars = [name for name, (shape, _, _) in headers.items() if name in UNIT_KEYS and math.prod(shape) == 1]
-        matrices = [name for name, (shape, _, _) in headers.items() if _CAMERA.search(name) and shape == (3, 3)]
-        names = [name for name, (shape, _, _) in headers.items() if len(shape) >= 2 and name not in matrices]
-        if not names:
-            raise InputError("it holds no array with rows and columns; save the depths, heights or points in it")
-        likely = [name for name in names if _SCAN.search(name)]
-        camera = pinhole(load(matrices[0])) if len(matrices) == 1 else None
-        unit = unit_in({name: load(name).item() for name in scalars})
-        for raw in _frames(load(choose(names, likely, options, "array")), options):
-            yield dataclasses.replace(raw, camera=camera, unit=unit if raw.values.dtype.kind != "f" else None)
+        contents = find_contents({name: shape for name, (shape, _, _) in headers.items()}, load, options)
+        for raw in _frames(load(contents.scan), options):
+            yield dataclasses.replace(raw, camera=contents.camera, integer_unit=contents.integer_unit)
 
 
 def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
@@ -84,12 +70,11 @@ def _check(shape: tuple[int, ...], dtype: np.dtype, present: int) -> None:
 
 
 def _has_channels(shape: tuple[int, ...]) -> bool:
-    return len(shape) > 2 and (shape[-1] <= 4 or (shape[-1] <= _MOST_FIELDS and min(shape[-3:-1]) > 2 * _MOST_FIELDS))
+    return len(shape) > 2 and (shape[-1] <= 4 or (shape[-1] <= MOST_FIELDS and min(shape[-3:-1]) > 2 * MOST_FIELDS))
 
 
 def _frames(array: Array, options: Options) -> Iterator[Raw]:
-    if _is_list(array):
-        require_camera(options, "a list of points")
+    if is_point_list(array):
         yield Raw(array[:, :3], "cloud")
     elif array.ndim == 4 and not _has_channels(array.shape):
         yield from (raw for planes in array for raw in _frames(planes, options))
@@ -101,13 +86,6 @@ def _frames(array: Array, options: Options) -> Iterator[Raw]:
         frame = array.shape[-3:] if _has_channels(array.shape) else array.shape[-2:]
         check_size(*frame[:2])
         yield from map(Raw, array.reshape(-1, *frame))
-
-
-def _is_list(array: Array) -> bool:
-    """Rows of x, y and z, and perhaps an intensity, a colour or a normal."""
-    if array.ndim != 2 or array.dtype.kind != "f":
-        return False
-    return (array.shape[1] == 3 and len(array) > 16) or (3 < array.shape[1] <= _MOST_FIELDS and len(array) > 1000)
 
 
 def _is_planar_cloud(array: Array, options: Options) -> bool:

@@ -10,7 +10,8 @@ import numpy as np
 from gpurange.common.extras import require
 from gpurange.common.text import decode
 from gpurange.errors import InputError
-from gpurange.io.raw import Options, Raw, check_header, organized, require_camera, xyz_of
+from gpurange.geometry.sensor_pose import pose_matrix
+from gpurange.io.raw import Options, Raw, check_header, organized, xyz_of
 from gpurange_kernels.runtime.language import Array
 
 Header = dict[str, list[str]]
@@ -37,16 +38,24 @@ def scans(path: Path, options: Options) -> Iterator[Raw]:
         record = sum(int(size) * count for size, count in zip(header["SIZE"], counts, strict=True))
         least = {"ascii": 5, "binary": record}.get(encoding, record / _LZF_RATIO)
         check_header(rows, cols, rows * cols * least, path.stat().st_size - file.tell())
-        if min(rows, cols) == 1:
-            require_camera(options, f"an unorganized cloud (WIDTH {cols}, HEIGHT {rows})")
         if encoding == "ascii":
             xyz = _text(file, header["FIELDS"], counts, rows * cols, double="8" in header["SIZE"])
         else:
             pypcd4 = require("pypcd4", "reading it", "pcd")
             xyz = xyz_of(pypcd4.PointCloud.from_fileobj(_NormalizedFile(header, file)).pc_data)
     check_header(rows, cols, rows * cols, len(xyz))
-    position = np.array(header.get("VIEWPOINT", [0, 0, 0])[:3], float)
-    yield Raw(organized(xyz, rows, cols), "cloud", viewpoint=position if position.any() else None)
+    yield Raw(organized(xyz, rows, cols), "cloud", viewpoint=_sensor_pose(header.get("VIEWPOINT", [])))
+
+
+def _sensor_pose(viewpoint: list[str]) -> Array | None:
+    """VIEWPOINT is the sensor's position, then its orientation as a quaternion (w, x, y, z)."""
+    numbers = np.array(viewpoint, float)
+    position, quaternion = numbers[:3], numbers[3:]
+    if not quaternion[1:].any():
+        return position if position.any() else None
+    from scipy.spatial.transform import Rotation
+
+    return pose_matrix(Rotation.from_quat(np.roll(quaternion, -1)).as_matrix(), position)
 
 
 def _header(file: BinaryIO) -> Header:

@@ -1,4 +1,4 @@
-"""Organized PLY, through plyfile: with a Stanford range grid, or with a width and height in its header or camera."""
+"""PLY, through plyfile. Its grid is a Stanford range grid, or a width and height in its header or camera element."""
 
 import io
 import re
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpurange.common.extras import require
-from gpurange.io.raw import Options, Raw, check_header, organized, require_camera, viewpoint_above, xyz_of
+from gpurange.io.raw import Options, Raw, check_header, organized, viewpoint_above, xyz_of
 from gpurange_kernels.runtime.language import Array
 
 _HEADER_BYTES = 1 << 16
@@ -37,9 +37,6 @@ def scans(path: Path, options: Options) -> Iterator[Raw]:
     if rows and cols:
         check_header(rows, cols, 0, 0)
     gridded = min(rows, cols) > 1 and rows * cols == counts.get("range_grid", counts["vertex"])
-    what = "a mesh" if counts.get("face") else "an unorganized cloud"
-    if not gridded and not (counts.get("camera") and "viewportx" in header):
-        require_camera(options, what)
     warnings.filterwarnings("ignore", "loadtxt: input contained no data", module="plyfile")  # at each empty cell
     with path.open("rb", buffering=0) as file:
         data = require("plyfile", "reading it", "ply").PlyData.read(_PlainHeader(file.fileno(), len(header)))
@@ -50,7 +47,6 @@ def scans(path: Path, options: Options) -> Iterator[Raw]:
     elif not gridded:
         rows, cols = (int(_fields(sensor, name).sum()) for name in ("viewporty", "viewportx"))
         if min(rows, cols) <= 1 or rows * cols != len(xyz):
-            require_camera(options, what)
             rows = cols = 1
     position = (
         viewpoint_above(xyz) if _stated(header, "is_cyberware_data") else _fields(sensor, "view_px view_py view_pz")

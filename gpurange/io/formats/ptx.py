@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from gpurange.common.text import open_text
-from gpurange.io.raw import Options, Raw, check_header, organized, require_camera
+from gpurange.io.raw import Options, Raw, check_header, organized
 
 
 def scans(path: Path, options: Options) -> Iterator[Raw]:
@@ -18,8 +18,6 @@ def scans(path: Path, options: Options) -> Iterator[Raw]:
                 raise ValueError("a scan's header has fewer than ten lines")
             cols, rows = int(header[0]), int(header[1])
             check_header(rows, cols, rows * cols * len("0 0 0\n"), path.stat().st_size)
-            if min(rows, cols) == 1:
-                require_camera(options, "a single line of points")
             position, matrix = np.array(header[2].split(), float), np.loadtxt(header[6:]).reshape(4, 4).T
             first = next(lines, None)
             check_header(rows, cols, 1, first is not None)
@@ -31,4 +29,4 @@ def scans(path: Path, options: Options) -> Iterator[Raw]:
             viewpoint = position if position.any() and not shift.any() else None
             grid = organized(xyz, cols, rows)
             grid = grid.swapaxes(0, 1) if grid.ndim == 3 else grid
-            yield Raw(grid, "cloud", viewpoint=viewpoint, rotation=rotation, shift=shift)
+            yield Raw(grid, "cloud", viewpoint=viewpoint, from_laser_scanner=True, rotation=rotation, shift=shift)

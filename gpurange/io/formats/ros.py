@@ -16,6 +16,7 @@ _IMAGE, _COMPRESSED, _CLOUD, _INFO = (
     f"sensor_msgs/msg/{name}" for name in ("Image", "CompressedImage", "PointCloud2", "CameraInfo")
 )
 _NOT_DEPTH = re.compile(r"(^|[/_])(ir|infra\w*|amplitude|intensity|confidence|disparity)(?![a-z])", re.IGNORECASE)
+_DEPTH_UNITS = ("Depth Units", "Depth_Units")  # as the versions of RealSense's recorder spell the option
 _RECTIFIED = re.compile(r"(?<![a-z])rect")  # and not "corrected" or "direct"
 
 
@@ -50,7 +51,7 @@ def scans(path: Path, options: Options) -> Iterator[Raw]:
         recording = _Recording(reader, ros1=ros1)
         topic = _scan_topic(recording, options)
         if recording.types[topic] == _CLOUD:
-            yield from (ros_messages.cloud(message, options) for _, message, _ in recording.messages(topic))
+            yield from (ros_messages.cloud(message) for _, message, _ in recording.messages(topic))
         else:
             yield from _depth_images(recording, topic, options)
 
@@ -59,8 +60,8 @@ def _depth_images(recording: _Recording, topic: str, options: Options) -> Iterat
     info_topic = _info_topic(recording, topic) if options.camera is None else None
     info = recording.first(info_topic) if info_topic else None
     sensor = topic.rsplit("/", 3)[0]  # a RealSense recording keeps each sensor's options beside its streams
-    units_topic = f"{sensor}/option/Depth Units/value"
-    stated = _millimetres(recording.first(units_topic).data) if units_topic in recording.types else None
+    units_topics = recording.types.keys() & {f"{sensor}/option/{name}/value" for name in _DEPTH_UNITS}
+    stated = _millimetres(recording.first(min(units_topics)).data) if units_topics else None
     decode = ros_messages.image if recording.types[topic] == _IMAGE else ros_messages.compressed_depth
     for name, message, unit in recording.messages(topic, info_topic or topic):
         if name != topic:

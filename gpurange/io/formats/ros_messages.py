@@ -10,7 +10,7 @@ from gpurange.errors import InputError
 from gpurange.geometry.projections import Pinhole
 from gpurange.io.calibration import pinhole
 from gpurange.io.formats import png
-from gpurange.io.raw import Options, Raw, check_header, organized, require_camera, xyz_of
+from gpurange.io.raw import Raw, check_header, organized, xyz_of
 from gpurange_kernels.runtime.language import Array
 
 _ENCODINGS = {"16UC1": "u2", "mono16": "u2", "16SC1": "i2", "32FC1": "f4", "64FC1": "f8"}
@@ -44,9 +44,7 @@ def compressed_depth(message: Any) -> Array:
     return np.divide(numerator, values - np.float32(offset), np.zeros(values.shape, np.float32), where=values > 0)
 
 
-def cloud(message: Any, options: Options) -> Raw:
-    if min(message.height, message.width) == 1:
-        require_camera(options, "a recording of unorganized clouds")
+def cloud(message: Any) -> Raw:
     fields = {field.name: field for field in message.fields}.values()
     layout = {
         "names": [field.name for field in fields],

@@ -69,6 +69,7 @@ def parse_rows(lines: list[str], dialect: Dialect, first: int, decimal: str | No
     """(rows, cols) float64, NaN for no return. `first` is the index of the first line in its file."""
     lines = with_decimal_points(lines, dialect.delimiter, first, decimal)
     rows = {number: line for number, line in enumerate(lines, first + 1) if line.strip(" ")}
+    rows = _with_equal_padding(rows, dialect.delimiter)
     width = len(dialect.cells(next(iter(rows.values())))) if rows else 0
     check_size(len(rows), width)
     spelled_out = _spelled_out(list(rows.values()), dialect.delimiter)
@@ -83,6 +84,19 @@ def parse_rows(lines: list[str], dialect: Dialect, first: int, decimal: str | No
                     "export it again, with a cell for every point"
                 ) from None
         raise
+
+
+def _with_equal_padding(rows: dict[int, str], delimiter: str) -> dict[int, str]:
+    """Give the rows one length, if they differ only in the empty cells at their ends."""
+    if delimiter == " " or len({row.count(delimiter) for row in rows.values()}) < 2:
+        return rows
+    filled = {number: row.rstrip(f'{delimiter} "') for number, row in rows.items()}
+    shortest = min((rows[number].count(delimiter) for number, row in filled.items() if row), default=0)
+    if any(row.count(delimiter) > shortest for row in filled.values()):
+        return rows
+    return {
+        number: row.replace('"', "") + delimiter * (shortest - row.count(delimiter)) for number, row in filled.items()
+    }
 
 
 def _spelled_out(lines: list[str], delimiter: str) -> Iterator[str]:

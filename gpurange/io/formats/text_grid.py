@@ -11,6 +11,7 @@ from gpurange.io.formats.text_cells import NUMBER, Dialect, check_values, parse_
 from gpurange_kernels.runtime.language import Array
 
 _PADDING = ',;\t" '  # all that a line of empty cells holds
+_LONG_AXIS = 8
 _ALL_BUT_THE_LAST_MARK = re.compile(r"[.,](?=.*[.,])")
 
 
@@ -32,24 +33,35 @@ def find_grid(lines: list[str], decimal: str | None) -> TextGrid:
             start += 1
     rows = lines[start:end]
     width = len(dialect.cells(max(rows, key=len)))
-    ends_in_delimiter = all(row.rstrip(" ").endswith(dialect.delimiter) for row in rows if row)
+    while not rows[-1].strip(_PADDING) and len(dialect.cells(rows[-1])) != width:  # too short or long to be a row
+        rows.pop()
 
     # An x axis whose corner cell holds a word, such as "y/x", was taken for the last title row.
     above = dialect.cells(lines[start - 1]) if start else []
-    if labelled_corner := len(above) == width > 2 and _is_axis_text(above[1:]):
-        rows = [dialect.delimiter.join(["nan", *(f'"{cell}"' for cell in above[1:])]), *rows]
-        start -= 1
+    if x_axis := _x_axis_line(above, rows, dialect):
+        rows, start = [x_axis, *rows], start - 1
     _check_no_rows_outside(lines, range(start, end), dialect, width)
 
     values = parse_rows(rows, dialect, start, decimal)
-    if ends_in_delimiter and not np.isnan(values[:, 0]).all():  # with both sides empty, they are a margin of the scan
+    table = without_empty_lines(values)
+    if x_axis or _has_axes(table):
+        return TextGrid(titles, table, has_axes=True)
+    # A delimiter after every row is not a column, unless a heading names it or it is a margin like that on the left.
+    is_named = len(above) == width and all(above)
+    ends_in_delimiter = all(row.rstrip(" ").endswith(dialect.delimiter) for row in rows if row)
+    if ends_in_delimiter and not is_named and not np.isnan(values[:, 0]).all():
         values = values[:, :-1]
-    if labelled_corner or _has_axes(values):
-        return TextGrid(titles, values, has_axes=True)
-    first = dialect.cells(rows[0])
+    first = dialect.cells(rows[0].rstrip(f"{dialect.delimiter} "))
     if first == [str(n) for n in range(max(len(first), 4))] and not _is_a_ramp(values):
         values = values[1:]  # column numbers, as pandas writes them
     return TextGrid(titles, values, has_axes=False)
+
+
+def without_empty_lines(table: Array) -> Array:
+    """In a table with axes, a row with no y or a column with no x is a spreadsheet's padding."""
+    empty = np.isnan(table)
+    empty_rows, empty_cols = empty.all(1), empty.all(0)
+    return table[~empty_rows][:, ~empty_cols] if empty_rows.any() or empty_cols.any() else table
 
 
 def _largest_block(lines: list[str], dialect: Dialect) -> tuple[int, int]:
@@ -87,21 +99,42 @@ def _check_no_rows_outside(lines: list[str], grid: range, dialect: Dialect, widt
         raise InputError(f"line {like_rows[0][0]} belongs to a second grid of numbers; keep one grid in a file")
 
 
-def _is_axis_text(cells: list[str]) -> bool:
-    """Whether the cells are evenly spaced numbers, whichever their decimal mark."""
-    if not all(NUMBER.fullmatch(cell) for cell in cells):
-        return False
-    plain = [_ALL_BUT_THE_LAST_MARK.sub("", cell).replace(",", ".").replace("\u2212", "-") for cell in cells]
-    return _is_evenly_spaced(np.array(plain, float))
+def _x_axis_line(cells: list[str], rows: list[str], dialect: Dialect) -> str | None:
+    """The line above the grid without its corner's label, if it has an evenly spaced number over every column."""
+    filled = [index for index, cell in enumerate(cells) if cell]
+    axis = cells[filled[0] + 1 : filled[-1] + 1] if filled else []
+    if len(axis) < 2 or not all(NUMBER.fullmatch(cell) for cell in axis):
+        return None
+    longest = max(rows, key=len)
+    if not len(dialect.cells(longest.rstrip(_PADDING))) <= filled[-1] + 1 <= len(dialect.cells(longest)):
+        return None
+    plain = [_ALL_BUT_THE_LAST_MARK.sub("", cell).replace(",", ".").replace("\u2212", "-") for cell in axis]
+    if not _is_evenly_spaced(np.array(plain, float)):
+        return None
+    return dialect.delimiter.join(["nan"] * (filled[0] + 1) + [f'"{cell}"' for cell in axis])
 
 
-def _has_axes(values: Array) -> bool:
-    """An empty corner, with evenly spaced numbers beside and below it that are not those of a tilted plane."""
-    if not np.isnan(values[0, 0]) or min(values.shape) <= 3:
+def _has_axes(table: Array) -> bool:
+    """A corner that is empty or 0, with axes beside and below it that are not merely the edges of a tilted plane."""
+    if min(table.shape) <= 3 or not (np.isnan(table[0, 0]) or table[0, 0] == 0):
         return False
-    if not (_is_evenly_spaced(values[0, 1:]) and _is_evenly_spaced(values[1:, 0])):
+    x, y, heights = table[0, 1:], table[1:, 0], table[1:, 1:]
+    if not (_is_axis(x) and _is_axis(y)):
         return False
-    return not np.allclose(np.diff(values[1]), values[0, 2] - values[0, 1], rtol=0.1, atol=0)
+    return not (_rises_like(heights[0], x) and _rises_like(heights[:, 0], y))
+
+
+def _is_axis(values: Array) -> bool:
+    """Evenly spaced, or long and monotonic: an axis whose numbers were rounded must not be taken for heights."""
+    steps = np.diff(values)
+    return _is_evenly_spaced(values) or (len(values) >= _LONG_AXIS and bool((steps > 0).all() or (steps < 0).all()))
+
+
+def _rises_like(heights: Array, edge: Array) -> bool:
+    """Whether a line of heights has the slope of the edge beside it."""
+    apart = np.abs(np.diff(heights) - np.diff(edge))
+    apart = apart[np.isfinite(apart)]
+    return bool(len(apart) and np.median(apart) <= 0.5 * np.abs(np.diff(edge)).mean())
 
 
 def _is_a_ramp(values: Array) -> bool:

@@ -10,6 +10,7 @@ import tifffile
 
 from gpurange.common.extras import require
 from gpurange.errors import InputError
+from gpurange.io.formats.geotiff import elevation_model, is_georeferenced
 from gpurange.io.raw import Options, Raw, check_header
 
 _GDAL_NO_DATA = 42113
@@ -54,4 +55,5 @@ def _scan(page: Any, size: int) -> Raw:
     values = page.asarray(out="memmap" if page.is_memmappable else None)
     code = page.tags.valueof(_GDAL_NO_DATA)
     values = np.moveaxis(values, 0, -1) if page.axes.startswith("S") else values
-    return Raw(np.asarray(values), invalid=() if code is None else (float(code),))
+    values, invalid = np.asarray(values), () if code is None else (float(code),)
+    return elevation_model(page, values, invalid) if is_georeferenced(page) else Raw(values, invalid=invalid)

@@ -1,0 +1,88 @@
+"""MATLAB's MAT files: up to version 7 through SciPy, and version 7.3, which is HDF5, through h5py."""
+
+import math
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.io
+
+from gpurange.common.arrays import MAX_PIXELS, check_size
+from gpurange.common.extras import require
+from gpurange.errors import InputError
+from gpurange.io.formats.named_arrays import find_contents
+from gpurange.io.raw import DEFLATE_RATIO, Options, Raw, check_header, is_point_list
+from gpurange_kernels.runtime.language import Array
+
+_HDF5_VERSION = 2  # as `matfile_version` counts
+_NUMBER_CLASSES = {"double", "single", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))}
+
+
+class _Transposed:
+    """An HDF5 dataset with its axes in MATLAB's order, which is the reverse. Only what is indexed is read."""
+
+    def __init__(self, dataset: Any) -> None:
+        self._dataset, self.shape = dataset, dataset.shape[::-1]
+
+    def __getitem__(self, index: tuple[Any, ...]) -> Array:
+        return self._dataset[index[::-1]].T
+
+
+def scans(path: Path, options: Options) -> Iterator[Raw]:
+    with path.open("rb") as file:
+        if scipy.io.matlab.matfile_version(file)[0] == _HDF5_VERSION:
+            with require("h5py", "reading a MAT file of version 7.3", "mat").File(file, "r") as root:
+                yield from _scans_among(_hdf5_variables(root), options)
+            return
+        for name, shape, kind in scipy.io.whosmat(file):
+            check_header(1, 1, math.prod(shape) / DEFLATE_RATIO if kind in _NUMBER_CLASSES else 0, path.stat().st_size)
+            if kind in _NUMBER_CLASSES and math.prod(shape[:2]) > MAX_PIXELS:
+                raise InputError(f"its array {name} has over {MAX_PIXELS // 10**6} million pixels; cut it into strips")
+        # MATLAB stores whole doubles as integers to save space; mat_dtype makes doubles of them again.
+        variables = scipy.io.loadmat(file, mat_dtype=True)
+    yield from _scans_among(dict(_numeric_fields(variables, "")), options)
+
+
+def _numeric_fields(variables: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Array]]:
+    for name, value in variables.items():
+        if isinstance(value, np.ndarray) and value.dtype.names and value.size == 1:
+            struct = {field: value[field].item() for field in value.dtype.names}
+            yield from _numeric_fields(struct, f"{prefix}{name}.")
+        elif isinstance(value, np.ndarray) and value.dtype.kind in "uif" and not name.startswith("__"):
+            yield prefix + name, value
+
+
+def _hdf5_variables(root: Any) -> dict[str, _Transposed]:
+    variables = {}
+
+    def add(name: str, node: Any) -> None:
+        kind = node.attrs.get("MATLAB_class", b"")
+        is_numeric = (kind.decode() if isinstance(kind, bytes) else kind) in _NUMBER_CLASSES and hasattr(node, "shape")
+        if is_numeric and not (name.startswith("#") or node.external or node.is_virtual):  # never another file's data
+            variables[name.replace("/", ".")] = _Transposed(node)
+
+    root.visititems(add)
+    return variables
+
+
+def _scans_among(variables: Mapping[str, Any], options: Options) -> Iterator[Raw]:
+    # MATLAB gives numbers and vectors two axes, though they are no grids.
+    shapes = {
+        name: array.shape if min(array.shape[:2]) > 1 else (math.prod(array.shape),)
+        for name, array in variables.items()
+    }
+    contents = find_contents(shapes, lambda name: variables[name][(...,)], options)
+    array = variables[contents.scan]
+    check_size(*array.shape[:2])
+    x, y = (contents.scan[:-1] + axis for axis in ("XY" if contents.scan[-1] == "Z" else "xy"))
+    has_coordinates = contents.scan[-1] in "Zz" and shapes.get(x) == shapes.get(y) == array.shape
+    if has_coordinates and len(array.shape) == 2 and options.pitch is None:  # as meshgrid and surf have them
+        yield Raw(np.dstack([variables[name][(...,)] for name in (x, y, contents.scan)]), "cloud")
+        return
+    is_one_scan = len(array.shape) == 2 or array.shape[2:] == (3,)
+    for values in [array[(...,)]] if is_one_scan else (array[..., index] for index in range(array.shape[-1])):
+        if is_point_list(values) or is_point_list(values.T):
+            yield Raw((values if is_point_list(values) else values.T)[:, :3], "cloud")
+        else:
+            yield Raw(values, camera=contents.camera, integer_unit=contents.integer_unit)

@@ -1,0 +1,67 @@
+import h5py
+import numpy as np
+import pytest
+import scipy.io
+
+import gpurange as gr
+
+K = np.array([[60, 0, 15.5], [0, 62, 11.25], [0, 0, 1]])
+
+
+def save_hdf5(path, variables):
+    """As MATLAB's -v7.3 does: HDF5 behind a header of 512 bytes, with every array's axes reversed."""
+
+    def add(group, variables):
+        for name, value in variables.items():
+            if isinstance(value, dict):
+                add(group.create_group(name), value)
+                continue
+            is_text = isinstance(value, str)
+            array = np.atleast_2d(np.array([*map(ord, value)], "u2") if is_text else value)
+            kind = (
+                "char"
+                if is_text
+                else {"float64": "double", "float32": "single"}.get(array.dtype.name, array.dtype.name)
+            )
+            group.create_dataset(name, data=array.T, compression="gzip").attrs["MATLAB_class"] = np.bytes_(kind)
+
+    with h5py.File(path, "w", userblock_size=512) as file:
+        add(file, variables)
+    with path.open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")
+
+
+@pytest.fixture(params=[scipy.io.savemat, save_hdf5], ids=["v5", "v7.3"])
+def saved(request, tmp_path):
+    def save(**variables):
+        request.param(tmp_path / "a.mat", variables)
+        return tmp_path / "a.mat"
+
+    return save
+
+
+def test_a_depth_image_among_other_variables(saved, depth, camera, points, same):
+    same(gr.read(saved(D=depth / 1000, note="table", exposure=3.5, times=np.arange(9.0)), camera), points)
+    image = gr.read(saved(frame={"depth": depth * 4, "K": K.T, "depth_scale": 0.00025, "ir": depth}))
+    same(image, points)
+    assert image.source.unit_from == "file"
+
+
+def test_the_last_axis_counts_scans(saved, depth, camera):
+    frames = np.dstack([depth + n for n in range(4)])
+    images = gr.read_all(saved(depths=frames), camera)
+    np.testing.assert_array_equal(np.dstack([image.samples for image in images]), frames)
+
+
+def test_clouds(saved, metres, points, same):
+    same(gr.read(saved(xyz=metres)), points)
+    same(gr.read(saved(X=metres[..., 0], Y=metres[..., 1], Z=metres[..., 2])), points)
+    same(gr.read(saved(points=metres.reshape(-1, 3).T)), points)
+
+
+def test_refusals(saved, depth, camera, points, same, refused):
+    refused(path := saved(left=depth, right=depth * 2), "left, right", camera)
+    same(gr.read(path, camera, stream="left"), points)
+    path.write_bytes(path.read_bytes()[:-900])
+    refused(path, "cut short", camera)
+    refused(saved(count=3.0), "no array with rows and columns")
