@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def teach(
     parts: Annotated[
-        list[Path], Argument(metavar="MESH_OR_FOLDER...", help="Meshes, solids' TOML files, or folders of scans.")
+        list[Path], Argument(metavar="MESH_OR_FOLDER...", help="Meshes, solids' TOML files, scans or folders of scans.")
     ],
     output: Annotated[Path, Option("--output", "-o", metavar="LIBRARY", help="The library to write: NAME.grlib.")],
     reading: Reading,
@@ -34,6 +34,8 @@ def teach(
 
     A folder of scans is one part. Any other folder is searched for meshes, solids and folders of scans.
     """
+    from gpurange.recognition.teaching.sources import is_scan_file
+
     _check_output(output, add, replace)
     earlier = gr.Library.load(output) if add and output.exists() else None
     scans = [None if path is None else reading.read_with_notes(path) for path in (like, background)]
@@ -43,7 +45,7 @@ def teach(
         if places.setdefault(name, place) != place:
             raise InputError(f"{places[name]} and {place} would both be named {name}; rename one")
     # With no scan for it to be of, --scale can only mean the meshes.
-    only_meshes = like is None and not any(place.is_dir() for place in places.values())
+    only_meshes = like is None and not any(place.is_dir() or is_scan_file(place) for place in places.values())
     scale = reading.scale if mesh_scale is None and only_meshes else mesh_scale
     sources = {name: _source(place, reading, scale) for name, place in places.items()}
     settings = {"config": computing.settings(), "device": computing.device}
@@ -83,7 +85,7 @@ def _entries(folder: Path) -> list[Path]:
 
 
 def _is_model(path: Path) -> bool:
-    from gpurange.geometry.meshes import is_mesh_file
+    from gpurange.geometry.mesh_files import is_mesh_file
 
     return path.suffix.lower() == ".toml" or is_mesh_file(path)
 
@@ -95,11 +97,17 @@ def _scans_in(folder: Path) -> list[Path]:
 
 
 def _source(place: Path, reading: Reading, scale: float | None) -> "Source":
+    from gpurange.recognition.teaching.sources import is_scan_file
+
     if place.is_dir():
         return [reading.read_with_notes(scan) for scan in _scans_in(place)]
+    if is_scan_file(place):
+        return reading.read_with_notes(place)
     if place.suffix.lower() == ".toml":
         return place
     mesh = gr.Mesh.load(place, scale=scale)
     if mesh.unit_from == "assumed":
-        note(f"{place}: it states no unit, so millimetres are assumed; --mesh-scale sets another")
+        reading.note_once(
+            place, "it states no unit, so millimetres are assumed for such meshes; --mesh-scale sets another"
+        )
     return mesh

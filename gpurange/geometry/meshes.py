@@ -2,8 +2,6 @@
 
 import math
 import os
-import re
-import struct
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,15 +11,13 @@ import numpy as np
 from gpurange.common.arrays import positive
 from gpurange.common.lazy import lazy
 from gpurange.errors import InputError
+from gpurange.geometry.mesh_files import STEP_SUFFIXES, check_triangle_count, read_mesh
 from gpurange.geometry.solids import Primitive, Solid
 from gpurange_kernels.runtime.language import Array
 
-MESH_SUFFIXES = (".stl", ".ply", ".obj", ".glb")
-MOST_TRIANGLES = 10_000_000
+SCALE_REMEDY = "give the scale in millimetres a stored unit (1 for millimetres, 25.4 for inches, 1000 for metres)"
 _PLAUSIBLE = (1.0, 20_000.0)  # millimetres across, for a part whose file states no unit
-_METRE = 1000.0
 _SEGMENTS = 96  # round a circle: the chords stay within 0.06% of its radius
-_HEADER, _STL_HEADER = 1 << 16, 84  # bytes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,7 +50,7 @@ class Mesh:
             raise InputError("it has no triangles; give a mesh, or an organized scan of the part")
         if vertices.shape[1:] != (3,) or triangles.shape[1:] != (3,) or triangles.dtype.kind not in "iu":
             raise InputError("a mesh needs (n, 3) vertices, and (m, 3) whole numbers for its triangles")
-        _check_count(len(triangles))
+        check_triangle_count(len(triangles))
         if triangles.min() < 0 or triangles.max() >= len(vertices):
             raise InputError(f"its triangles name vertices beyond the {len(vertices)} that it has; export it again")
         triangles = triangles[np.isfinite(vertices).all(1)[triangles].all(1)]
@@ -66,7 +62,23 @@ class Mesh:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, scale: float | None = None) -> "Mesh":
-        """Read an STL, PLY, OBJ or GLB file. `scale` is millimetres a unit: by default 1, or 1000 for a GLB."""
+        """Read a part from an STL, PLY, OBJ, GLB, 3MF or STEP file. Several bodies in a file are one part.
+
+        Parameters
+        ----------
+        path : str or path
+        scale : float, optional
+            Millimetres per stored unit. By default a STEP or 3MF file's own unit, metres for GLB, and otherwise
+            millimetres. A STEP file takes none.
+
+        Examples
+        --------
+        >>> import tempfile, trimesh
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     _ = trimesh.creation.box((4, 2, 1)).export(f"{folder}/inches.stl")
+        ...     Mesh.load(f"{folder}/inches.stl", scale=25.4)
+        <Mesh: 12 triangles, 101.6 x 50.8 x 25.4 mm>
+        """
         try:
             return _read(Path(path), None if scale is None else positive(scale, "the scale"))
         except InputError as error:
@@ -107,49 +119,21 @@ class Mesh:
         return Mesh(self.vertices[first], triangles[(triangles != np.roll(triangles, 1, 1)).all(1)], self.unit_from)
 
 
-def is_mesh_file(path: Path) -> bool:
-    """By its ending, and for a PLY by whether it has faces: one with none is a scan."""
-    if path.suffix.lower() != ".ply":
-        return path.suffix.lower() in MESH_SUFFIXES
-    with path.open("rb") as file:
-        return _declared_triangles(file.read(_HEADER), ".ply") > 0
-
-
-def _check_count(triangles: int) -> None:
-    if triangles > MOST_TRIANGLES:
-        raise InputError(f"it has {triangles:,} triangles, more than {MOST_TRIANGLES:,}; export it more coarsely")
-
-
 def _read(path: Path, scale: float | None) -> Mesh:
-    import trimesh
-
     suffix = path.suffix.lower()
-    if suffix not in MESH_SUFFIXES:
-        raise InputError(f"it is not a mesh in a known format; export it as one of {', '.join(MESH_SUFFIXES)}")
-    with path.open("rb") as file:
-        _check_count(_declared_triangles(file.read(_HEADER), suffix))
-        file.seek(0)
-        try:
-            loaded = trimesh.load_mesh(file, suffix[1:], process=False, skip_materials=True)
-        except Exception as error:  # trimesh's parsers raise whatever a damaged file leads them to
-            raise InputError(f"it is not a readable {suffix[1:].upper()} file ({error}); export it again") from None
-    unit, origin = (scale, "option") if scale else (_METRE, "file") if suffix == ".glb" else (1.0, "assumed")
-    mesh = Mesh(np.asarray(loaded.vertices) * unit, np.asarray(loaded.faces), origin)
-    if not scale and not _PLAUSIBLE[0] <= (size := np.ptp(mesh.bounds, axis=0).max()) <= _PLAUSIBLE[1]:
+    if scale and suffix in STEP_SUFFIXES:
+        raise InputError("a STEP file always states its unit; leave the scale out")
+    stored = read_mesh(path)
+    unit, unit_from = (scale, "option") if scale else (stored.unit, "file") if stored.unit else (1.0, "assumed")
+    mesh = Mesh(stored.vertices * unit, stored.triangles, unit_from)
+    # Many programs write a GLB in millimetres, though the format says metres.
+    is_doubtful = not scale and (unit_from == "assumed" or suffix == ".glb")
+    if is_doubtful and not _PLAUSIBLE[0] <= (size := np.ptp(mesh.bounds, axis=0).max()) <= _PLAUSIBLE[1]:
         raise InputError(
             f"in {'metres, the unit of GLB,' if suffix == '.glb' else 'millimetres'} the part would be {size:.3g} mm "
-            "long; give the scale in millimetres a stored unit (1 for millimetres, 25.4 for inches, 1000 for metres)"
+            f"long; {SCALE_REMEDY}"
         )
     return mesh
-
-
-def _declared_triangles(start: bytes, suffix: str) -> int:
-    """By the header; 0 where the format has no count there."""
-    if suffix == ".ply" and (found := re.search(rb"^element face (\d{1,18})", start, re.MULTILINE)):
-        return int(found[1])
-    if suffix == ".stl" and len(start) >= _STL_HEADER and b"\0" in start:
-        return struct.unpack_from("<I", start, _STL_HEADER - 4)[0]
-    return 0
 
 
 def _manifold(primitive: Primitive) -> Any:

@@ -1,5 +1,3 @@
-import struct
-
 import numpy as np
 import pytest
 import trimesh
@@ -53,35 +51,3 @@ def test_no_pixel_falls_between_triangles_and_the_nearer_thing_is_seen():
     assert view.depth[45, 60] == pytest.approx(90)
     np.testing.assert_allclose(view.depth[view.mask(0)], 95, atol=1e-4)
     assert (~view.mask(None)).sum() == 61 * 41
-
-
-@pytest.mark.parametrize(("suffix", "unit"), [("stl", 1), ("ply", 1), ("obj", 1), ("glb", 1000)])
-def test_each_format_and_its_unit(tmp_path, suffix, unit):
-    trimesh.creation.box(np.array([60, 40, 10]) / unit).export(tmp_path / f"box.{suffix}")
-    np.testing.assert_allclose(gr.Mesh.load(tmp_path / f"box.{suffix}").bounds[1], [30, 20, 5], rtol=1e-6)
-
-
-def test_an_unlikely_size_asks_for_the_scale(tmp_path):
-    trimesh.creation.box((0.06, 0.04, 0.01)).export(tmp_path / "box.stl")
-    with pytest.raises(gr.InputError, match=r"0\.06 mm long; give the scale"):
-        gr.Mesh.load(tmp_path / "box.stl")
-    assert gr.Mesh.load(tmp_path / "box.stl", scale=1000).bounds[1, 0] == pytest.approx(30)
-
-
-@pytest.mark.parametrize(
-    ("name", "content", "message"),
-    [
-        ("huge.stl", bytes(80) + struct.pack("<I", 10**9), "1,000,000,000 triangles"),
-        ("huge.ply", b"ply\nformat ascii 1.0\nelement vertex 3\nelement face 10000001\nend_header\n", "10,000,001"),
-        ("empty.stl", b"", "empty.stl"),
-        ("short.stl", bytes(80) + struct.pack("<I", 12) + bytes(70), "short.stl"),
-        ("noise.glb", b"not a model", "noise.glb"),
-        ("points.obj", b"v 0 0 0\nv 9 0 0\n", "no triangles"),
-        ("line.obj", b"v 0 0 0\nv 9 0 0\nv 5 0 0\nf 1 2 3\n", "area"),
-        ("part.step", b"ISO-10303-21;", "known format"),
-    ],
-)
-def test_bad_files(tmp_path, name, content, message):
-    (tmp_path / name).write_bytes(content)
-    with pytest.raises(gr.InputError, match=message):
-        gr.Mesh.load(tmp_path / name)

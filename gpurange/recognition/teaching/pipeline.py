@@ -23,7 +23,7 @@ from gpurange.recognition.teaching.induction import learn
 from gpurange.recognition.teaching.modelling import whole_model
 from gpurange.recognition.teaching.sample_scans import sample_model, sample_region_image
 from gpurange.recognition.teaching.simulation import Sensor, SimulatedScan, simulate_scans
-from gpurange.recognition.teaching.sources import Source, resolve
+from gpurange.recognition.teaching.sources import Source, check_assumed_units, resolve
 from gpurange.recognition.teaching.surveying import directions
 from gpurange.segmentation.pipeline import segment
 from gpurange_kernels.runtime.device import Device
@@ -83,6 +83,8 @@ def teach(
         raise InputError("parts can be added only to a library that was taught; teach them all, or leave library out")
     teacher = _Teacher(Config() if config is None else config, resolve_device(device), progress or _to_terminal)
     sources, sensor = resolve(parts, scale), None if like is None else teacher.sensor_like(like)
+    if sensor is not None:
+        check_assumed_units(sources, sensor.pitch)
     known = {part.name: part for part in library.objects} if library else {}
     studies: dict[str, list[_Study]] = {}
     for number, (name, source) in enumerate(sources.items(), 1):
