@@ -101,7 +101,7 @@ def regrid(xyz: Array, sensor: Array | None) -> Regridded:
 
 def _distinct(xyz: Array) -> Array:
     """Without repeats, in an order that does not depend on the file's. A lidar's two echoes are often one point."""
-    fingerprint = xyz @ np.array([1, np.pi, np.e**2])
+    fingerprint = xyz @ np.sqrt([1.0, 10, 55])  # irrational weights, so that distinct points differ
     return xyz[np.unique(fingerprint, return_index=True)[1]]
 
 
