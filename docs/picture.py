@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 import gpurange as gr
 from gpurange.geometry.solids import rigid
 from gpurange.report import pictures
+from gpurange.report.viewport import Viewport
 from gpurange.synthetic import examples
 
 CAMERA, SHAPE = gr.Pinhole(2250, 2250, 407.5, 407.5), (816, 816)
@@ -41,7 +42,12 @@ def main(path: Path) -> None:
     scene = gr.segment(image)
     detections = gr.recognize(scene, gr.teach({name: examples.solid(name) for name in TAUGHT}, like=image))
     print(*detections, sep="\n")
-    panels = pictures.scan_picture(image), pictures.face_picture(scene), pictures.detection_picture(image, detections)
+    view = Viewport.of(image)
+    panels = (
+        pictures.scan_picture(image, view),
+        pictures.face_picture(scene, view),
+        pictures.detection_picture(image, detections, view),
+    )
     sheet = pictures.contact_sheet(
         [panel[INSIDE] for panel in panels], ["a scan", "its faces", "the parts, named and posed"], across=3
     )

@@ -14,7 +14,7 @@ from .geometry.surfaces import Cone as Cone
 from .geometry.surfaces import Cylinder as Cylinder
 from .geometry.surfaces import Plane as Plane
 from .geometry.surfaces import Sphere as Sphere
-from .grouping.hypergraph import Hyperedge as Hyperedge
+from .grouping.hyperedges import Hyperedge as Hyperedge
 from .grouping.hypergraph import Hypergraph as Hypergraph
 from .grouping.model import Model as Model
 from .grouping.network import Network as Network

@@ -14,11 +14,25 @@ from gpurange.archive.store import Store
 from gpurange.archive.summary import Summary
 from gpurange.archive.worker import Job
 from gpurange.errors import Error
+from gpurange.grouping.parameters import CONNECTED, UNKNOWN
 from gpurange.io.reading import read
 from gpurange.io.writing import write_files
-from gpurange.report.batch_pages import MOST_ERRORS, MOST_UNKNOWNS, RunTotals, Unknown, batch_page, thumbnail
+from gpurange.report.batch_pages import (
+    MOST_DOUBTFUL,
+    MOST_ERRORS,
+    MOST_THUMBNAILS,
+    Grouped,
+    Recognised,
+    RunTotals,
+    ScanPlace,
+    Specimen,
+    batch_page,
+    thumbnail,
+)
+from gpurange.stream.engine import EngineSettings
 
 _MOST_MOMENTS = 400
+_MOST_NAMES = 20
 
 
 class Reporter:
@@ -40,29 +54,58 @@ class Reporter:
 
     def write(self, summary: Summary) -> None:
         """One shard is in memory at a time."""
-        store, faces, errors = Store(self._job.output), 0, list[Any]()
-        for scans in self._rows(store, "scans", ["path", "index", "error", "faces"]):
-            faces += sum(filter(None, scans["faces"].to_pylist()))
-            failed = scans.select(["path", "index", "error"]).drop_null().slice(0, MOST_ERRORS - len(errors))
-            errors += zip(*failed.to_pydict().values(), strict=True)
-        nearest, unknowns = self._unknowns(store, summary.unknowns)
-        shared = ("inputs", "reused", "scans", "unknowns", "errors", "parts", "devices", "seconds")
+        store, settings = Store(self._job.output), self._job.engine_settings
         totals = RunTotals(
-            faces=faces, nearest=nearest, timeline=self._course, **{n: getattr(summary, n) for n in shared}
+            inputs=summary.inputs,
+            reused=summary.reused,
+            scans=summary.scans,
+            errors=summary.errors,
+            devices=summary.devices,
+            seconds=summary.seconds,
+            timeline=self._course,
+            settings=_described(settings),
         )
-        pictured = [(unknown, self._thumbnail(unknown)) for unknown in sorted(unknowns)]
-        write_files({self._path: batch_page(store.name, totals, pictured, sorted(errors))})
+        for scans in self._rows(store, "scans", ["path", "index", "error", "faces"]):
+            totals.faces += sum(filter(None, scans["faces"].to_pylist()))
+            failed = scans.filter(scans["error"].is_valid()).slice(0, MOST_ERRORS - len(totals.first_errors))
+            totals.first_errors += ((_place(row), row["error"]) for row in failed.to_pylist())
+        totals.first_errors.sort()
+        if settings.library is not None:
+            totals.recognised = self._recognised(store, summary)
+        if settings.group:
+            totals.grouped = self._grouped(store)
+        write_files({self._path: batch_page(store.name, totals)})
 
-    def _unknowns(self, store: Store, count: int) -> tuple[Counter[str], list[Unknown]]:
-        """All by their runner-up, and a few that are evenly spread among them."""
-        nearest, sample = Counter[str](), list[Unknown]()
-        wanted = np.unique(np.linspace(0, count - 1, min(count, MOST_UNKNOWNS)).round().astype(int))
+    def _recognised(self, store: Store, summary: Summary) -> Recognised:
+        nearest, sample = Counter[str](), _EvenSample(summary.unknowns)
         for objects in self._rows(store, "detections", ["path", "index", "reason", "box", "name", "runner_up"]):
-            unknown, before = objects.filter(objects["name"].is_null()), nearest.total()
+            unknown = objects.filter(objects["name"].is_null())
             nearest.update(unknown["runner_up"].fill_null("(none)").to_pylist())
-            chosen = unknown.take(wanted[(wanted >= before) & (wanted < nearest.total())] - before)
-            sample += (Unknown(row["path"], row["index"], row["reason"], row["box"]) for row in chosen.to_pylist())
-        return nearest, sample
+            sample.offer(unknown)
+        return Recognised(summary.parts, nearest, self._specimens(sample))
+
+    def _grouped(self, store: Store) -> Grouped:
+        pairs, doubtful = Counter[str](), Counter[ScanPlace]()
+        for relations in self._rows(store, "relations", ["path", "index", "corner", "continuous", "occlusion"]):
+            corner, continuous, occlusion = (
+                relations[name].to_numpy() for name in ("corner", "continuous", "occlusion")
+            )
+            joined = np.maximum(corner, continuous)
+            in_doubt = (joined >= UNKNOWN) & (joined < CONNECTED)
+            kinds = {
+                "meet in a corner": (joined >= CONNECTED) & (corner >= continuous),
+                "are one surface": (joined >= CONNECTED) & (corner < continuous),
+                "are in doubt": in_doubt,
+                "hide one another": (joined < UNKNOWN) & (occlusion >= UNKNOWN),
+            }
+            pairs.update({kind: int(chosen.sum()) for kind, chosen in kinds.items()})
+            doubtful.update(map(_place, relations.select(["path", "index"]).filter(in_doubt).to_pylist()))
+            doubtful = Counter(dict(doubtful.most_common(MOST_DOUBTFUL)))  # a scan's rows are all in one shard
+        return Grouped(+pairs, doubtful)
+
+    def _specimens(self, sample: "_EvenSample") -> list[Specimen]:
+        chosen = sorted(Specimen(_place(row), row["reason"], row["box"]) for row in sample.rows)
+        return [specimen._replace(url=self._thumbnail(specimen)) for specimen in chosen]
 
     def _rows(self, store: Store, dataset: str, columns: list[str]) -> Iterator[pa.Table]:
         """Those of this run's inputs; the folder may hold others too."""
@@ -72,14 +115,40 @@ class Reporter:
             table = table.set_column(table.column_names.index("path"), "path", pa.array(paths, pa.string()))
             yield table.filter(pa.array([path in self._inputs for path in paths], pa.bool_()))
 
-    def _thumbnail(self, unknown: Unknown) -> str | None:
+    def _thumbnail(self, specimen: Specimen) -> str | None:
         """None if the scan is no longer the one that was processed."""
-        name, stamp = self._inputs[unknown.path]
+        name, stamp = self._inputs[specimen.place.path]
         if places.stamp_of(name) != stamp:
             return None
         try:
             with places.fetched(name) as file:
-                image = read(file, index=unknown.scan, **vars(self._job.options))
+                image = read(file, index=specimen.place.scan, **vars(self._job.options))
         except Error:
             return None
-        return thumbnail(image, unknown.box)
+        return thumbnail(image, specimen.box)
+
+
+class _EvenSample:
+    """Rows that are evenly spread among a known number, which are offered some at a time."""
+
+    def __init__(self, total: int) -> None:
+        self.rows: list[dict[str, Any]] = []
+        self._wanted = np.unique(np.linspace(0, total - 1, min(total, MOST_THUMBNAILS)).round().astype(int))
+
+    def offer(self, table: pa.Table) -> None:
+        self.rows += table.take(self._wanted[(self._wanted >= 0) & (self._wanted < len(table))]).to_pylist()
+        self._wanted -= len(table)
+
+
+def _place(row: dict[str, Any]) -> ScanPlace:
+    return ScanPlace(row["path"], row["index"])
+
+
+def _described(settings: EngineSettings) -> list[tuple[str, str]]:
+    library, background = "none, so no parts were looked for", "no scan of it was given"
+    if known := settings.library:
+        more = f" and {len(known.names) - _MOST_NAMES} more" if len(known.names) > _MOST_NAMES else ""
+        library = f"{', '.join(known.names[:_MOST_NAMES])}{more} (sha256 {known.sha256[:12]})"
+    if empty := settings.background:
+        background = empty.source.path if empty.source else "a scan that came from no file"
+    return [("library", library), ("background", background), ("clustering", settings.config.clustering)]

@@ -11,8 +11,6 @@ from gpurange.cli.options import Computing, Folder, Json, Report
 from gpurange.cli.outputs import check_folder, check_report, save
 from gpurange.cli.terminal import note, show, show_json
 
-_ZOOM = 3
-
 
 class Trial(NamedTuple):
     """One rendered part, and what was found in its scan."""
@@ -100,10 +98,13 @@ def _save(trials: list[Trial], folder: Path) -> None:
     from gpurange.io.writing import encode, scan_files, write_files
     from gpurange.report import pictures
     from gpurange.report.files import result_files
+    from gpurange.report.viewport import Viewport
     from gpurange.synthetic.examples import RULES
 
     captions = [_caption(trial) for trial in trials]
-    sheet = pictures.contact_sheet([pictures.face_picture(trial.scene, _ZOOM) for trial in trials], captions)
+    sheet = pictures.contact_sheet(
+        [pictures.face_picture(trial.scene, Viewport.of(trial.scene.image, 384)) for trial in trials], captions
+    )
     files = {folder / "overview.png": encode(sheet, ".png"), folder / "example-rules.toml": RULES.read_bytes()}
     files[folder / "report.html"] = _page(trials)
     for trial in trials:

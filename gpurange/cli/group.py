@@ -28,7 +28,7 @@ def group(
     json: Json = False,
 ) -> None:
     """Find which faces meet, continue or hide each other."""
-    from gpurange.grouping.hypergraph_files import check_hypergraph_path, encoded
+    from gpurange.grouping.hypergraph_files import check_hypergraph_path
     from gpurange.grouping.model import check_model_path
     from gpurange.grouping.pipeline import checked_detail
     from gpurange.report.files import result_files, stem_of, structure_files
@@ -55,8 +55,8 @@ def group(
         files |= result_files(output, stem_of(record), scene, faces_record)
         files |= structure_files(output, stem_of(record), structure, record)
     files |= {} if model is None else {model: structure.model().encoded(model.suffix.lower())}
-    files |= {} if hypergraph is None else {hypergraph: encoded(structure.hypergraph, hypergraph)}
-    save(files | report_file(report, scene, None, structure))
+    files |= {} if hypergraph is None else {hypergraph: structure.hypergraph.encoded(hypergraph.suffix.lower())}
+    save(files | report_file(report, scene, None, structure, facts=facts))
     if json:
         show_json(record)
     elif pair:

@@ -33,13 +33,16 @@ def check_not_input(path: Path, *inputs: Path | None, what: str = "the scan") ->
         raise InputError(f"{path}: writing it would replace {what}; give the output another name")
 
 
-def report_file(path: Path | None, *found: Any) -> dict[Path, bytes]:
-    """Of a scene, and its detections and its structure if it has them."""
+def report_file(path: Path | None, *found: Any, facts: dict[str, Any]) -> dict[Path, bytes]:
+    """Of a scene, and its detections and its structure if it has them. `facts` names the other inputs, as in JSON."""
     if path is None:
         return {}
     from gpurange.report.scan_pages import ScanResults, scan_page
 
-    return {path: scan_page([ScanResults(*found)])}
+    inputs = {name: str(facts[name]) for name in ("library", "checks") if facts.get(name)}
+    if facts["background"] or "library" in facts:
+        inputs["background"] = facts["background"]["path"] if facts["background"] else "no scan of it was given"
+    return {path: scan_page([ScanResults(*found)._replace(inputs=inputs)])}
 
 
 def save(files: dict[Path, bytes]) -> None:

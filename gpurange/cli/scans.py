@@ -80,7 +80,7 @@ def _save_and_print(
     from gpurange.report.tables import table
 
     record = facts | scene_record(scene, detections)
-    files = report_file(report, scene, detections)
+    files = report_file(report, scene, detections, facts=facts)
     if output is not None:
         from gpurange.report.files import result_files, stem_of
 

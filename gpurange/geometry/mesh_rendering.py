@@ -30,13 +30,22 @@ class MeshScan(NamedTuple):
     """The index of the triangle seen, where there is one."""
 
 
-def scan_mesh(mesh: Mesh, pose: Array, camera: Projection, shape: tuple[int, int], device: Device) -> MeshScan:
-    """`pose` is 4 x 4, from the mesh's frame to the sensor's."""
+def scan_mesh(
+    mesh: Mesh,
+    pose: Array,
+    camera: Projection,
+    shape: tuple[int, int],
+    device: Device,
+    window: tuple[slice, slice] = np.s_[:, :],
+) -> MeshScan:
+    """`pose` is 4 x 4, from the mesh's frame to the sensor's. Only the `window` of the image is rendered."""
     centre = mesh.bounds.mean(0)
     centred, pose = Mesh(mesh.vertices - centre, mesh.triangles), pose @ rigid(np.eye(3), centre)
     if screen := Screen.of(camera, shape):
+        rows, cols = range(shape[0])[window[0]], range(shape[1])[window[1]]
+        screen = screen._replace(cx=screen.cx - cols.start, cy=screen.cy - rows.start, shape=(len(rows), len(cols)))
         return _drawn(centred, pose, screen, device)
-    return _along_rays(centred, pose, to_host(camera.rays(shape)).astype(float), camera.central, device)
+    return _along_rays(centred, pose, to_host(camera.rays(shape))[:, *window].astype(float), camera.central, device)
 
 
 def _drawn(mesh: Mesh, pose: Array, screen: Screen, device: Device) -> MeshScan:

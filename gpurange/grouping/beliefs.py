@@ -10,7 +10,8 @@ from gpurange.errors import InputError
 from gpurange.grouping import inference
 from gpurange.grouping.compatibility import s_curve
 from gpurange.grouping.face_sets import Groups, Pairs, Triples, find_triples
-from gpurange.grouping.hypergraph import Finding, Hyperedge, Hypergraph, Key
+from gpurange.grouping.hyperedges import Finding, Hyperedge, Key
+from gpurange.grouping.hypergraph import Hypergraph
 from gpurange.grouping.inference import SIZES, Event, Positions
 from gpurange.grouping.joining import find_groups
 from gpurange.grouping.network import Evidence, Formation, Network
@@ -152,10 +153,15 @@ class Beliefs:
     def _described(self, scope: str) -> tuple[list[Any], dict[str, list[Any]]]:
         """The labels and the attributes of each instance."""
         if scope == "pair":
-            names = "angle", "seam", "front"
-            return self.pairs.faces.tolist(), {name: getattr(self.pairs, name).tolist() for name in names}
+            attributes = {name: getattr(self.pairs, name).tolist() for name in ("angle", "seam", "front", "step")}
+            for name in ("seen_gap", "meeting_gap", "hidden_gap"):  # JSON has no infinity
+                attributes[name] = [None if gap == np.inf else gap for gap in getattr(self.pairs, name).tolist()]
+            return self.pairs.faces.tolist(), attributes
         if scope == "triple":
-            return self.triples.faces.tolist(), {"vertex": self.triples.vertex.tolist()}
+            return self.triples.faces.tolist(), {
+                name: getattr(self.triples, name).tolist() for name in ("vertex", "reach")
+            }
         planes = self.pairs.planes if scope == "face" else self.groups.planes
         faces = [(label + 1,) for label in range(len(planes))] if scope == "face" else self.groups.faces
-        return faces, {name: getattr(planes, name).tolist() for name in ("centroid", "normal", "area", "rms")}
+        names = "centroid", "normal", "area", "rms", "noise"
+        return faces, {name: getattr(planes, name).tolist() for name in names}

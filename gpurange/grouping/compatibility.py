@@ -83,7 +83,7 @@ def turn(pairs: Pairs) -> Array:
 
 def offset(pairs: Pairs) -> Array:
     """The smaller face's distance from the larger's plane, in tolerances."""
-    larger, smaller = np.where(pairs.a.pixels >= pairs.b.pixels, pairs.faces.T, pairs.faces.T[::-1]) - 1
+    larger, smaller = pairs.by_size
     return pairs.planes.offset(larger, pairs.planes[smaller])
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpurange.common.lazy import lazy
-from gpurange.grouping.planes import Planes
+from gpurange.grouping.planes import Planes, quadratic_form
 from gpurange_kernels.runtime.language import Array
 
 
@@ -49,6 +49,19 @@ class Pairs:
         """Degrees between the normals."""
         return np.degrees(np.arccos(np.clip(np.vecdot(self.a.normal, self.b.normal), -1, 1)))
 
+    @lazy
+    def by_size(self) -> tuple[Array, Array]:
+        """The rows, among the scene's faces, of the larger and of the smaller face in the image."""
+        larger, smaller = np.where(self.a.pixels >= self.b.pixels, self.faces.T, self.faces.T[::-1]) - 1
+        return larger, smaller
+
+    @lazy
+    def step(self) -> Array:
+        """The rms distance of the smaller face from the larger's plane, in millimetres."""
+        larger, smaller = (self.planes[rows] for rows in self.by_size)
+        of_centroid = np.vecdot(larger.normal, smaller.centroid - larger.centroid)
+        return np.sqrt(of_centroid**2 + np.abs(quadratic_form(smaller.covariance, larger.normal)))
+
 
 @dataclass(frozen=True)
 class Triples:
@@ -67,6 +80,11 @@ class Triples:
     def vertex(self) -> Array:
         """(n, 3) where the planes meet."""
         return meeting_points(self.planes, self.faces - 1)
+
+    @lazy
+    def reach(self) -> Array:
+        """Millimetres from the vertex to the farthest of the three centroids."""
+        return np.linalg.norm(self.vertex[:, None] - self.planes.centroid[self.faces - 1], axis=2).max(1)
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,14 @@
 
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from gpurange.common.text import read_text
 from gpurange.common.toml_fields import Fields, is_number
 from gpurange.errors import InputError
-from gpurange.grouping.hypergraph import Finding, Hyperedge, Hypergraph, Key
+from gpurange.grouping.hyperedges import Finding, Hyperedge, Key
 from gpurange.grouping.network import ROLES
 
 FORMAT, VERSION = "gpurange-hypergraph", 1
@@ -24,13 +24,11 @@ def check_hypergraph_path(path: Path) -> str:
     return path.suffix.lower()
 
 
-def encoded(graph: Hypergraph, path: Path) -> bytes:
-    if check_hypergraph_path(path) == ".dot":
-        return graph.to_dot().encode()
-    place = {edge.key: index for index, edge in enumerate(graph)}
-    head = json.dumps({"format": FORMAT, "version": VERSION, "network": graph.network})
-    lines = ",\n".join(json.dumps(_record(edge, place), allow_nan=False) for edge in graph)
-    return f'{head[:-1]}, "hyperedges": [\n{lines}\n]}}\n'.encode()
+def to_json(network: str, edges: Sequence[Hyperedge]) -> str:
+    place = {edge.key: index for index, edge in enumerate(edges)}
+    head = json.dumps({"format": FORMAT, "version": VERSION, "network": network})
+    lines = ",\n".join(json.dumps(_record(edge, place), allow_nan=False) for edge in edges)
+    return f'{head[:-1]}, "hyperedges": [\n{lines}\n]}}\n'
 
 
 def _record(edge: Hyperedge, place: dict[Key, int]) -> dict[str, Any]:
@@ -40,7 +38,8 @@ def _record(edge: Hyperedge, place: dict[Key, int]) -> dict[str, Any]:
     return vars(edge) | basis | {"evidence": evidence, "attributes": dict(edge.attributes)}
 
 
-def read(path: Path) -> Hypergraph:
+def read(path: Path) -> tuple[str, tuple[Hyperedge, ...]]:
+    """The network's name and the hyperedges."""
     try:
         content = json.loads(read_text(path))
     except OSError as error:
@@ -57,7 +56,7 @@ def read(path: Path) -> Hypergraph:
         edges.append(_hyperedge(entry, edges))
     if len({edge.key for edge in edges}) < len(edges):
         file.fail("hyperedges", "holds one formation twice over the same faces; save the hypergraph again")
-    return Hypergraph(file.text("network"), tuple(edges))
+    return file.text("network"), tuple(edges)
 
 
 def _hyperedge(entry: Fields, earlier: list[Hyperedge]) -> Hyperedge:
@@ -105,13 +104,13 @@ def hyperedges_dot(name: str, edges: Iterable[Hyperedge]) -> str:
     return _dot("digraph", name, lines)
 
 
-def connections_dot(graph: Hypergraph) -> str:
-    lines = [str(face) for face in sorted({face for edge in graph for face in edge.faces})]
-    for faces, status in graph.connections.items():
-        held = [graph[name, faces] for name in ("corner", "continuous") if (name, faces) in graph]
+def connections_dot(name: str, edges: Mapping[Key, Hyperedge], connections: Mapping[tuple[int, ...], str]) -> str:
+    lines = [str(face) for face in sorted({face for edge in edges.values() for face in edge.faces})]
+    for faces, status in connections.items():
+        held = [edges[kind, faces] for kind in ("corner", "continuous") if (kind, faces) in edges]
         label = _quoted(*(f"{edge.formation} {edge.belief:.2f}" for edge in held if edge.belief >= 0.005))
         lines.append(f"{faces[0]} -- {faces[1]} [label={label}, class={status}, style={_LINES[status]}]")
-    return _dot("graph", graph.network, lines)
+    return _dot("graph", name, lines)
 
 
 def _dot(kind: str, name: str, lines: list[str]) -> str:

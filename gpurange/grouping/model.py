@@ -10,10 +10,12 @@ import numpy as np
 from gpurange.common.extras import require
 from gpurange.errors import InputError
 from gpurange.geometry.surfaces import Plane
+from gpurange.image import RangeImage
 from gpurange.io.writing import write_files
-from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.runtime.language import Array, Vector
 
 SUFFIXES = (".ply", ".obj", ".glb")
+_ALONG_AXIS = 0.98  # the cosine of 11°, which allows for a camera that was fitted to a cloud
 _COLOURS = {"measured": (200, 205, 210), "inferred": (245, 140, 40)}
 _PLY_VERTEX = np.dtype([("x", "<f8"), ("y", "<f8"), ("z", "<f8"), ("red", "u1"), ("green", "u1"), ("blue", "u1")])
 _PLY_FACE = np.dtype([("count", "u1"), ("vertex_indices", "<i4", 3), ("inferred", "u1"), ("surface", "<i4")])
@@ -74,6 +76,8 @@ class Model:
     ----------
     surfaces : tuple of ModelSurface
         One for each group or curved face, in the order of their labels. Each tells measured areas from inferred ones.
+    up : (x, y, z)
+        The direction that a .glb file shows as up: -y in a depth camera's frame, and +z in most others.
 
     Examples
     --------
@@ -86,12 +90,13 @@ class Model:
     """
 
     surfaces: tuple[ModelSurface, ...]
+    up: Vector = (0.0, 0.0, 1.0)
 
     def __repr__(self) -> str:
         return f"<Model: {len(self.surfaces)} surfaces>"
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """As .ply or .obj in millimetres, or as .glb in metres. Measured areas are grey and inferred ones orange."""
+        """As .ply or .obj in millimetres, or as .glb in metres with y up. Inferred areas are orange."""
         write_files({Path(path): self.encoded(check_model_path(Path(path)))})
 
     def encoded(self, suffix: str) -> bytes:
@@ -104,7 +109,17 @@ class Model:
                     meshes.append(_Mesh(kind, surface.faces[0], vertices, indices.reshape(-1, 3)))
         if not meshes:
             raise InputError("the scan has no surfaces, so there is no model to write; check its unit and its camera")
-        return _ply(meshes) if suffix == ".ply" else _scene(meshes, suffix)
+        return _ply(meshes) if suffix == ".ply" else _scene(meshes, suffix, self.up)
+
+
+def upward(image: RangeImage) -> Vector:
+    """Which way is up in the input's frame. No scan says so, but where its sensor looks shows the convention."""
+    looks_along_z, at_origin = image.pose[2, 2], np.linalg.norm(image.pose[:3, 3]) < 1
+    if looks_along_z > _ALONG_AXIS:  # a camera's optical frame
+        return 0.0, -1.0, 0.0
+    if looks_along_z < -_ALONG_AXIS and at_origin and image.projection.central:  # a camera's, as OpenGL has it
+        return 0.0, 1.0, 0.0
+    return 0.0, 0.0, 1.0  # a height map's, a laser scanner's, a robot's or a survey's
 
 
 class _Mesh(NamedTuple):
@@ -130,12 +145,15 @@ def _ply(meshes: list[_Mesh]) -> bytes:
     return b"".join([header.encode(), *(rows.tobytes() for rows in vertices + triangles)])
 
 
-def _scene(meshes: list[_Mesh], suffix: str) -> bytes:
+def _scene(meshes: list[_Mesh], suffix: str, up: Vector) -> bytes:
     """Each mesh is stored about its own middle, since glTF has only float32."""
     import trimesh
 
     scene, unit = trimesh.Scene(), 1000 if suffix == ".glb" else 1
+    # glTF has y up. The turn is about x, so that left and right stay as they are.
+    turn = np.array([(1, 0, 0), up, np.cross((1, 0, 0), up)]) if suffix == ".glb" else np.eye(3)
     for kind, surface, vertices, triangles in meshes:
+        vertices = vertices @ turn.T
         name, middle = f"{kind}_{surface}", vertices.mean(0) / unit
         mesh = trimesh.Trimesh(vertices / unit - middle, triangles, vertex_colors=_COLOURS[kind], process=False)
         mesh.metadata["name"] = name

@@ -1,7 +1,6 @@
 """From beliefs to surfaces: pieces are joined, and extended to the lines and points in which their planes meet."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import shapely
@@ -12,16 +11,14 @@ from gpurange.grouping.back_projection import BackProjector
 from gpurange.grouping.beliefs import Beliefs
 from gpurange.grouping.curved import curved_surfaces
 from gpurange.grouping.face_sets import meeting_points
-from gpurange.grouping.model import Model, ModelSurface, Polygon
+from gpurange.grouping.model import Model, ModelSurface, Polygon, upward
 from gpurange.grouping.planar_surfaces import Geometry, PlanarSurface, made_valid, polygons_of
 from gpurange.segmentation.scene import Scene
 from gpurange_kernels.runtime.language import Array
 
-if TYPE_CHECKING:
-    from gpurange.grouping.structure import Corner
 
-
-def build_model(scene: Scene, beliefs: Beliefs, corners: Sequence["Corner"]) -> Model:
+def build_model(scene: Scene, beliefs: Beliefs, corners: Sequence[Sequence[int]]) -> Model:
+    """`corners` are the labels of each three faces that surely meet in a point."""
     projector, (flat, planes) = BackProjector(scene), beliefs.surfaces
     surfaces = [projector.surface(faces, planes[row]) for row, faces in enumerate(flat)]
     surfaces = [surface for surface in surfaces if surface.measured.area > 0]
@@ -30,11 +27,11 @@ def build_model(scene: Scene, beliefs: Beliefs, corners: Sequence["Corner"]) -> 
         surface_of, beliefs.pairs.faces[beliefs.of_pairs("corner") >= parameters.CONNECTED].tolist()
     ):
         _extend_to_line(surfaces[rows[0]], surfaces[rows[1]])
-    for rows in _surfaces_of(surface_of, [corner.faces for corner in corners if corner.belief >= parameters.CONNECTED]):
+    for rows in _surfaces_of(surface_of, corners):
         _extend_to_point([surfaces[row] for row in rows])
     finished = [_completed(surface, projector) for surface in surfaces]
     finished += curved_surfaces(scene, sorted(set(range(1, len(scene.face_table) + 1)).difference(*flat)))
-    return Model(tuple(sorted(finished, key=lambda surface: surface.faces)))
+    return Model(tuple(sorted(finished, key=lambda surface: surface.faces)), upward(scene.image))
 
 
 def _surfaces_of(surface_of: dict[int, int], sets: Sequence[Sequence[int]]) -> list[tuple[int, ...]]:

@@ -9,10 +9,12 @@ from gpurange.common.lazy import lazy
 from gpurange.common.presentation import Tabular
 from gpurange.geometry.surfaces import Plane
 from gpurange.grouping.beliefs import Beliefs
-from gpurange.grouping.hypergraph import Hypergraph, status_of
+from gpurange.grouping.hyperedges import status_of
+from gpurange.grouping.hypergraph import Doubt, Hypergraph
 from gpurange.grouping.model import Model
 from gpurange.grouping.network import RELATIONS
-from gpurange.grouping.parameters import UNKNOWN
+from gpurange.grouping.parameters import CONNECTED, UNKNOWN
+from gpurange.grouping.wording import meeting_angle
 from gpurange.segmentation.scene import Scene
 from gpurange_kernels.runtime.language import Array, Vector
 
@@ -44,6 +46,8 @@ class Relation:
         The belief that one is in front of the other and they do not meet.
     angle : float
         Degrees between their normals.
+    meeting_angle : float
+        Degrees at which their planes meet, which is 180 less `angle`: 135 for the walls of an octagonal room.
     front : int or None
         The label of the face in front, if any part of their border is a jump.
 
@@ -68,7 +72,11 @@ class Relation:
 
     def __repr__(self) -> str:
         beliefs = ", ".join(f"{name} {getattr(self, name):.2f}" for name in RELATIONS)
-        return f"<Relation {self.faces}: {self.status}; {beliefs}; {self.angle:.1f}°>"
+        return f"<Relation {self.faces}: {self.status}; {beliefs}; meeting at {self.meeting_angle:.1f}°>"
+
+    @property
+    def meeting_angle(self) -> float:
+        return meeting_angle(self.angle)
 
     @property
     def status(self) -> str:
@@ -80,6 +88,10 @@ class Relation:
         """In every formation over pairs that the network declares."""
         formations = self._beliefs.network.formations.values()
         return {f.name: float(self._beliefs.of(f.name)[self._row]) for f in formations if f.over == "pair"}
+
+    def doubts(self, formation: str) -> list[Doubt]:
+        """The evidence that holds down one belief, each as its `certainty` and in `words`, the weakest first."""
+        return self._beliefs.hypergraph.doubts(formation, self.faces)
 
     def explain(self, formation: str | None = None) -> str:
         """The evidence that holds down one belief, or each of the three."""
@@ -237,4 +249,5 @@ class Structure(Tabular):
         require("shapely", "a model", "model")
         from gpurange.grouping.modelling import build_model
 
-        return build_model(self.scene, self._beliefs, self.corners)
+        sure_corners = [corner.faces for corner in self.corners if corner.belief >= CONNECTED]
+        return build_model(self.scene, self._beliefs, sure_corners)

@@ -2,70 +2,84 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from gpurange.image import RangeImage
-from gpurange.report.fields import Listing
 from gpurange.report.formatting import clock, number
 from gpurange.report.markup import page, picture_url
 from gpurange.report.pictures import box_picture
 
-MOST_UNKNOWNS, MOST_ERRORS = 48, 100
+MOST_THUMBNAILS, MOST_ERRORS, MOST_DOUBTFUL = 48, 100, 10
 _THUMBNAIL = 240  # pixels
-_LONGEST_ERROR = 500  # letters
 
 
-class Unknown(NamedTuple):
+class ScanPlace(NamedTuple):
     path: str
     scan: int
+    """Its index in the file."""
+
+
+class Specimen(NamedTuple):
+    """An object that is shown as an example of its kind."""
+
+    place: ScanPlace
     reason: str
     box: Sequence[int]
+    url: str | None = None
+    """Of its thumbnail; None if the scan is gone or has changed."""
 
 
-@dataclass(frozen=True)
+class Recognised(NamedTuple):
+    """What a run with a library found."""
+
+    parts: Counter[str]
+    nearest: Counter[str]
+    """The unknowns, by the part that came nearest."""
+    unknowns: list[Specimen]
+
+
+class Grouped(NamedTuple):
+    """What a run with grouping found."""
+
+    pairs: Counter[str]
+    """By their relation, in words."""
+    doubtful: Counter[ScanPlace]
+    """The scans with the most pairs in doubt."""
+
+
+@dataclass
 class RunTotals:
     """The counts and timings of the inputs that a run was given."""
 
     inputs: int
     reused: int
     scans: int
-    faces: int
-    unknowns: int
     errors: int
-    parts: Counter[str]
-    nearest: Counter[str]
-    """The unknowns, by their runner-up."""
     devices: Counter[str]
     seconds: float
     timeline: Sequence[tuple[float, int]]
     """Seconds into this run, and the inputs that it had finished by then."""
+    settings: list[tuple[str, str]]
+    faces: int = 0
+    first_errors: list[tuple[ScanPlace, str]] = field(default_factory=list)
+    recognised: Recognised | None = None
+    grouped: Grouped | None = None
 
 
 def thumbnail(image: RangeImage, box: Sequence[int]) -> str:
     return picture_url(box_picture(image, box, _THUMBNAIL), _THUMBNAIL)
 
 
-def batch_page(
-    title: str,
-    totals: RunTotals,
-    unknowns: Sequence[tuple[Unknown, str | None]],
-    errors: Sequence[tuple[str, int, str]],
-) -> bytes:
-    """`unknowns` come with their thumbnails, and `errors` are paths, indices and messages."""
-    counts = {name: getattr(totals, name) for name in ("inputs", "scans", "faces")} | {"parts": totals.parts.total()}
-    failures = [(path, index, error[:_LONGEST_ERROR]) for path, index, error in errors]
+def batch_page(title: str, totals: RunTotals) -> bytes:
+    figures = {"inputs": totals.inputs, "scans": totals.scans, "faces": totals.faces}
+    if recognised := totals.recognised:
+        figures |= {"parts": recognised.parts.total(), "unknowns": recognised.nearest.total()}
+    figures["errors"] = totals.errors
     return page(
-        "batch.html",
-        title=title,
-        totals=totals,
-        figures=[*counts.items(), ("unknowns", totals.unknowns), ("errors", totals.errors)],
-        timings=_timings(totals),
-        curve=_curve(totals),
-        unknowns=unknowns,
-        errors=Listing(("file", ">scan", "error"), failures),
+        "batch.html", title=title, totals=totals, figures=figures, timings=_timings(totals), curve=_curve(totals)
     )
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpurange.geometry.surfaces import Cone, Cylinder, Sphere, Surface
+from gpurange.report import wording
 from gpurange.report.fields import Cell, Column, Description, Facts, Field, Section
 from gpurange.report.formatting import direction, listed, name_of, number, point
 from gpurange.segmentation.scene import Boundary, Face
@@ -170,7 +171,7 @@ DETECTION: Description[Detection] = Description(
         Field("reason", arrow=Column(str), card=Facts(lambda found: {"why": found.reason})),
         Field(
             "runner_up",
-            table=Cell("runner-up", lambda found: found.runner_up or "", after="similarity"),
+            table=Cell("runner-up", lambda found: found.runner_up or "", after="similarity", on_page=False),
             arrow=Column(str),
             card=Facts(_runner_up, after="similarity"),
         ),
@@ -189,7 +190,7 @@ DETECTION: Description[Detection] = Description(
         Field(
             "faces",
             json=lambda found: list(found.faces),
-            table=Cell(">faces", lambda found: len(found.faces)),
+            table=Cell(">faces", lambda found: len(found.faces), on_page=False),
             arrow=Column(list[int]),
             card=Facts(lambda found: {"faces": listed(found.faces)}, after="symmetry"),
         ),
@@ -217,19 +218,24 @@ DETECTION: Description[Detection] = Description(
 # Relations, groups and corners
 
 
-def _belief(name: str, arrow: Column[Any] | None = None) -> Field[Any]:
-    return Field(name, table=Cell(f">{name}", lambda result: f"{getattr(result, name):.2f}"), arrow=arrow)
+def _belief(name: str) -> Field[Any]:
+    return Field(name, table=Cell(f">{name}", lambda result: f"{getattr(result, name):.2f}"))
 
 
-def _explanations(relation: Relation) -> list[Section]:
-    """`Relation.explain` gives a line for each belief, with its evidence indented below it."""
-    sections: list[Section] = []
-    for line in relation.explain().splitlines():
-        if line.startswith(" "):
-            sections[-1].lines.append(line.strip())
-        else:
-            sections.append(Section(line, []))
-    return sections
+def _belief_of_pair(name: str, caption: str) -> Field[Any]:
+    def text(relation: Relation) -> str:
+        return f"{getattr(relation, name):.2f}"
+
+    return Field(name, arrow=Column(float), card=Facts(lambda relation: {f"belief in {caption}": text(relation)}))
+
+
+def _doubts(relation: Relation) -> list[Section]:
+    """What holds down the belief that the faces are joined."""
+    formation, _ = wording.leading_belief(relation)
+    if formation == "occlusion":
+        return []
+    lines = [f"{words[0].upper()}{words[1:]}." for _, words in relation.doubts(formation)]
+    return [Section("Doubts", lines)] if lines else []
 
 
 RELATION: Description[Relation] = Description(
@@ -239,22 +245,23 @@ RELATION: Description[Relation] = Description(
             table=Cell("faces", lambda relation: listed(relation.faces)),
             arrow=Column(int, components=("face_a", "face_b")),
         ),
-        _belief("corner", arrow=Column(float)),
-        _belief("continuous", arrow=Column(float)),
-        _belief("occlusion", arrow=Column(float)),
-        Field(
-            "angle",
-            table=Cell(">angle", lambda relation: f"{relation.angle:.1f}"),
-            arrow=Column(float),
-            card=Facts(lambda relation: {"angle": f"{relation.angle:.1f}°"}),
-        ),
+        _belief_of_pair("corner", "a corner"),
+        _belief_of_pair("continuous", "one surface"),
+        _belief_of_pair("occlusion", "an occlusion"),
+        Field("angle", arrow=Column(float)),
         Field(
             "front",
             arrow=Column(int),
             card=Facts(lambda relation: {"in front": f"face {relation.front}"} if relation.front else {}),
         ),
-        Field("status", table=Cell("status", after="faces")),
-        Field("beliefs", sections=_explanations),
+        Field("status", table=Cell("relation", wording.relation_in_words)),
+        Field("belief", json=False, table=Cell(">belief", lambda pair: f"{wording.leading_belief(pair)[1]:.2f}")),
+        Field(
+            "meeting_angle",
+            table=Cell(">meet at", wording.meeting_angle),
+            card=Facts(lambda relation: {"they meet at": wording.meeting_angle(relation)}),
+        ),
+        Field("beliefs", table=Cell("doubt", wording.chief_doubt), sections=_doubts),
     ]
 )
 

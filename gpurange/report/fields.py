@@ -39,7 +39,7 @@ class Cell(Generic[T]):
     heading: str
     """As in a `Listing`."""
     text: Callable[[T], Any] | None = None
-    """By default the attribute of the field's name."""
+    """By default the attribute of the field's name. None is an empty cell, and a column of those is left out."""
     _: KW_ONLY
     after: str | None = None
     on_page: bool = True
@@ -119,11 +119,14 @@ class Description(Generic[T]):
 
     def listing(self, results: Iterable[T], *, on_page: bool = False) -> Listing:
         cells = {name: cell for name, cell in self._entries("table").items() if cell.on_page or not on_page}
-        headings = [cell.heading for cell in cells.values()]
-        rows = [
-            [cell.text(result) if cell.text else getattr(result, name) for name, cell in cells.items()]
-            for result in results
+        results = list(results)
+        columns = [
+            (cell.heading, [cell.text(result) if cell.text else getattr(result, name) for result in results])
+            for name, cell in cells.items()
         ]
+        columns = [(heading, texts) for heading, texts in columns if set(map(type, texts)) != {type(None)}]
+        headings = [heading for heading, _ in columns]
+        rows = [["" if texts[row] is None else texts[row] for _, texts in columns] for row in range(len(results))]
         if self.numbered_as is None:
             return Listing(headings, rows)
         return Listing([f">{self.numbered_as}", *headings], [[number, *row] for number, row in enumerate(rows, 1)])

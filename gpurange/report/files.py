@@ -8,6 +8,7 @@ from gpurange.errors import InputError
 from gpurange.io.writing import encode, encode_labels
 from gpurange.report.pictures import detection_picture, face_picture, region_picture
 from gpurange.report.records import Record, to_json
+from gpurange.report.viewport import Viewport
 
 if TYPE_CHECKING:
     from gpurange.grouping.structure import Structure
@@ -33,9 +34,10 @@ def result_files(
     folder: Path, stem: str, scene: "Scene", record: Record, detections: Sequence["Detection"] | None = None
 ) -> dict[Path, bytes]:
     suffix, labels = encode_labels(scene.labels)
-    files = {f"labels{suffix}": labels, "faces.png": encode(face_picture(scene), ".png")}
+    view = Viewport.of(scene.image)
+    files = {f"labels{suffix}": labels, "faces.png": encode(face_picture(scene, view), ".png")}
     if detections is not None:
-        files["detections.png"] = encode(detection_picture(scene.image, detections), ".png")
+        files["detections.png"] = encode(detection_picture(scene.image, detections, view), ".png")
     files["faces.json" if detections is None else "detections.json"] = to_json(record).encode()
     return {folder / f"{stem}.{ending}": content for ending, content in files.items()}
 
@@ -43,7 +45,9 @@ def result_files(
 def structure_files(folder: Path, stem: str, structure: "Structure", record: Record) -> dict[Path, bytes]:
     """What grouping adds to the `result_files` of its scene."""
     files = {
-        "groups.png": encode(region_picture(structure.scene, structure.labels), ".png"),
+        "groups.png": encode(
+            region_picture(structure.scene, structure.labels, Viewport.of(structure.scene.image)), ".png"
+        ),
         "relations.json": to_json(record).encode(),
         "connections.dot": structure.hypergraph.connections_to_dot().encode(),
     }

@@ -24,6 +24,10 @@ def clock(seconds: float) -> str:
     return str(datetime.timedelta(seconds=round(seconds)))
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def listed(labels: Iterable[int]) -> str:
     return ", ".join(map(str, labels))
 

@@ -13,9 +13,9 @@ from PIL import Image
 
 from gpurange.report.formatting import printable
 from gpurange.report.records import version
+from gpurange.report.viewport import LONGEST_SIDE
 from gpurange_kernels.runtime.language import Array
 
-LONGEST_SIDE = 4096
 _TEMPLATES = Path(__file__).with_name("templates")
 _FEW_PIXELS = 1 << 17  # a picture of fewer is shown enlarged, where lossy coding would be seen
 

@@ -11,12 +11,13 @@ from gpurange.image import RangeImage
 from gpurange.recognition.detection import Detection, Detections
 from gpurange.recognition.library import Library
 from gpurange.report import pictures
+from gpurange.report.belief_graph import belief_picture
 from gpurange.report.descriptions import DETECTION, EVIDENCE, FACE, RELATION, bounding_box
 from gpurange.report.fields import Listing
 from gpurange.report.formatting import number
 from gpurange.report.markup import fragment, picture_url
-from gpurange.report.painting import zoom_for
 from gpurange.report.results import listed_relations
+from gpurange.report.viewport import SCREEN_SIDE, Viewport
 from gpurange.segmentation.scene import Scene
 from gpurange_kernels.runtime.language import Array
 
@@ -29,9 +30,8 @@ class Preview(NamedTuple):
 
     picture: Array | None = None
     listing: Listing | None = None
-    zoom: int = 1
-    corner: tuple[int, int] = (0, 0)
-    """The scan's row and column at the picture's top left."""
+    view: Viewport | None = None
+    """What the picture shows of a scan, if it is of one."""
 
 
 @as_html.register
@@ -49,14 +49,18 @@ def to_html(result: Drawable, caption: str) -> str:
 @draw.register
 def plot(result: Drawable, ax: Any) -> Any:
     plt = require("matplotlib.pyplot", "a plot", "plot")
-    picture, _, zoom, (top, left) = preview_of(result)
+    picture, _, view = preview_of(result)
     if picture is None:
         raise InputError(f"{result!r} has no picture; print it, or a library's describe(), instead")
-    rows, cols = (length / zoom for length in picture.shape[:2])
     ax = plt.subplots(layout="constrained")[1] if ax is None else ax
-    ax.imshow(picture, extent=(left - 0.5, left + cols - 0.5, top + rows - 0.5, top - 0.5))
-    if isinstance(result, Library):
+    if view is None:
+        ax.imshow(picture)
         ax.set_axis_off()
+        return ax
+    rows, cols = view.window
+    row_height, col_width = view.shape[0] / (rows.stop - rows.start), view.shape[1] / (cols.stop - cols.start)
+    extent = cols.start - 0.5, cols.stop - 0.5, rows.stop - 0.5, rows.start - 0.5
+    ax.imshow(picture, extent=extent, aspect=row_height / col_width)
     return ax
 
 
@@ -67,21 +71,20 @@ def preview_of(result: Any) -> Preview:
 
 @preview_of.register
 def _(image: RangeImage) -> Preview:
-    zoom = zoom_for(image.shape)
-    return Preview(pictures.scan_picture(image, zoom), None, zoom)
+    view = Viewport.of(image, SCREEN_SIDE)
+    return Preview(pictures.scan_picture(image, view), None, view)
 
 
 @preview_of.register
 def _(scene: Scene) -> Preview:
-    zoom, largest = zoom_for(scene.image.shape), sorted(scene.faces, key=lambda face: -face.pixels)
-    return Preview(pictures.face_picture(scene, zoom), FACE.listing(largest), zoom)
+    view, largest = Viewport.of(scene.image, SCREEN_SIDE), sorted(scene.faces, key=lambda face: -face.pixels)
+    return Preview(pictures.face_picture(scene, view), FACE.listing(largest), view)
 
 
 @preview_of.register
 def _(detections: Detections) -> Preview:
-    zoom = zoom_for(detections.image.shape)
-    picture = pictures.detection_picture(detections.image, detections, zoom)
-    return Preview(picture, DETECTION.listing(detections), zoom)
+    view = Viewport.of(detections.image, SCREEN_SIDE)
+    return Preview(pictures.detection_picture(detections.image, detections, view), DETECTION.listing(detections), view)
 
 
 @preview_of.register
@@ -89,17 +92,14 @@ def _(found: Detection) -> Preview:
     listing = EVIDENCE.listing(found.evidence)
     if found.image is None:
         return Preview(None, listing)
-    rows, cols = window = pictures.close_up(found.image, bounding_box(found))
-    zoom = zoom_for((rows.stop - rows.start, cols.stop - cols.start), _SIDE // 3)
-    return Preview(
-        pictures.detection_picture(found.image, [found], zoom, window), listing, zoom, (rows.start, cols.start)
-    )
+    view = pictures.close_up(found.image, bounding_box(found), _SIDE // 3)
+    return Preview(pictures.detection_picture(found.image, [found], view), listing, view)
 
 
 @preview_of.register
 def _(structure: Structure) -> Preview:
-    zoom, relations = zoom_for(structure.scene.image.shape), listed_relations(structure)
-    return Preview(pictures.belief_picture(structure, zoom), RELATION.listing(relations), zoom)
+    view = Viewport.of(structure.scene.image, SCREEN_SIDE)
+    return Preview(belief_picture(structure, view), RELATION.listing(listed_relations(structure)), view)
 
 
 @preview_of.register

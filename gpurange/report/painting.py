@@ -1,44 +1,30 @@
-"""What every picture is made with: a scan's relief, colours for its regions, and lettering."""
+"""What every picture is made with: a scan's relief and colours for its regions."""
 
 import weakref
+from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
-from scipy import ndimage
 
 from gpurange.config import Config
 from gpurange.image import RangeImage
+from gpurange.report.viewport import Viewport
 from gpurange.segmentation.frames import Frames
 from gpurange_kernels.runtime.device import CPU, to_host
 from gpurange_kernels.runtime.language import Array
 
 Colour = tuple[int, int, int]
-Window = tuple[slice, slice]
 
 PALETTE = np.frombuffer(
     bytes.fromhex("4f9de8 f59b3d 5cc46b e8595c b088e0 f2dc55 4fd1c8 f28fc2 b5d94a b9835a 6d6fe0 c94fb0 2f9a86 ffc9a3"),
     np.uint8,
 ).reshape(-1, 3)
 NO_FACE, NO_RETURN = (104, 108, 118), (18, 18, 22)
-WHOLE: Window = np.s_[:, :]
 PASSES = Config().smoothing_passes
 _BORDER_BRIGHTNESS = 0.3
-_LIGHT_OFFSET = np.array([0.3, 0.45, 0], np.float32)[
-    :, None, None
-]  # so that slopes to the left and to the right differ
+_LIGHT_OFFSET = np.array([0.3, 0.45, 0], np.float32)[:, None, None]  # so that opposite slopes differ
 _OPTICAL_AXIS = np.array([0, 0, 1], np.float32)[:, None, None]
 _NEIGHBOUR_DISTANCES = (1, 3, 8)  # pixels; faces across a narrow gap count as neighbours too
-_SCREEN_SIDE = 1000  # pixels
 _reliefs: weakref.WeakKeyDictionary[RangeImage, dict[int, Array]] = weakref.WeakKeyDictionary()
-
-
-def zoom_for(shape: tuple[int, ...], side: int = _SCREEN_SIDE) -> int:
-    """The whole factor that brings an image to about this length, for thin borders and sharp letters."""
-    return max(round(side / max(shape[:2])), 1)
-
-
-def enlarged(pixels: Array, zoom: int) -> Array:
-    return pixels if zoom == 1 else pixels.repeat(zoom, 0).repeat(zoom, 1)
 
 
 def relief(image: RangeImage, passes: int) -> Array:
@@ -52,19 +38,28 @@ def relief(image: RangeImage, passes: int) -> Array:
     return known[passes]
 
 
-def shaded(image: RangeImage, colours: Array, window: Window = WHOLE, passes: int = PASSES) -> Array:
-    """One colour, or one a pixel, laid on the relief. No return is black."""
-    pixels = (np.asarray(colours, np.float32) * relief(image, passes)[window][..., None]).astype(np.uint8)
-    pixels[~image.valid[window]] = NO_RETURN
+def shaded(image: RangeImage, colours: Array, view: Viewport, passes: int = PASSES) -> Array:
+    """One colour, or one for each pixel of the view, laid on the relief. No return is black."""
+    brightness = view.sample(relief(image, passes))
+    pixels = np.empty((*view.shape, 3), np.uint8)
+    np.multiply(colours, brightness[..., None], out=pixels, casting="unsafe")
+    pixels[~view.sample(image.valid)] = NO_RETURN
     return pixels
 
 
-def painted(image: RangeImage, labels: Array, colours: Array, zoom: int, window: Window = WHOLE) -> Array:
-    """Region `n` in `colours[n - 1]`, with a dark border."""
-    pixels = enlarged(shaded(image, np.vstack([NO_FACE, colours]).astype(np.uint8)[labels[window]], window), zoom)
-    border = borders(enlarged(labels[window], zoom))
+def painted(image: RangeImage, labels: Array, colours: Array, view: Viewport) -> Array:
+    """Region `n` in `colours[n - 1]`, with a dark border. `labels` has the view's shape."""
+    pixels = shaded(image, np.vstack([NO_FACE, colours]).astype(np.uint8).take(labels, 0), view)
+    border = borders(labels)
     pixels[border] = pixels[border] * _BORDER_BRIGHTNESS
     return pixels
+
+
+def ramp(stops: Sequence[Colour], shares: Array) -> Array:
+    """The colours that lie these shares, from 0 to 1, of the way along a scale."""
+    places = np.linspace(0, 255, len(stops))
+    table = np.column_stack([np.interp(np.arange(256), places, channel) for channel in zip(*stops, strict=True)])
+    return table.astype(np.uint8).take((255 * shares).clip(0, 255).astype(np.uint8), 0)
 
 
 def borders(labels: Array) -> Array:
@@ -72,17 +67,6 @@ def borders(labels: Array) -> Array:
     border[:, 1:] = labels[:, 1:] != labels[:, :-1]
     border[1:] |= labels[1:] != labels[:-1]
     return border
-
-
-def deepest_points(labels: Array) -> Array:
-    """For each label, the (col, row) that lies deepest inside its region."""
-    depth = ndimage.distance_transform_cdt(np.pad(~borders(labels), 1))[1:-1, 1:-1]
-    deepest = np.zeros(labels.max() + 1, depth.dtype)
-    np.maximum.at(deepest, labels.ravel(), depth.ravel())
-    places = np.argwhere(depth == deepest[labels])
-    places = places[np.argsort(labels[tuple(places.T)], kind="stable")]
-    counts = np.bincount(labels[tuple(places.T)])
-    return places[counts.cumsum() - (counts + 1) // 2 - (counts == 0), ::-1] + 0.5
 
 
 def distinct_colours(labels: Array, count: int = 0) -> Array:
@@ -110,12 +94,3 @@ def _neighbours(labels: Array, count: int) -> tuple[Array, Array]:
             weights.append(np.full(len(keys[-1]), float(distance) ** -6))
     order = np.argsort(np.concatenate(keys))
     return np.array(np.divmod(np.concatenate(keys)[order], count)), np.concatenate(weights)[order]
-
-
-def write_caption(picture: Image.Image, at: tuple[float, float], words: str, anchor: str, size: float) -> None:
-    """White on a dark rim, moved as far as it takes to stay in the picture."""
-    pen, words = ImageDraw.Draw(picture), " ".join(words.encode(errors="backslashreplace").decode().split())
-    font = ImageFont.load_default(size)
-    left, top, right, bottom = pen.textbbox(at, words, font, anchor, stroke_width=4)
-    x, y = at[0] - min(left, max(right - picture.width, 0)), at[1] - min(top, max(bottom - picture.height, 0))
-    pen.text((x, y), words, "white", font, anchor, stroke_width=1 + round(size / 24), stroke_fill=NO_RETURN)

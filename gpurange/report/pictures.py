@@ -5,94 +5,90 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image
 from scipy import ndimage
 
+from gpurange.geometry.mesh_rendering import scan_mesh
 from gpurange.geometry.projections import Orthographic
 from gpurange.image import RangeImage
-from gpurange.report import painting
+from gpurange.report import lettering, painting
 from gpurange.report.formatting import name_of
-from gpurange.report.painting import (
-    NO_RETURN,
-    PALETTE,
-    PASSES,
-    WHOLE,
-    Colour,
-    Window,
-    enlarged,
-    painted,
-    shaded,
-    write_caption,
-)
-from gpurange.report.results import LEAST_BELIEF
+from gpurange.report.painting import NO_RETURN, PALETTE, PASSES, Colour, painted, shaded
+from gpurange.report.viewport import Viewport, Window, grown, pixel_aspect
+from gpurange.synthetic import views
 from gpurange.synthetic.rendering import render
-from gpurange.synthetic.views import view
-from gpurange_kernels.runtime.device import to_host
+from gpurange_kernels.runtime.device import CPU, to_host
 from gpurange_kernels.runtime.language import Array
 
 if TYPE_CHECKING:
-    from gpurange.grouping.structure import Structure
-    from gpurange.recognition.detection import Detection
+    from gpurange.recognition.detection import Detection, Overlay
     from gpurange.recognition.library import Library
+    from gpurange.recognition.silhouettes import Region
     from gpurange.segmentation.scene import Scene
 
 NEAR_TO_FAR: tuple[Colour, ...] = (255, 240, 160), (250, 170, 80), (215, 95, 110), (130, 80, 170), (60, 80, 150)
-LINKS: dict[str, Colour] = {"corner": (255, 150, 40), "continuous": (60, 225, 130), "occlusion": (90, 180, 255)}
 UNKNOWN, OUTLINE, JUMP = (240, 240, 240), (255, 255, 255), (255, 70, 70)
-_NEUTRAL_GREY = np.array([205, 210, 218])
+_NEUTRAL_GREY = np.array([205, 210, 218], np.uint8)
 _TILE_SIDE = 240  # pixels
 _MOST_TILES = 100
+_MOST_HIDDEN = 2  # lengths of an object, to which its outline is followed beyond it
 
 
-def scan_picture(image: RangeImage, zoom: int = 1, window: Window = WHOLE, passes: int = PASSES) -> Array:
+def scan_picture(image: RangeImage, view: Viewport, passes: int = PASSES) -> Array:
     """The relief after so many passes of smoothing, coloured from near to far."""
-    valid = image.valid[window]
-    depth = np.where(valid, to_host(image.samples)[window], 0).astype(np.float32)
+    valid = view.sample(image.valid)
+    depth = np.where(valid, view.sample(to_host(image.samples)), 0).astype(np.float32)
     known = depth[valid]
     near, far = np.percentile(known[:: len(known) // 100_000 + 1], (0.5, 99.5)) if len(known) else (0, 1)
-    steps = ((depth - near) * (255 / (far - near or 1))).clip(0, 255).astype(np.uint8)
-    stops = np.linspace(0, 255, len(NEAR_TO_FAR))
-    ramp = np.column_stack([np.interp(np.arange(256), stops, channel) for channel in zip(*NEAR_TO_FAR, strict=True)])
-    return enlarged(shaded(image, ramp.astype(np.uint8)[steps], window, passes), zoom)
+    return shaded(image, painting.ramp(NEAR_TO_FAR, (depth - near) / (far - near or 1)), view, passes)
 
 
-def smoothed_picture(scene: "Scene") -> Array:
+def smoothed_picture(scene: "Scene", view: Viewport) -> Array:
     """Without the background, if there was a scan of it."""
-    pixels = scan_picture(scene.image, passes=scene.config.smoothing_passes)
-    pixels[~scene.foreground] = NO_RETURN
+    pixels = scan_picture(scene.image, view, scene.config.smoothing_passes)
+    pixels[~view.sample(scene.foreground)] = NO_RETURN
     return pixels
 
 
-def jump_picture(scene: "Scene") -> Array:
-    pixels = shaded(scene.image, _NEUTRAL_GREY)
-    pixels[scene.jumps] = JUMP
+def jump_picture(scene: "Scene", view: Viewport) -> Array:
+    pixels = shaded(scene.image, _NEUTRAL_GREY, view)
+    pixels[view.sample(scene.jumps)] = JUMP
     return pixels
 
 
-def normal_picture(scene: "Scene") -> Array:
+def normal_picture(scene: "Scene", view: Viewport) -> Array:
     """Red is to the right, green is up and blue is toward the sensor."""
-    normals = scene.normals.astype(np.float32) @ (scene.image.pose[:3, :3] * (1, -1, -1)).astype(np.float32)
+    normals = view.sample(scene.normals).astype(np.float32) @ (scene.image.pose[:3, :3] * (1, -1, -1)).astype(
+        np.float32
+    )
     return np.where(np.isnan(normals), np.array(NO_RETURN, np.float32), 127.5 + 127.4 * normals).astype(np.uint8)
 
 
-def face_picture(scene: "Scene", zoom: int = 1) -> Array:
+def face_picture(scene: "Scene", view: Viewport) -> Array:
     """Neighbours differ in colour; returns in no face are grey, and no return is black."""
-    return region_picture(scene, scene.labels, zoom)
+    return region_picture(scene, scene.labels, view)
 
 
-def region_picture(scene: "Scene", labels: Array, zoom: int = 1) -> Array:
-    return painted(scene.image, labels, region_colours(labels), zoom)
+def region_picture(scene: "Scene", labels: Array, view: Viewport) -> Array:
+    shown = view.sample(labels)
+    return painted(scene.image, shown, region_colours(shown), view)
 
 
 def region_colours(labels: Array, count: int = 0) -> Array:
     return PALETTE[painting.distinct_colours(labels, count)[1:]]
 
 
-def object_labels(shape: tuple[int, int], detections: Sequence["Detection"]) -> Array:
-    objects = np.zeros(shape, np.int32)
-    for index, found in enumerate(detections, 1):
-        objects[found.region.window][found.region.mask] = index
-    return objects
+def region_labels(regions: Sequence["Region"], view: Viewport) -> Array:
+    """A label image of the view's shape, in which the regions are numbered from 1."""
+    labels = np.zeros(view.shape, np.int32)
+    for number, region in enumerate(regions, 1):
+        place, mask = view.sample_window(region.window, region.mask)
+        labels[place][mask] = number
+    return labels
+
+
+def object_labels(detections: Sequence["Detection"], view: Viewport) -> Array:
+    return region_labels([found.region for found in detections], view)
 
 
 def object_colours(objects: Array, detections: Sequence["Detection"]) -> Array:
@@ -101,75 +97,59 @@ def object_colours(objects: Array, detections: Sequence["Detection"]) -> Array:
     return colours
 
 
-def detection_picture(
-    image: RangeImage, detections: Sequence["Detection"], zoom: int = 1, window: Window = WHOLE
-) -> Array:
-    """Each object in a colour, or white if unknown, under its name, and with the outline of its posed model."""
-    objects = object_labels(image.shape, detections)
-    pixels = painted(image, objects, object_colours(objects, detections), zoom, window)
-    outlines = np.zeros(image.shape, bool)
-    for found in (found for found in detections if found.overlay is not None):
-        outlines |= found.outline
-    outlines = enlarged(outlines[window], zoom)
-    if zoom == 1 and (spread := round(min(outlines.shape) / 1000)):
-        outlines = ndimage.binary_dilation(outlines, iterations=spread)
-    pixels[ndimage.binary_dilation(outlines)] = NO_RETURN
-    pixels[outlines] = OUTLINE
-    picture, (top, left) = Image.fromarray(pixels), (side.start or 0 for side in window)
-    size = max(min(picture.size) / max(24, 5 * math.sqrt(len(detections))), 12)
+def object_picture(image: RangeImage, detections: Sequence["Detection"], view: Viewport) -> Array:
+    """Each object in a colour, or white if unknown, with the outline of its posed model."""
+    objects = object_labels(detections, view)
+    pixels = painted(image, objects, object_colours(objects, detections), view)
     for found in detections:
-        rows, cols = found.region.window
-        write_caption(
-            picture,
-            (((cols.start + cols.stop) / 2 - left) * zoom, (rows.start - top) * zoom - 2),
-            name_of(found.name),
-            "md",
-            size,
+        if found.overlay is not None:
+            draw_outline(pixels, *view.sample_window(*_silhouette(found.overlay, found.region)), OUTLINE)
+    return pixels
+
+
+def detection_picture(image: RangeImage, detections: Sequence["Detection"], view: Viewport) -> Array:
+    """The `object_picture`, with the names."""
+    names = lettering.place_names(object_labels(detections, view), [name_of(found.name) for found in detections])
+    return lettering.write_names(object_picture(image, detections, view), names)
+
+
+def draw_outline(pixels: Array, place: Window, covered: Array, colour: Colour) -> None:
+    """Draw the border of a mask that lies at some place in a picture, with a dark rim."""
+    if covered.size:
+        thickness = 1 + round(math.sqrt(pixels.size / 3) / 1500)
+        outline = covered & ~ndimage.binary_erosion(covered, iterations=thickness, border_value=1)
+        pixels[place][ndimage.binary_dilation(outline)] = NO_RETURN
+        pixels[place][outline] = colour
+
+
+def _silhouette(overlay: "Overlay", region: "Region") -> tuple[Window, Array]:
+    """A posed model's pixels, within a window that is grown until it holds the hidden ones too."""
+    margin = 4 + max(region.mask.shape) // 8
+    while True:
+        window = grown(region.window, margin, region.frame)
+        covered = np.isfinite(
+            scan_mesh(overlay.mesh, overlay.pose, overlay.projection, region.frame, CPU, window).depth
         )
-    return np.asarray(picture)
+        is_whole = covered[1:-1, 1:-1].sum() == covered.sum()
+        if is_whole or margin > _MOST_HIDDEN * max(region.mask.shape):
+            return window, covered
+        margin *= 3
 
 
-def close_up(image: RangeImage, box: Sequence[int]) -> Window:
-    """A square with some room round [top, left, bottom, right], as far as the image has it."""
-    half_side = round(0.65 * max(box[2] - box[0], box[3] - box[1])) + 4
-    row, col = (box[0] + box[2]) // 2, (box[1] + box[3]) // 2
-    return np.s_[
-        max(row - half_side, 0) : min(row + half_side, image.shape[0]),
-        max(col - half_side, 0) : min(col + half_side, image.shape[1]),
-    ]
+def close_up(image: RangeImage, box: Sequence[int], side: int) -> Viewport:
+    """A square with some room round [top, left, bottom, right], within the image, and about `side` pixels long."""
+    (top, left, bottom, right), aspect = box, pixel_aspect(image)
+    half_side = 0.65 * max((bottom - top) * aspect, right - left)  # in columns
+    rows, cols = round(half_side / aspect) + 4, round(half_side) + 4
+    row, col = (top + bottom) // 2, (left + right) // 2
+    return Viewport.of(image, side, np.s_[max(row - rows, 0) : row + rows, max(col - cols, 0) : col + cols])
 
 
 def box_picture(image: RangeImage, box: Sequence[int], side: int) -> Array:
-    """A close-up of the scan, about `side` pixels long, with all but the box dimmed."""
-    window, brightness = close_up(image, box), np.full((*image.shape, 1), 0.6, np.float32)
-    brightness[box[0] : box[2] + 1, box[1] : box[3] + 1] = 1
-    pixels = (scan_picture(image, 1, window) * brightness[window]).astype(np.uint8)
-    return enlarged(pixels, painting.zoom_for(pixels.shape, side))
-
-
-def belief_picture(structure: "Structure", zoom: int = 1) -> Array:
-    """The belief graph over the groups: a node a face, and a link in the colour of each pair's strongest belief.
-
-    A surer link is thicker and more solid. The dot on an occlusion is at the end that is in front.
-    """
-    scene, table = structure.scene, structure.relation_table
-    picture = Image.fromarray((region_picture(scene, structure.labels, zoom) * np.float32(0.58)).astype(np.uint8))
-    supersampling = 2 if max(picture.size) < 2000 else 1  # drawn larger and reduced, for smooth lines
-    layer = Image.new("RGBA", (picture.width * supersampling, picture.height * supersampling))
-    pen, nodes = ImageDraw.Draw(layer), painting.deepest_points(scene.labels) * zoom * supersampling
-    unit = max(layer.size) / max(300, 25 * math.sqrt(len(nodes)))
-    beliefs = np.column_stack([table[name] for name in LINKS])
-    for row in np.argsort(beliefs.max(1)):
-        if (belief := beliefs[row].max()) >= LEAST_BELIEF:
-            kind, (a, b) = list(LINKS)[beliefs[row].argmax()], table["faces"][row]
-            colour = (*LINKS[kind], round(255 * belief))
-            pen.line([*nodes[a], *nodes[b]], colour, max(round(unit * belief * (0.5 if kind == "occlusion" else 1)), 1))
-            if kind == "occlusion" and (front := table["front"][row]):
-                pen.circle(0.8 * nodes[front] + 0.2 * nodes[a + b - front], 0.9 * unit, colour)
-    for node in nodes[1:]:
-        pen.circle(node, 1.5 * unit, "white", NO_RETURN, max(round(unit / 3), 1))
-    picture.paste(layer := layer.reduce(supersampling), mask=layer)
-    return np.asarray(picture)
+    """A close-up of the scan, with all but the box dimmed."""
+    (top, left, bottom, right), view = box, close_up(image, box, side)
+    inside = np.outer((view.rows >= top) & (view.rows <= bottom), (view.cols >= left) & (view.cols <= right))
+    return (scan_picture(image, view) * np.where(inside, 1, 0.6)[..., None]).astype(np.uint8)
 
 
 def library_picture(library: "Library") -> Array:
@@ -178,10 +158,9 @@ def library_picture(library: "Library") -> Array:
     for number, known in enumerate(parts):
         model = known.models[0]
         camera = Orthographic(*[1.1 * math.dist(*model.mesh.bounds) / _TILE_SIDE] * 2)
-        pose = view(model.mesh, camera, shape, (125, 25, 15) if model.sample is None else (0, 0, 0))
-        tiles.append(
-            shaded(render(model.mesh, pose, camera, shape, device="cpu").image, PALETTE[number % len(PALETTE)])
-        )
+        pose = views.view(model.mesh, camera, shape, (125, 25, 15) if model.sample is None else (0, 0, 0))
+        image = render(model.mesh, pose, camera, shape, device="cpu").image
+        tiles.append(shaded(image, PALETTE[number % len(PALETTE)], Viewport.of(image)))
     return contact_sheet(tiles, [known.name for known in parts])
 
 
@@ -191,6 +170,6 @@ def contact_sheet(pictures: Sequence[Array], captions: Sequence[str], across: in
     sheet = Image.new("RGB", (cols * across, rows * math.ceil(len(pictures) / across)), NO_RETURN)
     for index, (pixels, caption) in enumerate(zip(pictures, captions, strict=True)):
         tile = Image.fromarray(pixels)
-        write_caption(tile, (cols / 2, rows / 50), caption, "mt", max(min(rows, cols) / 22, 14))
+        lettering.write(tile, (cols / 2, rows / 50), caption, max(min(rows, cols) / 22, 14), anchor="ma")
         sheet.paste(tile, (index % across * cols, index // across * rows))
     return np.asarray(sheet)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from gpurange.recognition.detection import Detection
     from gpurange.segmentation.scene import Scene
 
-LEAST_BELIEF = 0.2  # of a relation that is drawn, or of an occlusion that is listed
+_LEAST_OCCLUSION = 0.2  # the belief from which one is listed and drawn
 
 
 def scene_record(scene: "Scene", detections: Sequence["Detection"] | None = None) -> Record:
@@ -52,8 +52,10 @@ def structure_listings(structure: "Structure") -> list[Listing]:
 
 
 def listed_relations(structure: "Structure") -> list["Relation"]:
-    """Pairs that are neither joined nor an occlusion are left out."""
-    return [pair for pair in structure.relations if pair.status != "unconnected" or pair.occlusion >= LEAST_BELIEF]
+    """The doubtful pairs, the connected ones, and then the occlusions; of each, those of large faces first."""
+    pixels, order = structure.scene.face_table["pixels"].tolist(), ("unknown", "connected", "unconnected")
+    pairs = [pair for pair in structure.relations if pair.status != "unconnected" or pair.occlusion >= _LEAST_OCCLUSION]
+    return sorted(pairs, key=lambda pair: (order.index(pair.status), -min(pixels[label - 1] for label in pair.faces)))
 
 
 def joined_groups(structure: "Structure") -> list["Group"]:

@@ -24,12 +24,12 @@ def run(*arguments, status=0):
 
 def test_it_prints_pairs_and_corners():
     printed = run().stdout
-    assert printed.count(" connected ") == 3
+    assert printed.count(" a corner ") == 3
     lines = [line.split() for line in printed.splitlines()]
-    assert [float(words[-1]) for words in lines if "connected" in words] == pytest.approx([90] * 3, abs=1)
+    assert [float(words[-1][:-1]) for words in lines if "a" in words] == pytest.approx([90] * 3, abs=1)
     assert lines[-3][:2] == ["three-plane", "corner"]
     assert lines[-1][:3] == ["1,", "2,", "3"]
-    assert "turn is" in run("--explain=2,1").stdout
+    assert "they are not in line: their planes meet at 90.0°" in run("--explain=2,1").stdout
 
 
 def test_json_and_files():

@@ -45,8 +45,8 @@ def test_a_jump_is_an_occlusion_where_his_network_sees_a_corner(card):
     assert (ours.corner, ours.occlusion, ours.front, ours.status) == (0, 1, card.labels[90, 120], "unconnected")
     heading, cause = ours.explain("corner").splitlines()[:2]
     assert heading == "corner of faces 1, 2: 0.00"
-    assert "corner_gap" in cause or "rules it out" in cause
-    assert "occlusion of faces 1, 2 rules it out with belief 1.00" in ours.explain()
+    assert cause.endswith("(certainty 0.00)")
+    assert f"face {ours.front} stands in front of face {3 - ours.front}" in ours.explain()
 
 
 def test_a_face_that_stands_on_a_floor_is_a_corner_though_it_also_hides_it():
@@ -84,7 +84,7 @@ def test_a_step_between_distant_pieces_is_judged_against_the_noise(step, one):
     (his,), (ours,) = gr.group(scene, network="liscano").relations, gr.group(scene).relations
     assert his.continuous > 0.7
     assert (ours.continuous > 0.7) == one
-    assert ("offset is" in ours.explain("continuous")) != one
+    assert (f"the smaller face lies {step} mm off the plane" in ours.explain("continuous")) != one
 
 
 def test_a_plane_that_the_sensor_bends_by_a_degree_is_still_one():
@@ -130,7 +130,7 @@ def test_a_curved_face_hides_things_but_is_no_plane():
     ball = gr.Solid("ball", (Primitive("sphere", (600,) * 3, (300, 300), (0, 0, 2000)),))
     (relation,) = gr.group(gr.render(ball, np.eye(4), SMALL, (180, 240), noise=1, table=3000).image).relations
     assert (relation.corner, relation.occlusion) == (0, 1)
-    assert "curvature is" in relation.explain("corner")
+    assert "is not flat" in relation.explain("corner")
 
 
 def test_results_are_in_the_frame_of_the_input():

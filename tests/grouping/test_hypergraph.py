@@ -25,7 +25,8 @@ def test_a_file_of_version_1_opens_whole(tmp_path):
     assert (graph.network, len(graph), graph.connections) == ("default", 10, {(1, 2): "unconnected"})
     assert corner.basis == (("vertex", (1, 2)), ("occlusion", (1, 2)))
     assert (corner.evidence[0].value, corner.attributes["front"]) == (float("inf"), 2)
-    assert "occlusion of faces 1, 2 rules it out" in graph.explain("corner", (1, 2))
+    assert "face 2 stands in front of face 1" in graph.explain("corner", (1, 2))
+    assert "corner_gap is unbounded, and should be at most 0.3" in graph.explain("corner", (1, 2))
     graph.save(tmp_path / "again.json")
     assert (
         json.loads((tmp_path / "again.json").read_text())["hyperedges"] == json.loads(STORED.read_text())["hyperedges"]

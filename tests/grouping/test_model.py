@@ -1,9 +1,10 @@
+import dataclasses
 import sys
 
 import numpy as np
 import pytest
 import trimesh
-from grouping_scenes import RAYS, SMALL, furnished_room, room_corner, scan
+from grouping_scenes import RAYS, SMALL, furnished_room, plane_depth, room_corner, scan
 from plyfile import PlyData
 
 import gpurange as gr
@@ -70,7 +71,8 @@ def test_named_objects_tell_measured_from_inferred(wall, tmp_path, suffix, unit)
     for kind in ("measured", "inferred"):
         area = sum(mesh.area for name, mesh in scene.geometry.items() if name.startswith(kind))
         assert area * unit**2 == pytest.approx(sum(getattr(s, f"{kind}_area") for s in wall.surfaces), rel=1e-4)
-    assert scene.bounds[:, 2] * unit == pytest.approx((1000, 5000), abs=2)
+    depths = (1000, 5000) if suffix == ".obj" else (-5000, -1000)  # glTF looks along -z
+    assert scene.bounds[:, 2] * unit == pytest.approx(depths, abs=2)
 
 
 def test_a_ply_marks_each_triangle(wall, tmp_path):
@@ -94,3 +96,19 @@ def test_refusals(wall, corner, tmp_path, monkeypatch):
     with pytest.raises(gr.InputError, match=r"pip install 'gpurange\[model\]'"):
         corner.model()
     assert not list(tmp_path.iterdir())
+
+
+OPTICAL, Z_UP, OPENGL = np.eye(3), np.array([(0, 0, 1), (-1, 0, 0), (0, -1, 0)]), np.diag([1, -1, -1])
+
+
+@pytest.mark.parametrize("frame", [OPTICAL, Z_UP, OPENGL], ids=["optical", "z up", "OpenGL"])
+def test_a_glb_has_the_floor_below_the_wall_whatever_the_inputs_frame(frame, tmp_path):
+    depth = np.minimum(plane_depth((0, 0, 3000), (0, 0, 1)), plane_depth((0, 600, 0), (0, 1, 0)))
+    image, pose = scan(depth), np.eye(4)
+    pose[:3, :3] = frame
+    gr.group(dataclasses.replace(image, pose=pose)).model().save(tmp_path / "room.glb")
+    mesh = trimesh.load(tmp_path / "room.glb", force="mesh")
+    floor = mesh.face_normals[:, 1] > 0.99
+    assert mesh.area_faces[floor].sum() > 2
+    np.testing.assert_allclose(mesh.triangles[floor][..., 1], -0.6, atol=0.01)
+    assert mesh.bounds[1, 1] > 1.2

@@ -49,7 +49,7 @@ def browser():
 @pytest.fixture
 def visit(browser):
     """Opens a report. The test fails if the page has an error, or asks for anything that is not inside it."""
-    page, problems = browser.new_page(viewport={"width": 1400, "height": 800}, offline=True), []
+    page, problems = browser.new_page(viewport={"width": 1280, "height": 800}, offline=True), []
     page.on("pageerror", problems.append)
     page.on("console", lambda message: problems.append(message.text))
     page.on(

@@ -13,7 +13,8 @@ from gpurange.archive.summary import Summary
 from gpurange.archive.worker import Job
 from gpurange.io.raw import Options
 from gpurange.io.writing import scan_files, write_files
-from gpurange.report.batch_pages import MOST_ERRORS, MOST_UNKNOWNS
+from gpurange.report.batch_pages import MOST_ERRORS, MOST_THUMBNAILS
+from gpurange.stream.engine import EngineSettings
 
 BROKEN = "<b id=odd>broken.png"
 
@@ -37,7 +38,9 @@ def test_counts_timings_errors_and_thumbnails(archive, visit, odd_name):
     assert figures(page) == {"inputs": 3, "scans": 3, "faces": faces, "parts": 2, "unknowns": 2, "errors": 1}
     assert page.locator(".bars td").first.inner_text() == odd_name
     assert page.locator("figure img").count() == 2
-    assert page.locator("figure b").all_inner_texts() == ["a.tif", "b.tif"]
+    page.locator("figure .path").first.click()
+    assert page.evaluate("getSelection().toString()").strip() == str(archive / "scans/a.tif")
+    assert odd_name in page.locator("section", has_text="Settings").inner_text()
     assert BROKEN in page.locator("section", has_text="Errors").inner_text()
     assert "inputs a second" in page.locator("section", has_text="Time").first.inner_text()
     assert page.locator("#odd").count() == 0
@@ -47,7 +50,17 @@ def test_a_later_report_covers_the_inputs_that_it_was_given(archive, visit, libr
     gr.batch(archive / "scans/b.tif", archive / "out", library=library, group=True, report=archive / "b.html")
     page = visit(archive / "b.html")
     assert [figures(page)[name] for name in ("scans", "unknowns", "errors")] == [1, 1, 0]
-    assert page.locator("figure b").all_inner_texts() == ["b.tif"]
+    assert page.locator("figure .path").all_inner_texts() == [str(archive / "scans/b.tif")]
+
+
+def test_a_run_with_no_library_claims_no_parts_and_shows_what_grouping_found(tmp_path, visit, steps):
+    write_files(scan_files(steps, tmp_path / "a.tif"))
+    gr.batch(tmp_path / "a.tif", tmp_path / "out", group=True, workers=1, report=tmp_path / "a.html")
+    page = visit(tmp_path / "a.html")
+    assert list(figures(page)) == ["inputs", "scans", "faces", "errors"]
+    assert not {"Parts", "Unknowns"} & set(page.locator("h2").all_inner_texts())
+    rows = page.locator("section", has_text="neighbouring").locator("tr").all_inner_texts()
+    assert {" ".join(row.split()) for row in rows} == {"meet in a corner 1", "hide one another 1"}
 
 
 def test_to_arrow_gives_the_rows_that_batch_stores(archive, library):
@@ -64,7 +77,7 @@ def test_to_arrow_gives_the_rows_that_batch_stores(archive, library):
         assert result.to_arrow().to_pandas().equals(stored.to_pandas())
 
 
-def test_a_report_does_not_grow_with_the_archive(tmp_path):
+def test_a_report_does_not_grow_with_the_archive(tmp_path, library):
     sizes = []
     for count in (500, 20_000):
         store, inputs, path = Store(str(tmp_path / str(count))), SimpleNamespace(), tmp_path / "a.html"
@@ -75,11 +88,16 @@ def test_a_report_does_not_grow_with_the_archive(tmp_path):
                 row = {"index": 0, "error": "bad", "reason": "odd", "box": [0, 0, 1, 1], "runner_up": "nut"}
                 rows = [row | {"path": name} for name in names[start : start + count // 4]]
                 store.add({name: pa.Table.from_pylist(rows, SCHEMAS[name]) for name in ("detections", "scans")})
-        reporter = Reporter(path, Job(None, Options(), "cpu", store.name, False, ""), inputs, lambda summary: None)
+        reporter = Reporter(
+            path,
+            Job(EngineSettings(gr.Config(), library), Options(), "cpu", store.name, False, ""),
+            inputs,
+            lambda summary: None,
+        )
         for done in range(count):
             reporter(Summary(finished=done, seconds=done))
         reporter.write(Summary(count, 0, count, 0, count, count, count, Counter(), seconds=count))
         html = path.read_text()
-        assert (html.count("<figure>"), html.count("<td>bad</td>")) == (MOST_UNKNOWNS, MOST_ERRORS)
+        assert (html.count("<figure>"), html.count("<td>bad</td>")) == (MOST_THUMBNAILS, MOST_ERRORS)
         sizes.append(len(html))
     assert sizes[1] < 1.1 * sizes[0]

@@ -10,6 +10,8 @@ from matplotlib.figure import Figure
 
 import gpurange as gr
 from gpurange.report import pictures
+from gpurange.report.belief_graph import LINK_COLOURS, belief_picture
+from gpurange.report.viewport import Viewport
 from gpurange.synthetic.examples import RULES
 
 
@@ -42,15 +44,15 @@ def test_axes_are_in_the_scans_pixels(results):
 
 
 def test_the_posed_outline_is_drawn_round_the_part(belt, results):
-    white = (pictures.detection_picture(belt.image, results[2]) == 255).all(2)
+    white = (pictures.detection_picture(belt.image, results[2], Viewport.of(belt.image)) == 255).all(2)
     outline = results[3].outline
     assert white[outline].mean() > 0.8  # the name covers some
     np.testing.assert_allclose(np.argwhere(outline).mean(0), np.argwhere(belt.mask(0)).mean(0), atol=1.5)
 
 
 def test_the_belief_graph_links_a_corner(steps):
-    picture = pictures.belief_picture(gr.group(steps), 5).astype(int)
-    cols = np.nonzero(np.abs(picture - pictures.LINKS["corner"]).sum(2) < 40)[1] / 5
+    picture = belief_picture(gr.group(steps), Viewport.of(steps, 600)).astype(int)
+    cols = np.nonzero(np.abs(picture - LINK_COLOURS["corner"]).sum(2) < 40)[1] / 5
     assert cols.min() < 25 < 45 < cols.max() < 80
 
 

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 import gpurange as gr
 from gpurange.cli import app
 from gpurange.io.writing import scan_files, write_files
-from gpurange.report import scan_pages
+from gpurange.report import scan_pages, viewport
 from gpurange.report.scan_pages import ScanResults, scan_page
 
 
@@ -35,12 +35,16 @@ def point_at(page, shape, row, col):
 
 
 def card(page):
+    page.evaluate("new Promise(done => setTimeout(done, REST))")  # it changes once the pointer has rested
     return page.locator(".pointed:visible").inner_text()
 
 
 def undimmed(page, shape):
-    script = "c => [...c.getContext('2d').getImageData(0, 0, c.width, c.height).data.filter((_, i) => i % 4 == 3)]"
-    return np.reshape(page.locator("canvas:visible").evaluate(script), shape) == 0
+    canvas = page.locator("canvas:visible")
+    zoom = int(canvas.get_attribute("height")) // shape[0]
+    script = """(c, zoom) => [...c.getContext('2d').getImageData(0, 0, c.width, c.height).data
+        .filter((_, i) => i % (4 * zoom) == 3 && Math.floor(i / 4 / c.width) % zoom == 0)]"""
+    return np.reshape(canvas.evaluate(script, zoom), shape) == 0
 
 
 def test_faces_and_their_rows_are_linked_both_ways(visit, steps):
@@ -93,17 +97,84 @@ def test_objects_show_their_evidence_and_names_stay_text(visit, belt, library, o
     page.locator("tr", has_text="(unknown)").hover()
     assert unknown["reason"] in card(page)
     assert page.locator("#odd, h1 img").count() == 0
+    assert sorted(page.locator(".names text").all_text_contents()) == ["(unknown)", odd_name]
+    assert "Library: parts.grlib. Background: no scan of it was given." in page.locator(".summary").inner_text()
+    assert page.locator(".tables").evaluate("tables => tables.scrollWidth <= tables.clientWidth")
 
 
-def test_a_relation_shows_its_faces_and_its_evidence(visit, steps):
-    run("group", "steps.tif", "--report", "a.html")
+def test_walls_that_meet_at_135_degrees_read_so_everywhere(visit, steps):
+    printed = run("group", "steps.tif", "--report", "a.html").stdout
     page, structure = visit(Path("a.html")), gr.group(gr.read("steps.tif"))
     corner = max(structure.relations, key=lambda relation: relation.corner)
-    page.locator("tr[data-labels='{} {}']".format(*corner.faces)).hover()
-    assert f"{corner.angle:.1f}°" in card(page)
-    assert len(corner.explain().splitlines()) > 3
-    assert all(line.strip() in card(page) for line in corner.explain().splitlines())
+    row = page.locator("tr[data-labels='{} {}']".format(*corner.faces))
+    row.hover()
+    texts = [printed, row.inner_text(), card(page)]
     np.testing.assert_array_equal(undimmed(page, steps.shape), np.isin(structure.scene.labels, corner.faces))
+    point_at(page, steps.shape, 30, 10)
+    assert "in an inside corner" in card(page)
+    assert [re.findall(r"[-+\d.]+°", text) for text in (*texts, card(page))] == [["135.0°"]] * 4
+    assert corner.angle == pytest.approx(45, abs=0.05)
+
+
+def test_a_doubtful_pair_comes_first_and_says_why_in_millimetres(visit):
+    heights = np.random.default_rng(0).normal(0, 0.02, (60, 220))
+    heights += np.maximum(70 - np.arange(220), 0) + np.maximum(np.arange(220) - 150, 0)  # a trough
+    heights[:, 135:165] = np.nan  # which hides one of its corners
+    scene = gr.segment(gr.RangeImage.from_height(heights, pitch=(1, 1), scale=1))
+    Path("a.html").write_bytes(scan_page([ScanResults(scene, None, gr.group(scene))]))
+    page = visit(Path("a.html"))
+    doubtful, sure = page.locator("tbody tr:visible").all_inner_texts()
+    assert "perhaps a corner" in doubtful
+    assert "perhaps" not in sure
+    assert float(re.search(r"a gap of (\d+) mm where they would meet", doubtful)[1]) == pytest.approx(35, abs=4)
+    assert page.locator(".links .doubtful").count() == 1
+
+
+def test_faces_are_numbered_and_links_can_be_switched_off(visit, steps):
+    run("group", "steps.tif", "--report", "a.html")
+    page, scene = visit(Path("a.html")), gr.segment(gr.read("steps.tif"))
+    stage = page.locator(".stage").bounding_box()
+    assert page.locator(".numbers text").count() == 3
+    for number in page.locator(".numbers text").all():
+        col = (number.bounding_box()["x"] - stage["x"]) / stage["width"] * steps.shape[1]
+        assert number.text_content() == str(scene.labels[30, int(col)])
+        assert number.evaluate("text => getComputedStyle(text).opacity") == "1"
+    shown = "links => links.filter(link => getComputedStyle(link).display != 'none').map(link => link.classList[0])"
+    assert page.locator(".links > g").evaluate_all(shown) == ["occlusion", "corner"]
+    page.get_by_label("corner").uncheck()
+    assert page.locator(".links > g").evaluate_all(shown) == ["occlusion"]
+
+
+def test_the_card_stays_while_the_pointer_travels_to_it(visit, steps):
+    run("segment", "steps.tif", "--report", "a.html")
+    page = visit(Path("a.html"))
+    page.clock.install()
+    page.clock.pause_at(4e9)
+    start, end = point_at(page, steps.shape, 5, 10), page.locator(".card").bounding_box()
+    page.clock.run_for(500)
+    before = page.locator(".pointed").inner_text()
+    for place in np.linspace(start, (end["x"] + 50, end["y"] + 50), 12):  # over both other faces
+        page.mouse.move(*place)
+        page.clock.run_for(40)
+    page.clock.run_for(500)
+    assert page.locator(".pointed:visible").inner_text() == before
+
+
+def test_a_small_face_has_a_ring_that_keeps_its_size_under_unequal_pitch_and_zoom(visit):
+    heights = np.zeros((150, 1200))
+    heights[70:76, 600:612] = 20
+    Path("a.html").write_bytes(
+        scan_page([ScanResults(gr.segment(gr.RangeImage.from_height(heights, pitch=(1, 2), scale=1)))])
+    )
+    page = visit(Path("a.html"))
+    stage = page.locator(".stage").bounding_box()
+    assert stage["width"] / stage["height"] == pytest.approx(4, rel=0.01)
+    page.mouse.click(*point_at(page, heights.shape, 73, 606))
+    assert page.locator(".ring").evaluate("ring => getComputedStyle(ring).opacity") == "1"
+    before = page.locator(".ring").bounding_box()["width"]
+    page.mouse.wheel(0, -400)
+    page.locator(".stage.close").wait_for()
+    assert page.locator(".ring").bounding_box()["width"] == pytest.approx(before, abs=1)
 
 
 def test_the_demo_has_a_sheet_for_each_part(visit):
@@ -116,7 +187,7 @@ def test_the_demo_has_a_sheet_for_each_part(visit):
 
 def test_faces_beyond_the_table_and_in_a_reduced_picture_can_be_pointed_at(visit, steps, monkeypatch):
     monkeypatch.setattr(scan_pages, "_MOST_FACES", 1)
-    monkeypatch.setattr(scan_pages, "LONGEST_SIDE", 60)
+    monkeypatch.setattr(viewport, "LONGEST_SIDE", 60)
     scene = gr.segment(steps)
     Path("a.html").write_bytes(scan_page([ScanResults(scene)]))
     page = visit(Path("a.html"))

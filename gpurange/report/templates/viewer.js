@@ -2,6 +2,7 @@
 "use strict";
 
 const MOST_ZOOM = 64;
+const REST = 150;  // milliseconds for which the pointer must rest before the card changes
 
 function element(tag, text = "", children = []) {
   const node = document.createElement(tag);
@@ -52,7 +53,8 @@ class Port {
     this.y = within(y, height / 2 / scale, this.rows);
     const box = [width / 2 - this.x * scale, height / 2 - this.y * scale, this.cols * scale, this.rows * scale];
     ["left", "top", "width", "height"].forEach((side, index) => { this.stage.style[side] = `${box[index]}px`; });
-    this.stage.classList.toggle("close", scale > 2.5 && zoom > 1.5);
+    this.stage.classList.toggle("close", zoom > 2);
+    this.stage.style.setProperty("--pixel", 1 / scale);
   }
 
   // Bring a box into view, and closer if it would be hard to see.
@@ -78,7 +80,9 @@ class Port {
   }
 }
 
-// One scan. What is pointed at is { regions, labels, card }: "faces" or "objects", some of those, and what to say.
+// One scan. What is pointed at is { regions, labels, card }: the kind of region, some of those, and what to say.
+// The picture and the rows follow the pointer at once. The card is of what is held by a click, or else of what the
+// pointer last rested on, so that it stays while the pointer travels to it.
 class Sheet {
   static async open(root) {
     const data = JSON.parse(root.querySelector("script").textContent);
@@ -87,27 +91,35 @@ class Sheet {
   }
 
   constructor(root, { cards, maps }) {
-    Object.assign(this, { root, cards, maps, held: null, lit: [], canvas: root.querySelector("canvas") });
-    Object.assign(this.canvas, { width: maps.faces.cols, height: maps.faces.rows });
-    this.port = new Port(root.querySelector(".port"), maps.faces.cols, maps.faces.rows);
-    this.wireViews();
+    Object.assign(this, { root, cards, maps, held: null, lit: [] });
+    [this.canvas, this.overlay] = ["canvas", ".overlay"].map(selector => root.querySelector(selector));
+    this.port = new Port(root.querySelector(".port"), this.canvas.width, this.canvas.height);
     this.wireTables();
-    this.show(null);
+    this.wireViews();
+    this.wireSwitches();
+    this.hold(null);
     document.addEventListener("keydown", event => event.key === "Escape" && this.hold(null));
   }
 
   wireViews() {
     const bar = this.root.querySelector(".viewer .tabs"), port = this.port.port;
     const groups = [".stage img", ".legends p"].map(selector => this.root.querySelectorAll(selector));
-    this.regions = bar.firstElementChild.dataset.regions;
-    tabs(bar, groups, (_, button) => {
-      this.regions = button.dataset.regions;
-      const table = { Beliefs: "Relations" }[button.textContent] ?? button.textContent;
-      [...this.root.querySelectorAll(".listings button")].find(tab => tab.textContent.startsWith(table))?.click();
+    tabs(bar, groups, (_, { dataset: { regions, layers, table } }) => {
+      this.regions = regions;
+      for (const layer of this.overlay.children) layer.classList.toggle("shown", layers.includes(layer.classList[0]));
+      this.root.querySelector(`.listings [data-name="${table}"]`)?.click();
     });
-    port.addEventListener("pointermove", event => event.buttons || this.held || this.show(this.under(event), true));
-    port.addEventListener("pointerleave", () => this.show(this.held));
+    bar.firstElementChild.click();
+    port.addEventListener("pointermove", event => event.buttons || this.held || this.point(this.under(event), true));
+    port.addEventListener("pointerleave", () => this.leave());
     port.addEventListener("click", event => this.port.dragged > 4 || this.hold(this.under(event), true));
+  }
+
+  wireSwitches() {
+    this.root.querySelector(".legends").addEventListener("change", ({ target: { value, checked } }) => {
+      for (const twin of this.root.querySelectorAll(`input[value="${value}"]`)) twin.checked = checked;
+      for (const mark of this.overlay.querySelectorAll(`.${value}`)) mark.classList.toggle("off", !checked);
+    });
   }
 
   wireTables() {
@@ -126,21 +138,34 @@ class Sheet {
       box ? this.port.reveal(box) : this.port.whole();
     };
     tabs(this.root.querySelector(".listings .tabs"), [tables.children], () => { tables.scrollTop = 0; });
-    tables.addEventListener("pointerover", event => this.show(of(event) ?? this.held));
-    tables.addEventListener("pointerleave", () => this.show(this.held));
+    tables.addEventListener("pointermove", event => this.point(of(event)));
+    tables.addEventListener("pointerleave", () => this.leave());
     tables.addEventListener("click", choose);
     tables.addEventListener("keydown", event => event.key === "Enter" && choose(event));
   }
 
   under(event) {
     const map = this.maps[this.regions], [x, y] = this.port.pixel(event).map(Math.floor);
-    const label = x >= 0 && x < map.cols ? map.labels[y * map.cols + x] : 0;
+    const label = x >= 0 && x < this.canvas.width ? map.labels[y * this.canvas.width + x] : 0;
     return label ? { regions: this.regions, labels: [label], card: map.firstCard + label - 1 } : null;
   }
 
   hold(pointed, scroll) {
     this.held = Sheet.key(pointed) === Sheet.key(this.held) ? null : pointed;
+    clearTimeout(this.timer);
     this.show(this.held, scroll);
+    this.describe(this.held);
+  }
+
+  point(pointed, scroll) {
+    clearTimeout(this.timer);
+    this.show(pointed ?? this.held, scroll);
+    if (pointed && !this.held) this.timer = setTimeout(() => this.describe(pointed), REST);
+  }
+
+  leave() {
+    clearTimeout(this.timer);
+    this.show(this.held);
   }
 
   static labelsOf(row) { return row.dataset.labels.split(" ").map(Number); }
@@ -151,9 +176,9 @@ class Sheet {
     if (Sheet.key(pointed) === this.shown) return;
     this.shown = Sheet.key(pointed);
     this.light(pointed, scroll);
-    this.describe(pointed);
-    const related = this.lit.flatMap(Sheet.labelsOf);
-    this.paint(pointed && { ...pointed, labels: [...new Set([...pointed.labels, ...related])] });
+    const labels = pointed ? [...new Set([...pointed.labels, ...this.lit.flatMap(Sheet.labelsOf)])] : [];
+    this.paint(pointed && { ...pointed, labels });
+    this.mark(pointed, labels);
   }
 
   box({ regions, labels }) {
@@ -166,7 +191,7 @@ class Sheet {
     const pen = this.canvas.getContext("2d"), box = pointed && this.box(pointed), dim = 130;
     pen.clearRect(0, 0, this.canvas.width, this.canvas.height);
     if (!box) return;
-    const [left, top, right, bottom] = box, { labels, cols, boxes } = this.maps[pointed.regions];
+    const [left, top, right, bottom] = box, { labels, boxes } = this.maps[pointed.regions], cols = this.canvas.width;
     const opacity = new Uint8Array(boxes.length + 1).fill(dim), patch = new ImageData(right - left, bottom - top);
     for (const label of pointed.labels) opacity[label] = 0;
     for (let y = top, alpha = 3, bytes = patch.data; y < bottom; y++)
@@ -174,14 +199,22 @@ class Sheet {
     pen.fillStyle = `rgb(0 0 0 / ${dim / 255})`;
     pen.fillRect(0, 0, this.canvas.width, this.canvas.height);
     pen.putImageData(patch, left, top);
-    if (Math.max(right - left, bottom - top) * this.port.scale < 24) this.ring(pen, (left + right) / 2, (top + bottom) / 2);
   }
 
-  ring(pen, x, y) {
-    Object.assign(pen, { strokeStyle: "white", lineWidth: 2 / this.port.scale });
-    pen.beginPath();
-    pen.arc(x, y, 22 / this.port.scale, 0, 2 * Math.PI);
-    pen.stroke();
+  // Keep the links of what is pointed at and the numbers of the lit faces, and ring it while it is small on the screen.
+  mark(pointed, lit) {
+    const faces = pointed?.regions === "faces", own = label => pointed.labels.includes(label);
+    this.overlay.classList.toggle("pointing", faces);
+    for (const mark of faces ? this.overlay.querySelectorAll("[data-labels]") : this.overlay.querySelectorAll(".lit")) {
+      const labels = Sheet.labelsOf(mark);
+      mark.classList.toggle("lit", faces && labels.every(label => lit.includes(label)) && (labels.length < 2 || labels.some(own)));
+    }
+    const ring = this.overlay.querySelector(".ring"), box = pointed && this.box(pointed);
+    ring.toggleAttribute("hidden", !box);
+    if (!box) return;
+    const [left, top, right, bottom] = box;
+    ring.style.translate = `${(left + right) / 2}px ${(top + bottom) / 2}px`;
+    ring.style.setProperty("--side", Math.max(right - left, bottom - top));
   }
 
   // With nothing pointed at: the first object if there is one, and the scan.
