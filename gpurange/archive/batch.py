@@ -54,7 +54,7 @@ def batch(
     retry_failed : bool
         Do again the inputs that have an error row, though they have not changed.
     workers : int, optional
-        The size of the cluster that it starts on this machine; by default one a GPU, or else one a core. They are
+        The size of the cluster that it starts on this machine; by default one process a core. They are
         new processes, so a script must call this under `if __name__ == "__main__":`.
     scheduler : str or distributed.Client, optional
         A Dask cluster to use in place of that one.

@@ -12,14 +12,12 @@ from typing import Any
 import dask
 from distributed import Client, LocalCluster, WorkerPlugin, get_worker
 
+from gpurange.archive.placement import Placement, place_workers
 from gpurange.archive.settings import digest
 from gpurange.archive.worker import DeviceLostError, Input, Job, Processor, Report
-from gpurange.common.devices import resolve_device
-from gpurange.errors import DeviceError, Error, InputError
-from gpurange.stream.workers import cores
+from gpurange.errors import Error, InputError
 
-_THREADS_A_GPU = 8  # they read files and run the host stages, each on a stream of its own
-_LOCAL = {
+_LOCAL: dict[str, Any] = {
     "host": "127.0.0.1",
     # Whoever can submit a task can run code as the run's owner, and every user of the machine can reach 127.0.0.1.
     # With this, Dask makes temporary TLS credentials, and serves only the processes that were given them.
@@ -43,14 +41,18 @@ _LOCAL_CONFIG = {
 
 
 class JobPlugin(WorkerPlugin):
-    """Carries the job to every worker, also to those that start later."""
+    """Carries the job to every worker, also to those that start later.
 
-    def __init__(self, job: Job, *, ours: bool) -> None:
-        self.job, self.ours, self.name = job, ours, f"gpurange-{digest(job.output.encode())[:16]}"
+    `devices` has one for each worker of a cluster that `batch` started, and is None for the user's own.
+    """
+
+    def __init__(self, job: Job, devices: list[str] | None) -> None:
+        self.job, self.devices, self.name = job, devices, f"gpurange-{digest(job.output.encode())[:16]}"
 
     def setup(self, worker: Any) -> None:
-        self.processor = Processor(self.job)
-        if self.ours:
+        device = self.job.device if self.devices is None else self.devices[worker.name]  # ours are named from 0
+        self.processor = Processor(self.job._replace(device=device))
+        if self.devices is not None:
             sys.stdout = sys.stderr  # OpenEXR prints its warnings
             signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the run, which then ends its workers
 
@@ -77,12 +79,14 @@ def client_with_job(job: Job, inputs: int, workers: int | None, scheduler: Any) 
             parent = dask.config.get("temporary-directory", None)
             scratch = tempfile.TemporaryDirectory(prefix="gpurange-", dir=parent, ignore_cleanup_errors=True)
             stack.enter_context(dask.config.set(_LOCAL_CONFIG | {"temporary-directory": stack.enter_context(scratch)}))
-            cluster, device = _local_cluster(job.device, workers, inputs)
-            job = job._replace(device=device)
-            client = stack.enter_context(Client(stack.enter_context(cluster), set_as_default=False))
+            uses_cuml = job.engine_settings.config.clustering == "kmeans"
+            placement = place_workers(job.device, workers, inputs, uses_cuml=uses_cuml)
+            cluster = stack.enter_context(_local_cluster(placement))
+            client, devices = stack.enter_context(Client(cluster, set_as_default=False)), placement.devices
         else:
+            devices = None
             client = scheduler if isinstance(scheduler, Client) else stack.enter_context(_connected(scheduler))
-        plugin = JobPlugin(job, ours=scheduler is None)
+        plugin = JobPlugin(job, devices)
         try:
             client.register_plugin(plugin)
         except ImportError as error:
@@ -104,32 +108,12 @@ def _connected(address: str) -> Client:
         raise InputError(f"no Dask scheduler answers at {address} ({error}); check the address") from error
 
 
-def _local_cluster(wanted: str, workers: int | None, inputs: int) -> tuple[Any, str]:
-    """With the device for its workers, which is never "auto": one that lost its GPU must not carry on without."""
-    device = resolve_device(wanted)
-    if device.name == "cpu":
-        return _started(LocalCluster, min(workers or cores(), inputs), 1), "cpu"
-    gpus = 1 if ":" in wanted else device.xp.cuda.runtime.getDeviceCount()
-    if (workers := workers or gpus) > gpus:
-        raise DeviceError(f"{workers} workers need as many GPUs, and {wanted!r} gives {gpus}; ask for fewer workers")
-    threads = max(2, min(cores() // workers, _THREADS_A_GPU))
-    if workers == 1:
-        return _started(LocalCluster, 1, threads), device.name
-    try:
-        from dask_cuda import LocalCUDACluster
-    except ImportError as error:
-        raise DeviceError(
-            f"a worker for each of {workers} GPUs needs dask-cuda; "
-            "install gpurange's extra [multigpu], or choose one GPU as cuda:0"
-        ) from error
-    return _started(LocalCUDACluster, workers, threads), "cuda"  # each worker sees its own GPU first
-
-
-def _started(kind: Any, workers: int, threads: int) -> Any:
+def _local_cluster(placement: Placement) -> LocalCluster:
+    size = {"n_workers": len(placement.devices), "threads_per_worker": placement.threads}
     with contextlib.suppress(RuntimeError, OSError):  # Dask does not restart a worker that dies as it starts
-        return kind(n_workers=workers, threads_per_worker=threads, **_LOCAL)
+        return LocalCluster(**size, **_LOCAL)
     try:
-        return kind(n_workers=workers, threads_per_worker=threads, **_LOCAL)
+        return LocalCluster(**size, **_LOCAL)
     except (RuntimeError, OSError) as error:
         raise Error(
             f"the workers did not start ({error}); run again and, in a script, call batch under "

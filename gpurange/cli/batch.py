@@ -29,7 +29,7 @@ def batch(
     labels: Annotated[bool, Option("--labels", help="Also store each scan's label image.")] = False,
     background: Background = None,
     retry_failed: Annotated[bool, Option("--retry-failed", help="Do again the inputs that failed.")] = False,
-    workers: Annotated[int | None, Option(metavar="N", help="By default one a GPU, or else one a core.")] = None,
+    workers: Annotated[int | None, Option(metavar="N", help="By default one a core.")] = None,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Use this Dask cluster instead.")] = None,
     report: Report = None,
     json: Json = False,

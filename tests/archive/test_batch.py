@@ -4,7 +4,6 @@ import errno
 import json
 import os
 import shutil
-import sys
 import types
 import uuid
 from pathlib import Path
@@ -424,26 +423,6 @@ def test_a_worker_that_cannot_do_the_job_ends_the_run(batch, scans, tmp_path, da
     with pytest.raises(gr.InputError, match=r"a worker has gpurange 0\.0\.1"):
         batch(scans)
     assert all(frame.empty for frame in datasets(tmp_path / "out").values())
-
-
-@pytest.mark.parametrize(
-    ("wanted", "workers", "expected"),
-    [
-        ("auto", None, ("cuda cluster", 2, "cuda")),
-        ("cuda", 1, ("plain", 1, "cuda:0")),
-        ("cuda:1", None, ("plain", 1, "cuda:1")),
-    ],
-)
-def test_one_worker_a_gpu(standin_cupy, monkeypatch, wanted, workers, expected):
-    monkeypatch.setattr(cluster, "LocalCluster", lambda **options: ("plain", options))
-    dask_cuda = types.SimpleNamespace(LocalCUDACluster=lambda **options: ("cuda cluster", options))
-    monkeypatch.setitem(sys.modules, "dask_cuda", dask_cuda)
-    (kind, options), device = cluster._local_cluster(wanted, workers, 100)
-    assert (kind, options["n_workers"], device) == expected
-    assert (options["host"], options["dashboard_address"], options["security"]) == ("127.0.0.1", "127.0.0.1:0", True)
-    monkeypatch.setitem(sys.modules, "dask_cuda", None)
-    with pytest.raises(gr.DeviceError, match="multigpu"):
-        cluster._local_cluster("auto", None, 100)
 
 
 def test_a_gpu_that_has_failed_does_not_turn_the_rest_into_errors(

@@ -241,6 +241,7 @@ def modules():
 def _cupy():
     cupy = types.ModuleType("cupy")
     runtime = types.SimpleNamespace(getDeviceCount=lambda: 2, CUDARuntimeError=CUDARuntimeError)
+    runtime.memGetInfo = lambda: (80 << 30, 80 << 30)
     runtime.getDevice = lambda: Device().id
     runtime.getDeviceProperties = lambda device: {"name": b"Stand-in %d" % device, "totalGlobalMem": 1 << 24}
     runtime.driverGetVersion, cupy.__version__ = lambda: 12040, "stand-in"
