@@ -6,6 +6,7 @@ import typer
 
 from gpurange.cli.batch import batch
 from gpurange.cli.bench import bench
+from gpurange.cli.compile import compile
 from gpurange.cli.demo import demo
 from gpurange.cli.group import group
 from gpurange.cli.info import info
@@ -16,7 +17,7 @@ from gpurange.cli.teach import teach
 from gpurange.cli.terminal import with_messages
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for _command in (demo, segment, teach, recognize, group, batch, render, bench, info):
+for _command in (demo, segment, teach, recognize, group, batch, render, bench, info, compile):
     app.command()(with_messages(with_option_groups(_command)))
 
 

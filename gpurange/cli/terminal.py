@@ -4,6 +4,7 @@ import contextlib
 import functools
 import io
 import logging
+import os
 import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -89,14 +90,29 @@ def with_messages(command: Callable[..., None]) -> Callable[..., None]:
         try:
             with _showing_notices():
                 command(**arguments)
+            sys.stdout.flush()
         except (InputError, DeviceError) as error:
             note(f"error: {error}", "red")
             raise typer.Exit(_BAD_INPUT) from None
         except MemoryError:
             note("error: out of memory; cut the scan into strips, or use a machine or GPU with more", "red")
             raise typer.Exit(_FAILURE) from None
+        except BrokenPipeError:  # as under `| head`, which Typer ends quietly
+            raise
+        except OSError as error:  # such as a full disk under standard output or a temporary folder
+            _drop_unwritten_output()
+            note(f"error: {error}", "red")
+            raise typer.Exit(_FAILURE) from None
 
     return run
+
+
+def _drop_unwritten_output() -> None:
+    """Otherwise Python tries to write it again as it exits, and prints that failure too."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 class _TerminalNotices(Notices):

@@ -1,5 +1,6 @@
 """From frames to results, a batch at a time: what `Pipeline` and `batch` both run."""
 
+import copy
 import dataclasses
 import math
 import traceback
@@ -19,7 +20,7 @@ from gpurange.image import RangeImage
 from gpurange.recognition.library import Library
 from gpurange.segmentation.pipeline import segment_all
 from gpurange.segmentation.scene import Scene
-from gpurange.synthetic.patterns import warm_up_images
+from gpurange.synthetic.warm_up import WarmUpScan, scans_of_a_part, scans_of_shapes
 
 if TYPE_CHECKING:
     from gpurange.recognition.detection import Detection
@@ -107,16 +108,23 @@ class Engine:
 
     def warm_up(self) -> None:
         """Compile or load the kernels, and raise whatever would stop every frame."""
-        without_background = Engine(
-            dataclasses.replace(self.settings, background=None), self.device.name, detach=self._detach
-        )
-        if self.settings.library is not None:
+        settings, library = self.settings, self.settings.library
+        if library is not None:
             with self.device.lane():
-                self.settings.library.prepare(self.device.name)
-        for result in without_background.run(warm_up_images()):
+                library.prepare(self.device.name)
+        scans = _warm_up_scans(library)
+        for scan in scans:
+            self._try_out([scan.image], None if settings.background is None else scan.background)
+        self._try_out([scan.image for scan in scans], None)  # a batch's tables are joined and cut by further kernels
+        if settings.background is not None:
+            self._try_out([settings.background] * 2, settings.background)
+
+    def _try_out(self, images: Sequence[RangeImage], background: RangeImage | None) -> None:
+        trial = copy.copy(self)
+        trial.settings = dataclasses.replace(self.settings, background=background)
+        trial.max_frames, trial.max_pixels = len(images), _GPU_BATCH_PIXELS
+        for result in trial.run(images):
             checked(result)
-        if self.settings.background is not None:
-            checked(self.run([self.settings.background])[0])
 
     def fits(self, images: Sequence[RangeImage]) -> bool:
         """Whether these may go in one batch."""
@@ -156,6 +164,16 @@ class Engine:
             f"{self.device.name} is out of memory for one frame of {cols} x {rows} ({error}); "
             "free some, use fewer threads, or cut the scan into strips"
         )
+
+
+def _warm_up_scans(library: Library | None) -> list[WarmUpScan]:
+    """Some stages run only once a part fits, so a taught library is also shown one of its parts of each origin."""
+    if library is None or not library.taught:
+        return scans_of_shapes()
+    scans = scans_of_shapes(library.longest)
+    for model in {known.models[0].sample is None: known.models[0] for known in library.objects}.values():
+        scans += scans_of_a_part(model.mesh, model.rests["up"][0] if len(model.rests) else (0, 0, -1))
+    return scans
 
 
 def checked(result: Result) -> Result:

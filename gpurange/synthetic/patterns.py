@@ -2,9 +2,6 @@
 
 import numpy as np
 
-from gpurange.geometry.projections import Orthographic
-from gpurange.image import RangeImage
-from gpurange.synthetic.sensors import Sensor, centred_pinhole
 from gpurange_kernels.runtime.language import Array
 
 
@@ -30,11 +27,3 @@ def checkerboard(shape: tuple[int, int], side: int, height: float) -> Array:
     """Squares of `side` pixels, at 0 and at `height` in turn."""
     row, col = np.indices(shape)
     return height * ((row // side + col // side) % 2)
-
-
-def warm_up_images() -> list[RangeImage]:
-    """Two scans that make `segment` compile all its kernels: a depth camera's blurred one, and a sharp height map."""
-    heights, distance = dome_roof_and_block(), 500
-    camera = Sensor(centred_pinhole(distance, heights.shape), heights.shape, noise=0.75, noise_blur=1.5, step=0.1)
-    profiler = Sensor(Orthographic(1, 1), heights.shape, noise=0.1)
-    return [camera.scan(distance - heights, np.random.default_rng(0)), profiler.scan(heights, np.random.default_rng(0))]

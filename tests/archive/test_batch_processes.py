@@ -18,6 +18,8 @@ from distributed import Client
 
 from gpurange.archive import cluster
 from gpurange.archive.worker import Job
+from gpurange.config import Config
+from gpurange.stream.engine import EngineSettings
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="SIGKILL, and the sockets of other processes")
 
@@ -131,7 +133,8 @@ def test_nothing_listens_beyond_loopback(undisturbed):
 
 
 def test_the_local_cluster_serves_only_its_own_run():
-    with cluster.client_with_job(Job(None, None, "cpu", "unused", False, "0"), 1, 1, None) as (client, _):
+    job = Job(EngineSettings(Config()), None, "cpu", "unused", False, "0")
+    with cluster.client_with_job(job, 1, 1, None) as (client, _):
         scheduler = client.cluster.scheduler
         nannies = [worker.nanny for worker in scheduler.workers.values()]
         assert [address[:6] for address in (scheduler.address, *scheduler.workers, *nannies)] == ["tls://"] * 3

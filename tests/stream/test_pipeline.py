@@ -299,7 +299,7 @@ class TestOnCuda:
     @pytest.fixture(autouse=True)
     def _no_warm_up(self, monkeypatch, request):
         if "standin_cupy" in request.fixturenames or "host" in request.node.name:  # its kernels are slow
-            monkeypatch.setattr(engine, "warm_up_images", list)
+            monkeypatch.setattr(engine.Engine, "warm_up", lambda _: None)
 
     def test_the_results_are_the_cpus(self, cupy, frames, alone):
         resident = gr.RangeImage.from_depth(cupy.asarray(frames[1].samples), frames[1].projection, scale=1)

@@ -13,4 +13,6 @@ def announce_compiling(name: str, target: str) -> None:
 
 @functools.cache
 def say_that_nothing_is_kept(setting: str) -> None:
-    log.warning("gpurange: compiled code cannot be kept for the next run; set %s to a writable folder", setting)
+    """The record's `unwritable` attribute holds the name of the environment variable that chooses the folder."""
+    message = "gpurange: compiled code cannot be kept for the next run; set %s to a writable folder"
+    log.warning(message, setting, extra={"unwritable": setting})

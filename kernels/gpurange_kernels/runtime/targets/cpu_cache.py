@@ -57,7 +57,8 @@ class BuildCache(NullCache):
         if chosen := numba.config.CACHE_DIR:
             return [Path(chosen, "gpurange", name)]
         beside_source = Path(self.function.__code__.co_filename).parent / "__pycache__"
-        return [beside_source / name, Path(user_cache_dir("gpurange", appauthor=False), name)]
+        at_home = Path(user_cache_dir("gpurange", appauthor=False))  # for a user with no home, it begins with "~"
+        return [beside_source / name, *([at_home / name] if at_home.is_absolute() else [])]
 
 
 def _write(path: Path, content: bytes) -> bool:

@@ -37,8 +37,8 @@ def compile_in_memory() -> None:
 def _choose_folder() -> None:
     """CuPy's own if it can be made, and otherwise one in this package, which need not be writable."""
     usual = Path(os.environ.get(_FOLDER_SETTING) or os.path.expanduser("~/.cupy/kernel_cache"))  # noqa: PTH111
-    here = Path(__file__).parent
-    for folder in (usual, here / "__pycache__", here):
+    has_no_home, here = usual.parts[:1] == ("~",), Path(__file__).parent
+    for folder in (*([] if has_no_home else [usual]), here / "__pycache__", here):
         with contextlib.suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
             if folder != usual:
