@@ -69,6 +69,12 @@ def fit_spherical(sample: Sample, origin: Array) -> SensorFit:
     return _best(sample, (fit for way in (False, True) for fit in _spherical_fits(sample, origin, transposed=way)))
 
 
+def fit_parallel(sample: Sample, viewpoint: Array | None, line: Array) -> SensorFit:
+    """The sensor with parallel rays that looked along this line, one way or the other."""
+    origin = np.zeros(3) if viewpoint is None else viewpoint
+    return _best(sample, _orthographic_fits(sample, origin, trusted=viewpoint is not None, line=line))
+
+
 def pitch(sample: Sample) -> float:
     """Roughly, the millimetres from one pixel to the next."""
     pixels = np.hypot(sample.row.std(), sample.col.std())
@@ -180,12 +186,14 @@ def _spherical_fits(sample: Sample, origin: Array, *, transposed: bool) -> Itera
         yield SensorFit(Spherical(*angles[:4], transposed=transposed), axes, origin)  # type: ignore[misc]
 
 
-def _orthographic_fits(sample: Sample, viewpoint: Array, *, trusted: bool) -> Iterator[SensorFit]:
+def _orthographic_fits(
+    sample: Sample, viewpoint: Array, *, trusted: bool, line: Array | None = None
+) -> Iterator[SensorFit]:
     middle = sample.points.mean(0)
     centred, pixels = sample.points - middle, sample.pixels
     slopes = _solve(pixels, centred)
-    for line in _viewing_directions(sample, centred - pixels @ slopes, slopes):
-        ahead = line * _viewing_sign(sample, line, viewpoint, trusted)
+    for direction in _viewing_directions(sample, centred - pixels @ slopes, slopes) if line is None else [line]:
+        ahead = direction * _viewing_sign(sample, direction, viewpoint, trusted)
         for across in _snapped_then_exact(_frame(ahead, slopes[0])[:, 0]):
             axes = _frame(ahead, across)
             x, y, z = (centred @ axes).T

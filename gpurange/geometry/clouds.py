@@ -33,12 +33,17 @@ def to_grid(xyz: Any, scale: float, sensor: Array | None, camera: Pinhole | None
             xyz = xp.where(mask, np.float32("nan"), xyz)
         if xyz.ndim == 2 and camera is not None:
             return _projected(xyz, scale, np.eye(4) if sensor is None else sensor, camera)
-        viewpoint = None if sensor is None else sensor[:3, 3] * scale
+        viewpoint, line_of_sight = None if sensor is None else sensor[:3, 3] * scale, None
         if xyz.ndim == 2:
-            xyz, viewpoint = _regridded(xyz, sensor, viewpoint)
+            xyz, line_of_sight = _regridded(xyz, sensor)
+            if line_of_sight is None and viewpoint is None:  # it was gridded as seen from the origin
+                viewpoint = np.zeros(3)
         if (sample := _sample(xyz, scale)) is None:
             return xp.full(xyz.shape[:2], np.nan, np.float32), Orthographic(1, 1), np.eye(4)
-        fit = camera_fit.fit_sensor(sample, viewpoint)
+        if line_of_sight is None:
+            fit = camera_fit.fit_sensor(sample, viewpoint)
+        else:
+            fit = camera_fit.fit_parallel(sample, viewpoint, line_of_sight)
         if (lined_up := _with_rings_lined_up(xyz, scale, sample, fit)) is not None:
             xyz, sample = lined_up, _sample(lined_up, scale) or sample
             fit = camera_fit.fit_sensor(sample, fit.origin)
@@ -49,13 +54,13 @@ def to_grid(xyz: Any, scale: float, sensor: Array | None, camera: Pinhole | None
     return samples, projection, pose_matrix(fit.axes, fit.origin)
 
 
-def _regridded(xyz: Array, sensor: Array | None, viewpoint: Array | None) -> tuple[Array, Array | None]:
-    """A list of points on a grid, and the viewpoint in millimetres if that is now known."""
+def _regridded(xyz: Array, sensor: Array | None) -> tuple[Array, Array | None]:
+    """A list of points on a grid, on the device where it was, and its line of sight if its rays are parallel."""
     from gpurange.geometry.regridding import regrid  # which imports SciPy
 
     points = to_host(xyz)
     found = regrid(points[_is_return(_channels_first(points))], sensor)
-    return namespace(xyz).asarray(found.xyz), np.zeros(3) if found.central and viewpoint is None else viewpoint
+    return namespace(xyz).asarray(found.xyz), found.line_of_sight
 
 
 def _with_rings_lined_up(xyz: Array, scale: float, sample: Sample, fit: SensorFit) -> Array | None:

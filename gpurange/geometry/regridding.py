@@ -33,8 +33,8 @@ _REMEDY = "give one scan at a time, with the sensor's position as the viewpoint 
 class Regridded(NamedTuple):
     xyz: Array
     """(rows, cols, 3): the given points, unmoved, and NaN between them."""
-    central: bool
-    """Whether they were seen from the viewpoint, rather than along parallel rays."""
+    line_of_sight: Array | None
+    """Of parallel rays, in the cloud's frame and to within its sign; None if they were seen from the viewpoint."""
 
 
 class _View(NamedTuple):
@@ -96,7 +96,8 @@ def regrid(xyz: Array, sensor: Array | None) -> Regridded:
         )
     organized = xyz[grid.point].astype(np.result_type(xyz, np.float32), copy=False)
     organized[grid.point < 0] = np.nan
-    return Regridded(organized, grid.view.kind != "parallel")
+    forward = grid.view.axes[:, 2] if sensor is None else sensor[:3, :3] @ grid.view.axes[:, 2]
+    return Regridded(organized, forward if grid.view.kind == "parallel" else None)
 
 
 def _distinct(xyz: Array) -> Array:

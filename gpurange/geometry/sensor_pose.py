@@ -109,10 +109,14 @@ def _numbers_in_text(text: str) -> Array:
     """The numbers on the lines that have no words, other than a comment or a name before "=" or ":"."""
     lines = (re.sub(r"#.*|^.*[=:]", "", line) for line in text.replace("\u2212", "-").split("\n"))
     body = " ".join(line for line in lines if not re.search(r"[^\W\d_eE]", line))
+    if bracketed := re.search(r"\([\d.]+\)", body):
+        raise InputError(f"it has {bracketed[0]}, which may be negative; write a minus sign in place of the brackets")
     words = [word.strip(",") for word in re.split(r'[\s;"\[\]()]+', body) if word.strip(",")]
     if len(words) not in _MATRIX_SIZES:  # so the commas stand between the numbers
         return np.array([number for word in words for number in word.split(",") if number], float)
     with_comma = [word for word in words if "," in word]
     if with_comma and ("." in body or all(map(_GROUPED_THOUSANDS.fullmatch, with_comma))):
-        raise InputError(f"the comma in {with_comma[0]} may separate thousands; write numbers such as 1250.5")
+        raise InputError(
+            f"its commas or points, as in {with_comma[0]}, may separate thousands; write numbers such as 1250.5"
+        )
     return np.array([word.replace(",", ".") for word in words], float)

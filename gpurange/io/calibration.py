@@ -98,7 +98,7 @@ def _tree(content: bytes, suffix: str) -> Any:
         import yaml
 
         # The base loader builds only text, lists and mappings, whatever the tags. OpenCV's directive is not YAML.
-        return next(yaml.load_all(re.sub(r"\A\s*%YAML.*", "", text), yaml.BaseLoader), None)
+        return next(yaml.load_all(re.sub(r"(?m)^[ \t]*%YAML[^\r\n]*", "", text), yaml.BaseLoader), None)
     settings = {key.lower(): value for key, value in re.findall(r"(\w+)[ \t]*=[ \t]*([^\r\n#]*)", text)}
     if settings.keys() >= {"cam0", "baseline"}:  # Middlebury's calib.txt
         return settings

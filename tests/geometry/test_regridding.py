@@ -104,3 +104,10 @@ def surface_of(mesh):
 def test_what_was_not_seen_from_one_place_is_refused(points, cause):
     with pytest.raises(gr.InputError, match=cause):
         gr.RangeImage.from_points(points, scale=1)
+
+
+@pytest.mark.parametrize("noise", [0, 0.01])
+def test_a_flat_scatter_is_seen_from_above_and_not_edge_on(noise):
+    rng = np.random.default_rng(0)
+    image, _ = regridded(np.c_[rng.uniform(0, 100, (5000, 2)), rng.normal(0, noise, 5000)])
+    assert image.pose[2, 2] == pytest.approx(-1, abs=1e-3)

@@ -47,7 +47,7 @@ FILES = {
         FISHEYE,
     ),
     "slam3.yaml": (
-        '%YAML:1.0\nCamera.type: "KannalaBrandt8"\n'
+        '# T265\n%YAML:1.0\nCamera.type: "KannalaBrandt8"\n'
         + "".join(f"Camera1.{key}: {BOP[key]}\n" for key in ("fx", "fy", "cx", "cy"))
         + "".join(f"Camera1.k{number}: {value}\n" for number, value in enumerate(D[:4], 1)),
         FISHEYE,

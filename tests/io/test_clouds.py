@@ -277,3 +277,10 @@ def test_a_laser_scanner_may_see_far_and_e57_is_always_in_metres(tmp_path, point
     image = gr.read(e57(tmp_path / "a.e57", (cartesian(points * 0.6) | {"rowIndex": row, "columnIndex": col}, None)))
     same(image, points * 600, 0.2)
     assert image.source.unit_from == "file"
+
+
+def test_a_ply_camera_element_turns_the_camera_of_a_list(tmp_path, points, same):
+    names = [f"view_p{axis}" for axis in "xyz"] + [f"{row}_axis{col}" for row in "xyz" for col in "xyz"]
+    sensor = np.array([(0.3, 0.2, 2.5, *TURN.as_matrix().ravel())], [(name, "f4") for name in names])
+    xyz = np.add(points @ TURN.as_matrix().T, (300, 200, 2500))
+    same(gr.read(ply(tmp_path / "a.ply", xyz / 1000, PlyElement.describe(sensor, "camera"))), xyz, 0.01)

@@ -325,3 +325,23 @@ def test_gwyddion_states_the_size_of_the_whole_scan(header, mark, tmp_path, same
         1e-10,
     )
     refused(saved(tmp_path, f"{header[:-1]}V".split("|") + rows), "'V', which is not a length")
+
+
+def test_empty_rows_round_a_grid_are_padding_unless_the_scan_has_gaps(tmp_path):
+    for heights, rows in ((np.nan_to_num(HEIGHTS), 6), (HEIGHTS, 9)):
+        image = gr.read(saved(tmp_path, [",,,,,,", *lines_of(heights), ",,,,,,", ",,,,,,"]), pitch=(1, 1))
+        assert image.shape == (rows, 7)
+
+
+@pytest.mark.parametrize("gap", ["", " ", ",,,,,,,"])
+def test_an_empty_line_under_the_x_axis(gap, tmp_path, same):
+    x_axis, *rows = with_axes(HEIGHTS, "y/x")
+    same(gr.read(saved(tmp_path, [x_axis, gap, *rows])), on_axes(HEIGHTS), 1e-6)
+
+
+@pytest.mark.parametrize("heading", ["id,Z,x,y", "//n,Z [mm],X [mm],Y [mm]", '"rgb","point.z","point.x","point.y"'])
+def test_a_lists_columns_are_found_by_their_headings(heading, tmp_path, points, same, refused):
+    x, y, z = points[np.isfinite(points[..., 0])].T
+    rows = lines_of(np.c_[np.arange(len(x)), z, x, y])
+    same(gr.read(saved(tmp_path, [heading, *rows])), points)
+    refused(saved(tmp_path, [heading, "0,about 900,?,1", *rows]), "line 2 has 'about 900'")

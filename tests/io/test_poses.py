@@ -75,6 +75,7 @@ def test_what_is_not_rigid_is_refused(pose, cause, depth, camera):
         ("a.txt", as_text(np.eye(3)), "holds 9 numbers"),
         ("a.txt", "1 0 0 1,250\n0 1 0 0\n0 0 1 0", "may separate thousands"),
         ("a.json", json.dumps({"left": POSE.tolist(), "right": POSE.tolist()}), r"\(left, right\)"),
+        ("a.csv", "1,0,0,(20.5)\n0,1,0,0\n0,0,1,0", "may be negative"),
         ("a.json", "[" * 5000, "cannot be read"),
         ("a.npy", "text", "cannot be read"),
     ],

@@ -1,4 +1,4 @@
-"""Height maps as text: a plain grid under any title rows, or a Gocator recording's surfaces."""
+"""Height maps as text: a plain grid under any title rows, or a Gocator recording's surfaces. Also lists of points."""
 
 import re
 from collections.abc import Iterator
@@ -8,14 +8,15 @@ import numpy as np
 
 from gpurange.common.text import read_text
 from gpurange.errors import InputError
-from gpurange.io.formats.text_cells import Dialect, parse_rows
+from gpurange.io.formats.text_cells import NUMBER, Dialect, check_values, parse_rows
 from gpurange.io.formats.text_grid import find_grid, without_empty_lines
 from gpurange.io.formats.text_marks import without_spacers
 from gpurange.io.formats.text_titles import stated_pitch, stated_units
-from gpurange.io.raw import Options, Raw
+from gpurange.io.raw import MOST_FIELDS, Options, Raw
 from gpurange_kernels.runtime.language import Array
 
 _END = re.compile(r"\W*End\W*")
+_COORDINATE = re.compile(r"\W*(?:points?[:_ .])?([xyz])(?:\W*|[\W_]+(?:[cmnuµ]?m|coord\w*)\W*)", re.IGNORECASE)
 _POINT_COLUMNS = re.compile(r"\W*x\b.*\by\b.*\bz\b", re.IGNORECASE)
 
 
@@ -26,12 +27,27 @@ def scans(path: Path, options: Options) -> Iterator[Raw]:
         return
     titles, values, has_axes = find_grid(lines, options.decimal)
     unit, lateral_unit = stated_units(titles)
-    if (titles and _POINT_COLUMNS.match(titles[-1]) and values.shape[1] < 10) or values.shape[1] == 3 < len(values) / 8:
-        yield Raw(values[:, :3], "cloud", unit, usual_unit=1.0)
+    if columns := _point_columns(titles, values, lines):
+        yield Raw(values[:, columns], "cloud", unit, usual_unit=1.0)
     elif has_axes:
         yield _with_axes(values, unit, lateral_unit=lateral_unit or unit or 1.0)
     else:
         yield Raw(values, "heights", unit, usual_unit=1.0, pitch=stated_pitch(titles, values.shape))
+
+
+def _point_columns(titles: list[str], values: Array, lines: list[str]) -> list[int] | None:
+    """The columns of x, y and z if the file is a list of points: by their headings, or else the first three."""
+    dialect, (count, width) = Dialect.of(lines), values.shape
+    for position, title in enumerate(titles):
+        headings = dialect.cells(title.lstrip("#/ "))
+        names = [found[1].lower() if (found := _COORDINATE.fullmatch(cell)) else "" for cell in headings]
+        if len(names) == width and sorted(filter(None, names)) == ["x", "y", "z"]:
+            for line in titles[position + 1 :]:  # a first point with a typing error would pass for a title
+                if any(NUMBER.fullmatch(cell) for cell in dialect.cells(line)):
+                    check_values(dialect.cells(line), lines.index(line) + 1)
+            return [names.index(axis) for axis in "xyz"]
+    is_headed = bool(titles and _POINT_COLUMNS.match(titles[-1])) and 3 <= width <= MOST_FIELDS
+    return [0, 1, 2] if is_headed or (width == 3 and count > 8 * width) else None
 
 
 def _gocator(lines: list[str], surfaces: list[int], decimal: str | None) -> Iterator[Raw]:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpurange.common.extras import require
+from gpurange.geometry.sensor_pose import pose_matrix
 from gpurange.io.raw import Options, Raw, check_header, organized, viewpoint_above, xyz_of
 from gpurange_kernels.runtime.language import Array
 
@@ -48,10 +49,17 @@ def scans(path: Path, options: Options) -> Iterator[Raw]:
         rows, cols = (int(_fields(sensor, name).sum()) for name in ("viewporty", "viewportx"))
         if min(rows, cols) <= 1 or rows * cols != len(xyz):
             rows = cols = 1
-    position = (
-        viewpoint_above(xyz) if _stated(header, "is_cyberware_data") else _fields(sensor, "view_px view_py view_pz")
-    )
-    yield Raw(organized(xyz, rows, cols), "cloud", viewpoint=position if position.any() else None)
+    viewpoint = viewpoint_above(xyz) if _stated(header, "is_cyberware_data") else _sensor_pose(sensor)
+    yield Raw(organized(xyz, rows, cols), "cloud", viewpoint=viewpoint)
+
+
+def _sensor_pose(camera: Array | None) -> Array | None:
+    """PCL's camera element holds what a PCD's VIEWPOINT does: a position, and a rotation matrix row by row."""
+    position = _fields(camera, "view_px view_py view_pz")
+    rotation = _fields(camera, " ".join(f"{row}_axis{col}" for row in "xyz" for col in "xyz")).reshape(3, 3)
+    if np.isclose(np.linalg.det(rotation), 1, atol=1e-3) and not np.allclose(rotation, np.eye(3)):
+        return pose_matrix(rotation, position)
+    return position if position.any() else None
 
 
 def _header(path: Path) -> tuple[str, dict[str, int]]:

@@ -88,7 +88,9 @@ def parse_rows(lines: list[str], dialect: Dialect, first: int, decimal: str | No
 
 def _with_equal_padding(rows: dict[int, str], delimiter: str) -> dict[int, str]:
     """Give the rows one length, if they differ only in the empty cells at their ends."""
-    if delimiter == " " or len({row.count(delimiter) for row in rows.values()}) < 2:
+    if delimiter == " " or all(row[-1].isdigit() for row in rows.values()):
+        return rows
+    if len({row.count(delimiter) for row in rows.values()}) < 2:
         return rows
     filled = {number: row.rstrip(f'{delimiter} "') for number, row in rows.items()}
     shortest = min((rows[number].count(delimiter) for number, row in filled.items() if row), default=0)

@@ -37,9 +37,11 @@ def find_grid(lines: list[str], decimal: str | None) -> TextGrid:
         rows.pop()
 
     # An x axis whose corner cell holds a word, such as "y/x", was taken for the last title row.
-    above = dialect.cells(lines[start - 1]) if start else []
-    if x_axis := _x_axis_line(above, rows, dialect):
-        rows, start = [x_axis, *rows], start - 1
+    last_title = next((index for index in reversed(range(start)) if lines[index].strip(_PADDING)), None)
+    above = [] if last_title is None else dialect.cells(lines[last_title])
+    x_axis = _x_axis_line(above, rows, dialect)
+    if x_axis and last_title is not None:
+        rows, start = [x_axis, *lines[last_title + 1 : start], *rows], last_title
     _check_no_rows_outside(lines, range(start, end), dialect, width)
 
     values = parse_rows(rows, dialect, start, decimal)
@@ -51,6 +53,7 @@ def find_grid(lines: list[str], decimal: str | None) -> TextGrid:
     ends_in_delimiter = all(row.rstrip(" ").endswith(dialect.delimiter) for row in rows if row)
     if ends_in_delimiter and not is_named and not np.isnan(values[:, 0]).all():
         values = values[:, :-1]
+    values = _without_padding_rows(values, rows)
     first = dialect.cells(rows[0].rstrip(f"{dialect.delimiter} "))
     if first == [str(n) for n in range(max(len(first), 4))] and not _is_a_ramp(values):
         values = values[1:]  # column numbers, as pandas writes them
@@ -59,9 +62,18 @@ def find_grid(lines: list[str], decimal: str | None) -> TextGrid:
 
 def without_empty_lines(table: Array) -> Array:
     """In a table with axes, a row with no y or a column with no x is a spreadsheet's padding."""
+    if not (np.isnan(table[0]).any() or np.isnan(table[:, 0]).any()):
+        return table
     empty = np.isnan(table)
     empty_rows, empty_cols = empty.all(1), empty.all(0)
     return table[~empty_rows][:, ~empty_cols] if empty_rows.any() or empty_cols.any() else table
+
+
+def _without_padding_rows(values: Array, lines: list[str]) -> Array:
+    """Empty rows before or after a grid are a spreadsheet's, unless the scan has gaps elsewhere too."""
+    filled = np.flatnonzero([bool(line.strip(_PADDING)) for line in lines if line.strip(" ")])
+    inner = values[filled[0] : filled[-1] + 1]
+    return values if len(inner) == len(values) or np.isnan(inner).any() else inner
 
 
 def _largest_block(lines: list[str], dialect: Dialect) -> tuple[int, int]:
@@ -94,7 +106,7 @@ def _check_no_rows_outside(lines: list[str], grid: range, dialect: Dialect, widt
         if len(cells) >= width - 1 and sum(bool(NUMBER.match(cell)) for cell in cells) > max(width / 2, 2)
     ]
     for number, cells in like_rows:
-        check_values(cells, number)
+        check_values([*cells[1:], cells[0]], number)  # the first may be the label of a row of x
     if like_rows:
         raise InputError(f"line {like_rows[0][0]} belongs to a second grid of numbers; keep one grid in a file")
 
