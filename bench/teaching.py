@@ -24,7 +24,8 @@ from gpurange.geometry.mesh_files import MESH_SUFFIXES
 from gpurange.geometry.solids import rigid
 from gpurange.recognition.evidence import weigh
 from gpurange.recognition.foreground import Foreground
-from gpurange.recognition.identifying import SHORTLIST, largest_faces
+from gpurange.recognition.measuring import largest_faces
+from gpurange.recognition.parameters import SHORTLIST
 from gpurange.recognition.teaching.resting import resting_directions
 from gpurange.synthetic.belts import Belt
 from gpurange.synthetic.parts import machined_part

@@ -36,6 +36,7 @@ from .recognition.detection import Detections as Detections
 from .recognition.detection import Evidence as Evidence
 from .recognition.library import Library as Library
 from .recognition.pipeline import recognize as recognize
+from .recognition.pipeline import recognize_all as recognize_all
 from .recognition.symmetry import Symmetry as Symmetry
 from .recognition.teaching.pipeline import teach as teach
 from .segmentation.noise import Noise as Noise

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from gpurange.common.lazy import lazy
 from gpurange.common.presentation import Tabular, described_fields
 from gpurange.geometry.mesh_rendering import scan_mesh
 from gpurange.geometry.meshes import Mesh
@@ -57,6 +56,21 @@ class Overlay(NamedTuple):
     projection: Projection
 
 
+class BestFit(NamedTuple):
+    """The part that comes nearest to an object which has no name."""
+
+    name: str
+    pose: Array
+    """4 x 4, model to scan."""
+    sample: int | None
+    """For a part taught from scans, the one whose frame is the model's."""
+    share: float
+    """Of the object's surface, that lies within the noise of that part."""
+    runner_up: str | None
+    runner_up_share: float
+    """The same for the best of the other parts, or 0 if none came near."""
+
+
 @dataclass(frozen=True, eq=False)
 class Detection(Tabular):
     """One object in a scan. Lengths are millimetres, in the scan's frame.
@@ -94,6 +108,13 @@ class Detection(Tabular):
     """For a part taught from scans, the one whose frame is the model's."""
     mismatch: float | None = None
     """The share of the pixels that disagree with the posed model; for an unknown, with that of `runner_up`."""
+    visible: float | None = None
+    """The share of the posed part that nothing hides; None without a pose."""
+    alternatives: tuple[Array, ...] = ()
+    """Other 4 x 4 poses, not related to `pose` by a symmetry, that this scan cannot rule out."""
+    best_fit: BestFit | None = field(default=None, repr=False)
+    """For an object that no taught part fits, the one that fits most of it. None if it is unknown for another reason:
+    cut off, ambiguous, or too little seen."""
     overlay: Overlay | None = field(default=None, repr=False)
     image: RangeImage | None = field(default=None, repr=False)
     """The scan that it was found in."""
@@ -106,7 +127,7 @@ class Detection(Tabular):
             f"<{type(self).__name__} {self.name!r}: similarity {self.similarity:.2f}, {len(self.faces)} faces{place}>"
         )
 
-    @lazy
+    @property
     def outline(self) -> Array:
         """(rows, cols) bool: the border of the posed model's image, hidden parts too. All False without a pose."""
         if self.overlay is None:
@@ -115,9 +136,9 @@ class Detection(Tabular):
         covered = np.isfinite(scan_mesh(mesh, pose, projection, self.region.frame, CPU)[0])
         return covered & ~ndimage.binary_erosion(covered, border_value=1)
 
-    @lazy
+    @property
     def mask(self) -> Array:
-        """(rows, cols) bool."""
+        """(rows, cols) bool. It is made anew each time, so that a Detection which is kept stays small."""
         mask = np.zeros(self.region.frame, bool)
         mask[self.region.window] = self.region.mask
         return mask
@@ -141,5 +162,5 @@ class Detections(Tabular, list[Detection]):
     """
 
     def __init__(self, image: RangeImage, detections: Iterable[Detection]) -> None:
-        super().__init__(replace(found, image=image) for found in detections)
+        super().__init__(found if found.image is image else replace(found, image=image) for found in detections)
         self.image = image

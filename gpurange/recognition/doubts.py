@@ -1,91 +1,167 @@
-"""Why a model that agrees with the pixels may still be the wrong one: what they leave open."""
+"""Why a model that agrees with the scan, cell by cell, may still be the wrong one."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from gpurange.recognition.models import Model, ModelTables
+from gpurange.recognition import parameters
+from gpurange.recognition.model_tables import ModelTables
+from gpurange.recognition.models import Model
 from gpurange.recognition.region_image import RegionImage
-from gpurange.recognition.verify import Fit, Verification
+from gpurange.recognition.sample_points import Points
+from gpurange.recognition.verify import Fit
+from gpurange_kernels.icp import paired, residual
+from gpurange_kernels.model_tables import Surfaces
+from gpurange_kernels.poses import Poses, pose_at
+from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array
-from gpurange_kernels.verify import APART, MATCH, ROUGH
+from gpurange_kernels.vectors import cross, dot, times
+from gpurange_kernels.verify import APART, WITHIN
 
-_LEVEL = math.radians(4)  # from a way of lying
+_ALONE = 0.8  # of the region
 _OFF_THE_SUPPORT = 1.25  # tolerances
 _FEWEST_BENEATH = 20  # cells
-_FLAT = 0.2  # the thickness of some points over their width
-_ALONE = 0.8  # of the region
-_CLEAR_OUTLINE, _FULL_VIEW = 1000, 0.8  # cells, and the share of the model
-_POOR_FIT, _COARSE = 0.4, 0.1  # of the limit on mismatch; and the share that is blurred
-_OTHER_SIZE, _BETTER = 1.08, 1.08  # ratios: of lengths, and of the samples that are explained
-_POINTS, _SAMPLED, _REACHES = 500, 4000, (0.06, 0.04, 0.02, 0.01, 0.0, 0.0)
+_LEAST_HOLD = 2.0  # sample points that resist a slide
+_FEWEST_WITNESSES = 5  # sample points that another size must explain
+_SCALE, _OFFSET = 6, 7  # the last two unknowns, after the pose's six
 
 
-def doubt(view: RegionImage, model: Model, fit: Fit, verification: Verification, outcomes: Array) -> str | None:
-    """What is wrong with a fit that passes, as a clause about the object. `outcomes` are the fit's, on the host."""
-    if (lift := _lift(view, model, fit)) is not None:
-        if abs(lift) <= _OFF_THE_SUPPORT * fit.tolerance:
+class _Geometry(NamedTuple):
+    """What the matching sample points say, in the model's frame."""
+
+    scale_error: float
+    """The object's size over the model's, less 1."""
+    scale_sigma: float
+    hold: float
+    """How many points resist a slide in the direction that fewest do."""
+    flatness: float
+    """Their thickness over their width."""
+    length: float
+
+
+def doubt(image: RegionImage, tables: ModelTables, fit: Fit) -> str | None:
+    """What is wrong with a fit that passes, as a clause about the object."""
+    model, assessment = tables.models[fit.model], fit.assessment
+    found = _measure(image, tables, fit)
+    if size := _wrong_size(found, model, assessment.tolerance):
+        return size
+    if (lift := _lift(image, tables, fit)) is not None:
+        if not lift:
             return None
-        if lift := _unexplained(lift, view, fit, outcomes):
+        if not _may_be_held(lift, image, fit):
             return f"it stands {abs(lift):.3g} mm {'higher' if lift > 0 else 'lower'} than that part would"
-    if is_alone(view, fit) or not _is_flat(view.points[:, (outcomes == MATCH) | (outcomes == ROUGH)]):
+    if is_alone(image, fit):
         return None
-    clear = fit.matched >= _CLEAR_OUTLINE and verification.visible >= _FULL_VIEW
-    return None if clear else "only a flat patch of it shows, which many things have"
+    if found.hold < _LEAST_HOLD:
+        return "what shows of it would fit anywhere along that part"
+    sharp = assessment.blurred <= parameters.FLAT_PATCH_BLURRED
+    if (
+        found.flatness < parameters.FLAT
+        and not sharp
+        and found.length < parameters.FLAT_PATCH_LENGTH * 2 * model.radius
+    ):
+        return "only a flat patch of it shows, which many things have"
+    return None
 
 
-def other_size(
-    view: RegionImage, tables: ModelTables, fit: Fit, verification: Verification, faces: Array
-) -> str | None:
-    """Whether these faces fit a "larger" or "smaller" model clearly better.
+def wrong_size(image: RegionImage, tables: ModelTables, fit: Fit) -> str | None:
+    """A clause that says so, if the object is measurably larger or smaller than the model."""
+    return _wrong_size(_measure(image, tables, fit), tables.models[fit.model], fit.assessment.tolerance)
 
-    In a coarse scan each pixel of a part that is a tenth too large can be within the tolerance, but not all together.
-    """
-    if verification.mismatch <= _POOR_FIT * verification.limit or verification.blurred <= _COARSE:
+
+def _wrong_size(found: _Geometry, model: Model, tolerance: float) -> str | None:
+    explicable = max(parameters.SIZE_ERROR, tolerance / 2 / model.radius) + 3 * found.scale_sigma
+    if abs(found.scale_error) <= explicable:
         return None
-    samples, point_faces = view.sample_points(_POINTS if is_alone(view, fit) else _SAMPLED)
-    if not len(samples := samples[faces[point_faces]][:_POINTS]):
-        return None
-    middle, scores = samples[:, :3].mean(0), {}
-    for word, size in ((None, 1.0), ("larger", _OTHER_SIZE), ("smaller", 1 / _OTHER_SIZE)):
-        resized = np.hstack([(samples[:, :3] - middle) / size + middle, samples[:, 3:]])
-        score = tables.align(np.array([fit.model]), fit.motion[None], resized, _REACHES, fit.tolerance)[1][0]
-        scores[word] = score / _BETTER if word else score
-    return max(scores, key=scores.__getitem__)
+    return "it is larger" if found.scale_error > 0 else "it is smaller"
 
 
-def is_alone(view: RegionImage, fit: Fit) -> bool:
+def is_alone(image: RegionImage, fit: Fit) -> bool:
     """Whether it is most of its region, so that the outline is its own."""
-    return bool(fit.explained.sum() >= _ALONE * view.cells.sum())
+    return bool(fit.explained.sum() >= _ALONE * image.area)
 
 
-def _lift(view: RegionImage, model: Model, fit: Fit) -> float | None:
-    """How far above the floor the model is, if it is turned as it would lie there.
+def _lift(image: RegionImage, tables: ModelTables, fit: Fit) -> float | None:
+    """How far above the support the model is, if it is turned as it would lie there; 0 if that is within the noise.
 
     From above, this is all that tells a part from a thicker or thinner one with the same top.
     """
-    if view.floor is None or not len(model.rests):
+    model, support = tables.models[fit.model], image.support
+    if support is None or not len(model.rests):
         return None
-    up = fit.motion[:, :3] @ view.floor[:3]
-    angles = model.symmetry.angles(up, model.rests["up"])
-    if (angle := angles.min()) > _LEVEL:
+    up = support.normal @ fit.pose[:, :3]
+    cosines = model.symmetries @ up @ model.rests["up"].T
+    if cosines.max() < math.cos(parameters.LEVEL):
         return None
-    rest = model.rests[angles.argmin()]
-    lift = rest["up"] @ rest["middle"] - up @ fit.motion[:, 3] - view.floor[3]
-    return math.copysign(max(abs(lift) - model.radius * angle, 0), lift)
+    rest = model.rests[cosines.max(0).argmax()]
+    # A model from sample scans lacks its underside, so the resting pose says where that is.
+    lift = float(rest["up"] @ rest["middle"] + support.normal @ fit.pose[:, 3] - support.offset)
+    tilt = float(model.symmetry.angles(up, rest["up"][None])[0])
+    allowed = model.radius * tilt + _OFF_THE_SUPPORT * fit.assessment.tolerance + 2 * support.roughness
+    return lift if abs(lift) > allowed else 0.0
 
 
-def _unexplained(lift: float, view: RegionImage, fit: Fit, outcomes: Array) -> float:
-    """The lift over the floor just round it, which may be warped; 0 if that is small or something may hold it up."""
-    if view.ground is None:
-        return 0.0
-    heights, level, uneven = view.ground
-    lift, heights = lift - level, heights[outcomes == APART] - level
-    beneath = (heights > max(lift / 2, fit.tolerance)) & (heights < lift + fit.tolerance)
-    held = np.count_nonzero(beneath) >= _FEWEST_BENEATH
-    return 0.0 if held or abs(lift) <= _OFF_THE_SUPPORT * fit.tolerance + uneven else float(lift)
+def _may_be_held(lift: float, image: RegionImage, fit: Fit) -> bool:
+    """Whether something in view could hold it up, or the sensor looks so far under it that more of it would show."""
+    assert image.support is not None
+    normal, tolerance = image.support.normal, fit.assessment.tolerance
+    sight = fit.pose[:, 3] / np.linalg.norm(fit.pose[:, 3]) if image.screen.central else np.eye(3)[2]
+    if lift * np.linalg.norm(np.cross(sight, normal)) > 4 * image.cell + tolerance:
+        return True
+    beside = ((fit.outcomes == APART) | (fit.outcomes == WITHIN)) & (image.inside[fit.window] > 0)
+    heights = normal @ image.points[:, *fit.window][:, beside] - image.support.offset
+    return bool(np.count_nonzero((heights > lift / 2) & (heights < lift + tolerance)) >= _FEWEST_BENEATH)
 
 
-def _is_flat(points: Array) -> bool:
-    thickness, width, _ = np.linalg.eigvalsh(np.cov(points))
-    return bool(thickness < _FLAT**2 * width)
+def _measure(image: RegionImage, tables: ModelTables, fit: Fit) -> _Geometry:
+    """One step of ICP with two more unknowns: the model's scale, and an offset of the whole outline.
+
+    The offset is for sensors that fatten or trim what they see, and is expected to be within about half a cell.
+    """
+    tolerance, radius = fit.assessment.tolerance, tables.models[fit.model].radius
+    rows, heights, weights, matching = _equations(tables.surfaces, fit.model, fit.pose[None], fit.points, tolerance)
+    matrix, sigma = (rows.T * weights) @ rows, tolerance / 2  # twice the noise, since neighbours share their errors
+    prior = np.diag([*[1e-3] * 6, _FEWEST_WITNESSES, (2 * sigma / image.cell) ** 2])
+    inverse = np.linalg.inv(matrix + prior)
+    solution = inverse @ (rows.T @ (weights * heights))
+    before, after = (np.count_nonzero(np.abs(misses) > sigma) for misses in (heights, heights - rows @ solution))
+    scale_error = solution[_SCALE] / radius if before - after >= _FEWEST_WITNESSES else 0.0
+    centred = matching - matching.sum(0) / max(len(matching), 1)
+    (hold, _, _), (thin, wide, long) = np.linalg.eigvalsh([matrix[3:6, 3:6], centred.T @ centred]).clip(0).tolist()
+    return _Geometry(
+        scale_error=scale_error,
+        scale_sigma=sigma * math.sqrt(inverse[_SCALE, _SCALE]) / radius,
+        hold=hold,
+        flatness=math.sqrt(thin / max(wide, 1e-30)),
+        length=math.sqrt(12 * long / max(len(matching), 1)),
+    )
+
+
+@host
+def _equations(
+    surfaces: Surfaces, model: int, poses: Poses, points: Points, tolerance: float
+) -> tuple[Array, Array, Array, Array]:
+    """For each point, its row of the Jacobian, its height over the model and its weight. Also the matching points.
+
+    Scaling by 1 + s moves the surface at p outward by s p · n.
+    """
+    geometry, pose = surfaces.geometry[model], pose_at(poses, 0)
+    rows, heights, weights = np.zeros((len(points), 8)), np.zeros(len(points)), np.zeros(len(points))
+    on_surface, count = np.empty((len(points), 3)), 0
+    reach = 2 * tolerance + 0.05 * geometry.radius
+    for i in range(len(points)):
+        outline = points[i].on_outline > 0
+        scan, known = paired(surfaces, model, pose, points[i])
+        off = residual(scan, known, outline, geometry.cell)
+        if off.worth < 1 or off.distance > reach or (outline and dot(scan.normal, known.normal) < 0.9):
+            continue
+        heights[i] = dot(scan.point, known.normal) - dot(known.point, known.normal)
+        weights[i] = (1 - (off.distance / reach) ** 2) ** 2
+        rows[i, 0], rows[i, 1], rows[i, 2] = times(cross(scan.point, known.normal), 1 / geometry.radius)
+        rows[i, 3], rows[i, 4], rows[i, 5] = known.normal
+        rows[i, _SCALE], rows[i, _OFFSET] = dot(scan.point, known.normal) / geometry.radius, outline
+        if not outline and off.distance < tolerance:
+            on_surface[count, 0], on_surface[count, 1], on_surface[count, 2] = scan.point
+            count += 1
+    return rows, heights, weights, on_surface[:count]

@@ -56,6 +56,10 @@ def evidence_for(index: int, seen: Representation, library: Library) -> tuple[Ev
     return tuple(sorted(evidence, key=lambda item: -item.weight))
 
 
+def similarities_of(seen: Representation, library: Library) -> Array:
+    return weigh(seen, library).similarities
+
+
 def weigh(seen: Representation, library: Library) -> Verdict:
     angles = [known.merge_angle for known in library.objects]
     merged = {angle: seen.merged(angle) for angle in set(angles)}

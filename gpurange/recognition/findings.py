@@ -1,126 +1,269 @@
-"""From the selection on a region to Detections, with the reason for each that has no name."""
+"""From a finished search to Detections: each object's pixels, its pose, or the reason why it has no name."""
 
 import math
 from typing import Any
 
 import numpy as np
+from scipy import ndimage
 
 from gpurange.geometry.solids import rigid
-from gpurange.recognition.detection import Detection, Overlay
-from gpurange.recognition.doubts import is_alone, other_size
-from gpurange.recognition.evidence import evidence_for, weigh
-from gpurange.recognition.library import Library
-from gpurange.recognition.measuring import nearest_labels
-from gpurange.recognition.models import inverted
-from gpurange.recognition.region_image import FIRST_FACE, RegionImage
-from gpurange.recognition.representation import Representation
-from gpurange.recognition.select import Selected, Selection
+from gpurange.recognition import parameters
+from gpurange.recognition.detection import BestFit, Detection, Overlay
+from gpurange.recognition.doubts import is_alone, wrong_size
+from gpurange.recognition.evidence import evidence_for, similarities_of
+from gpurange.recognition.measuring import largest_faces
+from gpurange.recognition.region_image import FIRST_FACE
+from gpurange.recognition.sample_points import Points
+from gpurange.recognition.search import EXPLAINS, RegionSearch
+from gpurange.recognition.select import Selected, is_plausible, merit
 from gpurange.recognition.silhouettes import Region
 from gpurange.recognition.verify import Fit
+from gpurange_kernels.icp import paired, residual
+from gpurange_kernels.model_tables import Surfaces
+from gpurange_kernels.poses import Poses, point_to_model, pose_at
+from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.vectors import dot
+from gpurange_kernels.verify import MATCH, ROUGH
 
 _CUT_OFF = "it is cut off by the edge of the scan"
+_NO_FIT = "no taught part fits it"
 _GRAZING = 0.25  # of an object's size: so much of it may lie along the edge
+_CRUMBS = 0.05  # of the smallest named object: less than this left over is no further object
+_OTHER_POSE = 0.12  # radians, or radii: a pose that differs by more is an alternative
+_SCORED_POINTS = 256
+_AROUND = np.ones((3, 3), bool)
 
 
-class Findings:
-    def __init__(self, view: RegionImage, library: Library, selection: Selection) -> None:
-        self.view, self.library, self.selection = view, library, selection
+def detections_of(search: RegionSearch) -> list[Detection]:
+    """One for each selected fit, and one for each object-sized piece that they leave."""
+    image, selected, findings = search.image, search.selected, _Findings(search)
+    least = max(image.fewest_cells, _CRUMBS * min((one.fit.assessment.matched for one in selected), default=0))
+    if not selected:
+        return [findings.unknown(image.region, image.inside > 0, touching=False)]
+    if len(selected) == 1 and (image.cells - selected[0].fit.explained)[FIRST_FACE:].sum() < least:
+        return [findings.of_selected(selected[0], image.region)]
+    owners, count = _owners(search, least)
+    if count == 1:
+        return [findings.of_selected(selected[0], image.region)]
+    by_pixel, (top, left), detections = image.at_pixels(owners) * image.region.mask, image.region.corner, []
+    for number, box in enumerate(ndimage.find_objects(by_pixel), 1):
+        if box is not None:
+            region = Region.around(
+                image.region.frame, (top + box[0].start, left + box[1].start), by_pixel[box] == number
+            )
+            if number <= len(selected):
+                detections.append(findings.of_selected(selected[number - 1], region))
+            else:
+                detections.append(findings.unknown(region, owners == number, touching=True))
+    return detections
 
-    def of_whole(self, settled: list[Selected], seen: Representation, similarities: Array) -> list[Detection]:
-        """The region is one object."""
-        faces = np.arange(len(self.view.cells)) >= FIRST_FACE
-        return [self._detection(settled[0] if settled else None, faces, self.view.region, seen, similarities)]
 
-    def of_parts(self, settled: list[Selected], seen: Representation) -> list[Detection]:
-        """One for each selected, and one for each group of faces that is left."""
-        view, region = self.view, self.view.region
-        groups = self.selection.verifier.unclaimed([selected.fit for selected in settled])
-        owners = np.where(groups, groups + len(settled), 0)[view.faces]
-        for number, selected in reversed(list(enumerate(settled, 1))):
-            owners[self.selection.cells(selected.fit)] = number
-        owners = nearest_labels(owners)
-        by_pixel = np.zeros(region.mask.shape, int)
-        by_pixel[region.mask] = owners[view.cells_of_region()]
-        detections = []
-        for number, owner in enumerate([*settled, *[None] * int(groups.max())], 1):
-            faces = 2 * np.bincount(view.faces[owners == number], minlength=len(groups)) > view.cells
-            if owner is not None:
-                faces |= self.selection.verifier.own_faces(owner.fit)
-            faces[:FIRST_FACE] = False
-            if (mask := by_pixel == number).any():
-                own, share = seen.without(view.labels[~faces]), Region.around(region.frame, region.corner, mask)
-                detections.append(
-                    self._detection(owner, faces, share, own, weigh(own, self.library).similarities, True)
-                )
-        return detections
+def _owners(search: RegionSearch, least: float) -> tuple[Array, int]:
+    """For each cell the number from 1 of its object, the selected ones first, or 0; and how many objects there are."""
+    image, fits = search.image, [one.fit for one in search.selected]
+    owners = np.zeros(image.faces.shape, np.int32)
+    for number, fit in reversed(list(enumerate(fits, 1))):  # rims first, so that a match overrides a neighbour's rim
+        owners[fit.window][EXPLAINS[fit.outcomes]] = number
+    for number, fit in reversed(list(enumerate(fits, 1))):
+        owners[fit.window][(fit.outcomes == MATCH) | (fit.outcomes == ROUGH)] = number
+    pieces, count = ndimage.label(_left_over(owners, image.inside), _AROUND)
+    sizes = np.bincount(pieces[image.faces >= FIRST_FACE], minlength=count + 1)
+    large = (sizes >= least) & (np.arange(count + 1) > 0)
+    explained = np.array([fit.explained for fit in fits])
+    by_face = np.where(2 * explained.max(0) > image.cells, explained.argmax(0) + 1, 0)
+    by_face[:FIRST_FACE] = 0
+    numbers = np.where(large, len(fits) + large.cumsum(), 0)
+    _fill(owners, pieces, numbers, image.faces, by_face)
+    return owners, len(fits) + int(large.sum())
 
-    def _detection(
-        self,
-        selected: Selected | None,
-        faces: Array,
-        region: Region,
-        seen: Representation,
-        scores: Array,
-        touching: bool = False,
-    ) -> Detection:
-        library, fit = self.library, selected.fit if selected else self.selection.nearest(faces)
-        part = int(scores.argmax() if fit is None else library.owners[fit.model])
-        reason = self._objection(selected, region) if selected else self._failure(fit, region, touching)
-        others = [library.names[i] for i in np.argsort(-scores, kind="stable")[:2] if i != part]
-        verification = selected.verification if selected else fit and self.selection.verifier(fit)
+
+@host
+def _left_over(owners: Array, inside: Array) -> Array:
+    """The region's cells that have no owner, and the cells outside it next to them, which bridge small gaps."""
+    left = np.zeros(owners.shape, np.bool_)
+    for y in range(owners.shape[0]):
+        for x in range(owners.shape[1]):
+            if inside[y, x] and not owners[y, x]:
+                left[y, x] = True
+                for row in range(max(y - 1, 0), min(y + 2, owners.shape[0])):
+                    for col in range(max(x - 1, 0), min(x + 2, owners.shape[1])):
+                        left[row, col] |= not inside[row, col]
+    return left
+
+
+@host
+def _fill(owners: Array, pieces: Array, numbers: Array, faces: Array, by_face: Array) -> None:
+    """Give each piece its number. A crumb goes to the object that has its face, and otherwise to none."""
+    for y in range(owners.shape[0]):
+        for x in range(owners.shape[1]):
+            if not owners[y, x]:
+                owners[y, x] = numbers[pieces[y, x]] or by_face[faces[y, x]]
+
+
+class _Findings:
+    def __init__(self, search: RegionSearch) -> None:
+        self.search, self.image, self.library, self.selector = search, search.image, search.library, search.selector
+
+    def of_selected(self, selected: Selected, region: Region) -> Detection:
+        fit, equals = selected.fit, self.selector.equals(selected)
+        rivals = [other for other in equals if self._part(other) != self._part(fit)]
+        if reason := self._objection(fit, rivals, region):
+            return self._detection(region, self._part(fit), reason, mismatch=selected.mismatch)
+        model, image = self.search.tables.models[fit.model], self.image.foreground.image
+        centred = self._placed(fit.model, fit.pose)
+        return self._detection(
+            region,
+            self._part(fit),
+            None,
+            mismatch=selected.mismatch,
+            pose=_of_mesh(centred, model.centre),
+            symmetry=model.symmetry,
+            sample=model.sample,
+            visible=fit.assessment.visible * (1 - fit.assessment.beyond * bool(self.image.foreground.on_edge(region))),
+            alternatives=tuple(_of_mesh(pose, model.centre) for pose in self._alternatives(fit, equals)),
+            overlay=Overlay(model.mesh, np.linalg.solve(image.pose, centred), image.projection),
+        )
+
+    def unknown(self, region: Region, cells: Array, *, touching: bool) -> Detection:
+        """`cells` marks the object in the region image."""
+        cells, samples = cells.ravel(), self.search.samples
+        least = np.count_nonzero(cells) / 16  # a quarter of it, since a fit lists one cell in four
+        near = [fit for fit in self.selector.fits if len(fit.cells) >= least and cells[fit.cells].sum() >= least]
+        fit = max(near, key=merit, default=None)
+        reason, mismatch = _NO_FIT, None
+        if fit is not None:
+            others = sum((one.fit.explained for one in self.search.selected), np.zeros_like(fit.explained))
+            mismatch = self.selector.given(fit, others).mismatch
+            reason = self._failure(fit, mismatch)
+            touching |= (
+                is_plausible(fit, self.image) and mismatch > fit.assessment.limit and not is_alone(self.image, fit)
+            )
+        if self.image.foreground.on_edge(region):
+            reason = f"{_CUT_OFF}; {reason}"
+        elif touching:
+            reason += "; it may be touching or hidden by another object"
+        # A scrap of something buried could be of any part.
+        comparable = reason.startswith(_NO_FIT) and (fit is not None or not touching)
+        best = self._best_fit(samples.points[cells[samples.cells]][:_SCORED_POINTS]) if comparable else None
+        return self._detection(
+            region, None if fit is None else self._part(fit), reason, mismatch=mismatch, best_fit=best
+        )
+
+    def _detection(self, region: Region, part: int | None, reason: str | None, **fields: Any) -> Detection:
+        library, foreground = self.library, self.image.foreground
+        seen = largest_faces(foreground, region)
+        scores = similarities_of(seen, library)
+        ranking = np.argsort(-scores, kind="stable")[:2].tolist()
+        part = ranking[0] if part is None else part
+        others = [library.names[other] for other in ranking if other != part]
         return Detection(
             name=None if reason else library.names[part],
             reason=reason,
             runner_up=library.names[part] if reason else next(iter(others), None),
             similarity=float(scores[part]),
             evidence=evidence_for(part, seen, library),
-            faces=tuple(filter(None, self.view.labels[faces].tolist())),
+            faces=self._faces(region),
             region=region,
-            mismatch=verification.mismatch if verification else None,
-            **({} if reason or fit is None else self._placement(fit)),
+            image=foreground.image,
+            **fields,
         )
 
-    def _name(self, fit: Fit) -> str:
-        return self.library.names[self.library.owners[fit.model]]
+    def _faces(self, region: Region) -> tuple[int, ...]:
+        """Those that lie mostly in it, or that much of it lies on."""
+        scene = self.image.foreground.scene
+        inside = np.bincount(scene.labels[region.window][region.mask], minlength=len(scene.face_table) + 1)[1:]
+        own = (2 * inside > scene.face_table["pixels"]) | (inside > parameters.OWN_FACE * inside.sum())
+        return tuple((np.flatnonzero(own) + 1).tolist())
 
-    def _objection(self, selected: Selected, region: Region) -> str | None:
-        foreground, name = self.view.foreground, self._name(selected.fit)
-        if (cut := selected.fit.beyond) > selected.verification.limit and foreground.on_edge(self.view.region):
+    def _part(self, fit: Fit) -> int:
+        return int(self.library.owners[fit.model])
+
+    def _name(self, fit: Fit) -> str:
+        return self.library.names[self._part(fit)]
+
+    def _objection(self, fit: Fit, rivals: list[Fit], region: Region) -> str | None:
+        name, along = self._name(fit), self.image.foreground.on_edge(region)
+        if (cut := fit.assessment.beyond) > fit.assessment.limit and self.image.foreground.on_edge(self.image.region):
             return f"{_CUT_OFF}: what is seen fits {name}, of which {cut:.0%} would be outside"
-        along = foreground.on_edge(region)
-        if along and along > _GRAZING * math.sqrt(region.mask.sum()) and is_alone(self.view, selected.fit):
+        if along and along > _GRAZING * math.sqrt(region.mask.sum()) and is_alone(self.image, fit):
             return f"{_CUT_OFF}: what is seen fits {name}, but it may go on beyond the edge"
-        own = self.selection.verifier.own_faces(selected.fit)
-        if size := other_size(self.view, self.selection.tables, selected.fit, selected.verification, own):
-            return f"no taught part fits it: the nearest is {name}, but it is {size}"
-        if selected.rivals:
-            both = f"{name} and {self._name(selected.rivals[0])}"
-            return f"it is ambiguous: from this side {both} fit equally well"
+        if rivals:
+            return f"it is ambiguous: from this side {name} and {self._name(rivals[0])} fit equally well"
         return None
 
-    def _failure(self, fit: Fit | None, region: Region, touching: bool) -> str:
-        reason = "no taught part fits it"
-        if fit is not None:
-            verified, name = self.selection.verifier(fit), self._name(fit)
-            if verified.mismatch > verified.limit:
-                reason += f": the nearest is {name}, but {verified}"
-            elif fit in self.selection.doubts:
-                reason += f": the nearest is {name}, but {self.selection.doubts[fit]}"
-            else:
-                reason = f"too little of it is seen clearly to be sure that it is {name}"
-        if self.view.foreground.on_edge(region):
-            return f"{_CUT_OFF}; {reason}"
-        touching = touching or self.selection.any_plausible
-        touching = touching or (fit is not None and bool(self.selection.verifier.unclaimed([fit]).any()))
-        return f"{reason}; it may be touching or hidden by another object" if touching else reason
+    def _failure(self, fit: Fit, mismatch: float) -> str:
+        nearest, limit = f"{_NO_FIT}: the nearest is {self._name(fit)}", fit.assessment.limit
+        if fit.assessment.seen >= parameters.WELL_SEEN and (size := wrong_size(self.image, self.search.tables, fit)):
+            return f"{nearest}, but {size}"
+        if mismatch <= limit and fit.assessment.mismatch() > fit.assessment.violation_limit:
+            mismatch, limit = fit.assessment.mismatch(), fit.assessment.violation_limit
+        if mismatch > limit:
+            return f"{nearest}, but {mismatch:.1%} of its pixels disagree, where the noise allows {limit:.1%}"
+        if is_plausible(fit, self.image) and (doubt := self.selector.doubt(fit)):
+            return f"{nearest}, but {doubt}"
+        return f"too little of it is seen clearly to be sure that it is {self._name(fit)}"
 
-    def _placement(self, fit: Fit) -> dict[str, Any]:
-        model, image = self.selection.tables.models[fit.model], self.view.foreground.image
-        found = self.view.turn.T @ inverted(fit.motion.astype(float))
-        left, _, right = np.linalg.svd(found[:, :3])  # exactly a rotation, after many steps in float32
-        centred = image.pose @ rigid(left @ right, found[:, 3])
-        centred[:3, :3] = model.symmetry.canonical(centred[:3, :3])
-        overlay = Overlay(model.mesh, np.linalg.inv(image.pose) @ centred, image.projection)
-        pose = centred @ rigid(np.eye(3), -model.centre)
-        return {"pose": pose, "symmetry": model.symmetry, "sample": model.sample, "overlay": overlay}
+    def _placed(self, model: int, pose: Array) -> Array:
+        """4 x 4, from the model's centred frame to the input's, in the orientation that stands for its symmetries."""
+        found = self.image.turn.T @ pose
+        rotation = found[:, :3]
+        for _ in range(2):  # Newton's steps to an exact rotation, after many products in float32
+            rotation = 1.5 * rotation - 0.5 * rotation @ rotation.T @ rotation
+        centred = self.image.foreground.image.pose @ rigid(rotation, found[:, 3])
+        centred[:3, :3] = self.search.tables.models[model].symmetry.canonical(centred[:3, :3])
+        return centred
+
+    def _alternatives(self, fit: Fit, equals: list[Fit]) -> list[Array]:
+        model, distinct = self.search.tables.models[fit.model], [fit]
+        for other in (other for other in equals if other.model == fit.model):
+            turns = (
+                np.einsum("ij,sij->s", one.pose[:, :3].T @ other.pose[:, :3], model.symmetries) for one in distinct
+            )
+            shifts = (np.linalg.norm(one.pose[:, 3] - other.pose[:, 3]) / model.radius for one in distinct)
+            if all(max(3 - t.max(), s * s) > _OTHER_POSE**2 for t, s in zip(turns, shifts, strict=True)):
+                distinct.append(other)
+        return [self._placed(other.model, other.pose) for other in distinct[1:]]
+
+    def _best_fit(self, points: Points) -> BestFit | None:
+        """Of all the hypotheses that the search kept, the one that most of an object's points lie on."""
+        search, tables = self.search, self.search.tables
+        fits, rounds = self.selector.fits, search.candidates
+        if not fits or not len(points):
+            return None
+        models = np.concatenate([[fit.model for fit in fits], *(some.models[some.scores >= 0] for some in rounds)])
+        poses = np.concatenate([[fit.pose for fit in fits], *(some.poses[some.scores >= 0] for some in rounds)])
+        shares = _shares_on(tables.surfaces, models, poses, points, self.image.tolerance)
+        best = int(np.argmax(shares + 0.02 * (np.arange(len(shares)) < len(fits))))  # a verified pose is more exact
+        parts, model = self.library.owners[models], tables.models[models[best]]
+        rivals = np.where(parts == parts[best], 0, shares)
+        return BestFit(
+            name=self.library.names[parts[best]],
+            pose=_of_mesh(self._placed(models[best], poses[best]), model.centre),
+            sample=model.sample,
+            share=float(shares[best]),
+            runner_up=self.library.names[parts[rivals.argmax()]] if rivals.any() else None,
+            runner_up_share=float(rivals.max()),
+        )
+
+
+def _of_mesh(centred: Array, centre: Array) -> Array:
+    """A pose of a model's centred frame as one of its mesh's own frame."""
+    pose = centred.copy()
+    pose[:3, 3] -= centred[:3, :3] @ centre
+    return pose
+
+
+@host
+def _shares_on(surfaces: Surfaces, models: Array, poses: Poses, points: Points, tolerance: float) -> Array:
+    """For each posed model, the share of the surface points that lie within the tolerance of it."""
+    shares, on_surface = np.zeros(len(models)), np.flatnonzero(points.on_outline == 0)
+    for h in range(len(models)):
+        geometry, pose = surfaces.geometry[models[h]], pose_at(poses, h)
+        for i in on_surface:
+            point = point_to_model(pose, points[i].point)
+            if dot(point, point) < (geometry.radius + tolerance) ** 2:
+                scan, known = paired(surfaces, models[h], pose, points[i])
+                off = residual(scan, known, False, geometry.cell)
+                shares[h] += off.pulls and off.distance < math.hypot(tolerance, geometry.error)
+    return shares / max(len(on_surface), 1)

@@ -8,7 +8,6 @@ import numpy as np
 from gpurange.geometry.rasterizer import frame_about
 from gpurange.recognition.foreground import Foreground
 from gpurange.recognition.silhouettes import Region
-from gpurange_kernels.foreground import Plane
 from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array
 
@@ -32,15 +31,6 @@ class Footprint(NamedTuple):
         low, high = _extents(local, _DIRECTIONS)
         middle = [*_DIRECTIONS @ (low + high) / len(_ANGLES), floor[3]] @ frame
         return cls(middle, np.array([local[:, 2].max() - floor[3], (high - low).max(), (high - low).min()]))
-
-
-def floor_near(foreground: Foreground, region: Region) -> Array | None:
-    support = foreground.support_near(region)
-    return None if support is None else np.append(support.normal, support.offset)
-
-
-def as_plane(floor: Array) -> Plane:
-    return Plane(tuple(floor[:3].tolist()), float(floor[3]))
 
 
 def footprint_of(foreground: Foreground, region: Region) -> Footprint | None:

@@ -13,7 +13,8 @@ from gpurange.common.devices import resolve_device
 from gpurange.common.lazy import lazy
 from gpurange.common.presentation import Drawable
 from gpurange.recognition.matching import Conditions
-from gpurange.recognition.models import Model, ModelTables
+from gpurange.recognition.model_tables import ModelTables
+from gpurange.recognition.models import Model
 from gpurange.recognition.representation import Representation
 from gpurange.recognition.rules import Rule
 from gpurange_kernels.runtime.device import Device
@@ -103,8 +104,7 @@ class Library(Drawable):
     def prepare(self, device: str = "auto") -> None:
         """Build the tables that `recognize` otherwise builds when it first needs each."""
         if self.taught:
-            for model in self.model_tables(resolve_device(device)).models:
-                _ = model.pairs, model.rest_frames, model.near_symmetries
+            self.model_tables(resolve_device(device)).prepare()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Library, (self.objects, self.rules, self.lookalikes)  # not what is on a device
@@ -140,8 +140,21 @@ class Library(Drawable):
         return max(known.diameter for known in self.objects)
 
     @lazy
+    def diameters(self) -> list[float]:
+        """The objects', in order of size."""
+        return sorted(known.diameter for known in self.objects)
+
+    @lazy
+    def confusable(self) -> Array:
+        """(objects, objects) bool: each object itself, and its lookalikes."""
+        pairs = np.eye(len(self.objects), dtype=bool)
+        for alike in self.lookalikes:
+            pairs[self.names.index(alike.part), self.names.index(alike.other)] = True
+        return pairs | pairs.T
+
+    @lazy
     def owners(self) -> Array:
-        """The object that each model of the model_tables is of."""
+        """The object that each model is of."""
         return np.repeat(np.arange(len(self.objects)), [len(known.models) for known in self.objects])
 
     def model_tables(self, device: Device) -> ModelTables:

@@ -6,6 +6,7 @@ from scipy import ndimage
 from gpurange.recognition.footprints import footprint_of
 from gpurange.recognition.foreground import Foreground
 from gpurange.recognition.linear_fits import boundary_fits, outline_fits
+from gpurange.recognition.parameters import WEIGHED_FACES
 from gpurange.recognition.representation import PairFeatures, PatchFeatures, Representation
 from gpurange.recognition.silhouettes import Region, silhouette_features, trace_outline
 from gpurange.segmentation import tables
@@ -24,6 +25,11 @@ def faces_of(scene: Scene, region: Region, most: int) -> Array:
     inside = np.bincount(scene.labels[region.window][region.mask], minlength=len(scene.face_table) + 1)[1:]
     faces = np.flatnonzero(2 * inside > scene.face_table["pixels"])
     return np.sort(faces[np.argsort(-inside[faces], kind="stable")[:most]]) + 1
+
+
+def largest_faces(foreground: Foreground, region: Region, most: int = WEIGHED_FACES) -> Representation:
+    """What learnt rules see of a region."""
+    return represent(foreground, region, faces_of(foreground.scene, region, most), outlines=False)
 
 
 def represent(foreground: Foreground, region: Region, faces: Array, *, outlines: bool = True) -> Representation:

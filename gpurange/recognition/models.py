@@ -1,6 +1,5 @@
 """The geometry of a taught part: what poses are fitted to and verified against."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,16 +7,17 @@ from scipy.spatial.transform import Rotation
 
 from gpurange.common.lazy import lazy
 from gpurange.geometry.meshes import Mesh
-from gpurange.geometry.rasterizer import Rasterizer, frame_about, starts_of
+from gpurange.geometry.rasterizer import frame_about
 from gpurange.geometry.solids import rigid
-from gpurange.recognition.ppf import PairTable
+from gpurange.recognition import parameters
+from gpurange.recognition.ppf import ModelPairs, pairs_of
 from gpurange.recognition.symmetry import Symmetry
-from gpurange_kernels import icp
-from gpurange_kernels.model_tables import ModelGeometry, ModelLayout, Surfaces
-from gpurange_kernels.runtime.device import Device
+from gpurange_kernels.icp import AGREEING
+from gpurange_kernels.model_tables import UNSEEN
 from gpurange_kernels.runtime.language import Array
-from gpurange_kernels.runtime.records import pack_fields
 
+_GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
+_SELF_FIT = 0.08  # radii: how near to itself a nearly symmetric model comes, about axes that are only estimated
 _SPINS = 36
 REST = np.dtype(
     [
@@ -57,80 +57,69 @@ class Model:
         return float(np.linalg.norm(self.mesh.vertices, axis=1).max())
 
     @lazy
+    def extremes(self) -> Array:
+        """(n, 3) vertices that nearly span its convex hull."""
+        vertices = self.mesh.vertices.astype(np.float32)
+        return vertices[np.unique([np.argmax(vertices @ way) for way in directions(200).astype(np.float32)])]
+
+    @lazy
+    def area(self) -> float:
+        """Of its surface, in square millimetres."""
+        a, b, c = self.mesh.vertices[self.mesh.triangles.T]
+        return float(np.linalg.norm(np.cross(b - a, c - a), axis=1).sum() / 2)
+
+    @lazy
+    def symmetries(self) -> Array:
+        """(n, 3, 3) its symmetric rotations, with a continuous one taken in steps."""
+        if len(axes := self.symmetry.axes) > 1:
+            return Rotation.create_group("I").as_matrix()
+        frame = frame_about(axes[0]) if len(axes) else np.eye(3)
+        spins = frame.T @ yaws(2 * _SPINS if len(axes) else 1) @ frame
+        return (self.symmetry.rotations[:, None] @ spins).reshape(-1, 3, 3)
+
+    @lazy
     def near_symmetries(self) -> Array:
-        """(n, 4, 4) motions after which it may look nearly the same: every turn about the principal axis that it is
-        roundest about, and the quarter turns of the box that holds it."""
+        """(n, 4, 4) motions after which it looks nearly the same, but not quite. The first is none at all.
+
+        They are sought among the turns about the principal axis that it is roundest about, either way up, and the
+        quarter turns of the box that holds it.
+        """
         variances, axes = np.linalg.eigh(np.cov(self.samples[:, :3].T))
         axes = axes.T if variances[0] * variances[2] > variances[1] ** 2 else axes.T[::-1]
-        along = self.mesh.vertices @ axes.T
+        along = self.extremes @ axes.T
         middle = (along.min(0) + along.max(0)) / 2 @ axes
         spins, quarters = (axes.T @ turns @ axes for turns in (yaws(_SPINS), Rotation.create_group("O").as_matrix()))
-        return np.array(
-            [*(rigid(turn, np.zeros(3)) for turn in spins), *(rigid(q, middle - q @ middle) for q in quarters)]
-        )
+        candidates = [*(rigid(s, np.zeros(3)) for s in spins), *(rigid(q, middle - q @ middle) for q in quarters)]
+        kept = [np.eye(4)]
+        for motion in candidates:
+            repeats = np.array(kept)[:, None, :3, :3] @ self.symmetries
+            is_new = np.abs(repeats - motion[:3, :3]).max((2, 3)).min() > np.pi / _SPINS
+            if is_new and self._fits_itself(motion) >= parameters.NEARLY_SYMMETRIC:
+                kept.append(motion)
+        return np.array(kept[: 1 if len(self.symmetry.axes) > 1 else None], np.float32)
 
     @lazy
-    def rest_frames(self) -> Array:
-        """(rests, 3, 3): the columns of each are two directions along the floor, and its normal."""
-        return np.array([frame_about(up).T for up in self.rests["up"]]).reshape(-1, 3, 3)
+    def pairs(self) -> ModelPairs:
+        return pairs_of(self.samples, self.area, self.symmetries)
 
-    @lazy
-    def pairs(self) -> PairTable:
-        return PairTable.of(self.samples, self.cell)
+    def _fits_itself(self, motion: Array) -> float:
+        """The share of its samples that lie near its surface after a motion."""
+        some = self.samples[:300]
+        points, normals = some[:, :3] @ motion[:3, :3].T + motion[:3, 3], some[:, 3:] @ motion[:3, :3].T
+        cells = np.clip((points + normals * self.cell - self.corner) / self.cell, 0, np.array(self.grid.shape) - 1)
+        nearest = self.samples[self.grid[*cells.astype(int).T] % UNSEEN]
+        near = np.linalg.norm(nearest[:, :3] - points, axis=1) < _SELF_FIT * self.radius
+        return float(np.mean(near & (np.vecdot(nearest[:, 3:], normals) > AGREEING)))
 
 
-class ModelTables:
-    """Models on a device, end to end as the kernels take them."""
-
-    def __init__(self, models: Sequence[Model], device: Device) -> None:
-        self.models, self.device = models, device
-        self.rasterizer = Rasterizer([model.mesh for model in models], device)
-        samples, cells = np.array([(len(model.samples), model.grid.size) for model in models]).T
-        layout = pack_fields(
-            ModelLayout,
-            np.int32,
-            first_sample=starts_of(samples),
-            samples=samples,
-            first_cell=starts_of(cells),
-            cells=[model.grid.shape for model in models],
-        )
-        geometry = pack_fields(
-            ModelGeometry,
-            np.float32,
-            corner=[m.corner for m in models],
-            cell=[m.cell for m in models],
-            radius=[m.radius for m in models],
-        )
-        self.surfaces = Surfaces(
-            layout=device.upload_shared(layout),
-            geometry=device.upload_shared(geometry),
-            samples=device.upload_shared(np.concatenate([model.samples for model in models])),
-            grid=device.upload_shared(np.concatenate([model.grid.ravel() for model in models])),
-        )
-        self.fewest_samples = int(samples.min())
-        self.radii = np.array([model.radius for model in models])
-        self.errors = np.array([model.error for model in models])
-        self.partial = np.array([model.sample is not None for model in models])
-
-    def align(
-        self, models: Array, motions: Array, samples: Array, reaches: Sequence[float], tolerance: float
-    ) -> tuple[Array, Array]:
-        """Refine (n, 3, 4) motions from scan to model. Also the share of the samples that each then explains."""
-        device, count = self.device, max(len(samples) // icp.LANES, 1) * icp.LANES
-        samples = np.resize(samples, (count, samples.shape[1])).reshape(-1, icp.LANES, samples.shape[1]).swapaxes(1, 2)
-        refined, scores = device.upload(motions.astype(np.float32)), device.empty(len(motions), np.float32)
-        points, owners = device.upload(samples), device.upload(models.astype(np.int32))
-        steps = device.upload(np.array(reaches, np.float32))
-        device.run(icp.align, self.surfaces, points, owners, steps, float(tolerance), refined, scores)
-        return device.download(refined), device.download(scores) / count
+def directions(count: int, cosine: float = -1.0) -> Array:
+    """Unit vectors spread evenly over those whose z is at least `cosine`."""
+    index = np.arange(count)
+    z = 1 - (1 - cosine) * (index + 0.5) / count
+    across, angles = np.sqrt(1 - z * z), index * _GOLDEN_ANGLE
+    return np.stack([across * np.cos(angles), across * np.sin(angles), z], 1)
 
 
 def yaws(count: int) -> Array:
     """(count, 3, 3) turns about z, evenly spaced from none."""
     return Rotation.from_rotvec(np.arange(count)[:, None] * (0, 0, 2 * np.pi / count)).as_matrix()
-
-
-def inverted(motions: Array) -> Array:
-    """The inverses of rigid (..., 3, 4) motions."""
-    turns = np.swapaxes(motions[..., :3, :3], -1, -2)
-    return np.concatenate([turns, -turns @ motions[..., :3, 3:]], -1)

@@ -1,6 +1,14 @@
-"""Recognition: set the objects apart, represent each, weigh the evidence, and for taught parts fit and verify."""
+"""Recognition, as a fixed sequence of stages over a whole batch of scans.
 
-from collections.abc import Iterator
+1. Foreground: tell the objects from the support that they rest on.
+2. Features and evidence: test the rules on each object's faces. A rule file's result ends here.
+3. Pose hypotheses: from the ways that parts lie on a support, and from point-pair voting.
+4. ICP: refine them all, and keep the best.
+5. Verification: rasterise those, and compare them with the scan both ways.
+6. Selection: choose the fits that can all be true. Then 3 to 6 again on what is unexplained.
+"""
+
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -8,21 +16,23 @@ from gpurange.common.devices import resolve_device
 from gpurange.config import Config
 from gpurange.errors import InputError
 from gpurange.image import RangeImage
+from gpurange.recognition import parameters
 from gpurange.recognition.detection import Detection, Detections
-from gpurange.recognition.evidence import Verdict, evidence_for
+from gpurange.recognition.findings import detections_of
 from gpurange.recognition.foreground import Foreground, find_foreground
-from gpurange.recognition.identifying import identify
+from gpurange.recognition.hypotheses import best_hypotheses
 from gpurange.recognition.library import Library
-from gpurange.recognition.measuring import faces_of, nearest_labels, represent
-from gpurange.recognition.representation import Representation
-from gpurange.recognition.silhouettes import Region, find_silhouettes
-from gpurange.recognition.touching import separate
-from gpurange.segmentation.pipeline import segment
+from gpurange.recognition.region_image import upload_images
+from gpurange.recognition.rule_findings import detections_by_evidence
+from gpurange.recognition.search import RegionSearch
+from gpurange.recognition.silhouettes import Region
+from gpurange.recognition.verify import verify_candidates
+from gpurange.segmentation.pipeline import segment_all
 from gpurange.segmentation.scene import Scene
-from gpurange_kernels.foreground import OBJECT
-from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.runtime.device import Device
 
-_MOST_FACES = 256  # of one silhouette, the largest; pairs grow with the square
+_BATCH = 32  # scans, which bounds the memory
+_MOST_PIECES = 12
 
 
 def recognize(
@@ -61,52 +71,121 @@ def recognize(
     >>> [found.name for found in gr.recognize(image, gr.Library.load(examples.RULES))]
     ['tunnel']
     """
+    return recognize_all([scan], library, config=config, device=device, background=background)[0]
+
+
+def recognize_all(
+    scans: Iterable[RangeImage | Scene],
+    library: Library,
+    *,
+    config: Config | None = None,
+    device: str = "auto",
+    background: RangeImage | None = None,
+) -> list[Detections]:
+    """`recognize` each scan, in batches. The results are the same as one at a time, and on a GPU come much sooner.
+
+    Parameters
+    ----------
+    scans
+        Range images or Scenes, of any sizes.
+    library, config, device, background
+        As for `recognize`.
+
+    Examples
+    --------
+    >>> import gpurange as gr
+    >>> from gpurange.synthetic import examples
+    >>> images = [examples.scan(examples.solid(name), seed=1).image for name in ("tunnel", "wedge")]
+    >>> [found[0].name for found in gr.recognize_all(images, gr.Library.load(examples.RULES))]
+    ['tunnel', 'wedge']
+    """
     if not isinstance(library, Library):
         raise InputError(f"the library must be a Library, not {type(library).__name__}; read it with Library.load")
-    if not isinstance(scan, Scene):
-        scan = segment(scan, background=background, config=config, device=device)
-    elif background is not None or config not in (None, scan.config):
-        raise InputError("a Scene is already segmented; give background= and config= to segment, or pass scene.image")
-    (foreground,) = find_foreground([scan], resolve_device(device), library.longest)
+    if isinstance(scans, RangeImage | Scene):
+        raise InputError("recognize_all takes a list of scans; for one, use recognize")
+    scans, target, results = list(scans), resolve_device(device), []
+    for start in range(0, len(scans), _BATCH):
+        scenes = as_scenes(scans[start : start + _BATCH], config, device, background)
+        results += recognize_foregrounds(find_foreground(scenes, target, library.longest), library, target)
+    return results
+
+
+def recognize_foregrounds(foregrounds: Sequence[Foreground], library: Library, device: Device) -> list[Detections]:
+    """Stages 2 to 6, for a batch."""
     if library.taught:
-        return Detections(scan.image, identify(foreground, library))
-    detections = []
-    for region, seen in representations(foreground):
-        groups = separate(seen, library)
-        shares = _shares(scan, region, [group.faces for group in groups])
-        detections += [_detection(*group, share, library) for group, share in zip(groups, shares, strict=True)]
-    return Detections(scan.image, detections)
+        found = _detections_by_poses(foregrounds, library, device)
+    else:
+        found = [detections_by_evidence(foreground, library) for foreground in foregrounds]
+    return [Detections(foreground.image, some) for foreground, some in zip(foregrounds, found, strict=True)]
 
 
-def representations(foreground: Foreground) -> Iterator[tuple[Region, Representation]]:
-    """Each silhouette that holds the greater part of a face, and what the rules see of it."""
-    for region in find_silhouettes(foreground.classes == OBJECT):
-        if len(faces := faces_of(foreground.scene, region, _MOST_FACES)):
-            yield region, represent(foreground, region, faces)
+def search_regions(
+    regions: Sequence[tuple[Foreground, Region]], library: Library, device: Device
+) -> list[RegionSearch]:
+    """Stages 3 to 6, in rounds until no region has anything left to try. A round waits for the device twice."""
+    if not regions:
+        return []
+    tables = library.model_tables(device)
+    searches = [RegionSearch(i, foreground, region, library, tables) for i, (foreground, region) in enumerate(regions)]
+    images = upload_images([search.image for search in searches], device)
+    active = searches
+    for _ in range(parameters.MOST_ROUNDS):
+        proposals = {search: some for search in active if (some := search.propose())}
+        if not (active := list(proposals)):
+            break
+        candidates = best_hypotheses([one for some in proposals.values() for one in some], images, tables)
+        shares = candidates.split([len(some) for some in proposals.values()])
+        requests = [search.request(share) for search, share in zip(active, shares, strict=True)]
+        for search, fits in zip(active, verify_candidates(requests, images, tables), strict=True):
+            search.take(fits)
+    return searches
 
 
-def _shares(scene: Scene, region: Region, faces: list[Array]) -> list[Region]:
-    """Divide a silhouette among the objects that have these faces."""
-    if len(faces) == 1:
-        return [region]
-    owner_of = np.zeros(len(scene.face_table) + 1, int)
-    for owner, labels in enumerate(faces, 1):
-        owner_of[labels] = owner
-    owners = nearest_labels(owner_of[scene.labels[region.window]])
-    return [region._replace(mask=region.mask & (owners == owner)) for owner in range(1, len(faces) + 1)]
+def _detections_by_poses(foregrounds: Sequence[Foreground], library: Library, device: Device) -> list[list[Detection]]:
+    regions = [(foreground, region) for foreground in foregrounds for region in foreground.regions]
+    by_region = map(detections_of, search_regions(regions, library, device))
+    by_scan = {foreground: [next(by_region) for _ in foreground.regions] for foreground in foregrounds}
+
+    # With no background to show otherwise, pieces that stay unknown may be one part, so they get a try together.
+    joined = [(scan, whole) for scan, found in by_scan.items() if (whole := _unknown_pieces(scan, found))]
+    for search in search_regions(joined, library, device):
+        if not search.image.is_crowd and _has_name(together := detections_of(search)):
+            found = by_scan[search.image.foreground]
+            found[:] = [*filter(_has_name, found), together]
+    return [sorted((one for some in found for one in some), key=_picking_order) for found in by_scan.values()]
 
 
-def _detection(verdict: Verdict, faces: Array, region: Region, library: Library) -> Detection:
-    best, reason = verdict.ranking[0], verdict.objection
-    if reason and region.at_edge:
-        reason += "; it reaches the edge of the scan, so it may be cut off or include the background"
-    others = verdict.ranking[0 if reason else 1 :]
-    return Detection(
-        name=None if reason else library.names[best],
-        reason=reason,
-        runner_up=library.names[others[0]] if len(others) and verdict.similarities[others[0]] > 0 else None,
-        similarity=float(verdict.similarities[best]),
-        evidence=evidence_for(best, verdict.seen, library),
-        faces=tuple(faces.tolist()),
-        region=region,
-    )
+def _has_name(detections: list[Detection]) -> bool:
+    return any(one.name for one in detections)
+
+
+def _unknown_pieces(foreground: Foreground, found: list[list[Detection]]) -> Region | None:
+    """Those of a scan with no background as one region, if there are a few."""
+    pieces = [region for region, some in zip(foreground.regions, found, strict=True) if not _has_name(some)]
+    if foreground.has_background or not 1 < len(pieces) <= _MOST_PIECES:
+        return None
+    mask = np.zeros(foreground.image.shape, bool)
+    for piece in pieces:
+        mask[piece.window] |= piece.mask
+    return Region.around(foreground.image.shape, (0, 0), mask)
+
+
+def _picking_order(found: Detection) -> tuple[float, float]:
+    """Named parts first: the most visible, and of those that are about as visible, the nearest to the sensor."""
+    if found.visible is None or found.overlay is None:
+        return 1.0, 0.0
+    return -round(found.visible / parameters.AS_VISIBLE), float(found.overlay.pose[2, 3])
+
+
+def as_scenes(
+    scans: list[RangeImage | Scene], config: Config | None, device: str, background: RangeImage | None
+) -> list[Scene]:
+    """Those that are not Scenes yet are segmented, as one batch."""
+    for scan in scans:
+        if isinstance(scan, Scene) and (background is not None or config not in (None, scan.config)):
+            raise InputError(
+                "a Scene is already segmented; give background= and config= to segment, or pass scene.image"
+            )
+    images = [scan for scan in scans if not isinstance(scan, Scene)]
+    fresh = iter(segment_all(images, background=background, config=config, device=device) if images else ())
+    return [scan if isinstance(scan, Scene) else next(fresh) for scan in scans]

@@ -1,172 +1,113 @@
-"""Poses from pairs of oriented points: a point of one face, paired with points of the faces round it.
-
-This is the voting of Drost, Ulrich, Navab and Ilic (2010), for a part that need not rest on anything. A pair has a
-distance and three angles. Each pair of the model that has the same gives a vote for where its first point lies on the
-model, and for a turn about that point's normal.
-"""
+"""The tables of the models' point pairs, which the voting kernel (`gpurange_kernels.ppf`) looks features up in."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from gpurange_kernels.runtime.device import host
-from gpurange_kernels.runtime.language import Array, Vector, i64
-from gpurange_kernels.vectors import cross, dot, minus, perpendicular
+from gpurange.geometry.rasterizer import starts_of
+from gpurange_kernels.model_tables import OrientedPoints
+from gpurange_kernels.ppf import MOST_POINTS, TURNS, PairLayout, PairTables, pair_feature
+from gpurange_kernels.runtime.device import Device, host
+from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.runtime.records import pack_fields
 
-_POINTS = 400  # of a model, roughly
-_ANGLES, _TURNS = 13, 32  # steps of 15° from 0° to 180°, and steps round a normal
-_OPPOSED = -0.9  # two normals with a cosine below this are never seen together
-_VOTES_A_KEY = 2000  # pairs within one plane are many and say little
-_PEAKS = 2
+_BROAD = 0.3  # of a cell's face: less surface than this in a cell is seldom where a reference point falls
+_STEP = 0.6  # cells
+_MOST_ENTRIES = 256  # of one key: pairs within a plane are many, and say little
+_ANY_DIRECTION = np.array([0.53, 0.31, 0.79])
 
 
-class PairTable(NamedTuple):
+class ModelPairs(NamedTuple):
     points: Array
-    """(n, 6), with their normals."""
+    """The first points of the pairs."""
     step: float
-    """Of the distances."""
-    starts: Array
-    """Where each key's entries begin."""
+    counts: Array
+    """Of each key's entries."""
     entries: Array
-    """The first point of a pair, times 2 * _TURNS, plus the pair's turn."""
-
-    @classmethod
-    def of(cls, samples: Array, spacing: float) -> "PairTable":
-        step = spacing * math.sqrt(len(samples) / _POINTS)
-        points = thinned(samples, 1.3 * step)
-        return cls(points, step, *_tabulate(points, step))
-
-    def vote(self, pairs: "ScanPairs") -> tuple[Array, Array]:
-        """(n, 3, 4) motions from scan to model, a few for each first point, and their votes."""
-        return _vote(self.points, self.step, self.starts, self.entries, *pairs)
 
 
-class ScanPairs(NamedTuple):
-    firsts: Array
-    distances: Array
-    """(firsts, others), like the next two."""
-    keys: Array
-    turns: Array
+def pairs_of(samples: Array, area: float, symmetries: Array) -> ModelPairs:
+    """`samples` cover `area` evenly. Of the first points that (n, 3, 3) symmetries relate, one is enough."""
+    samples = samples[: 30 * MOST_POINTS]
+    cell = math.sqrt(area / MOST_POINTS)
+    while True:
+        points, counts = _representatives(samples, cell)
+        broad = counts >= _BROAD * len(samples) * cell**2 / area
+        if broad.sum() <= MOST_POINTS:
+            break
+        cell *= max(math.sqrt(broad.sum() / MOST_POINTS), 1.03)
+    by_breadth = points[np.argsort(-counts, kind="stable")]
+    seconds, points = by_breadth[: 2 * MOST_POINTS], by_breadth[:MOST_POINTS]
+    reaches = points[:, :3] @ (_ANY_DIRECTION @ symmetries).T
+    firsts = points[points[:, :3] @ _ANY_DIRECTION >= reaches.max(1) - cell / 4]
+    step = _STEP * cell
+    keys, turns = _describe(firsts, seconds, step)
+    entries = (np.arange(len(firsts))[:, None] * TURNS + turns)[keys >= 0]
+    keys = keys[keys >= 0]
+    shuffled = np.random.default_rng(0).permutation(len(keys))
+    counts, kept = _by_key(keys[shuffled], entries[shuffled])
+    return ModelPairs(firsts, step, counts, kept)
 
-    @classmethod
-    def of(cls, firsts: Array, others: Array) -> "ScanPairs":
-        """Both are rows of a point and a normal."""
-        firsts, others = (np.ascontiguousarray(rows[:, :6]) for rows in (firsts, others))
-        return cls(firsts, *_describe(firsts, others))
+
+def upload_pairs(models: Sequence[ModelPairs], device: Device) -> PairTables:
+    points, keys = np.array([(len(model.points), len(model.counts)) for model in models]).T
+    layout = pack_fields(
+        PairLayout, np.int32, first_point=starts_of(points), points=points, first_key=starts_of(keys), keys=keys
+    )
+    angles = (np.arange(TURNS) + 0.5) * math.tau / TURNS
+    return PairTables(
+        layout=device.upload_shared(layout),
+        steps=device.upload_shared(np.array([model.step for model in models], np.float32)),
+        points=device.upload_shared(np.concatenate([model.points for model in models])),
+        starts=device.upload_shared(
+            np.concatenate([[0], *(model.counts for model in models)]).cumsum().astype(np.int32)
+        ),
+        entries=device.upload_shared(np.concatenate([*(model.entries for model in models), np.zeros(1, np.uint16)])),
+        turns=device.upload_shared(np.column_stack([np.cos(angles), np.sin(angles)]).astype(np.float32)),
+    )
 
 
 def thinned(samples: Array, cell: float) -> Array:
     """The first sample in each cell for each of the six ways that a normal can chiefly point."""
+    return samples[np.sort(np.unique(_bins(samples, cell), return_index=True)[1])]
+
+
+def _bins(samples: Array, cell: float) -> Array:
     places = ((samples[:, :3] - samples[:, :3].min(0)) / cell).astype(np.int64)
     axes = np.abs(samples[:, 3:6]).argmax(1)
-    ways = 2 * axes + (samples[np.arange(len(samples)), 3 + axes] > 0)
-    return samples[np.sort(np.unique(places @ (1 << 43, 1 << 23, 1 << 3) + ways, return_index=True)[1])]
+    return places @ (1 << 43, 1 << 23, 1 << 3) + 2 * axes + (samples[np.arange(len(samples)), 3 + axes] > 0)
 
 
-def _oriented(rows: Array, i: int) -> tuple[Vector, Vector]:
-    return (rows[i, 0], rows[i, 1], rows[i, 2]), (rows[i, 3], rows[i, 4], rows[i, 5])
-
-
-def _angle(cosine: float) -> int:
-    return int(math.acos(min(max(cosine, -1.0), 1.0)) * (_ANGLES - 1) / math.pi + 0.5)
-
-
-def _features(firsts: Array, others: Array) -> tuple[Array, Array, Array]:
-    """The key of the angles is -1 for a pair that is of no use."""
-    shape = len(firsts), len(others)
-    distances, keys, turns = np.zeros(shape, np.float32), np.full(shape, -1, np.int32), np.zeros(shape, np.int32)
-    for i in range(len(firsts)):
-        point, normal = _oriented(firsts, i)
-        first = perpendicular(normal)
-        second = cross(normal, first)
-        for j in range(len(others)):
-            there, facing = _oriented(others, j)
-            line = minus(there, point)
-            length = math.sqrt(dot(line, line))
-            if length > 0 and dot(normal, facing) > _OPPOSED:
-                angles = _angle(dot(normal, line) / length) * _ANGLES + _angle(dot(facing, line) / length)
-                distances[i, j], keys[i, j] = length, angles * _ANGLES + _angle(dot(normal, facing))
-                turns[i, j] = int((math.atan2(dot(line, second), dot(line, first)) / math.tau + 1) * _TURNS) % _TURNS
-    return distances, keys, turns
+def _representatives(samples: Array, cell: float) -> tuple[Array, Array]:
+    """For each of the bins of `thinned`, the sample most like its mean, and how many samples it holds."""
+    _, bins, counts = np.unique(_bins(samples, cell), return_inverse=True, return_counts=True)
+    scaled = samples / (cell, cell, cell, 1, 1, 1)
+    means = np.column_stack([np.bincount(bins, column) for column in scaled.T]) / counts[:, None]
+    order = np.lexsort((np.square(scaled - means[bins]).sum(1), bins))
+    return samples[order[starts_of(counts)]], counts
 
 
 @host
-def _describe(firsts: Array, others: Array) -> tuple[Array, Array, Array]:
-    return _features(firsts, others)
-
-
-def _tabulate(points: Array, step: float) -> tuple[Array, Array]:
-    distances, angles, turns = _describe(points, points)
-    useful = angles >= 0
-    keys = ((distances / step).astype(np.int32) * _ANGLES**3 + angles)[useful]
-    entries = (np.arange(len(points))[:, None] * 2 * _TURNS + turns)[useful]
-    starts = np.concatenate([[0], np.bincount(keys).cumsum()])
-    return starts.astype(np.int32), (np.sort(keys.astype(np.int64) << 32 | entries) & 0xFFFFFFFF).astype(np.uint32)
+def _describe(firsts: OrientedPoints, seconds: OrientedPoints, step: float) -> tuple[Array, Array]:
+    keys, turns = np.empty((len(firsts), len(seconds)), np.int64), np.empty((len(firsts), len(seconds)), np.int64)
+    for i in range(len(firsts)):
+        for j in range(len(seconds)):
+            keys[i, j], turns[i, j] = pair_feature(firsts[i], seconds[j], step)
+    return keys, turns
 
 
 @host
-def _vote(
-    points: Array,
-    step: float,
-    starts: Array,
-    entries: Array,
-    firsts: Array,
-    distances: Array,
-    keys: Array,
-    turns: Array,
-) -> tuple[Array, Array]:
-    motions, votes = np.zeros((len(firsts) * _PEAKS, 3, 4), np.float32), np.zeros(len(firsts) * _PEAKS, np.int32)
-    for i in range(len(firsts)):
-        tally = np.zeros(len(points) * 2 * _TURNS, np.uint16)  # twice round, which spares a remainder for each vote
-        cast = np.zeros(len(starts), np.uint32)
-        for j in range(keys.shape[1]):
-            key = int(distances[i, j] / step) * _ANGLES**3 + keys[i, j]
-            if keys[i, j] < 0 or distances[i, j] < step or key + 1 >= len(starts) or cast[key] >> turns[i, j] & 1:
-                continue
-            if _count_bits(cast[key]) * (starts[key + 1] - starts[key]) < _VOTES_A_KEY:
-                cast[key] |= 1 << turns[i, j]
-                shift = np.uint32(_TURNS - turns[i, j])
-                for entry in range(np.uint32(starts[key]), np.uint32(starts[key + 1])):
-                    tally[entries[entry] + shift] += 1
-        for peak in range(i * _PEAKS, (i + 1) * _PEAKS):
-            votes[peak], point, turn = _take_peak(tally)
-            _place(motions[peak], _oriented(firsts, i), _oriented(points, point), (turn + 0.5) * math.tau / _TURNS)
-    return motions, votes
-
-
-def _count_bits(bits: int) -> int:
-    count, left = 0, np.int64(bits)
-    while left:
-        count, left = count + 1, left & (left - 1)
-    return count
-
-
-def _take_peak(tally: Array) -> tuple[int, int, int]:
-    """The most votes in two neighbouring turns, their point and the first of the turns. That point's votes go."""
-    most, best_point, best_turn = 0, 0, 0
-    for point in range(len(tally) // (2 * _TURNS)):
-        row, total = tally[point * 2 * _TURNS : (point + 1) * 2 * _TURNS], 0
-        for turn in range(_TURNS):
-            total = max(total, row[turn] + row[turn + _TURNS])
-        if 2 * total > most:
-            for turn in range(_TURNS):
-                after = (turn + 1) % _TURNS
-                count = i64(row[turn] + row[turn + _TURNS] + row[after] + row[after + _TURNS])
-                if count > most:
-                    most, best_point, best_turn = count, point, turn
-    tally[best_point * 2 * _TURNS : (best_point + 1) * 2 * _TURNS] = 0
-    return most, best_point, best_turn
-
-
-def _place(motion: Array, seen: tuple[Vector, Vector], known: tuple[Vector, Vector], turn: float) -> None:
-    """The motion that takes one oriented point to another, and adds `turn` to directions round the normal."""
-    u, x = perpendicular(seen[1]), perpendicular(known[1])
-    v, y = cross(seen[1], u), cross(known[1], x)
-    cosine, sine = math.cos(turn), math.sin(turn)
-    for i in range(3):
-        motion[i, 3] = known[0][i]
-        for j in range(3):
-            within = (cosine * x[i] + sine * y[i]) * u[j] + (cosine * y[i] - sine * x[i]) * v[j]
-            motion[i, j] = within + known[1][i] * seen[1][j]
-            motion[i, 3] -= motion[i, j] * seen[0][j]
+def _by_key(keys: Array, entries: Array) -> tuple[Array, Array]:
+    """How many entries each key keeps, and those in the order of their keys."""
+    counts = np.zeros(keys.max() + 1 if len(keys) else 1, np.int64)
+    for key in keys:
+        counts[key] = min(counts[key] + 1, _MOST_ENTRIES)
+    ends, left = counts.cumsum(), counts.copy()
+    kept = np.empty(ends[-1], np.uint16)
+    for i in range(len(keys)):
+        if left[keys[i]]:
+            kept[ends[keys[i]] - left[keys[i]]] = entries[i]
+            left[keys[i]] -= 1
+    return counts, kept

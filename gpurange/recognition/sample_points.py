@@ -1,28 +1,96 @@
-"""The few points of a region that poses are fitted to: some of every face, and some of the outline."""
+"""The few points of a region that poses are fitted to: some of every face, and some of its occluding edges."""
 
 import math
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from gpurange.geometry.rasterizer import Screen
-from gpurange_kernels.runtime.device import host
+from gpurange.recognition import parameters
+from gpurange.recognition.region_image import FIRST_FACE, RegionImage
+from gpurange_kernels.hypotheses import SamplePoint
+from gpurange_kernels.raster import Lens
+from gpurange_kernels.runtime.device import borrowing, host
 from gpurange_kernels.runtime.language import Array, Vector
-from gpurange_kernels.vectors import cross, dot, minus, plus, times
+from gpurange_kernels.runtime.records import Axes, width
+from gpurange_kernels.vectors import cross, dot, minus, plus, times, unit
 
+_OF_ONE_PART = 640
 _REACH = 2  # cells, of the window that gives a normal
-_OUTLINE_SHARE = 0.15
+_OUTLINE_RATE = 4.0  # times that of the surface: the outline alone fixes a flat part
 _STRAIGHT = 9  # a straight outline pulls the window's centre of mass off by 15 cells in all; a speck pulls it by 1
+_FACING = 0.5  # the cosine to the line of sight above which a surface ends in a sharp edge, and does not curve away
+_SHADOW = 24  # cells: so far across a gap in the returns is searched for what lies beyond
+_ORDERS = 256
+Points = Annotated[Any, Axes("points", SamplePoint)]
 
 
-def find_sample_points(points: Array, faces: Array, cells: Array, screen: Screen, count: int) -> tuple[Array, Array]:
-    """A face's share goes with the root of its size, since small faces are what fix a pose and tell parts apart."""
-    sizes = np.where(np.arange(len(cells)) < 2, 0, cells)
-    rates = count / np.maximum(np.sqrt(sizes) * np.sqrt(sizes).sum(), 1) * (sizes > 0)
-    outline_rate = _OUTLINE_SHARE * count / (4 * math.sqrt(max(sizes.sum(), 1)))
-    aspect = (screen.fx, screen.fy)
-    rows = _find(points, faces, rates, outline_rate, screen.central, (float(aspect[0]), float(aspect[1])))
-    rows = rows[np.argsort(rows[:, 8], kind="stable")]
-    return np.ascontiguousarray(rows[:, :7]), rows[:, 7].astype(int)
+class SamplePoints(NamedTuple):
+    """Ordered so that any first few are a fair sample."""
+
+    points: Points
+    faces: Array
+    cells: Array
+    """Where each lies in the flattened region image."""
+
+
+def find_sample_points(image: RegionImage) -> SamplePoints:
+    count = max(image.area // parameters.CELLS_A_SAMPLE_POINT * image.is_crowd, _OF_ONE_PART)
+    return _find(image.points, image.faces, image.cells, count, image.screen.lens, image.tolerance, image.cell)
+
+
+@host
+def _find(
+    points: Array, faces: Array, cells: Array, count: int, lens: Lens, tolerance: float, cell: float
+) -> SamplePoints:
+    # A face's share goes with the root of its size, since small faces are what fix a pose and tell parts apart.
+    roots, rates = np.sqrt(cells[FIRST_FACE:]), np.zeros(len(cells))
+    rates[FIRST_FACE:] = count / (roots * roots.sum())
+    outline_rate = min(_OUTLINE_RATE * count / max(cells.sum(), 1), 1.0)
+    found: Points = np.empty((2 * count + len(cells), width(SamplePoint)), np.float32)
+    places, orders, total = np.empty(len(found), np.int64), np.empty(len(found), np.int64), 0
+    depth, jump = points[2], 2 * tolerance
+    for y in range(_REACH, faces.shape[0] - _REACH):
+        for x in range(_REACH, faces.shape[1] - _REACH):
+            rate, chance = rates[faces[y, x]], _chance(y, x)
+            if rate == 0 or chance >= max(rate, outline_rate) or total == len(found):
+                continue
+            at_edge = not (
+                _continues(depth, faces, y, x, 0, 1, jump)
+                and _continues(depth, faces, y, x, 0, -1, jump)
+                and _continues(depth, faces, y, x, 1, 0, jump)
+                and _continues(depth, faces, y, x, -1, 0, jump)
+            )
+            rate = outline_rate if at_edge else rate
+            if chance >= rate:
+                continue
+            point = _point(points, y, x)
+            sight = unit(point) if lens.central else (0.0, 0.0, 1.0)
+            normal = _normal(points, faces, y, x, sight, tolerance)
+            if at_edge and dot(normal, normal) > 0:
+                outward = _outward(depth, faces, y, x, jump, lens, sight)
+                if dot(outward, outward) == 0:
+                    continue
+                if -dot(normal, sight) > _FACING:  # the wall is taken to be square to the surface, just past the cell
+                    outward = unit(minus(outward, times(normal, dot(outward, normal))))
+                    point = plus(point, times(minus(times(outward, 0.4), times(normal, 0.7)), cell))
+                normal = outward
+            if dot(normal, normal) > 0:
+                found[total] = SamplePoint(point, normal, 1.0 * at_edge)
+                places[total], orders[total] = y * faces.shape[1] + x, int(chance / min(rate, 1.0) * _ORDERS)
+                total += 1
+    order = _counting_sort(orders[:total])
+    return SamplePoints(found[order, :], faces.ravel()[places[order]], places[order])
+
+
+def _counting_sort(keys: Array) -> Array:
+    starts, order = np.zeros(_ORDERS + 1, np.int64), np.empty(len(keys), np.int64)
+    for key in keys:
+        starts[key + 1] += 1
+    starts = starts.cumsum()
+    for i in range(len(keys)):
+        order[starts[keys[i]]] = i
+        starts[keys[i]] += 1
+    return order
 
 
 def _chance(y: int, x: int) -> float:
@@ -30,66 +98,58 @@ def _chance(y: int, x: int) -> float:
     return ((y * 37345 + x * 49471 + 12345) & 0xFFFF) / 65536
 
 
+@borrowing
 def _point(points: Array, y: int, x: int) -> Vector:
     return np.float64(points[0, y, x]), np.float64(points[1, y, x]), np.float64(points[2, y, x])
 
 
-@host
-def _find(
-    points: Array, faces: Array, rates: Array, outline_rate: float, central: bool, focal: tuple[float, float]
-) -> Array:
-    """Rows of a point, a normal, whether it is on the outline, its face, and its place in the order."""
-    found = []
-    for y in range(_REACH, faces.shape[0] - _REACH):
-        for x in range(_REACH, faces.shape[1] - _REACH):
-            rate = rates[faces[y, x]]
-            if rate == 0:
-                continue
-            chance = _chance(y, x)
-            outline = min(faces[y - 1, x], faces[y + 1, x], faces[y, x - 1], faces[y, x + 1]) == 0
-            if chance < (outline_rate if outline else rate):
-                point = _point(points, y, x)
-                sight = point if central else (0.0, 0.0, 1.0)
-                normal = _outward(faces, y, x, sight, focal) if outline else _normal(points, faces, y, x, sight)
-                length = math.sqrt(dot(normal, normal))
-                if length > 0:
-                    order = chance / (outline_rate if outline else rate)
-                    found.append((*point, *times(normal, 1 / length), 1.0 * outline, 1.0 * faces[y, x], order))
-    rows = np.empty((len(found), 9), np.float32)
-    for i, row in enumerate(found):
-        for j in range(9):
-            rows[i, j] = row[j]
-    return rows
+@borrowing
+def _continues(depth: Array, faces: Array, y: int, x: int, dy: int, dx: int, jump: float) -> bool:
+    """Whether the neighbouring cell is of the region, and no farther than the slope before it leads one to expect."""
+    slope = depth[y, x] - depth[y - dy, x - dx]
+    return faces[y + dy, x + dx] > 0 and depth[y + dy, x + dx] - depth[y, x] < jump + (2 * slope if slope > 0 else 0)
 
 
-def _normal(points: Array, faces: Array, y: int, x: int, sight: Vector) -> Vector:
-    """Toward the sensor, of any length, from the face's cells in the window; 0 if they are too few."""
+@borrowing
+def _normal(points: Array, faces: Array, y: int, x: int, sight: Vector, tolerance: float) -> Vector:
+    """A unit vector toward the sensor, from the face's cells in the window. 0 if they are few, or the cell strays."""
     n = su = sv = suu = suv = svv = 0.0
     total = along_u = along_v = (0.0, 0.0, 0.0)
+    centre = _point(points, y, x)
     for v in range(-_REACH, _REACH + 1):
         for u in range(-_REACH, _REACH + 1):
             if faces[y + v, x + u] == faces[y, x]:
-                offset = minus(_point(points, y + v, x + u), _point(points, y, x))
+                offset = minus(_point(points, y + v, x + u), centre)
                 n, su, sv, suu, suv, svv = n + 1, su + u, sv + v, suu + u * u, suv + u * v, svv + v * v
-                total, along_u, along_v = (
-                    plus(total, offset),
-                    plus(along_u, times(offset, u)),
-                    plus(along_v, times(offset, v)),
-                )
-    if (suu - su * su / n) * (svv - sv * sv / n) - (suv - su * sv / n) ** 2 < 10:
-        return 0.0, 0.0, 0.0
+                total = plus(total, offset)
+                along_u, along_v = plus(along_u, times(offset, u)), plus(along_v, times(offset, v))
+    # The two least-squares tangents are mixtures of these two covariances, so their cross products are parallel.
     normal = cross(minus(along_u, times(total, su / n)), minus(along_v, times(total, sv / n)))
-    return times(normal, -1.0 if dot(normal, sight) > 0 else 1.0)
+    if (suu - su * su / n) * (svv - sv * sv / n) - (suv - su * sv / n) ** 2 < 10 or dot(normal, normal) == 0:
+        return 0.0, 0.0, 0.0
+    normal = times(unit(normal), -1.0 if dot(normal, sight) > 0 else 1.0)
+    return normal if abs(dot(normal, total)) < n * tolerance else (0.0, 0.0, 0.0)
 
 
-def _outward(faces: Array, y: int, x: int, sight: Vector, focal: tuple[float, float]) -> Vector:
-    """Across the outline and the line of sight, of any length; 0 beside a mere speck."""
+@borrowing
+def _outward(depth: Array, faces: Array, y: int, x: int, jump: float, lens: Lens, sight: Vector) -> Vector:
+    """A unit vector across the outline and the line of sight. 0 beside a mere speck, or a nearer thing's shadow."""
     across = down = 0.0
     for v in range(-_REACH, _REACH + 1):
         for u in range(-_REACH, _REACH + 1):
-            if faces[y + v, x + u] == 0:
+            beyond = faces[y + v, x + u] != faces[y, x] and depth[y + v, x + u] > depth[y, x] + jump
+            if faces[y + v, x + u] == 0 or beyond:
                 across, down = across + u, down + v
-    if math.hypot(across, down) < _STRAIGHT:
+    length = math.hypot(across, down)
+    if length < _STRAIGHT:
         return 0.0, 0.0, 0.0
-    across, down = across * focal[0], down * focal[1]
-    return across, down, -(across * sight[0] + down * sight[1]) / sight[2]
+    for step in range(2, _SHADOW):
+        row, col = round(y + step * down / length), round(x + step * across / length)
+        if not (0 <= row < depth.shape[0] and 0 <= col < depth.shape[1]):
+            break
+        if depth[row, col] == depth[row, col]:
+            if faces[row, col] == faces[y, x] or depth[row, col] < depth[y, x] - jump:
+                return 0.0, 0.0, 0.0
+            break
+    across, down = across * lens.fx, down * lens.fy
+    return unit((across, down, -(across * sight[0] + down * sight[1]) / sight[2]))

@@ -1,164 +1,206 @@
-"""Finding poses for some models: hypotheses, refined from coarse to fine, with fewer going on at each step."""
-
-from typing import NamedTuple
+"""The search for what one region holds: which hypotheses each round proposes, which it verifies, and when to stop."""
 
 import numpy as np
 
 from gpurange.common.lazy import lazy
-from gpurange.geometry.rasterizer import frame_about
-from gpurange.recognition.footprints import as_plane, footprint_of
-from gpurange.recognition.models import ModelTables, yaws
-from gpurange.recognition.ppf import ScanPairs
+from gpurange.recognition import parameters
+from gpurange.recognition.evidence import weigh
+from gpurange.recognition.foreground import Foreground
+from gpurange.recognition.hypotheses import Candidates, Proposal
+from gpurange.recognition.library import Library
+from gpurange.recognition.measuring import largest_faces
+from gpurange.recognition.model_tables import ModelTables
 from gpurange.recognition.region_image import RegionImage
-from gpurange_kernels import icp
-from gpurange_kernels.foreground import Plane
+from gpurange.recognition.representation import Representation
+from gpurange.recognition.resting_poses import resting_poses
+from gpurange.recognition.sample_points import find_sample_points
+from gpurange.recognition.seeds import Seed, Seeder
+from gpurange.recognition.select import Selected, Selector, merit
+from gpurange.recognition.silhouettes import Region
+from gpurange.recognition.verify import Fit, Request, is_on_model
+from gpurange_kernels.hypotheses import MOST_ROWS
+from gpurange_kernels.model_tables import Surfaces
+from gpurange_kernels.poses import Poses
+from gpurange_kernels.runtime.device import borrowing, host
 from gpurange_kernels.runtime.language import Array
-from gpurange_kernels.runtime.records import columns
+from gpurange_kernels.verify import EDGE, MATCH, ROUGH, UNTAUGHT
 
-_TURNS = yaws(24)
-_LEAST_SEEN = np.array([0.75, 0.75, 0.6])  # of a resting part's height, length and width
-_MOST_RESTS = 40  # of one model
-_POINTS, _POINTS_IN_CLUTTER = 500, 4000
-_GLANCE, _ROUGH, _PAIRED, _FIRSTS, _SPUN = 32, 96, 200, 6, 384  # samples
-_ROUGH_REACHES = (0.3, 0.2, 0.12, 0.07, 0.04, 0.0)
-_SPUN_REACHES = (0.25, 0.1, 0.04, 0.02, 0.01, 0.0)
-_FINE_REACHES = (0.06, 0.04, 0.02, 0.01, 0.0, 0.0, 0.0, 0.0)
-_FREE_SPACE_SAMPLES, _VIOLATION_COST, _MOST_VIOLATION = 128, 3.0, 0.1
-_PROMISING = 0.5  # of the best rough score
-_SAME_POSE = 0.08  # radians, or radii
+_FACES_IN_A_CROWD = 80
+_SAME_PLACE = 0.3  # radii
+_SAME_POSE, _CLOSE_SCORE = parameters.MIDDLE_PRUNING.same_pose, parameters.CLOSE_SCORE
+_VERIFIED_A_SEARCH = parameters.VERIFIED_A_SEARCH
+EXPLAINS = np.isin(np.arange(256), (MATCH, ROUGH, EDGE, UNTAUGHT))
+"""By a cell's outcome: whether the model accounts for it."""
 
 
-class Hypotheses(NamedTuple):
-    models: Array
-    motions: Array
-    """(n, 3, 4), from the view to the model."""
-    scores: Array
+class RegionSearch:
+    """Round 1 tries a lone object as one part that lies on the support, which is quick. Later rounds vote on what is
+    unexplained, and try the near symmetries of what fits or nearly fits."""
 
-    def best(self, count: int, each: int | None = None) -> "Hypotheses":
-        """The best, in order, and no more than `each` of one model."""
-        order = np.argsort(-self.scores, kind="stable")
-        if each is not None:
-            by_model = order[np.argsort(self.models[order], kind="stable")]
-            places = np.empty(len(order), int)
-            places[by_model] = np.arange(len(order)) - np.searchsorted(self.models[by_model], self.models[by_model])
-            order = order[places[order] < each]
-        return self.at(order[:count])
+    def __init__(
+        self, index: int, foreground: Foreground, region: Region, library: Library, tables: ModelTables
+    ) -> None:
+        self.index, self.library, self.tables = index, library, tables
+        self.image = RegionImage(foreground, region, library.diameters)
+        self.samples = find_sample_points(self.image)
+        self.selector = Selector(self.image, tables)
+        self.selected: list[Selected] = []
+        self.candidates: list[Candidates] = []
+        """Of every round, verified or not."""
+        self._rounds = self._rounds_without_gain = 0
+        self._voted = self._ever_voted = False
+        self._turned: list[Fit] = []
 
-    def at(self, index: Array | slice) -> "Hypotheses":
-        return Hypotheses(self.models[index], self.motions[index], self.scores[index])
+    def propose(self) -> list[Proposal]:
+        """This round's searches. There are none once it is finished."""
+        self._rounds += 1
+        if not len(self.samples.points) or min(self.image.depth.shape) < 3:
+            return []
+        if self._rounds == 1 and self.image.support is not None and not self.image.is_crowd:
+            models, poses = resting_poses(self.image, self.samples.points, self.tables.rests)
+            if len(models):
+                return [Proposal(self.index, self.samples.points[: parameters.MIDDLE_ICP.points], models, poses)]
+        patience = 2 if self.selected or self.image.is_crowd else 1
+        seeds = self._next_seeds() if self._rounds_without_gain < patience else []
+        proposals = [*map(self._turns_of, self._to_turn()), *map(self._votes_of, seeds)]
+        self._voted, self._ever_voted = bool(seeds), self._ever_voted or bool(seeds)
+        return proposals
 
+    def request(self, candidates: Candidates) -> Request:
+        """Of this round's candidates, those that come close to the best of their search and are new."""
+        self.candidates.append(candidates)
+        fits = self.selector.fits
+        known_models = np.array([fit.model for fit in fits], np.int32)
+        known_poses = np.array([fit.pose for fit in fits], np.float32).reshape(-1, 3, 4)
+        models, poses = _worth_verifying(
+            candidates, known_models, known_poses, self.tables.surfaces, self.tables.symmetries
+        )
+        return Request(self.index, self.image, self.samples, models, poses)
 
-class Search:
-    """Poses on one view."""
+    def take(self, fits: list[Fit]) -> None:
+        """Select again, with this round's fits."""
+        before = self._matched()
+        self.selector.add(fits)
+        self.selected = self.selector.select() if fits else self.selected
+        gained = self._matched() > before + self.image.fewest_cells
+        self._rounds_without_gain = 0 if gained else self._rounds_without_gain + self._voted
 
-    def __init__(self, view: RegionImage, tables: ModelTables) -> None:
-        self.view, self.tables = view, tables
+    def _matched(self) -> float:
+        return sum(one.fit.assessment.matched for one in self.selected)
+
+    # Voting
 
     @lazy
-    def _sample_points(self) -> Array:
-        return self.view.sample_points(_POINTS)[0]
+    def _seeder(self) -> Seeder:
+        diameters = self.library.diameters
+        return Seeder(self.image, self.samples, self.tables.view_areas, diameters[len(diameters) // 2])
+
+    def _next_seeds(self) -> list[Seed]:
+        sure = [one.fit for one in self.selected if one.is_sure]
+        if sure and self.image.area - sum(fit.explained.sum() for fit in sure) < self.image.fewest_cells:
+            return []
+        explained = np.zeros(self.image.faces.shape, bool)
+        for fit in sure:
+            explained[fit.window] |= EXPLAINS[fit.outcomes]
+        return self._seeder.next_seeds(~explained.ravel()[self.samples.cells])
+
+    def _votes_of(self, seed: Seed) -> Proposal:
+        models = self._shortlist(seed)[: MOST_ROWS // len(seed.references)]
+        references = np.tile(seed.references, len(models))
+        return Proposal(self.index, seed.points, np.repeat(models, len(seed.references)), references=references)
+
+    def _shortlist(self, seed: Seed) -> Array:
+        """The models of the parts that the evidence of a seed's faces favours, of those that the region is known to
+        hold, and of any that one of these may be taken for."""
+        library = self.library
+        if len(library.objects) <= parameters.SHORTLIST:
+            return np.arange(len(library.owners))
+        similarities = weigh(self._features.without(self.image.labels[~seed.faces]), library).similarities
+        if not self.image.is_crowd:
+            similarities = np.maximum(similarities, weigh(self._features, library).similarities)
+        start = parameters.SHORTLIST // 2 * self._rounds_without_gain  # after a failure, further down the ranking
+        parts = np.roll(np.argsort(-similarities, kind="stable"), -start)[: parameters.SHORTLIST].tolist()
+        parts += [library.owners[one.fit.model] for one in self.selected]
+        return np.flatnonzero(library.confusable[parts].any(0)[library.owners])
 
     @lazy
-    def _many_sample_points(self) -> tuple[Array, Array]:
-        return self.view.sample_points(_POINTS_IN_CLUTTER)
+    def _features(self) -> Representation:
+        return largest_faces(self.image.foreground, self.image.region, _FACES_IN_A_CROWD)
 
-    def resting(self, models: Array) -> Hypotheses | None:
-        """For a region that is one part on the floor: each way of lying that has its size, at every yaw."""
-        view, footprint = (
-            self.view,
-            footprint_of(self.view.foreground, self.view.region),
-        )
-        if footprint is None or view.floor is None or not len(self._sample_points) or not len(models):
-            return None
-        chosen = [(self.tables.models[model], self._rests_of_size(model, footprint.size)) for model in models]
-        frames = np.concatenate([model.rest_frames[rests] for model, rests in chosen])
-        middles = np.concatenate([model.rests["middle"][rests] for model, rests in chosen])
-        if not len(frames):
-            return None
-        turns = frames[:, None] @ (_TURNS @ frame_about(view.floor[:3]))
-        motions = np.concatenate([turns, (middles[:, None] - turns @ (view.turn @ footprint.middle))[..., None]], 3)
-        owners = np.repeat(models, [len(rests) * len(_TURNS) for _, rests in chosen])
-        hypotheses = Hypotheses(owners, motions.reshape(-1, 3, 4), np.zeros(0))
-        return self._refined(
-            self._aligned(hypotheses, self._sample_points[:_GLANCE], (0.15,)).best(64, 24), self._sample_points, 8
-        )
+    # Near symmetries
 
-    def _rests_of_size(self, index: int, size: Array) -> Array:
-        model = self.tables.models[index]
-        sizes, slack = model.rests["size"], 3 * self.view.tolerance + 0.05 * model.radius
-        most = sizes + slack if model.sample is None else (sizes + slack) / _LEAST_SEEN
-        fitting = np.flatnonzero(((size <= most) & (size >= _LEAST_SEEN * sizes - slack)).all(1))
-        return fitting[np.argsort(np.abs(sizes[fitting] - size).sum(1), kind="stable")[:_MOST_RESTS]]
+    def _to_turn(self) -> list[Fit]:
+        """The best fit of each model in each place, if it nearly passes and nothing there is known to be better."""
+        chosen = []
+        selected = [one.fit for one in self.selected]
+        clean = all(one.mismatch <= parameters.CLEAN * one.fit.assessment.limit for one in self.selected)
+        if selected and clean and not self._ever_voted:  # the resting poses had every turn already
+            return []
+        for fit in [*selected, *sorted(self.selector.fits, key=merit, reverse=True)]:
+            model, assessment = self.tables.models[fit.model], fit.assessment
+            nearly = assessment.mismatch(assessment.leftover) <= parameters.NEARLY * assessment.limit
+            if not nearly or assessment.seen < parameters.LEAST_SEEN or len(model.near_symmetries) == 1:
+                continue
+            if any(o.model == fit.model and _distance(o, fit) < _SAME_PLACE * model.radius for o in self._turned):
+                continue
+            if not any(_outdoes(one, fit, model.radius) for one in self.selected):
+                chosen.append(fit)
+                self._turned.append(fit)
+        return chosen
 
-    def spun(self, model: int, motion: Array, faces: Array | None) -> Hypotheses | None:
-        """A nearly symmetric part fits nearly as well when turned, so try that, on these faces' samples or all."""
-        turns = self.tables.models[model].near_symmetries[:, :3]
-        samples = (
-            self._sample_points
-            if faces is None
-            else self._many_sample_points[0][faces[self._many_sample_points[1]]][:_POINTS]
-        )
-        if not len(samples):
-            return None
-        hypotheses = Hypotheses(np.full(len(turns), model), turns @ np.vstack([motion, (0, 0, 0, 1)]), np.zeros(0))
-        turned = self._charged(self._aligned(hypotheses, samples[:_SPUN], _SPUN_REACHES), 1.0).best(4)
-        return self._distinct(self._charged(self._aligned(turned, samples, _FINE_REACHES[1:]), 1.0).best(4))
+    def _turns_of(self, fit: Fit) -> Proposal:
+        poses = fit.pose @ self.tables.models[fit.model].near_symmetries[1:]
+        # Only the few points that the fit gets wrong can tell a better turn, so they go among the first.
+        wrong = ~is_on_model(self.tables.surfaces, fit.model, fit.pose[None], fit.points, self.image.tolerance)
+        first = np.flatnonzero(wrong)[: parameters.COARSE_ICP.points // 3]
+        points = np.concatenate([fit.points[first], np.delete(fit.points, first, 0)])
+        return Proposal(self.index, points, np.full(len(poses), fit.model), poses, detailed=True)
 
-    def voted(self, models: Array, face: int, neighbours: Array, spent: Array) -> Hypotheses | None:
-        """For parts in any pose with this face. `neighbours` marks the faces that are likely to be of the same object,
-        and `spent` those that are known to be of another."""
-        samples, faces = self._many_sample_points
-        firsts = samples[(faces == face) & (columns(icp.SamplePoint, samples).on_outline == 0)]
-        if not len(firsts) or not len(models):
-            return None
-        offsets = samples[:, :3] - firsts[:, :3].mean(0)
-        squared = (offsets * offsets).sum(1)
-        remoteness = (1 + squared / (4 * squared[neighbours[faces]].mean() + self.view.cell**2)) ** 2 * np.where(
-            neighbours[faces], 1, 3
-        )
-        order = np.argsort(np.arange(1, len(samples) + 1) * remoteness, kind="stable")
-        near = samples[order[~spent[faces[order]]][:_POINTS]]
-        pairs = ScanPairs.of(firsts[:_FIRSTS], near[:_PAIRED])
-        motions, votes = zip(*(self.tables.models[model].pairs.vote(pairs) for model in models), strict=True)
-        hypotheses = Hypotheses(np.repeat(models, len(votes[0])), np.concatenate(motions), np.concatenate(votes))
-        return self._refined(hypotheses, near, 20, _MOST_VIOLATION)
 
-    def _refined(self, hypotheses: Hypotheses, samples: Array, count: int, violation: float = 1.0) -> Hypotheses | None:
-        """`violation` is the greatest share of a model that may lie in empty space."""
-        rough = self._charged(self._aligned(hypotheses, samples[:_ROUGH], _ROUGH_REACHES, 2.5), 2 * violation)
-        if not len(rough.models):
-            return None
-        chosen = self._distinct(rough.best(3 * count)).best(count, max(count // 4, 4))
-        chosen = chosen.at(chosen.scores >= _PROMISING * chosen.scores[0])
-        return self._distinct(self._charged(self._aligned(chosen, samples, _FINE_REACHES, 1.5), violation).best(count))
+def _distance(first: Fit, second: Fit) -> float:
+    (x, y, z), (u, v, w) = first.origin, second.origin
+    return ((x - u) ** 2 + (y - v) ** 2 + (z - w) ** 2) ** 0.5
 
-    def _aligned(
-        self, hypotheses: Hypotheses, samples: Array, reaches: tuple[float, ...], slack: float = 1.0
-    ) -> Hypotheses:
-        tolerance = slack * float(np.hypot(self.view.tolerance, self.tables.errors[hypotheses.models].max()))
-        return Hypotheses(
-            hypotheses.models,
-            *self.tables.align(hypotheses.models, hypotheses.motions, samples, reaches, tolerance),
-        )
 
-    def _charged(self, hypotheses: Hypotheses, most: float) -> Hypotheses:
-        """With scores lowered for what they put in empty space or under the floor, and without those that put most."""
-        tables, view, device = self.tables, self.view, self.tables.device
-        floor = Plane((0.0, 0.0, 0.0), -1e30) if view.floor is None else as_plane(view.floor)
-        models, motions = device.upload(hypotheses.models.astype(np.int32)), device.upload(hypotheses.motions)
-        space = icp.FreeSpace(view.nearest, view.screen.lens, floor, 2 * view.tolerance)
-        shares, count = device.empty(len(models), np.float32), min(_FREE_SPACE_SAMPLES, tables.fewest_samples)
-        device.run(icp.count_violations, tables.surfaces, models, motions, count, space, shares)
-        shares = device.download(shares)
-        return hypotheses._replace(scores=hypotheses.scores / (1 + _VIOLATION_COST * shares) ** 2).at(shares <= most)
+def _outdoes(selected: Selected, fit: Fit, radius: float) -> bool:
+    """Whether a selected fit explains the same place so much better that no turn of the other will match it."""
+    same_place = selected.fit is not fit and _distance(selected.fit, fit) < radius
+    return same_place and selected.is_sure and fit.assessment.matched < 0.9 * selected.fit.assessment.matched
 
-    def _distinct(self, hypotheses: Hypotheses) -> Hypotheses:
-        """Without those that repeat an earlier one."""
-        turns = hypotheses.motions[:, :, :3]
-        radii = self.tables.radii[hypotheses.models]
-        centres = np.einsum("nij,ni->nj", turns, hypotheses.motions[:, :, 3]) / radii[:, None]
-        poses = np.hstack([turns.reshape(-1, 9), centres])
-        same = (np.abs(poses[:, None] - poses).max(2, initial=0) < _SAME_POSE) & (
-            hypotheses.models == hypotheses.models[:, None]
-        )
-        return hypotheses.at(~np.tril(same, -1).any(1))
+
+@host
+def _worth_verifying(
+    candidates: Candidates, known_models: Array, known_poses: Poses, surfaces: Surfaces, symmetries: Array
+) -> tuple[Array, Array]:
+    known, total = len(known_models), len(known_models) + candidates.scores.size
+    models, poses, count = np.empty(total, np.int32), np.empty((total, 3, 4), np.float32), known
+    models[:known], poses[:known] = known_models, known_poses
+    for search in range(len(candidates.scores)):
+        scores, taken = candidates.scores[search], 0
+        for place in range(len(scores)):
+            if scores[place] < 0 or scores[place] < _CLOSE_SCORE * scores[0] or taken == _VERIFIED_A_SEARCH:
+                break
+            model, pose, is_new = candidates.models[search, place], candidates.poses[search, place], True
+            for earlier in range(count):
+                if models[earlier] == model:
+                    is_new &= not is_same_pose(pose, poses[earlier], surfaces.geometry[model].radius, symmetries[model])
+            if is_new:
+                models[count], poses[count], count, taken = model, pose, count + 1, taken + 1
+    return models[known:count].copy(), poses[known:count].copy()
+
+
+@borrowing
+def is_same_pose(first: Array, second: Array, radius: float, symmetries: Array) -> bool:
+    """Whether two 3 x 4 poses differ by little more than a symmetry. trace(R) = 1 + 2 cos a, which is about 3 - a²."""
+    shift = (first[0, 3] - second[0, 3]) ** 2 + (first[1, 3] - second[1, 3]) ** 2 + (first[2, 3] - second[2, 3]) ** 2
+    if shift > (_SAME_POSE * radius) ** 2:
+        return False
+    for s in range(len(symmetries)):
+        trace = 0.0
+        for i in range(3):
+            for j in range(3):
+                between = first[0, i] * second[0, j] + first[1, i] * second[1, j] + first[2, i] * second[2, j]
+                trace += between * symmetries[s, i, j]
+        if trace > 3 - _SAME_POSE**2:
+            return True
+    return False

@@ -1,107 +1,114 @@
-"""Choosing among verified fits: which parts are there, and which of them can be named."""
+"""Stage 6: choose among a region's verified fits a set that can all be true."""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from gpurange.recognition import parameters
 from gpurange.recognition.doubts import doubt
-from gpurange.recognition.models import ModelTables
-from gpurange.recognition.verify import Fit, Verification, Verifier
+from gpurange.recognition.mismatch import unexplained_cells
+from gpurange.recognition.model_tables import ModelTables
+from gpurange.recognition.region_image import RegionImage
+from gpurange.recognition.verify import Fit
 from gpurange_kernels.runtime.language import Array
-from gpurange_kernels.verify import HIDDEN, MATCH, MISSING, ROUGH
 
-_LEAST_VISIBLE, _MOST_BLURRED = 0.45, 0.45
-_ROUGH_WORTH, _CONTRADICTION_COST, _HIDING_COST = 0.3, 3.0, 0.1  # matching cells
-_SHARED, _RIVALLED = 0.25, 0.6  # of a fit's matching cells: at most with another object, at least with a rival
-_LEAST_MARGIN = 10  # cells
+_RIVALLED = 0.6  # of a fit's matching cells: so many shared make another fit an account of the same object
 
 
 class Selected(NamedTuple):
     fit: Fit
-    verification: Verification
-    rivals: list[Fit]
-    """Other parts that fit the same cells about as well, the best first."""
+    mismatch: float
+    others: Array
+    """The cells of each face that the other selected fits explain."""
+
+    @property
+    def is_sure(self) -> bool:
+        """Whether it fits so well, and so much of it is seen, that no better account need be sought."""
+        assessment = self.fit.assessment
+        return self.mismatch <= parameters.SURE * assessment.limit and assessment.seen >= parameters.WELL_SEEN
 
 
-class Selection:
-    """The fits to one view so far. `owners` gives each model's part."""
+def merit(fit: Fit, cost: float = 1.0) -> float:
+    assessment = fit.assessment
+    return assessment.merit - cost * (assessment.violations + assessment.leftover)
 
-    def __init__(self, verifier: Verifier, tables: ModelTables, owners: Array) -> None:
-        self.verifier, self.tables, self.owners = verifier, tables, owners
-        self._merits: dict[Fit, float] = {}
-        self._plausible: dict[Fit, Array] = {}  # with the cells that match
-        self.doubts: dict[Fit, str] = {}
-        """Why each of these fits is not believed, though the pixels agree with it."""
+
+def is_plausible(fit: Fit, image: RegionImage) -> bool:
+    """Whether the scan shows what the model predicts, and enough of it, whatever else the scan shows too."""
+    assessment = fit.assessment
+    return (
+        assessment.mismatch() <= assessment.violation_limit
+        and assessment.matched >= image.fewest_cells
+        and assessment.seen >= parameters.LEAST_SEEN
+        and assessment.visible >= parameters.LEAST_VISIBLE
+        and assessment.blurred <= parameters.MOST_BLURRED
+    )
+
+
+class Selector:
+    """The fits to one region so far."""
+
+    def __init__(self, image: RegionImage, tables: ModelTables) -> None:
+        self.image, self.tables = image, tables
+        self.fits: list[Fit] = []
+        self.plausible: list[Fit] = []
+        self._doubts: dict[Fit, str | None] = {}
 
     def add(self, fits: list[Fit]) -> None:
-        for fit in fits:
-            self._merits[fit] = self._merit(fit, self.verifier.of_faces(fit), 1.0)
-            if _passes(verification := self.verifier.of_image(fit)) and fit.matched >= self.verifier.fewest_cells:
-                outcomes = self.tables.device.download(fit.outcomes)
-                if reason := doubt(self.verifier.view, self.tables.models[fit.model], fit, verification, outcomes):
-                    self.doubts[fit] = reason
-                else:
-                    self._plausible[fit] = (outcomes == MATCH) | (outcomes == ROUGH)
+        self.fits += fits
+        self.plausible += [fit for fit in fits if is_plausible(fit, self.image)]
+        self.plausible.sort(key=merit, reverse=True)
 
-    @property
-    def fits(self) -> list[Fit]:
-        return list(self._merits)
-
-    @property
-    def any_plausible(self) -> bool:
-        """Whether the scan shows all that some model predicts, whatever else it shows too."""
-        return bool(self._plausible)
-
-    def cells(self, fit: Fit) -> Array:
-        return self._plausible[fit]
-
-    def settle(self) -> list[Selected]:
-        """The best fits that do not overlap, and that each pass given the others."""
-        pool = sorted(self._plausible, key=lambda fit: -self._merits[fit])
-        while chosen := self._disjoint(pool):
-            explained = np.sum([fit.explained for fit in chosen], 0)
-            verified = {fit: self.verifier(fit, explained - fit.explained) for fit in chosen}
-            worst = max(chosen, key=lambda fit: verified[fit].mismatch / verified[fit].limit)
-            if _passes(verified[worst]):
-                return [Selected(fit, verified[fit], self._rivals(fit, explained - fit.explained)) for fit in chosen]
-            pool.remove(worst)
+    def select(self) -> list[Selected]:
+        """Greedily the best fits that do not overlap. Those that fail, given the others, give way to the next best."""
+        pool = [fit for fit in self.plausible if not self._doubts.get(fit)]
+        while chosen := self.disjoint(pool):
+            explained = sum(fit.explained for fit in chosen)
+            selected = [self.given(fit, explained - fit.explained) for fit in chosen]
+            failed = {one.fit for one in selected if one.mismatch > one.fit.assessment.limit or self.doubt(one.fit)}
+            if not failed:
+                return selected
+            pool = [fit for fit in pool if fit not in failed]
         return []
 
-    def nearest(self, faces: Array) -> Fit | None:
-        """The fit that comes nearest to explaining these faces, if any explains a fair part of them."""
-        least = self.verifier.view.cells[faces].sum() / 4
-        fits = [fit for fit in self._merits if fit.matches[faces].sum() >= least]
-        return max(fits, key=self._merits.__getitem__, default=None)
+    def given(self, fit: Fit, others: Array) -> Selected:
+        left = unexplained_cells(fit.tallies, fit.assessment, self.image.cells, self.image.borders, others)
+        return Selected(fit, fit.assessment.mismatch(left), others)
 
-    def _merit(self, fit: Fit, verification: Verification, cost: float = _CONTRADICTION_COST) -> float:
-        return (
-            fit.totals[MATCH]
-            + _ROUGH_WORTH * fit.totals[ROUGH]
-            - cost * verification.against
-            - _HIDING_COST * (fit.totals[HIDDEN] + fit.totals[MISSING])
-        )
+    def doubt(self, fit: Fit) -> str | None:
+        if fit not in self._doubts:
+            self._doubts[fit] = doubt(self.image, self.tables, fit)
+        return self._doubts[fit]
 
-    def _disjoint(self, pool: list[Fit]) -> list[Fit]:
-        chosen, taken = [], np.zeros(self.verifier.view.faces.shape, bool)
-        for fit in pool:
-            if np.count_nonzero(taken & self.cells(fit)) <= _SHARED * fit.matched:
+    def disjoint(self, fits: list[Fit]) -> list[Fit]:
+        """Without those that overlap an earlier one."""
+        if len(fits) < 2:
+            return fits
+        chosen, taken = [], np.zeros(self.image.faces.size, bool)
+        for fit in fits:
+            if np.count_nonzero(taken[fit.cells]) <= parameters.SHARED * len(fit.cells):
                 chosen.append(fit)
-                taken |= self.cells(fit)
+                taken[fit.cells] = True
         return chosen
 
-    def _rivals(self, fit: Fit, others: Array) -> list[Fit]:
-        """A fit's own contradictions show how much of a difference is chance."""
-        verification, rivals = self.verifier.of_faces(fit, others), {}
-        least = self._merit(fit, verification) - _CONTRADICTION_COST * max(_LEAST_MARGIN, 3 * verification.against**0.5)
-        for other, cells in self._plausible.items():
-            differs = self.owners[other.model] != self.owners[fit.model]
-            if differs and np.count_nonzero(cells & self.cells(fit)) >= _RIVALLED * fit.matched:
-                theirs = self.verifier.of_faces(other, others)
-                if _passes(theirs) and (merit := self._merit(other, theirs)) >= least:
-                    rivals[other] = merit
-        return sorted(rivals, key=rivals.__getitem__, reverse=True)
+    def equals(self, selected: Selected) -> list[Fit]:
+        """The other accounts of the same object that the scan cannot rule out, the best first.
 
-
-def _passes(verification: Verification) -> bool:
-    clear = verification.visible >= _LEAST_VISIBLE and verification.blurred <= _MOST_BLURRED
-    return clear and verification.mismatch <= verification.limit
+        A fit's own contradictions show how much of a difference is chance.
+        """
+        fit, cost = selected.fit, parameters.CONTRADICTION_COST
+        margin = max(parameters.LEAST_MARGIN, 3 * (fit.assessment.violations + fit.assessment.leftover) ** 0.5)
+        least, (rows, cols) = merit(fit, cost) - cost * margin, fit.window
+        return [
+            other
+            for other in self.plausible
+            if other is not fit
+            and other.window[0].start < rows.stop
+            and rows.start < other.window[0].stop
+            and other.window[1].start < cols.stop
+            and cols.start < other.window[1].stop
+            and merit(other, cost) >= least
+            and len(np.intersect1d(fit.cells, other.cells, assume_unique=True)) >= _RIVALLED * len(fit.cells)
+            and self.given(other, selected.others).mismatch <= other.assessment.limit
+            and not self.doubt(other)
+        ]

@@ -7,8 +7,10 @@ import numpy as np
 
 from gpurange_kernels.runtime.language import Array
 
-_TIE = 0.02  # of a trace; poses as near as this to the scan's axes are told apart by a second measure
-_TIE_BREAK = np.array([[0.0, -0.8, 0.5], [0.8, 0.0, -0.3], [-0.5, 0.3, 0.0]])
+_REVERSED = 0.02  # of a trace: an axis this near to its opposite leaves no turn the least
+_SKEW = 0.07 * np.array([[0.0, -0.8, 0.5], [0.8, 0.0, -0.3], [-0.5, 0.3, 0.0]])
+"""The choice among symmetric poses has to jump somewhere. This moves the jumps a few degrees off the square angles,
+at which parts often lie."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,8 +64,7 @@ class Symmetry:
         options = rotation @ self.rotations
         if len(self.axes):
             options = np.array([_least_turned(option, self.axes[0]) for option in options])
-        traces = np.trace(options, axis1=1, axis2=2)
-        return options[np.argmax(np.where(traces > traces.max() - _TIE, (options * _TIE_BREAK).sum((1, 2)), -np.inf))]
+        return options[np.argmax((options * (np.eye(3) + _SKEW)).sum((1, 2)))]
 
 
 def _least_turned(rotation: Array, axis: Array) -> Array:
@@ -71,7 +72,7 @@ def _least_turned(rotation: Array, axis: Array) -> Array:
     along, swing = np.outer(axis, axis), np.cross(np.eye(3), axis)
     across = np.eye(3) - along
     cosine, sine = np.trace(rotation @ across), np.trace(rotation @ swing)
-    if np.hypot(cosine, sine) < _TIE:  # the axis is reversed
+    if np.hypot(cosine, sine) < _REVERSED:  # the axis is reversed
         fixed = across[np.argmin(np.abs(axis))]
         cosine, sine = fixed @ rotation @ fixed, fixed @ rotation @ swing @ fixed
     return rotation @ (along + (across * cosine + swing * sine) / np.hypot(cosine, sine))

@@ -1,228 +1,224 @@
-"""Holding posed models against the scan, both ways: it shows what they predict, and they explain what it shows."""
+"""Stage 5: refine the candidates finely, rasterise them, and compare each with the scan cell by cell."""
 
-import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from gpurange.common.lazy import lazy
-from gpurange.recognition.models import ModelTables, inverted
-from gpurange.recognition.region_image import FIRST_FACE, LOOSE, RegionImage
-from gpurange.segmentation import tables
-from gpurange_kernels import verify
+from gpurange.geometry.rasterizer import starts_of
+from gpurange.recognition import parameters
+from gpurange.recognition.hypotheses import Proposal, tabulate
+from gpurange.recognition.mismatch import OVERFLOW, Assessment, assess
+from gpurange.recognition.model_tables import ModelTables
+from gpurange.recognition.region_image import FIRST_FACE, RegionImage
+from gpurange.recognition.sample_points import Points, SamplePoints
+from gpurange_kernels import icp, raster, verify
+from gpurange_kernels.hypotheses import RegionImages
+from gpurange_kernels.icp import AGREEING, paired, residual
+from gpurange_kernels.model_tables import Surfaces
+from gpurange_kernels.poses import Poses, point_to_sensor, pose_at
+from gpurange_kernels.raster import LEVELS, Lens, ViewOptics, project
 from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array
-from gpurange_kernels.union_find import find_root, unite
-from gpurange_kernels.verify import EDGE, HIDDEN, MATCH, MISSING, NEAR_SURFACE, OUTCOMES, ROUGH, THROUGH, UNTAUGHT
+from gpurange_kernels.runtime.records import Axes, columns, pack_fields, width
+from gpurange_kernels.vectors import dot, minus
+from gpurange_kernels.verify import APART, EDGE, MATCH, OUTCOMES, ROUGH, WITHIN
 
-_STEEP = 5.0  # cells of depth across three cells: a slant of 68°, beyond which sensors lose returns
-_DOUBT_IN_A_GAP = 0.75  # with no background, a gap in the returns is more often empty space than a dropout
-_DOUBT_IN_A_SAMPLE = 0.25  # but a sample scan loses the part's steep sides
-_OWNING = 0.3  # of a face, or half as much of the model: the match that makes the face the model's own
-_ATTACHED = 0.35  # of a leftover's border
-_FEWEST_CELLS = 40
-_CRUMBS = 0.05  # of the smallest named object: less than this left over is no further object
-_BASE_LIMIT, _GREATEST_LIMIT = 0.005, 0.12
-_BLOTCHY = (0.12, 0.375, 0.5)  # of the cells near the outline, those that noise may spoil,
-_CORRELATED = (0.3, 0.55, 0.8)  # when neighbouring pixels share so much of it
-_OUTLYING_SAMPLES = 400
+_NEAR = 0.1  # radii, on top of two tolerances: the points that a candidate may still move onto
+_MARGIN, _PARTIAL_MARGIN = 0.05, 0.5  # radii round a model's image: for its last moves, and for its untaught sides
+_OUTLYING_SAMPLES = 256
+_POINTS = parameters.FINE_ICP.points
 
 
-@dataclass(frozen=True, eq=False)
+class Request(NamedTuple):
+    """The candidates of one region that are to be verified."""
+
+    region: int
+    image: RegionImage
+    samples: SamplePoints
+    models: Array
+    poses: Array
+
+
+@dataclass(eq=False)
 class Fit:
-    """A model at a pose, and what the view's cells say of it."""
+    """A model at a pose, and what the cells of a region image say of it."""
 
     model: int
-    motion: Array
-    """3 x 4, from the view to the model."""
+    pose: Array
+    """3 x 4, from the model to the region image's frame."""
+    origin: list[float]
+    points: Points
+    """The sample points on or near it."""
+    window: tuple[slice, slice]
     outcomes: Array
-    """(rows, cols), on the device."""
+    """For each cell of the window."""
     tallies: Array
-    """(faces, outcomes)."""
-    tolerance: float
-    beyond: float
-    """The share of the model that lies outside the box that holds the region."""
-    partial: bool
-    """Whether the model is of one sample scan."""
-
-    @lazy
-    def totals(self) -> Array:
-        return self.tallies.sum(0)
-
-    @property
-    def matched(self) -> int:
-        return int(self.totals[MATCH] + self.totals[ROUGH])
-
-    @lazy
-    def matches(self) -> Array:
-        """Cells of each face."""
-        return self.tallies[:, MATCH] + self.tallies[:, ROUGH]
-
-    @lazy
-    def explained(self) -> Array:
-        """Cells of each face."""
-        return self.matches + self.tallies[:, EDGE] + self.tallies[:, UNTAUGHT]
+    """(faces, outcomes and OVERFLOW) cells."""
+    cells: Array
+    """One in four of those that match, as places in the flattened region image."""
+    explained: Array
+    """The cells of each face that it accounts for."""
+    assessment: Assessment
 
 
-class Verification(NamedTuple):
-    against: float
-    """The cells that contradict a fit."""
-    mismatch: float
-    """Their share."""
-    limit: float
-    """The greatest share that the noise accounts for."""
-    visible: float
-    """The share of the model's image that the scan shows, or if that is less, of the object that was taught."""
-    blurred: float
-    """The share of its image within the tolerance of the outline. A part that is all blur could be anything."""
-
-    def __str__(self) -> str:
-        return f"{self.mismatch:.1%} of its pixels disagree, where the noise allows {self.limit:.1%}"
+class _Tile(NamedTuple):
+    top: int
+    left: int
+    rows: int
+    cols: int
 
 
-def compare(view: RegionImage, model_tables: ModelTables, models: Array, motions: Array) -> list[Fit]:
-    device, (points, faces) = model_tables.device, view.on_device
-    poses = inverted(motions)
-    drawing = model_tables.rasterizer.draw(models, poses, view.screen)
-    tolerances = np.hypot(view.tolerance, model_tables.errors[models]).astype(np.float32)
-    outcomes = device.full(drawing.levels.shape, 0, np.uint8)
-    with device.current():
-        depth = points[2]
-    slack, owners, posed = device.upload(tolerances), device.upload(models.astype(np.int32)), device.upload(motions)
-    prediction = verify.Prediction(drawing.levels, drawing.near, drawing.gain)
-    device.run(verify.compare_depths, prediction, depth, faces, slack, _STEEP * view.cell, outcomes)
-    device.run(verify.examine_leftovers, model_tables.surfaces, owners, posed, points, faces, slack, outcomes)
-    tallies = device.full((len(models), len(view.cells), OUTCOMES), 0, np.int32)
-    device.run(verify.tally_outcomes, outcomes, faces, tallies)
+_Tiles = Annotated[Array, Axes("views", _Tile)]
+_Optics = Annotated[Array, Axes("views", ViewOptics)]
+
+
+def verify_candidates(requests: Sequence[Request], regions: RegionImages, tables: ModelTables) -> list[list[Fit]]:
+    """The fits of each request."""
+    if not any(len(request.models) for request in requests):
+        return [[] for _ in requests]
+    device, proposals, layouts = tables.device, [], []
+    for request in requests:
+        image, models, poses = request.image, request.models, request.poses
+        for i in range(len(models)):
+            points = points_near(tables.surfaces, models[i], poses[i : i + 1], request.samples, image.tolerance)
+            proposals.append(Proposal(request.region, points, models[i : i + 1], poses[i : i + 1]))
+        lens, shape = image.screen.lens, image.screen.shape
+        layouts.append(_lay_out(tables.surfaces, tables.extremes, models, poses, lens, shape, image.cell))
+    searches, table, _ = tabulate(proposals, device)
+    device.run(icp.align, tables.device_surfaces, regions, searches, parameters.FINE_ICP, table)
+
+    tiles, optics = map(np.concatenate, zip(*layouts, strict=True))
+    tile, models = columns(_Tile, tiles), np.concatenate([request.models for request in requests])
+    sizes = tile.rows * tile.cols
+    firsts, pixels = starts_of(sizes), int(sizes.sum())
+    layout = pack_fields(raster.ViewLayout, np.int32, mesh=models, first_pixel=firsts, rows=tile.rows, cols=tile.cols)
+    windows = pack_fields(verify.Window, np.int32, region=[p.region for p in proposals], top=tile.top, left=tile.left)
+    views = raster.Views(device.upload(layout), device.upload(optics), table.poses)
+    levels, _ = tables.rasterizer.draw_views(models, views, pixels)
+    outcomes, tallest = device.full(pixels, APART, np.uint8), int(tile.rows.max())
+    surfaces = tables.device_surfaces
+    device.run(verify.compare_depths, surfaces, regions, views, device.upload(windows), levels, tallest, outcomes)
+
+    outcomes, poses = device.download(outcomes).copy(), device.download(table.poses).copy()
+    rows = iter(zip(proposals, poses, map(_Tile._make, tiles.tolist()), firsts.tolist(), strict=True))
     fits = []
-    for i, (model, pose, tally) in enumerate(zip(models.tolist(), poses, device.download(tallies), strict=True)):
-        beyond = view.share_outside(
-            pose[:, :3] @ model_tables.models[model].samples[:_OUTLYING_SAMPLES, :3].T + pose[:, 3:]
-        )
-        with device.current():
-            fits.append(
-                Fit(model, motions[i], outcomes[i], tally, float(tolerances[i]), beyond, model_tables.partial[model])
-            )
+    for request in requests:
+        own = [next(rows) for _ in request.models]
+        fits.append([_fit(request.image, *row, outcomes, tables) for row in own])
     return fits
 
 
-class Verifier:
-    """Weighs fits to one view."""
-
-    def __init__(self, view: RegionImage) -> None:
-        self.view = view
-        self._doubt = 0.0 if view.foreground.has_background else _DOUBT_IN_A_GAP
-        self._blotchy = float(np.interp(view.foreground.scene.noise.correlated, _CORRELATED, _BLOTCHY))
-        smallest = view.foreground.scene.config.min_face_pixels * view.cells.sum() / view.pixels
-        self.fewest_cells = max(smallest, _FEWEST_CELLS)
-        """Of an object."""
-
-    def of_image(self, fit: Fit) -> Verification:
-        """One way only: whether the scan shows what the model predicts."""
-        return self._verification(fit, 0)
-
-    def of_faces(self, fit: Fit, others: Array | int = 0) -> Verification:
-        """And whether it explains the faces that it lies on. `others` is what other objects explain of each face."""
-        return self._verification(fit, self._left(fit, others)[self.own_faces(fit)].sum())
-
-    def __call__(self, fit: Fit, others: Array | int = 0) -> Verification:
-        """And whether anything unexplained hugs it or hangs on it."""
-        left, own = self._left(fit, others), self.own_faces(fit)
-        free = ~own & (2 * left > self.view.cells)
-        free[:FIRST_FACE] = False
-        hugging = free & (2 * fit.tallies[:, NEAR_SURFACE] > left)
-        loose = 0 if free.any() else min(left[LOOSE], fit.tallies[LOOSE, HIDDEN] + fit.tallies[LOOSE, NEAR_SURFACE])
-        return self._verification(fit, left[own | hugging | self._attached(own, free)].sum() + loose)
-
-    def _verification(self, fit: Fit, left: float) -> Verification:
-        totals, matched = fit.totals, max(fit.matched, 1)
-        against = float(totals[THROUGH] + self._doubt * totals[MISSING] + left)
-        hidden = totals[HIDDEN] + (1 - self._doubt) * totals[MISSING]
-        visible = min(matched / (matched + max(hidden, totals[UNTAUGHT])), 1 - fit.beyond)
-        blurred = 4 * fit.tolerance / (self.view.cell * math.sqrt(matched))
-        limit = (_BASE_LIMIT + self._blotchy * blurred) * (2 if fit.partial else 1)  # a sample scan has errors too
-        return Verification(against, against / (matched + against), min(limit, _GREATEST_LIMIT), visible, blurred)
-
-    def _left(self, fit: Fit, others: Array | int) -> Array:
-        """The unexplained cells of each face. A sample scan with no background may have lost some of the part."""
-        left = np.maximum(self.view.cells - fit.explained - others, 0)
-        ahead = np.minimum(left, fit.tallies[:, HIDDEN] + fit.tallies[:, NEAR_SURFACE])
-        return ahead + (left - ahead) * _DOUBT_IN_A_SAMPLE if fit.partial and self._doubt else left
-
-    def own_faces(self, fit: Fit) -> Array:
-        matches = fit.matches + fit.tallies[:, UNTAUGHT]
-        own = (matches >= _OWNING * self.view.cells) | (matches >= _OWNING / 2 * fit.matched)
-        own[:FIRST_FACE] = False
-        return own
-
-    def neighbours(self, face: int) -> Array:
-        """The face, and those within two convex or smooth boundaries of it: two objects do not meet in one."""
-        linked = self.borders[2] > 0
-        linked[:, :FIRST_FACE] = False
-        near = linked[face] | (np.arange(len(linked)) == face)
-        return near | linked[near].any(0)
-
-    def unclaimed(self, fits: list[Fit]) -> Array:
-        """For each face that the fits leave, the number from 1 of the further object that it is of; otherwise 0."""
-        cells = self.view.cells
-        free = (2 * np.sum([fit.explained for fit in fits], 0) < cells) & (np.arange(len(cells)) >= FIRST_FACE)
-        least = max(self.fewest_cells, _CRUMBS * min([fit.matched for fit in fits], default=0))
-        if cells[free].sum() < least:
-            return np.zeros(len(cells), int)
-        groups = _groups(self.borders[0] + self.borders[1], free)
-        large = np.bincount(groups, cells * free) >= least
-        return np.where(large, large.cumsum(), 0)[groups]
-
-    def _attached(self, own: Array, free: Array) -> Array:
-        """The free faces of each group that borders chiefly on the model, as a boss does and a neighbour does not."""
-        if not free.any():
-            return free
-        joins, jumps, _ = self.borders
-        groups = _groups(joins, free)
-        on_model = np.bincount(groups, (joins + jumps / 2)[:, own].sum(1))
-        in_all = np.bincount(groups, ((joins + jumps) * (groups != groups[:, None])).sum(1) + self._outer)
-        return free & (on_model >= _ATTACHED * in_all)[groups]
-
-    @lazy
-    def borders(self) -> Array:
-        """(3, faces, faces) pixels: where two faces meet, where they are a jump apart, and where they meet convexly."""
-        rows, pairs = self._boundaries
-        jump = rows["kind"] == tables.JUMP
-        convex = ~jump & ((rows["kind"] == tables.SMOOTH) | (rows["angle"] > 0))
-        lengths = np.zeros((3, len(self.view.cells), len(self.view.cells)))
-        for layer, chosen in zip(lengths, (~jump, jump, convex), strict=True):
-            np.add.at(layer, tuple(pairs[chosen].T), rows["pixels"][chosen])
-        return lengths + lengths.transpose(0, 2, 1)
-
-    @lazy
-    def pieces(self) -> Array:
-        """For each face, a number that it shares with those that no jump parts it from."""
-        return _groups(self.borders[0], np.arange(len(self.view.cells)) >= FIRST_FACE)
-
-    @lazy
-    def _outer(self) -> Array:
-        """Each face's border that the table of boundaries misses, such as that on missing returns, at the least."""
-        pixels = self.view.cells * self.view.pixels / max(self.view.cells.sum(), 1)
-        return np.maximum(3 * np.sqrt(pixels) - self.borders[:2].sum((0, 2)), 0)
-
-    @lazy
-    def _boundaries(self) -> tuple[Array, Array]:
-        scene = self.view.foreground.scene
-        face_of = np.zeros(len(scene.face_table) + 1, int)
-        face_of[self.view.labels[FIRST_FACE:]] = np.arange(FIRST_FACE, len(self.view.labels))
-        pairs = face_of[scene.boundary_table["faces"]]
-        return scene.boundary_table[pairs.any(1)], pairs[pairs.any(1)]
+def _fit(
+    image: RegionImage, proposal: Proposal, pose: Array, tile: _Tile, first: int, buffer: Array, tables: ModelTables
+) -> Fit:
+    model = int(proposal.models[0])
+    outcomes = buffer[first : first + tile.rows * tile.cols].reshape(tile.rows, tile.cols)
+    tallies, cells = _tally(outcomes, image.faces, tile, len(image.cells))
+    beyond = _share_beyond(tables.surfaces, model, pose[None], image.screen.lens, image.bounds)
+    explained, assessment = assess(tallies, image, tables.models[model], beyond)
+    window = slice(tile.top, tile.top + tile.rows), slice(tile.left, tile.left + tile.cols)
+    return Fit(
+        model, pose, pose[:, 3].tolist(), proposal.points, window, outcomes, tallies, cells, explained, assessment
+    )
 
 
 @host
-def _groups(links: Array, among: Array) -> Array:
-    """For each face, the first that it is linked to by way of these faces."""
-    parents = np.arange(len(among), dtype=np.int32)
-    for a in range(len(among)):
-        for b in range(a):
-            if among[a] and among[b] and links[a, b] > 0:
-                unite(parents, a, b)
-    for a in range(len(among)):
-        parents[a] = find_root(parents, a)
-    return parents
+def points_near(surfaces: Surfaces, model: int, poses: Poses, samples: SamplePoints, tolerance: float) -> Array:
+    """The first sample points near a model at the one pose, less a neighbour's. There is at least one."""
+    points: Points = samples.points
+    geometry, pose = surfaces.geometry[model], pose_at(poses, 0)
+    reach, faces = 2 * tolerance + _NEAR * geometry.radius, samples.faces.max() + 1
+    near, count = np.zeros(_POINTS + _POINTS // 2, np.int64), 0
+    on_face, on_model = np.zeros(faces, np.int64), np.zeros(faces, np.int64)
+    for i in range(len(points)):
+        offset = minus(points[i].point, pose.origin)
+        on_face[samples.faces[i]] += 1
+        if dot(offset, offset) < (geometry.radius + reach) ** 2:
+            scan, known = paired(surfaces, model, pose, points[i])
+            offset = minus(scan.point, known.point)
+            if dot(offset, offset) < reach * reach:
+                on_model[samples.faces[i]] += dot(scan.normal, known.normal) >= AGREEING
+                near[count], count = i, count + 1
+                if count == len(near):
+                    break
+    is_own = (2 * on_model >= on_face) | (8 * on_model >= count)
+    own = near[:count][is_own[samples.faces[near[:count]]]]
+    return points[own[:_POINTS] if len(own) else near[:1], :]
+
+
+@host
+def is_on_model(surfaces: Surfaces, model: int, poses: Poses, points: Points, tolerance: float) -> Array:
+    """Whether each point lies within the tolerance of a model at the one pose, and faces the same way."""
+    geometry, pose, on_model = surfaces.geometry[model], pose_at(poses, 0), np.zeros(len(points), np.bool_)
+    for i in range(len(points)):
+        offset = minus(points[i].point, pose.origin)
+        if dot(offset, offset) < (geometry.radius + tolerance) ** 2:
+            scan, known = paired(surfaces, model, pose, points[i])
+            off = residual(scan, known, points[i].on_outline > 0, geometry.cell)
+            on_model[i] = off.worth == 1 and off.distance**2 < tolerance**2 + geometry.error**2
+    return on_model
+
+
+@host
+def _lay_out(
+    surfaces: Surfaces, extremes: Array, models: Array, poses: Poses, lens: Lens, shape: tuple[int, int], cell: float
+) -> tuple[Array, Array]:
+    """For each posed model, the part of the region image that holds it, and the optics that draw it there."""
+    tiles: _Tiles = np.empty((len(models), width(_Tile)), np.int64)
+    optics: _Optics = np.empty((len(models), width(ViewOptics)), np.float32)
+    for h in range(len(models)):
+        pose, radius = pose_at(poses, h), surfaces.geometry[models[h]].radius
+        left, right, top, bottom = 1e6, -1e6, 1e6, -1e6
+        for i in range(extremes.shape[1]):
+            place = project(lens, point_to_sensor(pose, extremes[models[h], i]))
+            left, right = min(left, place.col), max(right, place.col)
+            top, bottom = min(top, place.row), max(bottom, place.row)
+        margin = 4 + (_PARTIAL_MARGIN if surfaces.layout[models[h]].partial else _MARGIN) * radius / cell
+        first_row, first_col = (
+            int(min(max(top - margin, 0), shape[0] - 1)),
+            int(min(max(left - margin, 0), shape[1] - 1)),
+        )
+        rows = int(min(max(bottom + margin, first_row), shape[0] - 1)) + 1 - first_row
+        cols = int(min(max(right + margin, first_col), shape[1] - 1)) + 1 - first_col
+        tiles[h] = _Tile(first_row, first_col, rows, cols)
+        shifted = Lens(lens.fx, lens.fy, lens.cx - first_col, lens.cy - first_row, lens.central)
+        optics[h] = ViewOptics(shifted, pose.origin[2] - 2 * radius, LEVELS / (4 * radius))
+    return tiles, optics
+
+
+@host
+def _tally(outcomes: Array, faces: Array, tile: _Tile, count: int) -> tuple[Array, Array]:
+    tallies = np.zeros((count, OUTCOMES + 1), np.int64)
+    cells, matched = np.empty((tile.rows // 2 + 1) * (tile.cols // 2 + 1), np.int32), 0
+    for y in range(1, tile.rows - 1):
+        line, on = outcomes[y], faces[tile.top + y, tile.left :]
+        start = 1
+        for x in range(2, tile.cols):  # by runs of like cells
+            if line[x] != line[start] or on[x] != on[start] or x == tile.cols - 1:
+                tallies[on[start], line[start]] += x - start
+                if (line[start] == APART or line[start] == WITHIN) and on[start] >= FIRST_FACE:
+                    for k in range(start, x):
+                        beside = line[k - 1] == EDGE or line[k + 1] == EDGE
+                        tallies[on[start], OVERFLOW] += (
+                            beside or outcomes[y - 1, k] == EDGE or outcomes[y + 1, k] == EDGE
+                        )
+                start = x
+        if (tile.top + y) % 2 == 0:
+            for x in range(tile.left % 2, tile.cols, 2):
+                cells[matched] = (tile.top + y) * faces.shape[1] + tile.left + x
+                matched += line[x] == MATCH or line[x] == ROUGH
+    return tallies, cells[:matched].copy()
+
+
+@host
+def _share_beyond(surfaces: Surfaces, model: int, poses: Poses, lens: Lens, bounds: tuple[int, int, int, int]) -> float:
+    """Of a posed model, outside the box that holds the region."""
+    layout, pose, outside = surfaces.layout[model], pose_at(poses, 0), 0
+    top, left, bottom, right = bounds
+    count = min(layout.samples, _OUTLYING_SAMPLES)
+    for i in range(layout.first_sample, layout.first_sample + count):
+        place = project(lens, point_to_sensor(pose, surfaces.samples[i].point))
+        outside += not (top - 2 <= place.row <= bottom + 2 and left - 2 <= place.col <= right + 2)
+    return outside / count

@@ -209,6 +209,10 @@ DETECTION: Description[Detection] = Description(
         ),
         Field("sample"),
         Field("mismatch", card=Facts(_mismatch, after="runner_up")),
+        Field(
+            "visible", card=Facts(lambda found: {} if found.visible is None else {"visible": f"{found.visible:.0%}"})
+        ),
+        Field("alternatives", json=lambda found: [pose.tolist() for pose in found.alternatives]),
         Field("why", json=False, table=Cell("why", why)),
     ],
     numbered_as="object",

@@ -148,8 +148,10 @@ class Engine:
 
     def _batch(self, images: Sequence[RangeImage]) -> list[Result]:
         settings, device, results = self.settings, self.device.name, []
-        for scene in segment_all(images, background=settings.background, config=settings.config, device=device):
-            detections = () if settings.library is None else gr.recognize(scene, settings.library, device=device)
+        scenes = segment_all(images, background=settings.background, config=settings.config, device=device)
+        library = settings.library
+        found = [()] * len(scenes) if library is None else gr.recognize_all(scenes, library, device=device)
+        for scene, detections in zip(scenes, found, strict=True):
             structure = gr.group(scene, device=device) if settings.group else None
             results.append(Result(scene=scene, detections=detections, structure=structure))
             if self._detach:

@@ -94,7 +94,7 @@ class Windows:
                 self._overlong = found.mask.any(0) | self._overlong
                 reason = f"it is longer than max_length, {self.max_length:g} mm, so only its start was examined"
                 fields |= {"name": None, "pose": None, "reason": reason, "runner_up": found.name or found.runner_up}
-                fields |= dict.fromkeys(("symmetry", "sample", "overlay"))
+                fields |= dict.fromkeys(("symmetry", "sample", "overlay", "visible")) | {"alternatives": ()}
             rows = range(place.start + covered[0], place.start + covered[-1] + 1)
             parts.append(BeltDetection(**fields, scene=scene, first_row=place.start, rows=rows))
         return sorted(parts, key=lambda part: part.rows.start)

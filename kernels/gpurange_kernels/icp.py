@@ -1,221 +1,255 @@
-"""Point-to-plane ICP (iterative closest points), for many pose hypotheses at once.
+"""Point-to-plane ICP (iterative closest points) from the scan to the model, on every row of a table of hypotheses.
 
-A motion is 3 x 4, from the scan to the model.
+Each sample point p of the scan is taken into the model's frame and paired with the model's nearest sample. Let d be
+how far it lies off the model, in the direction n. A small turn w and shift t change d by (p x n) · w + n · t. A step
+solves the normal equations of that linear model, with Tukey's weight (1 - d² / reach²)² on each point.
 """
 
 from typing import Annotated, Any, NamedTuple
 
-from gpurange_kernels.foreground import Plane
-from gpurange_kernels.model_tables import UNSEEN, ModelGeometry, OrientedPoint, Surfaces, clamped_index, grid_cell
-from gpurange_kernels.raster import Lens, project
-from gpurange_kernels.raycast import along, moved, turned
+from gpurange_kernels.hypotheses import Hypotheses, RegionImages, SamplePoint, Searches, combined_tolerance
+from gpurange_kernels.model_tables import UNSEEN, ModelGeometry, ModelLayout, OrientedPoint, Surfaces, grid_cell
+from gpurange_kernels.poses import Pose, direction_to_model, direction_to_sensor, point_to_model, pose_at, set_pose
+from gpurange_kernels.runtime.device import borrowing
 from gpurange_kernels.runtime.language import (
     Array,
     Vector,
     barrier,
     blocks,
-    cells,
     f32,
     i32,
     lanes,
+    local,
     pick,
     scratch,
     sqrt,
     unroll,
 )
-from gpurange_kernels.runtime.records import Axes, In, InOut, Out, width
+from gpurange_kernels.runtime.records import Axes, In, InOut, width
 from gpurange_kernels.vectors import cross, dot, minus, plus, times
 
-LANES = 32
-_AGREEING = 0.7  # the cosine between two normals that may be of one surface
-_DAMPING = 2e-4
+LANES = 64
+"""Sample points are taken so many at a time."""
+AGREEING = 0.7
+"""The least cosine between two normals that may be of one surface."""
+_DAMPING = 2e-4  # of the total weight: it holds still a pose that the points leave free to slide
+_INNER_OUTLINE_SCORE = 0.5  # of an outline point that lies on the model, but not at an edge of it
+_FOLDED = LANES // 4
 
 
-class SamplePoint(NamedTuple):
-    """A point of the scan."""
+class Schedule(NamedTuple):
+    """The reach shrinks by a constant factor from step to step. The last step only scores."""
 
-    point: Vector
-    normal: Vector
-    on_outline: float
-    """1 on the outline, where the normal points outward across the line of sight; otherwise 0."""
+    points: int
+    steps: int
+    first_reach: float
+    """Radii of the model, on top of the tolerance."""
+    shrink: float
+    slack: float
+    """A factor on the tolerance."""
+    coarse: bool = False
+    """Whether the models' coarse copies will do."""
+
+
+class Residual(NamedTuple):
+    direction: Vector
+    distance: float
+    pulls: bool
+    is_beside: bool
+    """Whether it lies beyond the edge of the model's surface."""
+    worth: float
+    """Its share in the score, were the distance 0."""
 
 
 class _NormalEquations(NamedTuple):
     matrix: Annotated[tuple[float, ...], 21]
-    """The lower triangle, row by row."""
+    """The lower triangle, row by row: three unknowns of the turn, in radii, and three of the shift."""
     right: Annotated[tuple[float, ...], 6]
     score: float
 
 
-class _Pair(NamedTuple):
+class Pair(NamedTuple):
     """In the model's frame."""
 
     scan: OrientedPoint
     model: OrientedPoint
 
 
-Motions = Annotated[Array, Axes("hypotheses", 3, 4)]
-PerHypothesis = Annotated[Array, Axes("hypotheses")]
+class _Lookup(NamedTuple):
+    """Places in the model's grid."""
+
+    here: int
+    outward: int
+
+
 _System = Annotated[Any, Axes(_NormalEquations)]
 _LaneSums = Annotated[Array, Axes(_NormalEquations, "lanes")]
-_Pairs = Annotated[Array, Axes(_Pair, "lanes")]
+_Pairs = Annotated[Array, Axes(Pair, "lanes")]
+_Lookups = Annotated[Array, Axes(_Lookup, "lanes")]
 _SUMS = width(_NormalEquations)
 
 
-def _pull(offset: Vector, facing: Vector, normal: Vector, outline: bool, cell: float) -> tuple[Vector, float, bool]:
-    """For a sample point at this offset from a sample: the direction in which it lies off the model, how far, and
-    whether that is to be acted on. The outline must lie within the model's, but a sensor may lose its rim."""
-    x, y, z = (
-        pick(outline, normal[0], facing[0]),
-        pick(outline, normal[1], facing[1]),
-        pick(outline, normal[2], facing[2]),
+def _look_up(layout: ModelLayout, geometry: ModelGeometry, scan: OrientedPoint, outline: bool) -> _Lookup:
+    """A point's own cell, and the one a step along its normal, which is on the right side of any edge nearby."""
+    outward = plus(scan.point, times(scan.normal, pick(outline, 2.5, 1.2) * geometry.cell))
+    return _Lookup(grid_cell(layout, geometry, scan.point), grid_cell(layout, geometry, outward))
+
+
+@borrowing
+def _partner(
+    grid: Array, samples: Annotated[Array, Axes("samples", OrientedPoint)], first: int, lookup: _Lookup, normal: Vector
+) -> int:
+    """The row of the model's sample to pair a point with."""
+    nearest = first + (i32(grid[lookup.here]) & (UNSEEN - 1))
+    outer = first + (i32(grid[lookup.outward]) & (UNSEEN - 1))
+    return pick(dot(samples[nearest].normal, normal) < AGREEING, outer, nearest)
+
+
+@borrowing
+def paired(surfaces: Surfaces, model: int, pose: Pose, sample: SamplePoint) -> Pair:
+    """For host stages: a point of the scan and the model's sample that ICP would pair it with."""
+    layout = surfaces.layout[model]
+    scan = OrientedPoint(point_to_model(pose, sample.point), direction_to_model(pose, sample.normal))
+    lookup = _look_up(layout, surfaces.geometry[model], scan, sample.on_outline > 0.0)
+    row = _partner(surfaces.grid, surfaces.samples, layout.first_sample, lookup, scan.normal)
+    return Pair(scan, surfaces.samples[row])
+
+
+def residual(scan: OrientedPoint, model: OrientedPoint, outline: bool, cell: float) -> Residual:
+    """How a point of the scan lies off the model, which near a sample is a small disc.
+
+    Where the normals agree, that is the distance to the disc. An outline point that finds no such wall must still lie
+    within the model's outline, so it pulls only if it is beyond the sample.
+    """
+    agrees = dot(model.normal, scan.normal) >= AGREEING
+    normal = (
+        pick(agrees, model.normal[0], scan.normal[0]),
+        pick(agrees, model.normal[1], scan.normal[1]),
+        pick(agrees, model.normal[2], scan.normal[2]),
     )
-    height = dot(offset, (x, y, z))
-    beside = minus(offset, times((x, y, z), height))
-    excess = max(1.0 - pick(outline, 4.0, 1.5) * cell / (sqrt(dot(beside, beside)) + 1e-9 * cell), 0.0)
-    whole = plus(times((x, y, z), pick(outline, max(height, 0.0), height) + 1e-6 * cell), times(beside, excess))
+    offset = minus(scan.point, model.point)
+    height = dot(offset, normal)
+    beside = minus(offset, times(normal, height))
+    disc_radius = pick(outline, 4.0, 1.5) * cell
+    beyond_disc = max(1.0 - disc_radius / (sqrt(dot(beside, beside)) + 1e-9 * cell), 0.0)
+    whole = plus(times(normal, pick(agrees, height, max(height, 0.0)) + 1e-6 * cell), times(beside, beyond_disc))
     distance = sqrt(dot(whole, whole)) + 1e-9 * cell
-    return times(whole, 1.0 / distance), distance, pick(outline, height > 0.0, dot(facing, normal) >= _AGREEING)
+    worth = pick(agrees, 1.0, pick(outline, _INNER_OUTLINE_SCORE, 0.0))
+    return Residual(
+        times(whole, 1.0 / distance), distance, agrees | (outline & (height > 0.0)), beyond_disc > 0.0, worth
+    )
 
 
-def _solve(system: _System) -> None:
-    """Replace the right side by the damped least-squares step, by Cholesky's method."""
-    damping = _DAMPING * (system.matrix[9] + system.matrix[14] + system.matrix[20]) + 1e-12  # the shift's diagonal
-    for i in range(6):
-        row = i * (i + 1) // 2
-        for j in range(i + 1):
-            other = j * (j + 1) // 2
-            value = system.matrix[row + j]
-            for k in range(j):
-                value -= system.matrix[row + k] * system.matrix[other + k]
-            system.matrix[row + j] = sqrt(max(value, 0.0) + damping) if i == j else value / system.matrix[other + j]
-        for k in range(i):
-            system.right[i] -= system.matrix[row + k] * system.right[k]
-        system.right[i] /= system.matrix[row + i]
-    for back in range(6):
-        n = 5 - back
-        for k in range(n + 1, 6):
-            system.right[n] -= system.matrix[k * (k + 1) // 2 + n] * system.right[k]
-        system.right[n] /= system.matrix[n * (n + 1) // 2 + n]
-
-
-def _advance(motions: Array, h: int, system: _System, radius: float) -> None:
-    """Cayley's formula makes an exact rotation of the step without trigonometry."""
-    half = times((system.right[0], system.right[1], system.right[2]), 0.5 / radius)
-    for column in range(4):
-        v = (motions[h, 0, column], motions[h, 1, column], motions[h, 2, column])
-        swing = cross(half, v)
-        new = along(v, plus(swing, cross(half, swing)), 2.0 / (1.0 + dot(half, half)))
-        motions[h, 0, column], motions[h, 1, column], motions[h, 2, column] = new
-    for axis in range(3):
-        motions[h, axis, 3] += system.right[3 + axis]
-
-
-def _add(pair: _Pair, outline: bool, geometry: ModelGeometry, sharpness: float, sums: _LaneSums, lane: int) -> None:
-    offset = minus(pair.scan.point, pair.model.point)
-    direction, distance, trusted = _pull(offset, pair.model.normal, pair.scan.normal, outline, geometry.cell)
-    closeness = max(1.0 - distance * distance * sharpness * sharpness, 0.0)
-    weight = pick(trusted, closeness * closeness, 0.0)
-    lever = times(cross(pair.scan.point, direction), 1.0 / geometry.radius)
-    slope = (lever[0], lever[1], lever[2], direction[0], direction[1], direction[2])
-    sums[lane].score += pick(trusted | outline, closeness, 0.0)
+def _add(
+    pair: Pair, outline: bool, geometry: ModelGeometry, reach: float, rough: bool, sums: _LaneSums, lane: int
+) -> None:
+    off = residual(pair.scan, pair.model, outline, geometry.cell)
+    closeness = max(1.0 - off.distance * off.distance * (1.0 / (reach * reach)), 0.0)
+    # Once the pose is roughly right, surface that lies beside the model is a flush neighbour's.
+    weight = pick(off.pulls & (rough | outline | (not off.is_beside)), closeness * closeness, 0.0)
+    lever = times(cross(pair.scan.point, off.direction), 1.0 / geometry.radius)
+    jacobian = (lever[0], lever[1], lever[2], off.direction[0], off.direction[1], off.direction[2])
+    sums[lane].score += off.worth * closeness
     for i in unroll(range(6)):
-        sums[lane].right[i] -= weight * slope[i] * distance
+        sums[lane].right[i] -= weight * jacobian[i] * off.distance
         for j in unroll(range(i + 1)):
-            sums[lane].matrix[i * (i + 1) // 2 + j] += weight * slope[i] * slope[j]
+            sums[lane].matrix[i * (i + 1) // 2 + j] += weight * jacobian[i] * jacobian[j]
+
+
+def _step(system: _System) -> tuple[Vector, Vector]:
+    """The turn and the shift that solve the damped normal equations, by Cholesky's method."""
+    factor, inverse, x = local((6, 6), f32), local(6, f32), local(6, f32)
+    total_weight = 0.0
+    for i in unroll(range(3, 6)):
+        total_weight += system.matrix[i * (i + 1) // 2 + i]
+    for i in unroll(range(6)):
+        x[i] = system.right[i]
+        for j in unroll(range(i + 1)):
+            factor[i, j] = system.matrix[i * (i + 1) // 2 + j]
+            for k in unroll(range(j)):
+                factor[i, j] -= factor[i, k] * factor[j, k]
+            if j < i:
+                factor[i, j] *= inverse[j]
+                x[i] -= factor[i, j] * x[j]
+        inverse[i] = 1.0 / sqrt(max(factor[i, i], 0.0) + _DAMPING * total_weight + 1e-12)
+        x[i] *= inverse[i]
+    for i in unroll(range(5, -1, -1)):
+        for k in unroll(range(i + 1, 6)):
+            x[i] -= factor[k, i] * x[k]
+        x[i] *= inverse[i]
+    return (x[0], x[1], x[2]), (x[3], x[4], x[5])
+
+
+def _rotated(v: Vector, half_turn: Vector) -> Vector:
+    """Cayley's formula makes an exact rotation of a small turn without trigonometry."""
+    swing = cross(half_turn, v)
+    return plus(v, times(plus(swing, cross(half_turn, swing)), 2.0 / (1.0 + dot(half_turn, half_turn))))
+
+
+def _advanced(pose: Pose, system: _System, radius: float) -> Pose:
+    """The step moves the scan's points in the model's frame, so the model moves the other way in the sensor's."""
+    turn, shift = _step(system)
+    half = direction_to_sensor(pose, times(turn, -0.5 / radius))
+    turned = Pose(_rotated(pose.x, half), _rotated(pose.y, half), _rotated(pose.z, half), pose.origin)
+    return Pose(turned.x, turned.y, turned.z, minus(pose.origin, direction_to_sensor(turned, shift)))
 
 
 def align(
     surfaces: In[Surfaces],
-    points: In[Annotated[Array, Axes("batches", SamplePoint, LANES)]],
-    models: In[PerHypothesis],
-    reaches: In[Annotated[Array, Axes("steps")]],
-    tolerance: float,
-    motions: InOut[Motions],
-    scores: Out[PerHypothesis],
+    regions: In[RegionImages],
+    searches: In[Searches],
+    schedule: Schedule,
+    hypotheses: InOut[Hypotheses],
 ) -> None:
-    """Take a step for each of `reaches` but the last, and there score the sample points that lie on the model.
-
-    A point has no say beyond the reach, which is a share of the model's radius on top of the tolerance.
-    """
-    for h in blocks(motions.shape[0]):
+    """Refine each row's pose on its search's points, and score it by the share of them that then lie on the model."""
+    for h in blocks(len(hypotheses.scores)):
         sums: _LaneSums = scratch((_SUMS, LANES), f32)
         system: _System = scratch(_SUMS, f32)
-        pairs: _Pairs = scratch((width(_Pair), LANES), f32)
-        here, outward = scratch(LANES, i32), scratch(LANES, i32)
-        layout, geometry = surfaces.layout[models[h]], surfaces.geometry[models[h]]
-        for step in range(reaches.shape[0]):
-            sharpness = 1.0 / (tolerance + reaches[step] * geometry.radius)
+        pairs: _Pairs = scratch((width(Pair), LANES), f32)
+        lookups: _Lookups = scratch((width(_Lookup), LANES), i32)
+        if hypotheses.scores[h] < 0.0:
+            continue
+        row = hypotheses.rows[h]
+        search = searches.table[row.search]
+        model = row.model + pick(schedule.coarse & (search.detailed == 0), len(surfaces.layout) // 2, 0)
+        layout, geometry = surfaces.layout[model], surfaces.geometry[model]
+        tolerance = schedule.slack * combined_tolerance(regions.geometry[search.region], geometry)
+        count, spare = min(search.points, schedule.points), schedule.first_reach * geometry.radius
+        for step in range(schedule.steps + 1):
+            pose = pose_at(hypotheses.poses, h)
             for lane in lanes(LANES):
                 for k in unroll(range(_SUMS)):
                     sums[k, lane] = 0.0
-            for batch in range(points.shape[0]):  # in three loops, so that the CPU vectorises the two that compute
+            for batch in range(count // LANES):  # in three loops, so that the CPU vectorises the two that compute
+                first = search.first_point + batch * LANES
                 for lane in lanes(LANES):
-                    sample = points[batch, lane]
-                    point, normal = moved(motions, h, sample.point), turned(motions, h, sample.normal)
-                    beyond = along(point, normal, pick(sample.on_outline > 0.0, 2.0, 1.2) * geometry.cell)
-                    here[lane], outward[lane] = grid_cell(layout, geometry, point), grid_cell(layout, geometry, beyond)
-                    pairs[lane].scan = OrientedPoint(point, normal)
+                    sample: SamplePoint = searches.points[first + lane]
+                    scan = OrientedPoint(point_to_model(pose, sample.point), direction_to_model(pose, sample.normal))
+                    pairs[lane].scan = scan
+                    lookups[lane] = _look_up(layout, geometry, scan, sample.on_outline > 0.0)
                 for lane in lanes(LANES):
-                    nearest = layout.first_sample + (i32(surfaces.grid[here[lane]]) & (UNSEEN - 1))
-                    outer = layout.first_sample + (i32(surfaces.grid[outward[lane]]) & (UNSEEN - 1))
-                    across_edge = dot(surfaces.samples[nearest].normal, pairs[lane].scan.normal) < _AGREEING
-                    chosen = pick((points[batch, lane].on_outline > 0.0) | across_edge, outer, nearest)
-                    pairs[lane].model = surfaces.samples[chosen]
+                    normal = pairs[lane].scan.normal
+                    nearest = _partner(surfaces.grid, surfaces.samples, layout.first_sample, lookups[lane], normal)
+                    pairs[lane].model = surfaces.samples[nearest]
                 for lane in lanes(LANES):
-                    _add(pairs[lane], points[batch, lane].on_outline > 0.0, geometry, sharpness, sums, lane)
+                    outline = searches.points[first + lane].on_outline > 0.0
+                    _add(pairs[lane], outline, geometry, tolerance + spare, schedule.coarse, sums, lane)
+            barrier()
+            for lane in lanes(_FOLDED):
+                for k in unroll(range(_SUMS)):
+                    halves = sums[k, lane] + sums[k, lane + _FOLDED]
+                    sums[k, lane] = halves + (sums[k, lane + 2 * _FOLDED] + sums[k, lane + 3 * _FOLDED])
             barrier()
             for field in lanes(_SUMS):
-                a, b, c, d = 0.0, 0.0, 0.0, 0.0
-                for k in unroll(range(0, LANES, 4)):
-                    a, b = a + sums[field, k], b + sums[field, k + 1]
-                    c, d = c + sums[field, k + 2], d + sums[field, k + 3]
-                system.matrix[field] = (a + b) + (c + d)  # and on through the other fields
+                even, odd = 0.0, 0.0
+                for k in unroll(range(0, _FOLDED, 2)):
+                    even, odd = even + sums[field, k], odd + sums[field, k + 1]
+                system.matrix[field] = even + odd  # and on through the other fields
             barrier()
             for _ in lanes(1):
-                scores[h] = system.score
-                if step + 1 < reaches.shape[0]:
-                    _solve(system)
-                    _advance(motions, h, system, geometry.radius)
+                if step < schedule.steps:
+                    set_pose(hypotheses.poses, h, _advanced(pose, system, geometry.radius))
+                else:
+                    hypotheses.scores[h] = min(system.score / f32(count), 1.0)
             barrier()
-
-
-def _unturned(motions: Array, h: int, v: Vector) -> Vector:
-    x, y, z = v
-    return (
-        motions[h, 0, 0] * x + motions[h, 1, 0] * y + motions[h, 2, 0] * z,
-        motions[h, 0, 1] * x + motions[h, 1, 1] * y + motions[h, 2, 1] * z,
-        motions[h, 0, 2] * x + motions[h, 1, 2] * y + motions[h, 2, 2] * z,
-    )
-
-
-class FreeSpace(NamedTuple):
-    nearest: Annotated[Array, Axes("rows", "cols")]
-    """The least depth round each pixel."""
-    lens: Lens
-    floor: Plane
-    tolerance: float
-
-
-def count_violations(
-    surfaces: In[Surfaces],
-    models: In[PerHypothesis],
-    motions: In[Motions],
-    count: int,
-    space: In[FreeSpace],
-    shares: Out[PerHypothesis],
-) -> None:
-    """The share of each model's first samples that lie where the scan shows empty space, or under the floor."""
-    for _, _row, h in cells(1, 1, motions.shape[0]):
-        shift, violations = (motions[h, 0, 3], motions[h, 1, 3], motions[h, 2, 3]), 0
-        first = surfaces.layout[models[h]].first_sample
-        for i in range(first, first + count):
-            point = _unturned(motions, h, minus(surfaces.samples[i].point, shift))
-            place = project(space.lens, point)
-            wrong = dot(point, space.floor.normal) < space.floor.offset - space.tolerance
-            if abs(place.col) < 1e9 and abs(place.row) < 1e9:
-                row = clamped_index(place.row + 0.5, space.nearest.shape[0])
-                col = clamped_index(place.col + 0.5, space.nearest.shape[1])
-                wrong = wrong or point[2] < space.nearest[row, col] - space.tolerance
-            violations += pick(wrong, 1, 0)
-        shares[h] = f32(violations) / f32(count)
+            spare *= schedule.shrink

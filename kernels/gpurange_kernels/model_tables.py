@@ -8,6 +8,8 @@ from gpurange_kernels.vectors import minus, times
 
 UNSEEN = 1 << 15
 """Added to a grid cell that the sample scans, from which the model was made, could not see into."""
+GRID_MARGIN = 4
+"""Cells between a model's bounding box and its grid's."""
 
 
 class OrientedPoint(NamedTuple):
@@ -24,6 +26,8 @@ class ModelLayout(NamedTuple):
     first_cell: int
     cells: tuple[int, int, int]
     """Of the grid, along x, y and z."""
+    partial: int
+    """1 for a model made from sample scans, whose grid has UNSEEN cells."""
 
 
 class ModelGeometry(NamedTuple):
@@ -33,10 +37,14 @@ class ModelGeometry(NamedTuple):
     """The grid's least."""
     cell: float
     radius: float
+    error: float
+    """How far the model may lie from the part's true surface."""
+    markers: tuple[Vector, Vector]
+    """Two unit vectors that fix its orientation. One that a continuous symmetry would move is zero."""
 
 
 class Surfaces(NamedTuple):
-    """Models end to end."""
+    """Models end to end, and after them a coarse copy of each, which is small enough to stay in the cache."""
 
     layout: Annotated[Array, Axes("models", ModelLayout)]
     geometry: Annotated[Array, Axes("models", ModelGeometry)]

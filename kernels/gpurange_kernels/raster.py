@@ -6,7 +6,7 @@ the integer level (depth - near) * gain, so that `atomic_min` keeps the nearest 
 
 from typing import Annotated, NamedTuple
 
-from gpurange_kernels.raycast import moved
+from gpurange_kernels.poses import Poses, point_to_sensor, pose_at
 from gpurange_kernels.runtime.language import NAN, Array, Vector, atomic_load, atomic_min, cells, f32, i32, pick
 from gpurange_kernels.runtime.records import Axes, In, InOut, Out
 
@@ -75,8 +75,6 @@ class ViewOptics(NamedTuple):
     gain: float
 
 
-Poses = Annotated[Array, Axes("poses", 3, 4)]
-"""Rigid motions [rotation | shift], from a model's frame to the sensor's."""
 ScreenPoints = Annotated[Array, Axes("views", "vertices", ScreenPoint)]
 Buffers = Annotated[Array, Axes("pixels")]
 
@@ -85,6 +83,7 @@ class Views(NamedTuple):
     layout: Annotated[Array, Axes("views", ViewLayout)]
     optics: Annotated[Array, Axes("views", ViewOptics)]
     poses: Poses
+    """From the mesh to the sensor."""
 
 
 def project(lens: Lens, point: Vector) -> ScreenPoint:
@@ -95,11 +94,16 @@ def project(lens: Lens, point: Vector) -> ScreenPoint:
     return ScreenPoint(x * inverse * lens.fx + lens.cx, y * inverse * lens.fy + lens.cy, pick(central, inverse, z))
 
 
+def unproject(lens: Lens, col: float, row: float, depth: float) -> Vector:
+    reach = pick(lens.central > 0.0, depth, 1.0)
+    return (col - lens.cx) * (1.0 / lens.fx) * reach, (row - lens.cy) * (1.0 / lens.fy) * reach, depth
+
+
 def project_vertices(meshes: In[Meshes], views: In[Views], corners: Out[ScreenPoints]) -> None:
     for view, _, vertex in cells(corners.shape[0], 1, corners.shape[1]):
         mesh = meshes.layout[views.layout[view].mesh]
         if vertex < mesh.vertices:
-            point = moved(views.poses, view, meshes.vertices[mesh.first_vertex + vertex].point)
+            point = point_to_sensor(pose_at(views.poses, view), meshes.vertices[mesh.first_vertex + vertex].point)
             corners[view, vertex] = project(views.optics[view].lens, point)
 
 

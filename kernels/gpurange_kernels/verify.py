@@ -1,108 +1,111 @@
-"""Comparing a scan with what a posed model predicts."""
+"""Comparing the scan, cell by cell, with the depths that posed models predict."""
 
 from typing import Annotated, NamedTuple
 
-from gpurange_kernels.icp import Motions, PerHypothesis
-from gpurange_kernels.model_tables import UNSEEN, Surfaces, grid_cell
-from gpurange_kernels.raster import EMPTY
-from gpurange_kernels.raycast import moved
-from gpurange_kernels.runtime.language import Array, atomic_add, cells, f32, i32, pick, u8, unroll
-from gpurange_kernels.runtime.records import Axes, In, InOut, Out
-from gpurange_kernels.vectors import dot, minus
+from gpurange_kernels.hypotheses import RegionImages, combined_tolerance
+from gpurange_kernels.model_tables import GRID_MARGIN, UNSEEN, ModelGeometry, ModelLayout, Surfaces, grid_cell
+from gpurange_kernels.poses import point_to_model, pose_at
+from gpurange_kernels.raster import EMPTY, Buffers, Views, unproject
+from gpurange_kernels.runtime.language import Array, Vector, blocks, f32, i32, lanes, pick, u8, unroll
+from gpurange_kernels.runtime.records import Axes, In, Out
+from gpurange_kernels.vectors import dot
 
 OUTCOMES = 9
-APART, MATCH, ROUGH, EDGE, UNTAUGHT, THROUGH, NEAR_SURFACE, HIDDEN, MISSING = range(OUTCOMES)
-"""What a pixel says of a model: nothing; it lies on it; it does, but only just; it is too near its outline to tell; it
-lies where the sample scan could not see; the scan sees through the model; it lies just off its surface; it hides it;
-there is no return."""
-_CLOSE, _CLOSE_SHARE = 2.0, 0.1  # tolerances, or radii: a face this near to a model is its own, out of place
+APART, MATCH, ROUGH, EDGE, UNTAUGHT, THROUGH, WITHIN, HIDDEN, MISSING = range(OUTCOMES)
+"""What a cell says of a posed model.
+
+APART     nothing
+MATCH     it lies on the model
+ROUGH     it does, but only just
+EDGE      it is too near an edge to tell
+UNTAUGHT  it lies where the model's sample scans could not see
+THROUGH   the sensor sees through the model: a free-space violation
+WITHIN    it is beside the model's image, but within its bounding box
+HIDDEN    it is in front of the model
+MISSING   there is no return where the model should give one
+"""
+_STEEP = 5.0  # cells of depth across three cells: a slant of 68°, beyond which sensors lose returns
+_BLUR = 2.0  # a blurred edge's tail lies at most so many times its slope off the true surface
 
 
-Image = Annotated[Array, Axes("rows", "cols")]
-Images = Annotated[Array, Axes("hypotheses", "rows", "cols")]
+class Window(NamedTuple):
+    """Where a view lies in its region's image."""
+
+    region: int
+    top: int
+    left: int
 
 
-class Prediction(NamedTuple):
-    """The rasterised models. A depth is level / gain + near."""
+Windows = Annotated[Array, Axes("views", Window)]
 
-    levels: Images
-    near: float
-    gain: float
+
+def _ramp(before: float, here: float, after: float) -> float:
+    """The slope where the depth changes the same way on both sides, and 0 at a sharp step, a peak or a gap."""
+    first, second = here - before, after - here
+    return pick(first * second > 0.0, min(abs(first), abs(second)), 0.0)
+
+
+def _is_within(layout: ModelLayout, model: ModelGeometry, point: Vector, inset: float) -> bool:
+    """Whether a point lies so far inside the model's bounding box."""
+    within, margin = True, f32(GRID_MARGIN) * model.cell + inset
+    for k in unroll(range(3)):
+        offset = point[k] - model.corner[k]
+        within = within & (offset > margin) & (offset < f32(layout.cells[k] - 1) * model.cell - margin)
+    return within
 
 
 def compare_depths(
-    drawn_models: In[Prediction],
-    depth: In[Image],
-    faces: In[Image],
-    tolerances: In[PerHypothesis],
-    steep: float,
-    outcomes: Out[Images],
-) -> None:
-    """Hold each pixel against the range of the 3 x 3 drawn depths round it. `faces` is 0 outside the object."""
-    near, gain = drawn_models.near, drawn_models.gain
-    for h, row, col in cells(outcomes.shape[0], outcomes.shape[1] - 2, outcomes.shape[2] - 2):
-        centre, z, tolerance = drawn_models.levels[h, row + 1, col + 1], depth[row + 1, col + 1], tolerances[h]
-        least, greatest = centre, centre
-        for dy in unroll(range(3)):
-            for dx in unroll(range(3)):
-                least, greatest = (
-                    min(least, drawn_models.levels[h, row + dy, col + dx]),
-                    max(greatest, drawn_models.levels[h, row + dy, col + dx]),
-                )
-        low, high = f32(least) / gain + near, f32(greatest) / gain + near
-        drawn, inside, raised = centre != EMPTY, greatest != EMPTY, faces[row + 1, col + 1] > 0
-        ahead = pick(drawn, HIDDEN, APART)
-        miss, flat = abs(f32(centre) / gain + near - z), high - low < steep
-        on_rim = pick(raised & drawn & (miss <= tolerance), pick(miss < 0.5 * tolerance, MATCH, ROUGH), EDGE)
-        match = pick(miss < 0.5 * tolerance + 0.125 * (high - low), MATCH, ROUGH)
-        within = pick(z > high + tolerance, THROUGH, pick(raised, match, pick(flat, THROUGH, EDGE)))
-        seen = pick(z < low - tolerance, ahead, pick(inside, within, on_rim))
-        above, below, left, right = (
-            depth[row, col + 1],
-            depth[row + 2, col + 1],
-            depth[row + 1, col],
-            depth[row + 1, col + 2],
-        )
-        gap = ((above != above) | (below != below)) & ((left != left) | (right != right))  # more than a speck or a line
-        outcome = pick(z == z, seen, pick(inside & flat & gap, MISSING, APART))
-        outcomes[h, row + 1, col + 1] = u8(pick(least == EMPTY, APART, outcome))
-
-
-def examine_leftovers(
     surfaces: In[Surfaces],
-    models: In[PerHypothesis],
-    motions: In[Motions],
-    points: In[Annotated[Array, Axes(3, "rows", "cols")]],
-    faces: In[Image],
-    tolerances: In[PerHypothesis],
-    outcomes: InOut[Images],
+    regions: In[RegionImages],
+    views: In[Views],
+    windows: In[Windows],
+    levels: In[Buffers],
+    most_rows: int,
+    outcomes: Out[Buffers],
 ) -> None:
-    """Sort the object's pixels that a model does not account for by their nearest points on it, hidden ones too.
+    """Hold each cell against the range of the 3 x 3 predicted depths round it. A view's outermost cells are skipped."""
+    for task in blocks(len(windows) * most_rows):
+        h, y = task // most_rows, task % most_rows + 1
+        view, optics, window, pose = views.layout[h], views.optics[h], windows[h], pose_at(views.poses, h)
+        if y >= view.rows - 1:
+            continue
+        image, region = regions.layout[window.region], regions.geometry[window.region]
+        layout, model = surfaces.layout[view.mesh], surfaces.geometry[view.mesh]
+        tolerance, steep, unit = combined_tolerance(region, model), _STEEP * region.cell, 1.0 / optics.gain
+        drawn_row = view.first_pixel + y * view.cols + 1
+        scan_row = image.first_cell + (window.top + y) * image.cols + window.left + 1
+        for x in lanes(view.cols - 2):
+            centre = levels[drawn_row + x]
+            least, greatest = centre, centre
+            for dy in unroll((-1, 0, 1)):
+                for dx in unroll((-1, 0, 1)):
+                    level = levels[drawn_row + dy * view.cols + dx + x]
+                    least, greatest = min(least, level), max(greatest, level)
+            low, high = f32(least) * unit + optics.near, f32(greatest) * unit + optics.near
+            z, on_object = regions.depth[scan_row + x], regions.inside[scan_row + x] > 0
+            above, below = regions.depth[scan_row - image.cols + x], regions.depth[scan_row + image.cols + x]
+            left, right = regions.depth[scan_row - 1 + x], regions.depth[scan_row + 1 + x]
+            drawn, interior, flat = centre != EMPTY, greatest != EMPTY, high - low < steep
+            miss = abs(f32(centre) * unit + optics.near - z)
 
-    A model made from one scan says nothing of the space that the scan could not see into.
-    """
-    for h, y, x in cells(outcomes.shape[0], outcomes.shape[1], outcomes.shape[2]):
-        if faces[y, x] > 0 and (outcomes[h, y, x] == APART or outcomes[h, y, x] == HIDDEN):
-            m, point = models[h], moved(motions, h, (points[0, y, x], points[1, y, x], points[2, y, x]))
-            layout, geometry = surfaces.layout[m], surfaces.geometry[m]
-            entry = i32(surfaces.grid[grid_cell(layout, geometry, point)])
-            reach = max(_CLOSE * tolerances[h], _CLOSE_SHARE * geometry.radius)
-            if entry >= UNSEEN:
-                outcomes[h, y, x] = u8(UNTAUGHT)
-            elif dot(point, point) < (geometry.radius + reach) * (geometry.radius + reach):
-                offset = minus(point, surfaces.samples[layout.first_sample + entry].point)
-                if dot(offset, offset) < reach * reach:
-                    outcomes[h, y, x] = u8(NEAR_SURFACE)
+            # A sensor that blurs its edges makes ramps that the model does not have.
+            ramp = _BLUR * max(max(_ramp(left, z, right), _ramp(above, z, below)) - 0.5 * (high - low), 0.0)
+            behind = pick(z > high + tolerance + ramp, THROUGH, EDGE)
+            in_front = pick(drawn, pick(z < low - tolerance - ramp, HIDDEN, EDGE), APART)
+            close = pick(miss < 0.5 * tolerance + pick(interior, 0.125 * (high - low), 0.0), MATCH, ROUGH)
+            on_rim = pick(on_object & drawn & (miss <= tolerance), close, EDGE)
+            on_interior = pick(z > high + tolerance, behind, pick(on_object, close, pick(flat, THROUGH, EDGE)))
+            seen = pick(z < low - tolerance, in_front, pick(interior, on_interior, on_rim))
+            gap = ((above != above) | (below != below)) & ((left != left) | (right != right))  # more than a speck
+            outcome = pick(z == z, seen, pick(interior & flat & gap, MISSING, APART))
 
-
-def tally_outcomes(
-    outcomes: In[Images], faces: In[Image], tallies: InOut[Annotated[Array, Axes("hypotheses", "faces", OUTCOMES)]]
-) -> None:
-    """`tallies` start at zero. APART is not counted. One thread has one row, and adds whole runs."""
-    for h, _, y in cells(outcomes.shape[0], 1, outcomes.shape[1]):
-        start = 0
-        for x in range(1, outcomes.shape[2]):  # the last column is APART
-            if outcomes[h, y, x] != outcomes[h, y, start] or faces[y, x] != faces[y, start]:
-                if outcomes[h, y, start] != APART:
-                    atomic_add(tallies[h, faces[y, start], outcomes[h, y, start]], x - start)
-                start += x - start
+            point = point_to_model(pose, unproject(optics.lens, f32(x + 1), f32(y), z))
+            beside = pick(on_object & _is_within(layout, model, point, tolerance), WITHIN, APART)
+            outcomes[drawn_row + x] = u8(pick(least == EMPTY, beside, outcome))
+        for x in lanes(pick(layout.partial > 0, view.cols - 2, 0)):
+            before = outcomes[drawn_row + x]
+            unexplained = (before == APART) | (before == HIDDEN) | (before == WITHIN)
+            if unexplained and regions.inside[scan_row + x] > 0:
+                there = point_to_model(pose, unproject(optics.lens, f32(x + 1), f32(y), regions.depth[scan_row + x]))
+                if dot(there, there) < 1e30 and i32(surfaces.grid[grid_cell(layout, model, there)]) >= UNSEEN:
+                    outcomes[drawn_row + x] = u8(UNTAUGHT)

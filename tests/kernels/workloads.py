@@ -105,16 +105,21 @@ def meshes(device):
 
 
 def recognition(device):
-    """A part on its floor, as a camera and as a height map see it. The few ways it can lie keep the search short."""
-    library, results = gr.Library(_library().objects, _library().rules), []
-    for camera in (PINHOLE, PARALLEL):
-        pose = gr.view(PART, camera, SHAPE, (180, 0, 25), distance=TABLE - 30)
-        scene = gr.segment(
-            gr.render(PART, pose, camera, SHAPE, noise=0.1, table=TABLE, device="cpu").image, device="cpu"
-        )
-        (found,) = gr.recognize(scene, library, device=device)
-        assert found.name == "part"
-        results += [found.pose, found.mask, np.array(found.mismatch)]
+    """A batch: a part on its floor as a camera and as a height map see it, and one afloat, which needs voting."""
+    library, scenes = gr.Library(_library().objects, _library().rules), []
+    for camera, turns, table in (
+        (PINHOLE, (180, 0, 25), TABLE),
+        (PARALLEL, (180, 0, 25), TABLE),
+        (PINHOLE, (25, -20, 60), None),
+    ):
+        pose = gr.view(PART, camera, SHAPE, turns, distance=TABLE - 30)
+        image = gr.render(PART, pose, camera, SHAPE, noise=0.1, table=table, device="cpu").image
+        scenes.append(gr.segment(image, device="cpu"))
+    results = []
+    for (found,) in gr.recognize_all(scenes, library, device=device):
+        assert "part" in (found.name, found.runner_up)
+        pose = found.best_fit.pose if found.pose is None else found.pose
+        results += [pose, found.mask, np.array(found.mismatch)]
     return results
 
 

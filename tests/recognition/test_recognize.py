@@ -9,8 +9,8 @@ import pytest
 import gpurange as gr
 from gpurange.geometry.solids import Primitive
 from gpurange.recognition.foreground import Foreground
-from gpurange.recognition.pipeline import representations
 from gpurange.recognition.representation import PairFeatures, PatchFeatures
+from gpurange.recognition.rule_findings import representations
 from gpurange.synthetic import examples
 from gpurange_kernels.runtime.records import columns
 

@@ -9,7 +9,7 @@ import pytest
 import gpurange as gr
 from gpurange.recognition.evidence import weigh
 from gpurange.recognition.foreground import Foreground
-from gpurange.recognition.identifying import largest_faces
+from gpurange.recognition.measuring import largest_faces
 from gpurange.recognition.rules import Rule
 from gpurange.recognition.teaching.induction import _without_repeats
 

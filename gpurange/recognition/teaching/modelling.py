@@ -9,16 +9,16 @@ from scipy.spatial import KDTree
 
 from gpurange.errors import InputError
 from gpurange.geometry.meshes import Mesh
-from gpurange.recognition.models import Model
+from gpurange.recognition.models import Model, directions
 from gpurange.recognition.ppf import thinned
 from gpurange.recognition.teaching.resting import find_rests, resting_directions
-from gpurange.recognition.teaching.surveying import Survey, directions
+from gpurange.recognition.teaching.surveying import Survey
 from gpurange.recognition.teaching.symmetries import find_symmetry
-from gpurange_kernels.model_tables import UNSEEN
+from gpurange_kernels.model_tables import GRID_MARGIN, UNSEEN
 from gpurange_kernels.runtime.device import Device
 from gpurange_kernels.runtime.language import Array
 
-_GRID_CELLS, _MOST_CELLS_A_SIDE, _GRID_MARGIN = 200_000, 160, 4
+_GRID_CELLS, _MOST_CELLS_A_SIDE = 200_000, 160
 _EXACT_WITHIN = 3  # cells of the surface; farther ones take the sample of the nearest occupied cell
 _FEWEST_TRIANGLES = 2000
 _MOST_EXACT_TRIANGLES = 200_000  # so many hold a part far more closely than any scan of it does
@@ -63,8 +63,8 @@ def surveyed_model(survey: Survey, centre: Array, error: float, sample: int | No
     surface = np.random.default_rng(0).permutation(surface)
     while len(samples := thinned(surface, cell)) >= UNSEEN:
         cell *= 1.15
-    samples, corner = np.random.default_rng(0).permutation(samples), low - _GRID_MARGIN * cell
-    shape = np.ceil((high - low) / cell).astype(int) + 2 * _GRID_MARGIN
+    samples, corner = np.random.default_rng(0).permutation(samples), low - GRID_MARGIN * cell
+    shape = np.ceil((high - low) / cell).astype(int) + 2 * GRID_MARGIN
     return Model(
         survey.mesh,
         centre,

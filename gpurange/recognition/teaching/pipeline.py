@@ -16,15 +16,15 @@ from gpurange.errors import InputError
 from gpurange.geometry.meshes import Mesh
 from gpurange.image import RangeImage
 from gpurange.recognition.foreground import Foreground
-from gpurange.recognition.identifying import RegionSearch, largest_faces
 from gpurange.recognition.library import KnownObject, Library, Lookalike
-from gpurange.recognition.models import Model
+from gpurange.recognition.measuring import largest_faces
+from gpurange.recognition.models import Model, directions
+from gpurange.recognition.pipeline import search_regions
 from gpurange.recognition.teaching.induction import learn
 from gpurange.recognition.teaching.modelling import whole_model
 from gpurange.recognition.teaching.sample_scans import sample_model, sample_region_image
 from gpurange.recognition.teaching.simulation import Sensor, SimulatedScan, simulate_scans
 from gpurange.recognition.teaching.sources import Source, check_assumed_units, resolve
-from gpurange.recognition.teaching.surveying import directions
 from gpurange.segmentation.pipeline import segment
 from gpurange_kernels.runtime.device import Device
 from gpurange_kernels.runtime.language import Array
@@ -146,10 +146,13 @@ class _Teacher(NamedTuple):
     def lookalikes(self, name: str, studies: list[_Study], library: Library) -> Iterator[Lookalike]:
         sides, tried = defaultdict(list), 0
         for study in studies:
-            for foreground, region, side in self._simulate_scans(study, _TRIAL_EVERY):
-                tried += 1
-                for other in RegionSearch(foreground, region, library).contenders() - {name}:
-                    sides[other].append(tuple(side.round(3).tolist()))
+            scans = list(self._simulate_scans(study, _TRIAL_EVERY))
+            searches = search_regions([(scan.foreground, scan.region) for scan in scans], library, self.device)
+            tried += len(scans)
+            for scan, search in zip(scans, searches, strict=True):
+                fits = [fit for one in search.selected for fit in (one.fit, *search.selector.equals(one))]
+                for other in {library.names[library.owners[fit.model]] for fit in fits} - {name}:
+                    sides[other].append(tuple(scan.side.round(3).tolist()))
         yield from (Lookalike(name, other, tuple(sides[other]), tried) for other in sorted(sides))
 
     def _simulate_scans(self, study: _Study, every: int = 1) -> Iterator[SimulatedScan]:

@@ -9,11 +9,11 @@ from gpurange.errors import InputError
 from gpurange.geometry.meshes import Mesh
 from gpurange.geometry.rasterizer import frame_about
 from gpurange.recognition.foreground import Foreground
-from gpurange.recognition.models import Model
+from gpurange.recognition.models import Model, directions
 from gpurange.recognition.region_image import FIRST_FACE, RegionImage
 from gpurange.recognition.teaching.modelling import simplified, surveyed_model
 from gpurange.recognition.teaching.resting import rest_on
-from gpurange.recognition.teaching.surveying import Survey, directions
+from gpurange.recognition.teaching.surveying import Survey
 from gpurange_kernels.model_tables import UNSEEN
 from gpurange_kernels.runtime.language import Array
 
@@ -47,8 +47,8 @@ def sample_model(region_image: RegionImage, index: int) -> tuple[Model, Array]:
     centres = (np.moveaxis(np.indices(model.grid.shape), 0, 3) + 0.5) * model.cell + model.corner
     unseen = _unseen(region_image, np.moveaxis(centres @ turn + middle, 3, 0), model.cell)
     model = dataclasses.replace(model, grid=np.where(unseen, model.grid + UNSEEN, model.grid).astype(np.uint16))
-    if region_image.floor is not None:
-        floor = np.append(turn @ region_image.floor[:3], region_image.floor[3] - region_image.floor[:3] @ middle)
+    if (support := region_image.support) is not None:
+        floor = np.append(turn @ support.normal, support.offset - support.normal @ middle)
         model = dataclasses.replace(model, rests=rest_on(mesh, floor))
     return model, sight
 

@@ -15,9 +15,8 @@ from gpurange.geometry.solids import rigid
 from gpurange.geometry.surfaces import Plane
 from gpurange.image import RangeImage
 from gpurange.recognition.foreground import Foreground
-from gpurange.recognition.models import Model
+from gpurange.recognition.models import Model, directions
 from gpurange.recognition.silhouettes import Region
-from gpurange.recognition.teaching.surveying import directions
 from gpurange.segmentation.pipeline import segment
 from gpurange.synthetic.rendering import trace
 from gpurange_kernels.runtime.device import Device

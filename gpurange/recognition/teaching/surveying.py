@@ -1,7 +1,5 @@
 """Looking at a mesh from all round: its outer surface, and whether another mesh or pose looks the same."""
 
-import math
-
 import numpy as np
 from scipy import ndimage
 
@@ -12,17 +10,7 @@ from gpurange_kernels.runtime.device import Device
 from gpurange_kernels.runtime.language import Array
 
 _PIXELS = 176
-_GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 _LEAST_FACING = 0.3
-
-
-def directions(count: int, cosine: float = -1.0) -> Array:
-    """Unit vectors spread evenly over those whose z is at least `cosine`."""
-    index = np.arange(count)
-    z = 1 - (1 - cosine) * (index + 0.5) / count
-    return np.stack(
-        [np.sqrt(1 - z * z) * np.cos(index * _GOLDEN_ANGLE), np.sqrt(1 - z * z) * np.sin(index * _GOLDEN_ANGLE), z], 1
-    )
 
 
 class Survey:

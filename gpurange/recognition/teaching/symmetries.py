@@ -5,9 +5,12 @@ from scipy.spatial.transform import Rotation
 
 from gpurange.geometry.meshes import Mesh
 from gpurange.geometry.rasterizer import frame_about
-from gpurange.recognition.models import Model, ModelTables, yaws
+from gpurange.recognition.hypotheses import align_points
+from gpurange.recognition.model_tables import ModelTables
+from gpurange.recognition.models import Model, directions, yaws
 from gpurange.recognition.symmetry import Symmetry
-from gpurange.recognition.teaching.surveying import Survey, directions
+from gpurange.recognition.teaching.surveying import Survey
+from gpurange_kernels.icp import Schedule
 from gpurange_kernels.runtime.device import Device
 from gpurange_kernels.runtime.language import Array
 
@@ -15,6 +18,11 @@ _DIFFERING = 3e-4  # of the pixels
 _ODD_TURNS = (1.0, 2.5)  # radians, which no finite symmetry has both of
 _YAWS = yaws(72)
 _MOST_SIDES, _MOST_FAILURES = 30, 12
+_SELF_FITS = (
+    (Schedule(points=128, steps=3, first_reach=0.1, shrink=0.35, slack=1.0), 0.9),
+    (Schedule(points=2048, steps=4, first_reach=0.02, shrink=0.1, slack=1.0), 0.96),
+)
+"""Each with the share of the best score that goes on."""
 _SAME = 0.05  # radians
 
 
@@ -58,10 +66,12 @@ def _candidates(model: Model, ups: Array, device: Device) -> Array:
     extents = np.stack([heights.min(0), heights.max(0)], 1)
     alike = ups[np.abs(extents - extents[0]).max(1) < model.cell][:_MOST_SIDES]
     turns = np.concatenate([frame_about(up).T @ _YAWS @ frame_about(ups[0]) for up in alike])
-    tables, motions = ModelTables([model], device), np.pad(turns, ((0, 0), (0, 0), (0, 1)))
-    samples = np.pad(model.samples, ((0, 0), (0, 1)))
-    for count, reaches, margin in ((128, (0.1, 0.05, 0.02, 0.0), 0.9), (2000, (0.02, 0.0, 0.0, 0.0, 0.0), 0.96)):
-        motions, scores = tables.align(np.zeros(len(motions), int), motions, samples[:count], reaches, model.cell)
+    tables, poses = ModelTables([model], device), np.pad(turns, ((0, 0), (0, 0), (0, 1)))
+    points = np.pad(model.samples, ((0, 0), (0, 1)))
+    for schedule, margin in _SELF_FITS:
+        poses, scores = align_points(
+            tables, np.zeros(len(poses), int), poses, points[: schedule.points], schedule, model.cell
+        )
         order = np.argsort(-scores, kind="stable")
-        motions = motions[order[scores[order] >= margin * scores.max()][:600]]
-    return Rotation.from_matrix(motions[:, :, :3].astype(float)).as_matrix()
+        poses = poses[order[scores[order] >= margin * scores.max()][:600]]
+    return Rotation.from_matrix(poses[:, :, :3].astype(float)).as_matrix()

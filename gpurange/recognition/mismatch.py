@@ -1,0 +1,182 @@
+"""How far a posed model and the scan disagree, both ways: the scan must show what the model predicts, and the model
+must explain the faces that it lies on and whatever hangs on them."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpurange.recognition import parameters
+from gpurange.recognition.models import Model
+from gpurange.recognition.region_image import CONCAVE, CONVEX, FIRST_FACE, JUMP, LOOSE, Borders, RegionImage
+from gpurange_kernels.runtime.device import borrowing, host
+from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.union_find import find_root, unite
+from gpurange_kernels.verify import EDGE, HIDDEN, MATCH, MISSING, OUTCOMES, ROUGH, THROUGH, UNTAUGHT, WITHIN
+
+OVERFLOW = OUTCOMES
+"""A last column of the tallies: the length along which a face runs on past the model's outline."""
+_ROUGH_WORTH, _HIDING_COST = 0.3, 0.1  # matching cells
+_HEAP = 4.0  # times a fit's area: a region larger than this holds several other objects
+_OWN_FACE, _ATTACHED, _LOST_IN_A_SAMPLE = parameters.OWN_FACE, parameters.ATTACHED, parameters.LOST_IN_A_SAMPLE
+_SEEN_THROUGH = parameters.SEEN_THROUGH
+_BASE_MISMATCH, _GREATEST_MISMATCH = parameters.BASE_MISMATCH, parameters.GREATEST_MISMATCH
+
+
+class Assessment(NamedTuple):
+    """What does not depend on the other objects. Amounts are in cells."""
+
+    matched: float
+    merit: float
+    """The matches, less a little for what is hidden."""
+    violations: float
+    """Cells at which the sensor sees through the model."""
+    leftover: float
+    """Cells of its own faces that it does not explain."""
+    limit: float
+    """The greatest mismatch that the noise accounts for."""
+    violation_limit: float
+    """The same for the violations alone."""
+    seen: float
+    """The share of the model's image that matches, or if that is less, of the object that was taught."""
+    visible: float
+    """The share of the model's image that nothing hides."""
+    beyond: float
+    """The share of the model that lies outside the box that holds the region."""
+    blurred: float
+    """The share of the match that lies within the tolerance of its outline."""
+    tolerance: float
+    outside_weight: float
+    """Of an unexplained cell beside the model's image."""
+
+    def mismatch(self, unexplained: float = 0.0) -> float:
+        against = self.violations + unexplained
+        return against / (max(self.matched, 1) + against)
+
+
+class _Scan(NamedTuple):
+    cell: float
+    spoilt_rim: float
+    empty_gap: float
+
+
+def assess(tallies: Array, image: RegionImage, model: Model, beyond: float) -> tuple[Array, Assessment]:
+    """The cells of each face that a fit explains, and its assessment."""
+    scan = _Scan(image.cell, image.spoilt_rim, 0.0 if image.foreground.has_background else parameters.EMPTY_GAP)
+    tolerance = math.hypot(image.tolerance, model.error)
+    return _assess(tallies, image.cells, scan, tolerance, model.sample is not None, beyond)
+
+
+@host
+def _assess(
+    tallies: Array, cells: Array, scan: _Scan, tolerance: float, partial: bool, beyond: float
+) -> tuple[Array, Assessment]:
+    totals = tallies.sum(0)
+    matched = max(totals[MATCH] + totals[ROUGH], 1)
+    dropouts = (1 - scan.empty_gap) * totals[MISSING]
+    shown = matched + totals[THROUGH] + totals[EDGE] / 3
+    # Most gaps are shadows on the model itself, but some lie on what hides it.
+    hidden = totals[HIDDEN] * (1 + 0.5 * dropouts / (shown + totals[HIDDEN]))
+    blurred = 4 * tolerance / (scan.cell * math.sqrt(matched))
+    limit = min(_BASE_MISMATCH + scan.spoilt_rim * blurred, _GREATEST_MISMATCH)
+    limit = min(2 * limit, 1.5 * _GREATEST_MISMATCH) if partial else limit  # a sample scan has errors too
+    outside_weight = _LOST_IN_A_SAMPLE if partial and scan.empty_gap else 1.0
+    explained, leftover = np.zeros(len(cells), np.int64), 0.0
+    for face in range(LOOSE, len(cells)):
+        explained[face] = _explained(tallies, face)
+        if _is_own(tallies, cells, face, matched):
+            leftover += _left_of_own_face(tallies, cells, face, 0, outside_weight)
+    return explained, Assessment(
+        matched=float(matched),
+        merit=totals[MATCH] + _ROUGH_WORTH * totals[ROUGH] - _HIDING_COST * (totals[HIDDEN] + totals[MISSING]),
+        violations=totals[THROUGH] + scan.empty_gap * totals[MISSING],
+        leftover=leftover,
+        limit=limit,
+        violation_limit=limit if partial or scan.empty_gap else _SEEN_THROUGH * limit,
+        seen=min(matched / (matched + max(totals[HIDDEN] + dropouts, totals[UNTAUGHT])), 1 - beyond),
+        visible=1 - hidden / (shown + totals[HIDDEN] + dropouts),
+        beyond=beyond,
+        blurred=blurred,
+        tolerance=tolerance,
+        outside_weight=outside_weight,
+    )
+
+
+@borrowing
+def _explained(tallies: Array, face: int) -> int:
+    return tallies[face, MATCH] + tallies[face, ROUGH] + tallies[face, EDGE] + tallies[face, UNTAUGHT]
+
+
+@borrowing
+def _is_own(tallies: Array, cells: Array, face: int, matched: float) -> bool:
+    matches = tallies[face, MATCH] + tallies[face, ROUGH] + tallies[face, UNTAUGHT]
+    return face >= FIRST_FACE and matches >= _OWN_FACE * min(cells[face], matched / 2)
+
+
+def _continuation(area: float, length: float) -> float:
+    """How much of a surface that goes on across so long a border counts against a model.
+
+    Two round parts that touch share a face along a short neck; a larger object goes on along a whole side.
+    """
+    return min(area, length * length / 4)
+
+
+@borrowing
+def _left_of_own_face(tallies: Array, cells: Array, face: int, others: int, outside_weight: float) -> float:
+    left = max(cells[face] - _explained(tallies, face) - tallies[face, THROUGH] - others, 0)
+    in_front = min(left, tallies[face, HIDDEN])
+    return in_front + outside_weight * _continuation(left - in_front, tallies[face, OVERFLOW])
+
+
+@host
+def unexplained_cells(tallies: Array, fit: Assessment, cells: Array, borders: Borders, others: Array) -> float:
+    """What a fit should explain and does not. `others` are the cells of each face that other objects explain.
+
+    That is the rest of its own faces; any group of faces that borders chiefly on them, as a boss does and a neighbour
+    does not; and any that continues them over a convex edge. In a heap there are scraps of buried parts all round
+    every part, so there a group counts only if it stands on the model, wholly within its outline.
+    """
+    count, total = len(cells), 0.0
+    own, left = np.zeros(count, np.bool_), np.zeros(count)
+    for face in range(FIRST_FACE, count):
+        own[face] = _is_own(tallies, cells, face, fit.matched)
+        if own[face]:
+            total += _left_of_own_face(tallies, cells, face, others[face], fit.outside_weight)
+        elif 2 * (_explained(tallies, face) + others[face]) < cells[face]:
+            left[face] = cells[face] - _explained(tallies, face) - others[face]
+    if not left.any():  # then nothing that is on a face can be what hides it
+        return total + max(tallies[LOOSE, HIDDEN] - others[LOOSE], 0)
+
+    groups = np.arange(count)
+    for i in range(len(borders)):
+        if borders[i].kind != JUMP and left[borders[i].first] and left[borders[i].second]:
+            unite(groups, borders[i].first, borders[i].second)
+    area, in_front, over = np.zeros(count), np.zeros(count), np.zeros(count)
+    for face in range(count):
+        if left[face]:
+            group = find_root(groups, face)
+            area[group] += left[face]
+            in_front[group] += min(tallies[face, HIDDEN], left[face])
+            over[group] += tallies[face, HIDDEN] + tallies[face, WITHIN] + tallies[face, THROUGH]
+    whole_border, on_model = np.zeros(count), np.zeros((count, 3))
+    for i in range(len(borders)):
+        border = borders[i]
+        for face, other in ((border.first, border.second), (border.second, border.first)):
+            if left[face] and find_root(groups, face) != find_root(groups, other):
+                whole_border[find_root(groups, face)] += border.length
+                on_model[find_root(groups, face), border.kind] += border.length * own[other]
+    in_a_heap = cells.sum() > _HEAP * (fit.matched + total)
+    for group in range(count):
+        if area[group] and (in_front[group] > 0.9 * area[group] or not in_a_heap):
+            jumps = on_model[group, JUMP]
+            attached = on_model[group].sum() - jumps * (0.5 if over[group] > 0.7 * area[group] else 1.0)
+            weighted = in_front[group] + fit.outside_weight * (area[group] - in_front[group])
+            # The table of borders lacks those on missing returns, so the area gives a least length.
+            is_attached = attached >= _ATTACHED * max(whole_border[group], 3 * math.sqrt(area[group]))
+            if in_a_heap:
+                total += weighted * (
+                    on_model[group, CONCAVE] >= _ATTACHED * max(whole_border[group], 3 * math.sqrt(area[group]))
+                )
+            else:
+                total += weighted if is_attached else _continuation(weighted, on_model[group, CONVEX])
+    return total

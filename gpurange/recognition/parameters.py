@@ -1,0 +1,113 @@
+"""The tuned constants of recognition, by stage, each with its unit and its reason.
+
+None is a length. Lengths follow from the scan (its cell and tolerance) or from the model (its radius).
+"""
+
+import math
+
+from gpurange_kernels.hypotheses import FreeSpaceRule, Pruning
+from gpurange_kernels.icp import Schedule
+
+# Region images
+
+NOISE_SIGMAS = 4.0
+"""Standard deviations of the noise in the tolerance, so that hardly a true point of a large part is outside it."""
+CELLS_A_PART = (400, 24_000)
+"""Cells on one part. Noise makes cells no coarser than the first; more than the second cost time and show no more."""
+CELLS_A_SAMPLE_POINT = 8
+"""In a region of many parts. The smallest part that can be named then still has about a hundred points."""
+
+# Evidence
+
+WEIGHED_FACES = 12
+"""The largest faces of an object, on which learnt rules are tested. Smaller ones come and go with the noise."""
+SHORTLIST = 16
+"""Parts that a seed votes on. In a larger library, the evidence chooses them."""
+OVERSIZE = 1.15
+"""Diameters. Anything longer is not one copy of a part, even with flying pixels at its ends."""
+
+# Hypotheses
+
+RESTING_POSES = 96
+"""For one region: enough for every yaw of three round parts."""
+FOOTPRINT_ERROR = 0.15
+"""Radii, on top of two tolerances. A slanted view and shadows hide so much of a footprint."""
+REFERENCE_POINTS = 6
+"""For one seed. About one in three votes for the right pose."""
+TRIES_A_FACE = 3
+"""Seeds on one face before it is given up."""
+SMALLEST_SEED = 0.12
+"""Of the smallest part's mean projected area. A smaller group of faces is the tip of something buried."""
+FOREIGN_WEIGHTS = (0.4, 0.02)
+"""Of a point whose face no convex edge joins to the seed's; tries use them in turn. An intricate part needs such
+points, and a plain one is misled by them."""
+NEARLY_SYMMETRIC = 0.6
+"""The share of a model that must still fit itself after a turn, for that turn to be tried."""
+MOST_ROUNDS = 12
+"""A bound on the time. Heaps of 40 parts stop gaining after about six."""
+
+# ICP: coarse on every row, then on the best of each search, then fine on those that are verified
+
+COARSE_ICP = Schedule(points=64, steps=3, first_reach=0.25, shrink=0.5, slack=2.0, coarse=True)
+MIDDLE_ICP = Schedule(points=256, steps=3, first_reach=0.08, shrink=0.35, slack=1.5)
+FINE_ICP = Schedule(points=512, steps=4, first_reach=0.04, shrink=0.4, slack=1.2)
+COARSE_FREE_SPACE = FreeSpaceRule(slack=0.03, penalty=3.0, most_violations=0.3, least_seen=0.1)
+MIDDLE_FREE_SPACE = FreeSpaceRule(slack=0.0, penalty=3.0, most_violations=0.15, least_seen=0.2)
+"""Loose enough that a damaged part keeps its pose, for inspection."""
+COARSE_PRUNING = Pruning(keep=16, most_of_a_model=12, same_pose=0.12)
+MIDDLE_PRUNING = Pruning(keep=8, most_of_a_model=5, same_pose=0.08)
+"""Some places always go to other models, which may be rivals."""
+CLOSE_SCORE = 0.85
+"""Of a search's best score. A few hundred points cannot tell poses this close apart, so each is verified."""
+VERIFIED_A_SEARCH = 4
+"""The most of those."""
+
+# Verification
+
+BASE_MISMATCH, GREATEST_MISMATCH = 0.005, 0.08
+"""Shares of an object's cells that may disagree with its model: in a perfect scan, and in any."""
+SEEN_THROUGH = 0.5
+"""Of that limit: the most that may be free-space violations. Sensors fatten objects, but seldom see through them."""
+SPOILT_RIM = {0.3: 0.12, 0.55: 0.375, 0.8: 0.5}
+"""By the noise's correlation: the share of the cells within a tolerance of the outline that a sensor may spoil."""
+EMPTY_GAP = 0.75
+"""With no background, the chance that a gap in the returns is empty space and not a dropout."""
+LOST_IN_A_SAMPLE = 0.25
+"""The weight of surface that a model from sample scans lacks: those scans lost the part's steep sides too."""
+OWN_FACE = 0.3
+"""Of a face, or half as much of the model's match. So much matching makes the whole face the model's to explain."""
+ATTACHED = 0.35
+"""Of an unexplained piece's border. A boss has this much on the part, and a neighbour that touches it has less."""
+
+# Selection
+
+CONTRADICTION_COST = 3.0
+"""Matching cells that one contradicting cell outweighs."""
+WELL_SEEN = 0.6
+"""Of a model's image. If less matches, other accounts of the object are still sought."""
+LEAST_SEEN, LEAST_VISIBLE = 0.3, 0.5
+"""Shares of a model's image: that must match, and that must not be hidden. Shadows make the difference."""
+MOST_BLURRED = 0.45
+"""The share of a match that lies within a tolerance of its outline. A part that is all rim could be anything."""
+FEWEST_CELLS = 40
+"""Of an object."""
+SHARED = 0.15
+"""Of a fit's matching cells: the most that another object may match too."""
+CLEAN, SURE, NEARLY = 0.15, 0.4, 8.0
+"""Mismatch over its limit, below which a fit: needs no better pose; needs no rival sought; may pass when turned."""
+LEAST_MARGIN = 10
+"""Contradicting cells. A smaller difference between two fits may be chance."""
+AS_VISIBLE = 0.04
+"""Parts whose visible shares differ by less are equally good to pick, since that is the error of the share."""
+
+# Doubts
+
+LEVEL = math.radians(4)
+"""Radians from a resting pose, within which a part is taken to lie on the support."""
+FLAT = 0.2
+"""Thickness over width, below which a match is a mere flat patch."""
+FLAT_PATCH_BLURRED, FLAT_PATCH_LENGTH = 0.14, 0.6
+"""Among other things, a flat patch names a part only if it is as sharp as the first (see MOST_BLURRED), or spans the
+second's share of the part. Otherwise too many things have one like it."""
+SIZE_ERROR = 0.02
+"""The error of scale that a sensor's calibration or a moulding's shrinkage can explain."""

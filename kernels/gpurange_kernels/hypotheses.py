@@ -1,0 +1,219 @@
+"""The table of pose hypotheses for a whole batch: what it holds, how a row is scored, and how it is pruned.
+
+A search is one question put to one region: which models, at which poses, fit these sample points? Each search has a
+run of rows in the table, and each row is a model at a pose.
+"""
+
+from typing import Annotated, NamedTuple
+
+from gpurange_kernels.foreground import Plane
+from gpurange_kernels.model_tables import ModelGeometry, Surfaces, clamped_index
+from gpurange_kernels.poses import Pose, Poses, direction_to_sensor, point_to_sensor, pose_at, set_pose
+from gpurange_kernels.raster import Lens, project
+from gpurange_kernels.runtime.language import (
+    Array,
+    Vector,
+    atomic_add,
+    atomic_max,
+    barrier,
+    blocks,
+    f32,
+    i32,
+    lanes,
+    pick,
+    scratch,
+    sqrt,
+)
+from gpurange_kernels.runtime.records import Axes, In, InOut, Out
+from gpurange_kernels.vectors import dot, minus, unit
+
+DROPPED = -1.0
+"""The score of a row that is no longer in the running. Kernels skip it."""
+MOST_ROWS = 1 << 12
+"""Of one search."""
+_SCORE_STEPS = 1 << 18  # a score as an integer, which leaves room in an int32 for a row's number
+_MODEL_SAMPLES = 128
+_WHOLE = 1024.0  # the integer that stands for a weight of 1
+
+
+class SamplePoint(NamedTuple):
+    """A point of the scan."""
+
+    point: Vector
+    normal: Vector
+    on_outline: float
+    """1 on an occluding edge, where the normal is that of the wall which the edge implies; otherwise 0."""
+
+
+class Search(NamedTuple):
+    region: int
+    first_point: int
+    points: int
+    """A multiple of `icp.LANES`. Any first few are a fair sample."""
+    detailed: int
+    """1 if its poses differ only in small features, so that no step may use a coarse model."""
+
+
+class Searches(NamedTuple):
+    table: Annotated[Array, Axes("searches", Search)]
+    points: Annotated[Array, Axes(SamplePoint, "points")]
+
+
+class Hypothesis(NamedTuple):
+    search: int
+    model: int
+
+
+class Hypotheses(NamedTuple):
+    rows: Annotated[Array, Axes("hypotheses", Hypothesis)]
+    poses: Poses
+    """From the model to the region image's frame."""
+    scores: Annotated[Array, Axes("hypotheses")]
+    """From 0 to 1, or DROPPED."""
+
+
+class RegionLayout(NamedTuple):
+    first_cell: int
+    rows: int
+    cols: int
+
+
+class RegionGeometry(NamedTuple):
+    lens: Lens
+    support: Plane
+    """With a zero normal if there is none."""
+    tolerance: float
+    cell: float
+
+
+class RegionImages(NamedTuple):
+    """The images of a batch's regions, end to end."""
+
+    layout: Annotated[Array, Axes("regions", RegionLayout)]
+    geometry: Annotated[Array, Axes("regions", RegionGeometry)]
+    depth: Annotated[Array, Axes("cells")]
+    """NaN where there is no return."""
+    inside: Annotated[Array, Axes("cells")]
+    """uint8: 1 on the region itself."""
+
+
+class FreeSpaceRule(NamedTuple):
+    slack: float
+    """Radii of the model, on top of the tolerance: how far off a pose may still be."""
+    penalty: float
+    most_violations: float
+    least_seen: float
+
+
+def combined_tolerance(region: RegionGeometry, model: ModelGeometry) -> float:
+    return sqrt(region.tolerance * region.tolerance + model.error * model.error)
+
+
+def weigh_free_space(
+    surfaces: In[Surfaces],
+    regions: In[RegionImages],
+    searches: In[Searches],
+    rule: FreeSpaceRule,
+    hypotheses: InOut[Hypotheses],
+) -> None:
+    """Project some samples of each posed model into the scan, and lower its score for what they find.
+
+    Let v be the share of them in space that the sensor saw through, or under the support. The score is divided by
+    (1 + penalty v)². Let s be the share of the model's projected area that lies on the scan's surface. If s < 1/2 the
+    score is also multiplied by sqrt(2 s), or a large model would win by hiding, and touching the surface in one place.
+    """
+    for h in blocks(len(hypotheses.scores)):
+        violations, facing, seen = scratch(1, i32), scratch(1, i32), scratch(1, i32)
+        score, row, pose = hypotheses.scores[h], hypotheses.rows[h], pose_at(hypotheses.poses, h)
+        if score < 0.0:
+            continue
+        index = searches.table[row.search].region
+        image, region = regions.layout[index], regions.geometry[index]
+        layout, model = surfaces.layout[row.model], surfaces.geometry[row.model]
+        margin = 1.5 * combined_tolerance(region, model) + rule.slack * model.radius
+        sight = unit(pose.origin) if region.lens.central > 0.0 else (0.0, 0.0, 1.0)
+        count = min(layout.samples, _MODEL_SAMPLES)
+        for _ in lanes(1):
+            violations[0], facing[0], seen[0] = 0, 0, 0
+        barrier()
+        for i in lanes(count):
+            sample = surfaces.samples[layout.first_sample + i]
+            point = point_to_sensor(pose, sample.point)
+            place = project(region.lens, point)
+            if abs(place.col) < 1e9 and abs(place.row) < 1e9:
+                y = clamped_index(place.row - 0.5, max(image.rows - 2, 1))
+                x = clamped_index(place.col - 0.5, max(image.cols - 2, 1))
+                above = image.first_cell + y * image.cols + x + 1
+                middle = above + image.cols
+                gap = regions.depth[middle] - point[2]
+                # A cell's width off the outline is no violation, so the four neighbours must be farther too.
+                beside = min(regions.depth[middle - 1], regions.depth[middle + 1])
+                nearest = min(beside, min(regions.depth[above], regions.depth[middle + image.cols]))
+                below_support = dot(point, region.support.normal) < region.support.offset - margin
+                atomic_add(violations[0], pick(below_support | ((gap > margin) & (nearest > point[2] + margin)), 1, 0))
+                area = max(-dot(direction_to_sensor(pose, sample.normal), sight), 0.0) * _WHOLE
+                atomic_add(facing[0], i32(pick(gap == gap, area, 0.5 * area)))
+                atomic_add(seen[0], i32(pick((abs(gap) < margin) & (regions.inside[middle] > 0), area, 0.0)))
+        barrier()
+        for _ in lanes(1):
+            violated, shown = f32(violations[0]) / f32(count), f32(seen[0]) / f32(max(facing[0], 1))
+            divisor = 1.0 + rule.penalty * violated
+            kept = (violated <= rule.most_violations) & (shown >= rule.least_seen)
+            hypotheses.scores[h] = pick(kept, score * sqrt(min(2.0 * shown, 1.0)) / (divisor * divisor), DROPPED)
+        barrier()
+
+
+def _separation(model: ModelGeometry, a: Pose, b: Pose) -> float:
+    """The square of how far two poses put the model's origin and markers apart, in radii."""
+    shift = minus(a.origin, b.origin)
+    first = minus(direction_to_sensor(a, model.markers[0]), direction_to_sensor(b, model.markers[0]))
+    second = minus(direction_to_sensor(a, model.markers[1]), direction_to_sensor(b, model.markers[1]))
+    return max(dot(shift, shift) / (model.radius * model.radius), max(dot(first, first), dot(second, second)))
+
+
+class Pruning(NamedTuple):
+    keep: int
+    """Rows for each search."""
+    most_of_a_model: int
+    same_pose: float
+    """Radii, or radians."""
+
+
+def keep_best(
+    surfaces: In[Surfaces],
+    first_rows: In[Annotated[Array, Axes("searches + 1")]],
+    hypotheses: InOut[Hypotheses],
+    pruning: Pruning,
+    kept: Out[Hypotheses],
+) -> None:
+    """Non-maximum suppression: copy each search's best rows to `kept`, in order, passing over repeats of a pose."""
+    for search in blocks(len(first_rows) - 1):
+        leader = scratch(1, i32)
+        first, count, out = first_rows[search], first_rows[search + 1] - first_rows[search], search * pruning.keep
+        for place in range(pruning.keep):
+            for _ in lanes(1):
+                leader[0] = -1
+            barrier()
+            for i in lanes(count):
+                if hypotheses.scores[first + i] >= 0.0:
+                    steps = i32(hypotheses.scores[first + i] * f32(_SCORE_STEPS))
+                    atomic_max(leader[0], steps * MOST_ROWS + MOST_ROWS - 1 - i)
+            barrier()
+            found = leader[0] >= 0
+            best = first + pick(found, MOST_ROWS - 1 - leader[0] % MOST_ROWS, 0)
+            model, pose = hypotheses.rows[best].model, pose_at(hypotheses.poses, best)
+            of_this_model = 1
+            for earlier in range(place):
+                of_this_model += pick(kept.rows[out + earlier].model == model, 1, 0)
+            for _ in lanes(1):
+                kept.rows[out + place] = Hypothesis(search, model)
+                kept.scores[out + place] = hypotheses.scores[best]
+                set_pose(kept.poses, out + place, pose)
+            barrier()
+            geometry, full = surfaces.geometry[model], of_this_model >= pruning.most_of_a_model
+            for i in lanes(count):
+                if hypotheses.scores[first + i] >= 0.0 and hypotheses.rows[first + i].model == model:
+                    separation = _separation(geometry, pose, pose_at(hypotheses.poses, first + i))
+                    if full or separation < pruning.same_pose * pruning.same_pose:
+                        hypotheses.scores[first + i] = DROPPED
+            barrier()
