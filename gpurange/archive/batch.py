@@ -24,6 +24,9 @@ def batch(
     output: FilePath,
     *,
     library: Library | FilePath | None = None,
+    inspect: bool = False,
+    tolerance: float | None = None,
+    checks: FilePath | None = None,
     group: bool = False,
     labels: bool = False,
     list_file: FilePath | None = None,
@@ -44,9 +47,13 @@ def batch(
     inputs : path or iterable of paths
         Files, folders, globs or URLs.
     output : path
-        A folder or URL for the datasets `scans`, `faces`, `detections` and `relations`, in millimetres and degrees.
+        A folder or URL for the datasets, whose numbers are millimetres and degrees.
     library : Library or path, optional
         The parts to recognise.
+    inspect : bool
+        Also pass or fail each part, and store its defects and measurements.
+    tolerance, checks : optional
+        As for `inspect`. The workers must see the checks file at the same path.
     group, labels : bool
         Also store the relations between faces, and a label image for each scan.
     list_file : path, optional
@@ -91,7 +98,10 @@ def batch(
     if report is not None:
         check_report_path(Path(_text(report)))
     known = Library.load(library) if isinstance(library, str | os.PathLike) else library
-    engine_settings = EngineSettings(Config() if config is None else config, known, background, bool(group))
+    config = Config() if config is None else config
+    checks = None if checks is None else Path(_text(checks)).absolute()
+    engine_settings = EngineSettings(config, known, background, bool(group), bool(inspect), tolerance, checks)
+    engine_settings.inspector("cpu")  # a mistake in the checks is reported before any work
     job = Job(engine_settings, _options(reading), device, places.name_of(_text(output)), bool(labels), version())
     paths = [inputs] if isinstance(inputs, str | os.PathLike) or not isinstance(inputs, Iterable) else inputs
     found = Inputs(map(_text, paths), None if list_file is None else _text(list_file))

@@ -11,7 +11,7 @@ import stat
 import tempfile
 import urllib.parse
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -76,6 +76,17 @@ def stamp_of(name: str) -> str:
         return f"{sum(file.st_size for file in files)} {max((file.st_mtime_ns for file in files), default=0)}"
     except OSError:
         return MISSING
+
+
+def modified(name: str, stamp: str) -> datetime | None:
+    """When the file with this stamp was written; None in a store that keeps no times."""
+    if local_path(name) is not None:
+        return datetime.fromtimestamp(int(stamp.split()[1]) / 1e9, UTC) if stamp != MISSING else None
+    system, path = located(name)
+    try:
+        return system.modified(path)
+    except (NotImplementedError, OSError):
+        return None
 
 
 def is_recording(folder: str) -> bool:

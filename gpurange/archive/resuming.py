@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from gpurange.archive import places
 from gpurange.archive.store import Store
-from gpurange.archive.summary import COUNTED, Summary
+from gpurange.archive.summary import COUNTED, COUNTED_OF_OBJECTS, Summary
 from gpurange.common.notices import log
 
 _COLUMNS = [*COUNTED, "stamp", "camera_file", "camera_stamp", "labels", "faces", "parts", "unknowns"]
@@ -41,7 +41,7 @@ def skip_finished(stamps: dict[str, str], store: Store, summary: Summary, *, ret
         if lost:
             _warn_of_loss(store, shard, lost, len(set(scans["path"].to_pylist()) - outdated))
         if done := given.keys() - outdated:
-            _count(summary, scans, _object_names(store, shard, scans, done) if "detections" not in lost else [], done)
+            _count(summary, scans, _objects(store, shard, scans, done) if "detections" not in lost else [], done)
         for path in done:
             stamps.pop(given[path], None)
         if outdated:
@@ -62,16 +62,16 @@ def _has_changed(row: dict, name: str, stamp: str, stamp_now: Callable[[str], st
     return stamp_now(camera) not in (row["camera_stamp"], places.MISSING)
 
 
-def _object_names(store: Store, shard: str, scans: pa.Table, paths: set[str]) -> list[str | None]:
+def _objects(store: Store, shard: str, scans: pa.Table, paths: set[str]) -> list[dict]:
     if not any(scans["parts"].to_pylist()) and not any(scans["unknowns"].to_pylist()):
         return []
-    objects = store.read("detections", shard, ["path", "name"]).to_pylist()
-    return [found["name"] for found in objects if found["path"] in paths]
+    objects = store.read("detections", shard, COUNTED_OF_OBJECTS).to_pylist()  # version 1 lacks `verdict`
+    return [found for found in objects if found["path"] in paths]
 
 
-def _count(summary: Summary, scans: pa.Table, names: list[str | None], paths: set[str]) -> None:
+def _count(summary: Summary, scans: pa.Table, objects: list[dict], paths: set[str]) -> None:
     chosen = [path in paths for path in scans["path"].to_pylist()]
-    summary.count(scans.select(COUNTED).filter(chosen).to_pydict(), names)
+    summary.count(scans.select(COUNTED).filter(chosen).to_pydict(), objects)
 
 
 def _warn_of_loss(store: Store, shard: str, datasets: set[str], out_of_reach: int) -> None:

@@ -14,7 +14,7 @@ from gpurange.archive.resuming import skip_finished
 from gpurange.archive.rows import Tables
 from gpurange.archive.settings import resolved
 from gpurange.archive.store import Store
-from gpurange.archive.summary import COUNTED, Summary
+from gpurange.archive.summary import COUNTED, COUNTED_OF_OBJECTS, Summary
 from gpurange.archive.worker import Job
 from gpurange.errors import InputError
 from gpurange.stream.engine import Engine
@@ -65,8 +65,8 @@ def _keep(
         for tables in arrivals:
             shard.add(tables)
             if "scans" in tables:
-                names = tables["detections"]["name"].to_pylist() if "detections" in tables else []
-                summary.count(tables["scans"].select(COUNTED).to_pydict(), names)
+                objects = tables["detections"].select(COUNTED_OF_OBJECTS).to_pylist() if "detections" in tables else []
+                summary.count(tables["scans"].select(COUNTED).to_pydict(), objects)
             summary.seconds = (now := time.monotonic()) - started
             patience = min(max(summary.seconds / 10, _SHARD_SECONDS[0]), _SHARD_SECONDS[1])
             if shard.size >= _SHARD_BYTES or (shard.size and now - stored >= patience):

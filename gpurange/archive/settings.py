@@ -15,7 +15,7 @@ from gpurange.stream.engine import EngineSettings
 from gpurange_kernels.runtime.device import to_host
 
 MANIFEST = "gpurange.json"
-FORMAT = 1
+FORMAT = 2
 
 
 def resolved(engine_settings: EngineSettings, options: Options, labels: bool) -> dict[str, Any]:
@@ -30,6 +30,7 @@ def resolved(engine_settings: EngineSettings, options: Options, labels: bool) ->
         "background": empty and {"sha256": digest(to_host(empty.samples).tobytes()), "scale": empty.scale},
         "group": engine_settings.group,
         "labels": labels,
+        "inspect": engine_settings.inspect and _inspection(engine_settings),
     }
     return json.loads(to_json(settings))
 
@@ -65,6 +66,12 @@ def differ_only_in_release(stored: dict[str, Any], settings: dict[str, Any]) -> 
 
 def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+def _inspection(settings: EngineSettings) -> dict[str, Any]:
+    """A checks file counts by its content."""
+    checks = settings.checks and {"sha256": digest(Path(settings.checks).read_bytes())}
+    return {"tolerance": settings.tolerance, "checks": checks}
 
 
 def _camera(camera: Any) -> Any:

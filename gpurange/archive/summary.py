@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gpurange.io.units import describe
 
@@ -31,6 +31,8 @@ class Summary:
     errors: int = 0
     unknowns: int = 0
     parts: Counter[str] = field(default_factory=Counter)
+    verdicts: Counter[str] = field(default_factory=Counter)
+    """With inspection, the objects by "pass", "fail" and "unknown"."""
     devices: Counter[str] = field(default_factory=Counter)
     """Scans by where they were done."""
     assumed: Counter[str] = field(default_factory=Counter)
@@ -40,13 +42,15 @@ class Summary:
     seconds: float = 0.0
     """Of this run alone."""
 
-    def count(self, scans: dict[str, list], names: list[str | None]) -> None:
-        """Take in columns of the `scans` dataset, and the names of those scans' detections."""
+    def count(self, scans: dict[str, list], objects: list[dict[str, Any]]) -> None:
+        """Take in columns of the `scans` dataset, and those scans' rows in `detections`."""
         failed = [Failure(*row) for row in zip(scans["path"], scans["index"], scans["error"], strict=True) if row[2]]
         self.finished += len(set(scans["path"]))
         self.scans += len(scans["path"])
         self.errors += len(failed)
         self.failures = sorted(self.failures + failed)[:_EXAMPLES]
+        names = [found["name"] for found in objects]
+        self.verdicts.update(filter(None, (found.get("verdict") for found in objects)))
         self.unknowns += names.count(None)
         self.parts.update(filter(None, names))
         self.devices.update(filter(None, scans["device"]))
@@ -55,3 +59,4 @@ class Summary:
 
 
 COUNTED = ["path", "index", "error", "device", "unit", "unit_from"]
+COUNTED_OF_OBJECTS = ["path", "name", "verdict"]

@@ -10,7 +10,7 @@ from gpurange.archive import places
 from gpurange.archive.rows import Rows, Tables
 from gpurange.archive.settings import digest
 from gpurange.archive.store import Store
-from gpurange.errors import DeviceError, Error, InputError
+from gpurange.errors import DeviceError, InputError, in_words
 from gpurange.image import RangeImage
 from gpurange.io.raw import Options
 from gpurange.io.reading import scans_or_errors
@@ -102,13 +102,14 @@ class Processor:
         assert source is not None
         facts = {"stamp": stamp, "device": device, "unit": source.unit, "unit_from": source.unit_from}
         facts |= self._camera(name, source.camera_file)
-        name = places.without_password(name)
+        modified, name = places.modified(name, stamp), places.without_password(name)
         if result.scene is None:
+            assert result.error is not None
             rows.add_error(name, scan.number, _words(result.error), **facts)
             return
         if self.job.labels:
             facts["labels"] = self._store_labels(result.scene.labels, name, scan.number)
-        rows.add(name, scan.number, result, **facts)
+        rows.add(name, scan.number, result, modified, **facts)
 
     def _store_labels(self, labels: Array, name: str, index: int) -> str:
         key, (suffix, content) = digest(name.encode())[:32], encode_labels(labels)
@@ -147,5 +148,5 @@ def _was_out_of_reach(error: BaseException | None) -> bool:
     return from_the_system or isinstance(error, places.FetchError) or _was_out_of_reach(error.__cause__)
 
 
-def _words(error: Exception | None) -> str:
-    return places.without_password(str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}")
+def _words(error: Exception) -> str:
+    return places.without_password(in_words(error))

@@ -10,14 +10,16 @@ from gpurange.cli.compile import compile
 from gpurange.cli.demo import demo
 from gpurange.cli.group import group
 from gpurange.cli.info import info
+from gpurange.cli.inspect import inspect
 from gpurange.cli.options import with_option_groups
 from gpurange.cli.render import render
 from gpurange.cli.scans import recognize, segment
 from gpurange.cli.teach import teach
 from gpurange.cli.terminal import with_messages
+from gpurange.cli.watch import watch
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for _command in (demo, segment, teach, recognize, group, batch, render, bench, info, compile):
+for _command in (demo, segment, teach, recognize, inspect, group, watch, batch, render, bench, info, compile):
     app.command()(with_messages(with_option_groups(_command)))
 
 

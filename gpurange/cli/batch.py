@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 import gpurange as gr
-from gpurange.cli.options import Background, Computing, Json, Reading, Report, library_of
+from gpurange.cli.options import Background, Computing, Inspect, Inspecting, Json, Reading, Report, library_of
 from gpurange.cli.terminal import note, progress_bars, redraw_progress, show, show_json
 
 if TYPE_CHECKING:
     from gpurange.archive.summary import Summary
 
+_VERDICTS = ("pass", "fail", "unknown")
 _LOG_SECONDS = 10  # between lines of progress, when standard error is no terminal
 
 
@@ -22,9 +23,11 @@ def batch(
     output: Annotated[str, Option("--output", "-o", metavar="DIR", help="The folder or URL for the Parquet datasets.")],
     reading: Reading,
     computing: Computing,
+    inspecting: Inspecting,
     inputs: Annotated[list[str] | None, Argument(metavar="FILE_OR_FOLDER...", help="Also globs and URLs.")] = None,
     list_file: Annotated[str | None, Option("--list", metavar="FILE", help="Names inputs, one a line.")] = None,
     library: Annotated[str | None, Option(metavar="FILE|examples", help="Also recognise these parts.")] = None,
+    inspect: Inspect = False,
     group: Annotated[bool, Option("--group", help="Also store the relations between faces.")] = False,
     labels: Annotated[bool, Option("--labels", help="Also store each scan's label image.")] = False,
     background: Background = None,
@@ -42,6 +45,7 @@ def batch(
             inputs or [],
             output,
             library=None if library is None else library_of(library),
+            inspect=inspect,
             group=group,
             labels=labels,
             list_file=list_file,
@@ -53,6 +57,7 @@ def batch(
             device=computing.device,
             progress=progress,
             report=report,
+            **inspecting.options(),
             **reading.options(),
         )
     for unit, count in sorted(summary.assumed.items()):
@@ -80,6 +85,7 @@ def _show_summary(summary: "Summary") -> None:
         ("parts", f"{summary.parts.total():,}"),
         *((f"  {name}", f"{count:,}") for name, count in sorted(summary.parts.items())),
         ("unknowns", f"{summary.unknowns:,}"),
+        *((f"verdict {verdict}", f"{summary.verdicts[verdict]:,}") for verdict in _VERDICTS if summary.verdicts),
         ("errors", f"{summary.errors:,}"),
         ("time", clock(summary.seconds)),
     ]

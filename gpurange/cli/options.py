@@ -35,6 +35,8 @@ Pitch = Annotated[str | None, Option(metavar="dx,dy", help="Millimetres between 
 Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")]
 Folder = Annotated[Path | None, Option("--output", "-o", metavar="DIR", help="Save labels, pictures and JSON here.")]
 Report = Annotated[Path | None, Option(metavar="FILE.html", help="Write a page to explore in a browser, offline.")]
+LibraryFile = Annotated[str, Option(metavar="FILE|examples", help="A library or rules, or the example rules.")]
+Inspect = Annotated[bool, Option("--inspect", help="Also pass or fail each part.")]
 Json = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
 
 
@@ -75,9 +77,13 @@ class Reading:
 
     def read_with_notes(self, path: Path, *, index: int | None = None) -> "RangeImage":
         """`read`, telling the user what was assumed or found."""
+        image = self.read(path, index=index)
+        self.note_assumptions(path, image)
+        return image
+
+    def note_assumptions(self, path: Path, image: "RangeImage") -> None:
         from gpurange.io.units import describe
 
-        image = self.read(path, index=index)
         if image.source and image.source.camera_file and self.camera is None:
             self.note_once(path, f"using the camera file {image.source.camera_file}")
         if image.source and image.source.unit_from == "assumed":
@@ -85,7 +91,6 @@ class Reading:
             self.note_once(path, f"it states no unit, so {unit} are assumed for such scans; --scale sets another")
         if isinstance(image.projection, gr.GeneralGrid) and image.projection.scattered:
             note(f"{path}: its grid fits no sensor, so faces may be wrong; --viewpoint says where the sensor stood")
-        return image
 
     def note_once(self, path: Path, message: str) -> None:
         """Say this of the first file for which it holds, and not of each."""
@@ -111,10 +116,24 @@ class Computing:
         return gr.Config() if self.config is None else gr.Config.load(self.config)
 
 
+@dataclass(frozen=True)
+class Inspecting:
+    """What parts that were taught from CAD are held to."""
+
+    tolerance: Annotated[
+        float | None, Option(metavar="MM", help="Allowed deviation; by default the least that the noise can show.")
+    ] = None
+    checks: Annotated[str | None, Option(metavar="FILE", help="A TOML file of dimensions to gauge.")] = None
+
+    def options(self) -> dict[str, Any]:
+        """Those of `gpurange.inspect`."""
+        return dataclasses.asdict(self)
+
+
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     """The command, with each parameter that is a group spread into the group's options."""
     parameters = inspect.signature(command).parameters.values()
-    groups = {p.name: p.annotation for p in parameters if p.annotation in (Reading, Computing)}
+    groups = {p.name: p.annotation for p in parameters if p.annotation in (Reading, Computing, Inspecting)}
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:

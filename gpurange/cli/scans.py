@@ -2,20 +2,16 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-
-from typer import Option
+from typing import TYPE_CHECKING, Any
 
 import gpurange as gr
-from gpurange.cli.options import Background, Computing, Folder, Json, Reading, Report, Scan, library_of
+from gpurange.cli.options import Background, Computing, Folder, Json, LibraryFile, Reading, Report, Scan, library_of
 from gpurange.cli.outputs import check_folder, check_report, report_file, save
 from gpurange.cli.terminal import show, show_json
 
 if TYPE_CHECKING:
     from gpurange.recognition.detection import Detection
     from gpurange.segmentation.scene import Scene
-
-LibraryFile = Annotated[str, Option(metavar="FILE|examples", help="A library or rules, or the example rules.")]
 
 
 def segment(
@@ -67,6 +63,26 @@ def segmented(
     return scene, {"device": device, "background": empty and scan_record(empty)}
 
 
+def save_results(
+    scene: "Scene",
+    detections: Sequence["Detection"] | None,
+    facts: dict[str, Any],
+    output: Path | None,
+    report: Path | None,
+) -> dict[str, Any]:
+    """Write the files that were asked for, and return the record for `--json`."""
+    from gpurange.report.results import scene_record
+
+    record = facts | scene_record(scene, detections)
+    files = report_file(report, scene, detections, facts=facts)
+    if output is not None:
+        from gpurange.report.files import result_files, stem_of
+
+        files |= result_files(output, stem_of(record), scene, record, detections)
+    save(files)
+    return record
+
+
 def _save_and_print(
     scene: "Scene",
     detections: Sequence["Detection"] | None,
@@ -76,16 +92,9 @@ def _save_and_print(
     json: bool,
 ) -> None:
     from gpurange.report.descriptions import DETECTION, FACE
-    from gpurange.report.results import scene_record
     from gpurange.report.tables import table
 
-    record = facts | scene_record(scene, detections)
-    files = report_file(report, scene, detections, facts=facts)
-    if output is not None:
-        from gpurange.report.files import result_files, stem_of
-
-        files |= result_files(output, stem_of(record), scene, record, detections)
-    save(files)
+    record = save_results(scene, detections, facts, output, report)
     if json:
         show_json(record)
     elif detections is not None:

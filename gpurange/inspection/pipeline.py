@@ -110,11 +110,7 @@ def inspect_all(
     ['pass', 'pass']
     """
     inspector = Inspector(library, tolerance=tolerance, checks=checks, device=device)
-    scenes = [
-        s if isinstance(s, Scene) else segment(s, background=background, config=config, device=device) for s in scans
-    ]
-    detections = [recognize(scene, library, device=device) for scene in scenes]
-    return inspector.inspect(find_foreground(scenes, inspector.device, library.longest), detections)
+    return inspector.inspect_all(scans, config=config, background=background)
 
 
 class Inspector:
@@ -134,6 +130,17 @@ class Inspector:
             raise InputError("a file of rules has no shapes to inspect against; teach the parts from CAD or good scans")
         self.library, self.device = library, resolve_device(device)
         self.tolerance = None if tolerance is None else positive(tolerance, "the tolerance")
+
+    def inspect_all(
+        self, scans: Iterable[RangeImage | Scene], *, config: Config | None = None, background: RangeImage | None = None
+    ) -> list[Detections]:
+        device = self.device.name
+        scenes = [
+            s if isinstance(s, Scene) else segment(s, background=background, config=config, device=device)
+            for s in scans
+        ]
+        detections = [recognize(scene, self.library, device=device) for scene in scenes]
+        return self.inspect(find_foreground(scenes, self.device, self.library.longest), detections)
 
     def inspect(self, foregrounds: Sequence[Foreground], detections: Sequence[Detections]) -> list[Detections]:
         """Stages 2 to 5, for what recognition found in each of some scans."""

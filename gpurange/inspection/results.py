@@ -1,12 +1,13 @@
 """What `inspect` returns."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from gpurange.common.lazy import lazy
+from gpurange.common.presentation import described_fields
 from gpurange.recognition.detection import Detection
 from gpurange.recognition.silhouettes import Region
 from gpurange_kernels.runtime.language import Array, Vector
@@ -51,15 +52,7 @@ class Defect:
 
     def to_dict(self) -> dict[str, Any]:
         """Ready for JSON. In place of the mask it has `pixels` and `box`, [top, left, bottom, right] inclusive."""
-        rows, cols = self.region.window
-        return {
-            "depth": self.depth,
-            "area": self.area,
-            "centroid": list(self.centroid),
-            "score": self.score,
-            "pixels": int(self.region.mask.sum()),
-            "box": [rows.start, cols.start, rows.stop - 1, cols.stop - 1],
-        }
+        return described_fields(self)
 
 
 @dataclass(frozen=True, repr=False)
@@ -120,8 +113,7 @@ class Measurement:
 
     def to_dict(self) -> dict[str, Any]:
         """Ready for JSON, with `limits` in place of `tolerance`."""
-        fields = {name: value for name, value in asdict(self).items() if name != "tolerance"}
-        return fields | {"limits": list(self.limits), "unit": self.unit}
+        return described_fields(self)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -175,17 +167,6 @@ class Inspection(Detection):
     @lazy
     def deviation(self) -> Array:
         return _in_frame(self.window_deviation, self.window, self.region.frame, np.nan)
-
-    def to_dict(self) -> dict[str, Any]:
-        """Ready for JSON: a Detection's fields and these, without the images."""
-        return super().to_dict() | {
-            "verdict": self.verdict,
-            "score": self.score,
-            "coverage": self.coverage,
-            "tolerance": self.tolerance,
-            "defects": [defect.to_dict() for defect in self.defects],
-            "measurements": [measurement.to_dict() for measurement in self.measurements.values()],
-        }
 
 
 def _in_frame(values: Array, window: tuple[slice, slice], frame: tuple[int, int], elsewhere: float) -> Array:

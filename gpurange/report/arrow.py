@@ -3,6 +3,8 @@
 import os
 import typing
 from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -12,8 +14,9 @@ from gpurange.common.presentation import as_arrow
 from gpurange.grouping.structure import Structure
 from gpurange.image import RangeImage
 from gpurange.recognition.detection import Detection, Detections
-from gpurange.report.descriptions import DETECTION, FACE, RELATION
+from gpurange.report.descriptions import FACE, RELATION
 from gpurange.report.fields import Description
+from gpurange.report.inspection_fields import description_of, inspected_detection
 from gpurange.segmentation.scene import Scene
 from gpurange_kernels.runtime.language import Array
 
@@ -24,7 +27,7 @@ else:
 
 Row = dict[str, Any]
 
-_TYPES = {str: pa.string(), int: pa.int32(), float: pa.float64(), bool: pa.bool_()}
+_TYPES = {str: pa.string(), int: pa.int32(), float: pa.float64(), bool: pa.bool_(), datetime: pa.timestamp("us", "UTC")}
 
 
 class ScanKey(NamedTuple):
@@ -34,12 +37,15 @@ class ScanKey(NamedTuple):
     scan: int | None
 
 
-def schema_of(description: Description[Any]) -> pa.Schema:
-    types = {"path": str, "index": int}
+def schema_of(description: Description[Any], before: dict[str, type] | None = None, timed: bool = False) -> pa.Schema:
+    """`before` are further columns that follow the scan's key. If `timed`, the last column is its file's time."""
+    types = {"path": str, "index": int} | (before or {})
     if description.numbered_as:
         types[description.numbered_as] = int
     for name, column in description.columns().items():
         types |= dict.fromkeys(column.components or [name], column.type)
+    if timed:
+        types["time"] = datetime
     return pa.schema({name: _arrow_type(kind) for name, kind in types.items()})
 
 
@@ -74,8 +80,9 @@ def rows_of(description: Description[Any], key: ScanKey, results: Iterable[Any])
     return rows
 
 
-def table_from_rows(description: Description[Any], rows: list[Row]) -> pa.Table:
-    return pa.Table.from_pylist(rows, schema_of(description))
+def detection_schema() -> pa.Schema:
+    """The same with and without inspection, whose columns are otherwise null."""
+    return schema_of(inspected_detection(), timed=True)
 
 
 def storable(value: Any) -> Any:
@@ -113,11 +120,18 @@ def _(structure: Structure) -> pa.Table:
 
 @as_arrow.register
 def _(detections: Detections) -> pa.Table:
-    return table_from_rows(DETECTION, rows_of(DETECTION, key_of(detections.image), detections))
+    return _detection_table(detections.image, detections)
 
 
 @as_arrow.register
 def _(found: Detection) -> pa.Table:
     """On its own, it has no number among the objects of its scan."""
-    (row,) = rows_of(DETECTION, key_of(found.image), [found])
-    return table_from_rows(DETECTION, [row | {"object": None}])
+    return _detection_table(found.image, [found], object=None)
+
+
+def _detection_table(image: RangeImage | None, detections: Sequence[Detection], **overrides: Any) -> pa.Table:
+    key, written = key_of(image), None
+    if key.path is not None and Path(key.path).exists():
+        written = datetime.fromtimestamp(Path(key.path).stat().st_mtime, UTC)
+    rows = rows_of(description_of(detections), key, detections)
+    return pa.Table.from_pylist([row | {"time": written} | overrides for row in rows], detection_schema())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from gpurange.segmentation.tables import SENSES
 
 if TYPE_CHECKING:
     from gpurange.grouping.structure import Corner, Group, Relation
+    from gpurange.inspection.results import Defect
     from gpurange.recognition.detection import Detection, Evidence
 
 _SURFACE_TYPES = (None, "plane", "sphere", "cylinder", "cone")  # by their codes in `Scene.face_table`
@@ -115,7 +117,20 @@ def why(found: Detection) -> str:
     return "; ".join(name.removeprefix(f"{found.name}: ") for name in strongest)
 
 
-def bounding_box(found: Detection) -> list[int]:
+def pixel_count(found: Detection | Defect) -> int:
+    return int(np.count_nonzero(found.region.mask))
+
+
+def coordinates(point_of: Callable[[Any], Any]) -> list[Field[Any]]:
+    """The Arrow columns `x`, `y` and `z` of a point, which may be None."""
+
+    def column(axis: int) -> Column[Any]:
+        return Column(float, lambda result: None if (place := point_of(result)) is None else float(place[axis]))
+
+    return [Field(name, json=False, arrow=column(axis)) for axis, name in enumerate("xyz")]
+
+
+def bounding_box(found: Detection | Defect) -> list[int]:
     """[top, left, bottom, right] in pixels, inclusive."""
     pixels = np.argwhere(found.region.mask) + found.region.corner
     return [*pixels.min(0).tolist(), *pixels.max(0).tolist()]
@@ -194,7 +209,7 @@ DETECTION: Description[Detection] = Description(
             arrow=Column(list[int]),
             card=Facts(lambda found: {"faces": listed(found.faces)}, after="symmetry"),
         ),
-        Field("pixels", json=lambda found: int(np.count_nonzero(found.region.mask)), arrow=Column(int)),
+        Field("pixels", json=pixel_count, arrow=Column(int)),
         Field("box", json=bounding_box, arrow=Column(list[int])),
         Field(
             "pose",
@@ -208,9 +223,12 @@ DETECTION: Description[Detection] = Description(
             card=Facts(lambda found: {} if found.pose is None else {"symmetry": str(found.symmetry)}),
         ),
         Field("sample"),
-        Field("mismatch", card=Facts(_mismatch, after="runner_up")),
+        *coordinates(lambda found: None if found.pose is None else found.pose[:3, 3]),
+        Field("mismatch", arrow=Column(float), card=Facts(_mismatch, after="runner_up")),
         Field(
-            "visible", card=Facts(lambda found: {} if found.visible is None else {"visible": f"{found.visible:.0%}"})
+            "visible",
+            arrow=Column(float),
+            card=Facts(lambda found: {} if found.visible is None else {"visible": f"{found.visible:.0%}"}),
         ),
         Field("alternatives", json=lambda found: [pose.tolist() for pose in found.alternatives]),
         Field("why", json=False, table=Cell("why", why)),

@@ -17,9 +17,9 @@ def version() -> str:
         return "not installed"
 
 
-def to_json(record: Record) -> str:
+def to_json(record: Record, *, one_line: bool = False) -> str:
     """Strict JSON, in which a number that is not finite is null."""
-    return json.dumps(_plain(record), indent=2, allow_nan=False) + "\n"
+    return json.dumps(_plain(record), indent=None if one_line else 2, allow_nan=False) + "\n"
 
 
 def _plain(value: Any) -> Any:

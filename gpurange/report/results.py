@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from gpurange.report.descriptions import BOUNDARY, CORNER, DETECTION, FACE, GROUP, RELATION
+from gpurange.report.descriptions import BOUNDARY, CORNER, FACE, GROUP, RELATION
 from gpurange.report.fields import Listing
 from gpurange.report.records import Record, version
 from gpurange.report.scan_statistics import scan_record
@@ -26,7 +26,7 @@ def scene_record(scene: "Scene", detections: Sequence["Detection"] | None = None
         "boundaries": [BOUNDARY.to_dict(boundary) for boundary in scene.boundaries],
     }
     if detections is not None:
-        record["detections"] = [DETECTION.to_dict(found) for found in detections]
+        record["detections"] = [found.to_dict() for found in detections]
     return record
 
 

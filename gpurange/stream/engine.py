@@ -17,6 +17,8 @@ from gpurange.common.presentation import Tabular
 from gpurange.config import Config
 from gpurange.errors import DeviceError, InputError
 from gpurange.image import RangeImage
+from gpurange.inspection.pipeline import Inspector
+from gpurange.io.raw import FilePath
 from gpurange.recognition.library import Library
 from gpurange.segmentation.pipeline import segment_all
 from gpurange.segmentation.scene import Scene
@@ -85,15 +87,27 @@ class EngineSettings:
     library: Library | None = None
     background: RangeImage | None = None
     group: bool = False
+    inspect: bool = False
+    tolerance: float | None = None
+    checks: FilePath | None = None
 
     def __post_init__(self) -> None:
         for name, kind in (("config", Config), ("library", Library), ("background", RangeImage)):
             if (value := getattr(self, name)) is not None and not isinstance(value, kind):
                 raise InputError(f"{name} is a {type(value).__name__}; give a gpurange.{kind.__name__}")
+        if self.inspect and self.library is None:
+            raise InputError("inspection needs the parts to compare with; give a library")
+        if not self.inspect and (self.tolerance is not None or self.checks is not None):
+            raise InputError("a tolerance or checks are given, but inspection is off; add inspect=True, or --inspect")
+
+    def inspector(self, device: str) -> Inspector | None:
+        if not self.inspect or self.library is None:
+            return None
+        return Inspector(self.library, tolerance=self.tolerance, checks=self.checks, device=device)
 
 
 class Engine:
-    """Segments, recognises and groups batches of frames. Any number of threads may run it at once.
+    """Segments, recognises, inspects and groups batches of frames. Any number of threads may run it at once.
 
     `batch` is the most frames in a batch. With `detach`, results drop their working images, for users who keep them.
     """
@@ -102,6 +116,7 @@ class Engine:
         self, settings: EngineSettings, device: str, batch: int | None = None, *, detach: bool = False
     ) -> None:
         self.settings, self.device, self._detach = settings, resolve_device(device), detach
+        self._inspector = settings.inspector(device)
         self.on_gpu = self.device.name != "cpu"
         self.max_frames = batch or (_GPU_BATCH_FRAMES if self.on_gpu else _CPU_BATCH_FRAMES)
         self.max_pixels = _GPU_BATCH_PIXELS if self.on_gpu or batch else _CPU_BATCH_PIXELS
@@ -149,14 +164,19 @@ class Engine:
     def _batch(self, images: Sequence[RangeImage]) -> list[Result]:
         settings, device, results = self.settings, self.device.name, []
         scenes = segment_all(images, background=settings.background, config=settings.config, device=device)
-        library = settings.library
-        found = [()] * len(scenes) if library is None else gr.recognize_all(scenes, library, device=device)
-        for scene, detections in zip(scenes, found, strict=True):
+        for scene, detections in zip(scenes, self._objects(scenes), strict=True):
             structure = gr.group(scene, device=device) if settings.group else None
             results.append(Result(scene=scene, detections=detections, structure=structure))
             if self._detach:
                 scene.detach()
         return results
+
+    def _objects(self, scenes: list[Scene]) -> Sequence[Sequence["Detection"]]:
+        if self._inspector is not None:
+            return self._inspector.inspect_all(scenes)
+        if self.settings.library is None:
+            return [()] * len(scenes)
+        return gr.recognize_all(scenes, self.settings.library, device=self.device.name)
 
     def _explained(self, error: Exception, image: RangeImage) -> Exception:
         if not isinstance(error, MemoryError):

@@ -15,6 +15,7 @@ from gpurange.common.devices import resolve_device
 from gpurange.config import Config
 from gpurange.errors import InputError
 from gpurange.image import RangeImage
+from gpurange.io.raw import FilePath
 from gpurange.recognition.library import Library
 from gpurange.stream.engine import Engine, EngineSettings, Result, checked, whole_number, without_locals
 from gpurange.stream.strips import BeltDetection, Windows
@@ -44,6 +45,10 @@ class Pipeline:
         The parts to recognise. Without one, frames are only segmented.
     config, device, background : optional
         As for `segment`.
+    inspect : bool
+        Whether each of the `detections` is an `Inspection`, with a verdict.
+    tolerance, checks : optional
+        As for `inspect`.
     group : bool
         Whether each result also gets its `structure`.
     like : frame, optional
@@ -73,6 +78,9 @@ class Pipeline:
         config: Config | None = None,
         device: str = "auto",
         background: RangeImage | None = None,
+        inspect: bool = False,
+        tolerance: float | None = None,
+        checks: FilePath | None = None,
         group: bool = False,
         like: Any = None,
         convert: Callable[[Any], RangeImage] | None = None,
@@ -82,7 +90,9 @@ class Pipeline:
     ) -> None:
         if convert is not None and not callable(convert):
             raise InputError(f"convert is a {type(convert).__name__}; give a function from a frame to a RangeImage")
-        settings = EngineSettings(Config() if config is None else config, library, background, group)
+        settings = EngineSettings(
+            Config() if config is None else config, library, background, group, inspect, tolerance, checks
+        )
         self._engine = Engine(settings, device, whole_number(batch, "batch"), detach=True)
         self._convert = convert
         self.device = self._engine.device.name

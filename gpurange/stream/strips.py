@@ -16,6 +16,7 @@ from gpurange.common.arrays import positive, working_on
 from gpurange.errors import InputError
 from gpurange.geometry.projections import Orthographic
 from gpurange.image import RangeImage
+from gpurange.inspection.results import UNKNOWN, Inspection
 from gpurange.recognition.detection import Detection
 from gpurange.segmentation.scene import Scene
 from gpurange.stream.engine import Result
@@ -35,6 +36,11 @@ class BeltDetection(Detection):
     """The row of the stream at which that window starts."""
     rows: range
     """The rows of the stream that the part covers."""
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class BeltInspection(BeltDetection, Inspection):
+    """The same from a Pipeline that inspects."""
 
 
 class _WindowPlace(NamedTuple):
@@ -95,8 +101,10 @@ class Windows:
                 reason = f"it is longer than max_length, {self.max_length:g} mm, so only its start was examined"
                 fields |= {"name": None, "pose": None, "reason": reason, "runner_up": found.name or found.runner_up}
                 fields |= dict.fromkeys(("symmetry", "sample", "overlay", "visible")) | {"alternatives": ()}
+                fields |= {"verdict": UNKNOWN, "score": None} if isinstance(found, Inspection) else {}
             rows = range(place.start + covered[0], place.start + covered[-1] + 1)
-            parts.append(BeltDetection(**fields, scene=scene, first_row=place.start, rows=rows))
+            kind = BeltInspection if isinstance(found, Inspection) else BeltDetection
+            parts.append(kind(**fields, scene=scene, first_row=place.start, rows=rows))
         return sorted(parts, key=lambda part: part.rows.start)
 
     def _begin(self, first: RangeImage) -> RangeImage:

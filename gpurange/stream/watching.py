@@ -22,8 +22,6 @@ from gpurange.io.reading import scans_or_errors
 from gpurange.stream.open_files import is_open_for_writing
 from gpurange_kernels.runtime.device import to_host
 
-SETTLE_SECONDS = 5.0
-"""How long a file must stay unchanged where nothing else shows that its writer has finished."""
 _POLL_SECONDS = 0.05
 _POLLING_SHARE = 0.2  # of one core, at most; a folder of very many files is polled less often
 _STATE_THEIR_LENGTH = (".png", ".pgm", ".pfm", ".tif", ".tiff", ".exr", ".npy", ".npz", ".pcd", ".ply", ".e57", ".x3p")
@@ -72,7 +70,7 @@ class FolderWatcher:
         Leave out the files that are there now, unless they change.
     """
 
-    def __init__(self, folder: Path, options: Options, settle: float = SETTLE_SECONDS, skip_existing: bool = False):
+    def __init__(self, folder: Path, options: Options, settle: float, skip_existing: bool = False) -> None:
         if not folder.is_dir():
             raise InputError(f"{folder}: it is not a folder; give the one that the sensor writes into")
         self._folder, self._options, self._settle = folder, options, settle

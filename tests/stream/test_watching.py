@@ -12,7 +12,9 @@ from PIL import Image
 import gpurange as gr
 from gpurange.io.raw import Options
 from gpurange.stream import watching
-from gpurange.stream.watching import SETTLE_SECONDS, FolderWatcher
+from gpurange.stream.watching import FolderWatcher
+
+SETTLE_SECONDS = 5
 
 
 @pytest.fixture
@@ -22,7 +24,7 @@ def watch(tmp_path, monkeypatch):
     monkeypatch.setattr(watching, "time", types.SimpleNamespace(monotonic=lambda: clock.now))
 
     def make(options=None, **settings):
-        watcher = FolderWatcher(tmp_path, options or Options(pitch=(1, 1)), **settings)
+        watcher = FolderWatcher(tmp_path, options or Options(pitch=(1, 1)), SETTLE_SECONDS, **settings)
 
         def wait(seconds):
             completed = []

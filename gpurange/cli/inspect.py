@@ -1,0 +1,59 @@
+"""`gpurange inspect`."""
+
+from typing import cast
+
+from typer import Exit
+
+import gpurange as gr
+from gpurange.cli.options import (
+    Background,
+    Computing,
+    Folder,
+    Inspecting,
+    Json,
+    LibraryFile,
+    Reading,
+    Report,
+    Scan,
+    library_of,
+)
+from gpurange.cli.outputs import check_folder, check_report
+from gpurange.cli.scans import save_results, segmented
+from gpurange.cli.terminal import show, show_json
+
+_NOT_ALL_PASSED = 3
+
+
+def inspect(
+    scan: Scan,
+    library: LibraryFile,
+    inspecting: Inspecting,
+    reading: Reading,
+    computing: Computing,
+    background: Background = None,
+    output: Folder = None,
+    report: Report = None,
+    json: Json = False,
+) -> None:
+    """Pass or fail each part in a scan. The exit status is 3 unless there is a part and every object passes."""
+    from gpurange.report.inspection_fields import inspection_listings
+    from gpurange.report.tables import table
+
+    check_folder(output)
+    check_report(report)
+    known = library_of(library)
+    scene, facts = segmented(scan, background, reading, computing)
+    parts = cast(list[gr.Inspection], gr.inspect(scene, known, device=computing.device, **inspecting.options()))
+    record = save_results(scene, parts, facts | {"library": library} | inspecting.options(), output, report)
+    if json:
+        show_json(record)
+    elif not parts:
+        show("No objects.")
+    else:
+        first, *others = inspection_listings(parts)
+        show(table(*first))
+        for listing in others:
+            show(" ")
+            show(table(*listing))
+    if not parts or any(part.verdict != "pass" for part in parts):
+        raise Exit(_NOT_ALL_PASSED)
