@@ -58,7 +58,7 @@ def compare_with_cad(
             stack.align(alignment.Schedule(*schedule))
         stack.draw(exact=True)
         stack.align(alignment.Schedule(*parameters.FINAL_ALIGNMENT))
-        outputs = _Outputs(*map(tables.device.download, stack.compare(tolerance)))
+        outputs = _Outputs(*tables.device.download_all(*stack.compare(tolerance)))
         for row, index in enumerate(group):
             own = _Outputs(*(output[row] for output in outputs))
             results[index] = _result(parts[index], windows[index], own, tolerance)

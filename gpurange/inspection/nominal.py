@@ -24,7 +24,9 @@ class NominalShape:
 
     def __init__(self, model: Model) -> None:
         self.mesh = model.mesh if model.exact is None else model.exact
-        simplified = model.exact is None and len(model.mesh.triangles) > parameters.SIMPLIFIED_FROM
+        # Release 0.1.0 kept only one mesh. If it simplified that, it was to 2000 triangles times a power of two.
+        doublings = math.log2(len(model.mesh.triangles) / 2000)
+        simplified = model.exact is None and abs(doublings - max(round(doublings), 0)) < 0.02
         self.error = model.error if simplified else 0.0
         """Millimetres by which `mesh` may depart from the CAD file's."""
         self.centre, self.samples, self._largest_chord_error = model.centre, model.samples, model.error
@@ -65,8 +67,8 @@ class NominalTables:
         chord_errors = [0.0] * len(models) + [shape.chord_errors for shape in shapes]
         self.rasterizer = Rasterizer(meshes, device)
         self.facets = Facets(
-            first=device.upload(starts_of(np.array([len(mesh.triangles) for mesh in meshes])).astype(np.int32)),
-            table=device.upload(np.concatenate(list(map(_facet_table, meshes, chord_errors)))),
+            first=device.upload_shared(starts_of(np.array([len(mesh.triangles) for mesh in meshes])).astype(np.int32)),
+            table=device.upload_shared(np.concatenate(list(map(_facet_table, meshes, chord_errors)))),
         )
 
     @staticmethod

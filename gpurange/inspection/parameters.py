@@ -22,6 +22,8 @@ DEFAULT_SIGMAS = 6.0
 values, the greatest is about 3.5; the rest is for the error of the noise's estimate, and for a sensor's slight warp."""
 LEAST_SIGMAS = 4.5
 """No tolerance can be held that is below this many, or noise alone would fail one good part in a hundred."""
+SUPPORT_SIGMAS = 3.0
+"""Standard deviations above the support, up to which a return beside the part may be of the support itself."""
 WINDOW_ROOM = 6
 """Pixels round a part and its model, in which alignment looks for the rim."""
 ALIGNMENT = ((5, 6.0), (4, 1.5))
@@ -34,5 +36,18 @@ PADDING = 1.5
 """Windows are stacked for one launch while padding enlarges the stack by less than this factor."""
 SMOOTH_BEND = 31.0
 """Degrees. Triangles that meet at less may be of one curved surface: a circle is drawn with at least 12 sides."""
-SIMPLIFIED_FROM = 1500
-"""Triangles. A library that lacks the exact mesh has a simplified one only if that has more than these."""
+
+# Gauging
+LEAST_FACING = 0.22
+"""The least cosine between a face's normal and the line of sight at which it is measured. Few sensors see steeper."""
+FEWEST_POINTS = 20
+"""Returns on a face, below which it is not seen."""
+LEAST_SEEN = 0.3
+"""The share of a feature that must be seen for it to be measured."""
+OUTLIER_SIGMAS = 3.5
+"""Standard deviations from a fit beyond which a return is left out."""
+EXTREME_SIGMAS = 3.5
+"""Standard deviations of the difference between a face's peak and valley that make the 95% interval of its flatness."""
+LEAST_UNCERTAINTY = 0.02
+"""Pixels, added in squares to the uncertainty of any length: no fit averages out the facets of a mesh or the rounding
+of a sensor altogether."""

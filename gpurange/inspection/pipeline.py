@@ -21,9 +21,11 @@ from gpurange.errors import InputError
 from gpurange.geometry.solids import rigid
 from gpurange.image import RangeImage
 from gpurange.inspection import parameters
+from gpurange.inspection.checks import read_checks
 from gpurange.inspection.comparison import Comparison, PlacedPart
 from gpurange.inspection.defects import find_defects
 from gpurange.inspection.deviation import compare_with_cad
+from gpurange.inspection.gauging import gauge
 from gpurange.inspection.nominal import NominalTables
 from gpurange.inspection.placing import subjects_of
 from gpurange.inspection.results import FAIL, PASS, UNKNOWN, Defect, Inspection, Measurement
@@ -130,6 +132,7 @@ class Inspector:
             raise InputError("a file of rules has no shapes to inspect against; teach the parts from CAD or good scans")
         self.library, self.device = library, resolve_device(device)
         self.tolerance = None if tolerance is None else positive(tolerance, "the tolerance")
+        self.checks = {} if checks is None else read_checks(checks, library)
 
     def inspect_all(
         self, scans: Iterable[RangeImage | Scene], *, config: Config | None = None, background: RangeImage | None = None
@@ -163,7 +166,10 @@ class Inspector:
         if not parts:
             return []
         compared = compare_with_cad(parts, NominalTables.of(self.library, self.device), self.tolerance)
-        return [(comparison, {}) for comparison, _ in compared]
+        return [
+            (comparison, gauge(self.checks.get(part.known.name, ()), scan, comparison))
+            for part, (comparison, scan) in zip(parts, compared, strict=True)
+        ]
 
     def _against_samples(self, parts: list[PlacedPart]) -> list[_Measured]:
         objection = "its library holds no record of how good parts vary; teach it again"

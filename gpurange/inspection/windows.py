@@ -73,14 +73,15 @@ def window_round(part: PlacedPart) -> Window:
         places = _places(rays, foreground.central).reshape(2, -1)
         step = np.ptp(places, axis=1).max() / (parameters.FINER_SCREEN * max(rays.shape[1:]))
         screen = Screen.around(foreground.central, places, step)
-    return Window(box, turn, screen, _sampling(part, box), rays, foreground.depth(box), mask_in(region, box))
+    return Window(box, turn, screen, _sampling(part, box, turn), rays, foreground.depth(box), mask_in(region, box))
 
 
-def _sampling(part: PlacedPart, box: tuple[slice, slice]) -> Sampling:
+def _sampling(part: PlacedPart, box: tuple[slice, slice], turn: Array) -> Sampling:
     foreground, noise, (rows, cols) = part.foreground, part.scene.noise, box
     distance = math.hypot(*part.pose[:3, 3])
     middle_ray = foreground.rays[:, (rows.start + rows.stop) // 2, (cols.start + cols.stop) // 2]
     row_step, col_step = pixel_steps(foreground, box, distance / math.hypot(*middle_ray))
+    sigma, support = float(noise.sigma_at(distance)), foreground.support_near(part.region)
     return Sampling(
         central=float(foreground.central),
         rows=rows.stop - rows.start,
@@ -88,8 +89,10 @@ def _sampling(part: PlacedPart, box: tuple[slice, slice]) -> Sampling:
         row_step=row_step,
         col_step=col_step,
         pitch=math.sqrt(row_step * col_step),
-        sigma=float(noise.sigma_at(distance)),
+        sigma=sigma,
         slant=noise.slant,
+        up=(0.0, 0.0, 0.0) if support is None else tuple((turn @ support.normal).tolist()),
+        floor=-math.inf if support is None else support.offset + parameters.SUPPORT_SIGMAS * sigma,
     )
 
 

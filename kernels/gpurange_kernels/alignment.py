@@ -54,7 +54,8 @@ RIM_SIGMA = 0.35
 _LANES = 128
 _RIM_SEARCH = 5  # pixels to either side of the nominal rim; less than MARGIN
 _SURFACE_FACING, _RIM_FACING = 0.04, 0.25  # squared cosines: steeper surfaces return badly, and end in no sharp rim
-_TUKEY = 3.5  # standard deviations
+_TUKEY = 3.5  # standard deviations at which a constraint's weight reaches 0
+_RIM_TUKEY = 7.0  # a rim's residuals are whole pixels, and those of one pixel hold all that it says
 _DAMPING = 2e-5
 
 
@@ -141,7 +142,7 @@ def _outward(windows: Windows, nominal: NominalImages, f: int, y: int, x: int, p
 def _rim_offset(windows: Windows, nominal: NominalImages, f: int, y: int, x: int, dy: int, dx: int) -> float:
     """By how many steps (dy, dx) the scan's rim lies beyond the nominal one, which is just beyond this pixel.
 
-    It is infinite where the scan does not show the rim: something stands in front, or returns are missing inside it.
+    It is infinite where the scan does not show the rim: something stands in front, or the scan ends.
     """
     sampling, here = windows.sampling[f], nominal[f, y, x]
     point = point_on_ray(windows.rays[f, y, x].numbers, sampling.central > 0.0, here.depth)
@@ -151,8 +152,8 @@ def _rim_offset(windows: Windows, nominal: NominalImages, f: int, y: int, x: int
             row, col = y + k * dy, x + k * dx
             height = _height(windows, f, row, col, windows.depth[f, row, col], point, here.normal)
             is_on = windows.own[f, row, col] > 0 and abs(height) <= jump
-            shadow_beyond = height != height and k > 0 and nominal[f, row, col].depth > -INF
-            if was_on and not is_on and (height <= jump or shadow_beyond) and abs(f32(k - 1)) < abs(offset):
+            hidden = height > jump or nominal[f, row, col].depth != nominal[f, row, col].depth
+            if was_on and not is_on and not hidden and abs(f32(k - 1)) < abs(offset):
                 offset = f32(k - 1)
             was_on = is_on
     return offset
@@ -262,7 +263,7 @@ def fit_poses(
                     lever = times(cross(one.point, one.direction), 1.0 / radius)
                     residual = one.residual + dot(lever, turn) + dot(one.direction, shift)
                     sigma = max(one.sigma, spread)
-                    share = residual / max(_TUKEY * sigma, reach)
+                    share = residual / max(pick(one.line == 0.0, _TUKEY, _RIM_TUKEY) * sigma, reach)
                     closeness = max(1.0 - share * share, 0.0) / sigma
                     weight = pick(one.sigma > 0.0, closeness * closeness, 0.0)
                     constraints[f, index].residual, constraints[f, index].weight = residual, weight

@@ -81,7 +81,7 @@ PerPart = Annotated[Array, Axes("frames")]
 
 
 def measure_distances(windows: In[Windows], nominal: In[NominalImages], distances: Out[Distances]) -> None:
-    """The distance from the tangent plane. It is infinite for a return of the object beside the nominal outline."""
+    """The distance from the tangent plane. Beside the nominal outline, it is the height over the support."""
     for f, y, x in pixels(windows.depth):
         sampling, ray, here = windows.sampling[f], windows.rays[f, y, x].numbers, nominal[f, y, x]
         central, depth, own = sampling.central > 0.0, windows.depth[f, y, x], windows.own[f, y, x] > 0
@@ -94,7 +94,8 @@ def measure_distances(windows: In[Windows], nominal: In[NominalImages], distance
         variance = normal_variance(sampling, squared_facing(ray, central, here.normal)) + relief * relief
         hidden = (not own) & (value > _HIDING_SIGMAS * sqrt(variance))
         on_part = here.depth < INF
-        value = pick(on_part, pick(hidden, NAN, value), pick(own & (depth == depth), INF, NAN))
+        height = max(dot(point_on_ray(ray, central, depth), sampling.up) - sampling.floor, 0.0)
+        value = pick(on_part, pick(hidden, NAN, value), pick(own, height, NAN))
         distances[f, y, x] = Distance(value, pick(on_part & (value == value), 1.0 / variance, 0.0))
 
 

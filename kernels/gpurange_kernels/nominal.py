@@ -32,6 +32,9 @@ class Sampling(NamedTuple):
     sigma: float
     slant: float
     """The variance along the ray is sigma² (1 + slant tan²) on a surface that is turned away."""
+    up: Vector
+    floor: float
+    """A point x stands on the support where up · x exceeds this. Without a support, every point does."""
 
 
 class Ray(NamedTuple):

@@ -1,0 +1,234 @@
+"""The planes and cylinders of a CAD mesh, which checks refer to. Millimetres, in the model's centred frame."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gpurange.geometry.planes import fit_plane
+from gpurange.geometry.rasterizer import frame_about
+from gpurange.inspection import parameters
+from gpurange.inspection.nominal import NominalShape
+from gpurange_kernels.runtime.language import Array
+
+_COPLANAR = math.radians(0.05)
+_SMOOTH = math.radians(parameters.SMOOTH_BEND)
+_PRECISION = 2e-5  # of a mesh's size: the rounding of coordinates in a text file
+_ROUNDNESS = 0.003  # of a radius: how far a vertex of a cylinder may lie from it
+_ALONG_AXIS = 0.1  # the greatest cosine between a cylinder's axis and a normal of it
+_LEAST_ARC, _FEWEST_FACETS = math.radians(55), 4  # any three flat faces that meet at equal angles lie on some cylinder
+_GROWTH_STEPS = 6
+_MOST_SEEDS = 300  # of the largest facets, when all features are listed
+
+
+@dataclass(frozen=True, eq=False)
+class PlaneFeature:
+    triangles: Array
+    point: Array
+    """Its centroid."""
+    direction: Array
+    """Its normal, either way."""
+    area: float
+
+
+class Rim(NamedTuple):
+    """The plane in which a hole's mouth or a boss's top lies."""
+
+    point: Array
+    """On the axis."""
+    normal: Array
+    """Away from the cylinder."""
+
+
+@dataclass(frozen=True, eq=False)
+class CylinderFeature:
+    triangles: Array
+    point: Array
+    """On the axis, halfway along."""
+    direction: Array
+    area: float
+    radius: float
+    length: float
+    arc: float
+    """Radians of the circle that it covers."""
+    is_hole: bool
+    rims: tuple[Rim, ...]
+
+
+Feature = PlaneFeature | CylinderFeature
+
+
+class _Cylinder(NamedTuple):
+    point: Array
+    direction: Array
+    radius: float
+
+    def radial(self, points: Array) -> Array:
+        """The vectors from the axis to (..., 3) points."""
+        offsets = points - self.point
+        return offsets - (offsets @ self.direction)[..., None] * self.direction
+
+
+class Features:
+    """Finds the features of one mesh as they are asked for. The same feature is always the same object."""
+
+    def __init__(self, shape: NominalShape) -> None:
+        self.shape, self.mesh, self.topology = shape, shape.mesh, shape.topology
+        self._corners = self.mesh.vertices[self.mesh.triangles]
+        self._precision = _PRECISION * math.dist(*self.mesh.bounds) + shape.error / 4
+        self._facets = self.topology.components(self.topology.bends < _COPLANAR)
+        self._facet_areas = np.bincount(self._facets, self.topology.areas)
+        self._bent = (self.topology.bends >= _COPLANAR) & (self.topology.bends < _SMOOTH)
+        self._found: list[Feature] = []
+        self._owners = np.full(len(self._corners), -1)
+
+    def nearest(self, point: Array) -> tuple[float, list[int]]:
+        """How far a point is from the mesh, and the triangles that are that near."""
+        import trimesh
+
+        beyond_boxes = np.maximum(np.maximum(self._corners.min(1) - point, point - self._corners.max(1)), 0)
+        reach = np.linalg.norm(self.mesh.vertices - point, axis=1).min() + self._precision
+        near = np.flatnonzero((np.linalg.norm(beyond_boxes, axis=1) <= reach) & (self.topology.areas > 0))
+        feet = trimesh.triangles.closest_point(self._corners[near], np.tile(point, (len(near), 1)))
+        distances = np.linalg.norm(feet - point, axis=1)
+        return float(distances.min()), near[distances <= distances.min() + self._precision / 10].tolist()
+
+    def of_triangle(self, triangle: int) -> Feature | None:
+        """None if the triangle is of a surface that is neither a plane nor a cylinder."""
+        if self._owners[triangle] < 0 and (feature := self._cylinder(triangle) or self._plane(triangle)):
+            self._owners[feature.triangles] = self._owners[triangle] = len(self._found)
+            self._found.append(feature)
+        return self._found[self._owners[triangle]] if self._owners[triangle] >= 0 else None
+
+    def largest(self) -> list[Feature]:
+        """The features that the largest facets belong to, in order of area."""
+        seeds = np.zeros(len(self._facet_areas), int)
+        by_area = np.argsort(self.topology.areas, kind="stable")
+        seeds[self._facets[by_area]] = by_area  # each facet's largest triangle
+        tries = 0
+        for seed in seeds[np.argsort(-self._facet_areas, kind="stable")]:
+            if self._owners[seed] < 0 and (tries := tries + 1) <= _MOST_SEEDS:
+                self.of_triangle(seed)
+        return sorted(self._found, key=lambda feature: -feature.area)
+
+    def point_on(self, feature: Feature) -> Array:
+        """A point well inside it: the middle of its widest triangle."""
+        corners = self._corners[feature.triangles]
+        perimeters = np.linalg.norm(corners - np.roll(corners, 1, 1), axis=2).sum(1)
+        return corners[(self.topology.areas[feature.triangles] / perimeters).argmax()].mean(0)
+
+    def _connected(self, seed: int, chosen: Array) -> Array:
+        """The chosen triangles that hang together with the seed."""
+        labels = self.topology.components(np.logical_and(*chosen[self.topology.pairs.T]))
+        return (labels == labels[seed]) & chosen
+
+    def _bends_round(self, seed: int) -> Iterator[tuple[int, int]]:
+        """The triangles inside and outside each slight bend at the edge of the seed's facet, the longest first."""
+        inside = self._facets[self.topology.pairs] == self._facets[seed]
+        edges = np.flatnonzero(self._bent & (inside[:, 0] != inside[:, 1]))
+        for edge in edges[np.argsort(-self.topology.edge_lengths[edges], kind="stable")]:
+            first, second = self.topology.pairs[edge]
+            yield (first, second) if inside[edge, 0] else (second, first)
+
+    def _plane(self, seed: int) -> PlaneFeature | None:
+        area = self._facet_areas[self._facets[seed]]
+        beside = self._facet_areas[np.unique([self._facets[outer] for _, outer in self._bends_round(seed)]).astype(int)]
+        if np.count_nonzero(beside > area / 4) >= 2 and area < 0.01 * self._facet_areas.sum():
+            return None  # one of many small facets that make a curved surface
+        normal = self.mesh.normals[seed]
+        heights = (self._corners - self._corners[seed, 0]) @ normal
+        members = np.flatnonzero(self._connected(seed, np.abs(heights).max(1) <= self._precision))
+        areas = self.topology.areas[members]
+        normal = areas * np.sign(self.mesh.normals[members] @ normal) @ self.mesh.normals[members]
+        centroid = areas @ self._corners[members].mean(1) / areas.sum()
+        return PlaneFeature(members, centroid, normal / np.linalg.norm(normal), float(areas.sum()))
+
+    def _cylinder(self, seed: int) -> CylinderFeature | None:
+        """Two facets that meet at a slight bend suggest a cylinder. It is grown over the triangles that lie on it."""
+        for _, (inner, outer) in zip(range(3), self._bends_round(seed), strict=False):
+            members, cylinder = np.isin(self._facets, self._facets[[inner, outer]]), None
+            for _step in range(_GROWTH_STEPS):
+                cylinder = self._fit_cylinder(members)
+                grown = self._connected(seed, self._lie_on(cylinder, members))
+                members, settled = grown, np.array_equal(grown, members)
+                if settled or len(np.unique(self._facets[members])) < 2:
+                    break
+            if cylinder and members[seed] and len(np.unique(self._facets[members])) >= _FEWEST_FACETS:
+                feature = self._cylinder_feature(self._fit_cylinder(members), members)
+                if feature.arc >= _LEAST_ARC:
+                    return feature
+        return None
+
+    def _fit_cylinder(self, members: Array) -> _Cylinder:
+        """The axis is at right angles to the normals. The circle is the algebraic least-squares one."""
+        normals, topology = self.mesh.normals[members], self.topology
+        direction = np.linalg.eigh((normals.T * topology.areas[members]) @ normals)[1][:, 0]
+        # Where another face cuts a facet, a vertex lies on the chord. Those at the bends lie on the true circle.
+        bends = members[topology.pairs].all(1) & self._bent
+        many = len(np.unique(self._facets[members])) >= _FEWEST_FACETS and bends.sum() >= _FEWEST_FACETS - 1
+        points = self.mesh.vertices[np.unique(topology.ends[bends] if many else self.mesh.triangles[members])]
+        across, middle = frame_about(direction)[:2], points.mean(0)
+        places = (points - middle) @ across.T
+        *centre, rest = np.linalg.lstsq(np.column_stack([2 * places, np.ones(len(places))]), (places**2).sum(1))[0]
+        return _Cylinder(middle + centre @ across, direction, math.sqrt(max(rest + np.dot(centre, centre), 0)))
+
+    def _lie_on(self, cylinder: _Cylinder, members: Array) -> Array:
+        topology = self.topology
+        bends = topology.bends[members[topology.pairs].all(1) & self._bent]
+        sagitta = cylinder.radius * float(np.median(bends) if len(bends) else 0) ** 2 / 8
+        slack = _ROUNDNESS * min(cylinder.radius, math.dist(*self.mesh.bounds)) + self._precision
+        chosen = np.abs(self.mesh.normals @ cylinder.direction) < _ALONG_AXIS
+        corners = self._corners[chosen]
+        misses = np.linalg.norm(cylinder.radial(corners), axis=2) - cylinder.radius
+        middles = np.linalg.norm(cylinder.radial(corners.mean(1)), axis=1) - cylinder.radius
+        on_it = (misses.max(1) <= slack) & (misses.min(1) >= -slack - sagitta)
+        chosen[chosen] = on_it & (middles >= -slack - 4 * sagitta)  # a flat that is milled on it is a longer chord
+        return chosen
+
+    def _cylinder_feature(self, cylinder: _Cylinder, members: Array) -> CylinderFeature:
+        points = self.mesh.vertices[np.unique(self.mesh.triangles[members])]
+        along = (points - cylinder.point) @ cylinder.direction
+        cylinder = cylinder._replace(point=cylinder.point + (along.min() + along.max()) / 2 * cylinder.direction)
+        angles = np.sort(np.arctan2(*(frame_about(cylinder.direction)[:2] @ cylinder.radial(points).T)))
+        gaps = np.diff(angles, append=angles[0] + 2 * np.pi)
+        length, arc = float(np.ptp(along)), float(gaps[gaps <= _SMOOTH].sum())
+        is_hole, area = self._is_hole(cylinder, length, members), float(self.topology.areas[members].sum())
+        rims = tuple(self._rims(cylinder, members, is_hole))
+        return CylinderFeature(
+            np.flatnonzero(members), *cylinder[:2], area, cylinder.radius, length, arc, is_hole, rims
+        )
+
+    def _is_hole(self, cylinder: _Cylinder, length: float, members: Array) -> bool:
+        """By the model's sample points on it, whose normals point outward however the triangles are wound."""
+        points, normals = self.shape.samples[:, :3], self.shape.samples[:, 3:]
+        radial = cylinder.radial(points)
+        on_it = np.abs(np.linalg.norm(radial, axis=1) - cylinder.radius) < 0.05 * cylinder.radius + self.shape.error
+        on_it &= np.abs((points - cylinder.point) @ cylinder.direction) < length / 2
+        outward = np.vecdot(radial, normals)[on_it] / cylinder.radius
+        if not (np.abs(outward) > 0.8).any():  # too narrow or too deep to have samples
+            outward = np.vecdot(cylinder.radial(self._corners[members].mean(1)), self.mesh.normals[members])
+        return bool(outward.sum() < 0)
+
+    def _rims(self, cylinder: _Cylinder, members: Array, is_hole: bool) -> Iterator[Rim]:
+        """At each end, the plane of the edges beyond which the surface turns into the material."""
+        topology, inside = self.topology, members[self.topology.pairs]
+        edges = np.flatnonzero(inside[:, 0] != inside[:, 1])
+        outer = np.where(inside[edges, 0], topology.pairs[edges, 1], topology.pairs[edges, 0])
+        ends = self.mesh.vertices[topology.ends[edges]]
+        middles, run = ends.mean(1), ends[:, 1] - ends[:, 0]
+        # The direction in which the next triangle leaves the edge.
+        leaving = self._corners[outer].mean(1) - middles
+        leaving -= run * (np.vecdot(leaving, run) / np.vecdot(run, run))[:, None]
+        is_convex = (np.vecdot(leaving, cylinder.radial(middles)) > 0) == is_hole
+        goes_round = np.abs(run @ cylinder.direction) < 0.9 * topology.edge_lengths[edges]
+        levels = (middles - cylinder.point) @ cylinder.direction
+        for side in (1, -1):
+            at_end = is_convex & goes_round & (side * levels > 0)
+            if np.count_nonzero(at_end) >= _FEWEST_FACETS:
+                plane = fit_plane(ends[at_end].reshape(-1, 3), toward=side * cylinder.direction)
+                slope = float(plane.normal @ cylinder.direction)
+                if plane.rms < 0.02 * cylinder.radius and abs(slope) > 0.5:
+                    level = (plane.offset - plane.normal @ cylinder.point) / slope
+                    yield Rim(cylinder.point + level * cylinder.direction, plane.normal)
