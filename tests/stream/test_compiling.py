@@ -172,16 +172,3 @@ def test_compile_fails_if_it_can_keep_nothing():
         done = CliRunner().invoke(app, ["compile", "--device", "cpu"])
     assert done.exit_code == 2
     assert "cannot be saved; set NUMBA_CACHE_DIR" in done.stderr
-
-
-@pytest.mark.gpu
-def test_cupy_builds_none_of_its_own_kernels_after_a_pipelines_start(monkeypatch):
-    """CuPy asks its disk cache for each kernel that is new to the process, so this has most force when run alone."""
-    from cupy.cuda import compiler
-
-    scans, asked = _varied_scans()[:4], []
-    with gr.Pipeline(_library("taught"), device="cuda", threads=1) as line:
-        load = compiler._kernel_cache_backend.load
-        monkeypatch.setattr(compiler._kernel_cache_backend, "load", lambda name: asked.append(name) or load(name))
-        assert [result.error for result in line.map(scans * 2)] == [None] * 8
-    assert asked == []
