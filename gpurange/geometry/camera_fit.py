@@ -223,8 +223,12 @@ def _viewing_sign(sample: Sample, line: Array, viewpoint: Array, trusted: bool) 
     by_outline = float(np.sign(receding)) if abs(receding) > 0.5 * len(sample.outline) > 5 else 0.0
     is_outside = depth.min() * depth.max() > 0 and not aside
     by_origin = (1.0 if depth.mean() > 0 else -1.0) if trusted or is_outside else 0.0
-    if trusted or (by_origin and _lies_over(sample, line, viewpoint)):
+    if trusted:
         return by_origin
+    if by_origin and _lies_over(sample, line, viewpoint):
+        # The origin may be under a belt. A plate with pockets has the same relief, but does not run out of the view.
+        runs_out = 8 * max(np.count_nonzero(sample.row == 0), np.count_nonzero(sample.col == 0)) > len(depth) ** 0.5
+        return (-_side_of_relief(sample, line) if runs_out else 0.0) or by_origin
     # The origin is no sensor's, as in a robot's frame. Parts stand out of their support toward the sensor, and a lone
     # object curves away at its outline. Anything else is taken as seen from above, or if upright from the origin.
     from_above = -1.0 if line[2] > 0 else 1.0

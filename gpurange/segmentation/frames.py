@@ -32,6 +32,8 @@ class Frames:
         self._projections: list[Projection] = [image.projection for image in images]
         self.central = images[0].projection.central
         self.shape = (len(images), *padded(images[0].shape))
+        self.labels: Array | None = None
+        """The faces' labels, without a margin, if segmenting has left them on the device."""
 
     def subset(self, chosen: Sequence[bool]) -> "Frames":
         return Frames(list(itertools.compress(self.images, chosen)), self.config, self.device, self.background)

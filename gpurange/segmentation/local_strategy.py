@@ -56,7 +56,8 @@ def _segment(frames: Frames, blurred: bool) -> list[tables.Segmentation]:
         numbered = number_faces(groups[f], counts[f], least, face_of[f])
         faces.append(np.zeros(len(numbered), tables.FACE))
         describe_faces(graph, shapes[f], numbered, face_of[f], faces[f])
-    images = device.download(_by_face(device, labels, face_of, grid.size, MARGIN))
+    frames.labels = _by_face(device, labels, face_of, grid.size, MARGIN)
+    images = device.download(frames.labels)
 
     @functools.cache
     def borders() -> list[PairSums]:

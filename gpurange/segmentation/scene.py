@@ -176,6 +176,11 @@ class Scene(Tabular):
         """(rows, cols, 3) unit vectors toward the sensor, in the input's frame; NaN where no plane can be fitted."""
         return np.moveaxis(self._stage(self._frames.normals), 0, 2) @ self.image.pose[:3, :3].T
 
+    @property
+    def background(self) -> RangeImage | None:
+        """The scan of the empty scene that `segment` was given."""
+        return self._frames.background
+
     def detach(self) -> None:
         """Let go of the working images of its batch, before keeping many scenes. What needs one computes it again."""
         device = self._frames.device

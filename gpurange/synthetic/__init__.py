@@ -1,5 +1,6 @@
 """Generated scans with their truth, for tests, benchmarks, the warm-up and the demo.
 
 A scene is made in three steps: `parts` or `examples` give the objects, `belts` places and renders them (`patterns`
-gives surfaces by formula instead), and a `sensors.Sensor` adds noise and makes the frame.
+gives surfaces by formula instead), and a `sensors.Sensor` adds noise and makes the frame. `supports` has a profiler's
+running belt, and a bin.
 """

@@ -1,14 +1,18 @@
-"""Sorting a scan's pixels into no return, support and object."""
+"""Sorting the pixels of a batch into no return, support and object, given each frame's fitted support."""
 
 from typing import Annotated, NamedTuple
 
-from gpurange_kernels.raycast import along, ray_of
-from gpurange_kernels.runtime.language import Array, Vector, cells, f32, pick, u8
-from gpurange_kernels.runtime.records import Axes, In, Out
+from gpurange_kernels.points import Rays, is_number, point_at
+from gpurange_kernels.runtime.language import INF, MARGIN, Array, Images, Vector, cells, f32, i32, pick, u8, unroll
+from gpurange_kernels.runtime.records import Axes, In, InOut, Out
 from gpurange_kernels.vectors import dot
 
 VOID, SUPPORT, OBJECT = range(3)
-Image = Annotated[Array, Axes("rows", "cols")]
+_FIXTURE, _FACELESS = 3, 4  # until `settle_marks`: support above the floor, and a raised pixel on no face
+CELL = 4
+"""Pixels along the side of a cell."""
+_NEIGHBOURS = tuple((dy, dx) for dy in (-1, 0, 1) for dx in (-1, 0, 1) if dy or dx)
+_SPIKE = 4.5  # roughnesses, beyond a pixel's pitch, by which a spike stands out from its neighbours
 
 
 class Plane(NamedTuple):
@@ -18,28 +22,171 @@ class Plane(NamedTuple):
     offset: float
 
 
-class Scan(NamedTuple):
-    samples: Image
-    scale: float
-    lowest: float
-    highest: float
-    """A sample is a return only between these two."""
-    rays: Annotated[Array, Axes(3, "rows", "cols")]
+class BackgroundFit(NamedTuple):
+    """How a scan compares with one of the empty scene, in millimetres."""
+
+    shift: float
+    """By which all of it is nearer."""
+    tolerance: float
+    distance: float
+    """Beyond this the tolerance grows with the square of the depth."""
+    travel: float
+    """How far a bouncing belt moves. What stands still beside it may seem to have moved that far."""
+
+
+class FrameSupport(NamedTuple):
+    plane: Plane
+    pitch: float
+    background: BackgroundFit
+
+
+class Level(NamedTuple):
+    """The support at one place, in millimetres."""
+
+    height: float
+    """Over its frame's plane; NaN where there is no support."""
+    roughness: float
+
+
+class Row(NamedTuple):
+    offset: float
+    """What this row adds to the support's height."""
+    shake: float
+    """The part of that which is motion."""
+
+
+Grids = Annotated[Array, Axes("frames", Level, "sample_rows", "sample_cols")]
+Lines = Annotated[Array, Axes("frames", Level, "sample_rows", "cols")]
+
+
+class Supports(NamedTuple):
+    frames: Annotated[Array, Axes("frames", FrameSupport)]
+    rows: Annotated[Array, Axes("frames", "rows", Row)]
+    lines: Lines
+    """Along each row of samples, at every column."""
+    stride: int
+    """Pixels between rows of samples."""
+
+
+class Scans(NamedTuple):
+    depth: Images
+    rays: Rays
     central: bool
+    labels: Annotated[Array, Axes("frames", "rows", "cols")]
+    """Without a margin."""
 
 
-def classify_pixels(
-    scan: In[Scan],
-    labels: In[Image],
-    standing: In[Annotated[Array, Axes("labels")]],
-    floor: Plane,
-    clearance: float,
-    classes: Out[Image],
+def _between(pixel: int, stride: int, samples: int) -> tuple[int, int, float]:
+    """The two samples that a pixel lies between, or beyond the last of, and the weight of the second."""
+    place = f32(pixel - stride // 2) / f32(stride)
+    first = i32(max(min(i32(place), samples - 2), 0))
+    return first, i32(min(first + 1, samples - 1)), place - f32(first)
+
+
+def _mix(first: float, second: float, weight: float) -> float:
+    return first + (second - first) * weight
+
+
+def spread_along_rows(
+    grids: In[Grids], sections: In[Annotated[Array, Axes("frames", "cols")]], stride: int, lines: Out[Lines]
 ) -> None:
-    """OBJECT is for the pixels of a `standing` face, and for those more than `clearance` above the floor."""
-    for _, y, x in cells(1, labels.shape[0], labels.shape[1]):
-        value = f32(scan.samples[y, x])
-        start, step = ray_of(scan.rays, scan.central, y, x)
-        height = dot(along(start, step, value * scan.scale), floor.normal) - floor.offset
-        raised = (standing[labels[y, x]] > 0) | (height > clearance)
-        classes[y, x] = u8(pick((value > scan.lowest) & (value < scan.highest), pick(raised, OBJECT, SUPPORT), VOID))
+    """Interpolate between columns of samples, and add the cross-section. Pixels then read whole lines in order."""
+    for f, i, x in cells(lines.shape[0], lines.shape[2], lines.shape[3]):
+        j, k, weight = _between(x, stride, grids.shape[3])
+        left, right = grids[f, i, j], grids[f, i, k]
+        height = _mix(left.height, right.height, weight) + sections[f, x]
+        lines[f, i, x] = Level(height, _mix(left.roughness, right.roughness, weight))
+
+
+def _over_support(scans: Scans, supports: Supports, f: int, y: int, x: int) -> Level:
+    """A pixel's height over its support, which is infinite where there is none, and the roughness there."""
+    i, k, weight = _between(y, supports.stride, supports.lines.shape[2])
+    upper, lower = supports.lines[f, i, x], supports.lines[f, k, x]
+    plane = supports.frames[f].plane
+    point = point_at(scans.depth, scans.rays, scans.central, f, y + MARGIN, x + MARGIN)
+    support = _mix(upper.height, lower.height, weight) + supports.rows[f, y].offset
+    height = pick(is_number(support), dot(point, plane.normal) - plane.offset - support, INF)
+    return Level(height, _mix(upper.roughness, lower.roughness, weight))
+
+
+def _is_spike(depth: Images, f: int, y: int, x: int, tolerance: float) -> bool:
+    """Whether at least six neighbours, and all but one of those with a return, lie well to one side of it."""
+    near, far = depth[f, y, x] - tolerance, depth[f, y, x] + tolerance
+    nearer, farther, returns = i32(0), i32(0), i32(0)
+    for dy, dx in unroll(_NEIGHBOURS):
+        neighbour = depth[f, y + dy, x + dx]
+        nearer = i32(nearer + i32(neighbour < near))
+        farther = i32(farther + i32(neighbour > far))
+        returns = i32(returns + i32(is_number(neighbour)))
+    return max(nearer, farther) >= max(i32(returns - 1), i32(6))
+
+
+def mark_pixels(
+    scans: In[Scans],
+    supports: In[Supports],
+    clearances: In[Annotated[Array, Axes("frames", "labels")]],
+    marks: InOut[Images],
+) -> None:
+    """A pixel is raised if it is higher than its face's clearance, in roughnesses. A fixture's is infinite."""
+    for f, y, x in cells(scans.labels.shape[0], scans.labels.shape[1], scans.labels.shape[2]):
+        level: Level = _over_support(scans, supports, f, y, x)
+        label = scans.labels[f, y, x]
+        clearance = clearances[f, label]
+        raised = pick(label > 0, OBJECT, _FACELESS)
+        mark = pick(level.height > clearance * level.roughness, raised, pick(clearance < INF, SUPPORT, _FIXTURE))
+        tolerance = _SPIKE * level.roughness + supports.frames[f].pitch
+        spike = _is_spike(scans.depth, f, y + MARGIN, x + MARGIN, tolerance)
+        returned = is_number(scans.depth[f, y + MARGIN, x + MARGIN])
+        marks[f, y + MARGIN, x + MARGIN] = u8(pick(spike, VOID, pick(returned, mark, VOID)))
+
+
+def apply_background(
+    scans: In[Scans],
+    supports: In[Supports],
+    bounds: In[Annotated[Array, Axes(2, "rows", "cols")]],
+    marks: InOut[Images],
+) -> None:
+    """What the empty scene also shows is a fixture. What is in front of it is an object, even below the floor.
+
+    `bounds` are the empty scene's least and greatest depth about each pixel.
+    """
+    for f, y, x in cells(scans.labels.shape[0], scans.labels.shape[1], scans.labels.shape[2]):
+        level: Level = _over_support(scans, supports, f, y, x)
+        fit = supports.frames[f].background
+        depth = scans.depth[f, y + MARGIN, x + MARGIN] + supports.rows[f, y].shake + fit.shift
+        ratio = max(depth / fit.distance, 1.0)
+        tolerance, ahead = fit.tolerance * ratio * ratio, bounds[0, y, x] - depth
+        # A sheet is within the tolerance too, but the empty scene is then nearer to the floor than to the sheet.
+        matches = (ahead < min(tolerance, 0.5 * level.height)) & (depth < bounds[1, y, x] + tolerance)
+        sunken = (ahead > tolerance + fit.travel) & (level.height < -_SPIKE * level.roughness - fit.travel)
+        mark = i32(marks[f, y + MARGIN, x + MARGIN])
+        raised = (mark == OBJECT) | (mark == _FACELESS)
+        found = pick(sunken & (mark == SUPPORT), OBJECT, mark)
+        marks[f, y + MARGIN, x + MARGIN] = u8(pick(raised & matches, _FIXTURE, found))
+
+
+def settle_marks(marks: In[Images], rows: int, cols: int, classes: InOut[Images]) -> None:
+    """A raised pixel is no object's if it is nearly alone on the support, or if it flies beside a fixture."""
+    for f, row, col in cells(marks.shape[0], rows, cols):
+        y, x = row + MARGIN, col + MARGIN
+        raised, level, beside_fixture = u8(0), u8(0), False
+        for dy, dx in unroll(_NEIGHBOURS):
+            neighbour = marks[f, y + dy, x + dx]
+            raised = u8(raised + u8((neighbour == OBJECT) | (neighbour == _FACELESS)))
+            level = u8(level + u8((neighbour == SUPPORT) | (neighbour == _FIXTURE)))
+            beside_fixture = beside_fixture | (neighbour == _FIXTURE)
+        mark = marks[f, y, x]
+        stray = ((raised < 2) & (level > 2)) | ((mark == _FACELESS) & beside_fixture)
+        on_support = (mark == SUPPORT) | (mark == _FIXTURE) | stray
+        classes[f, y, x] = u8(pick(mark == VOID, VOID, pick(on_support, SUPPORT, OBJECT)))
+
+
+def count_cells(classes: In[Images], counts: Out[Annotated[Array, Axes("frames", 2, "rows", "cols")]]) -> None:
+    """The object pixels, and the support pixels, in each cell."""
+    for f, row, col in cells(counts.shape[0], counts.shape[2], counts.shape[3]):
+        objects, supports = u8(0), u8(0)
+        for dy in unroll(range(CELL)):
+            for dx in unroll(range(CELL)):
+                found = classes[f, MARGIN + row * CELL + dy, MARGIN + col * CELL + dx]
+                objects, supports = u8(objects + u8(found == OBJECT)), u8(supports + u8(found == SUPPORT))
+        counts[f, 0, row, col], counts[f, 1, row, col] = objects, supports

@@ -12,6 +12,7 @@ from gpurange.common.devices import resolve_device
 from gpurange.geometry.solids import Primitive
 from gpurange.inspection.pipeline import Inspector
 from gpurange.recognition.foreground import find_foreground
+from gpurange.synthetic.supports import Profiler
 
 SHAPE = (76, 100)
 PINHOLE, PARALLEL = gr.Pinhole(200, 200, 49.5, 37.5), gr.Orthographic(1.5, 1.5)
@@ -137,6 +138,24 @@ def inspection(device):
     return [array for part in parts for array in (part.pose, part.deviation, part.anomaly, np.array(part.coverage))]
 
 
+def foreground(device):
+    """A batch under a profiler and one under a camera, with a scan of the empty scene and without."""
+    profiler, random, results = Profiler(shape=SHAPE), np.random.default_rng(0), []
+    parts = np.zeros(SHAPE)
+    parts[20:45, 30:60] = 8
+    spikes = (random.random(SHAPE) < 0.01) * random.uniform(-10, 10, SHAPE)
+    profiles = [
+        profiler.image(profiler.measure(heights, random) + spikes) for heights in (parts, parts[::-1], 0 * parts)
+    ]
+    for *scans, empty in (profiles, [_scan("depth", turn) for turn in (10, 130, None)]):
+        for background in (None, empty):
+            scenes = gr.segment_all(scans, background=background, device=device if background is None else "cpu")
+            for found in find_foreground(scenes, resolve_device(device)):
+                assert found.has_background
+                results += [found.classes, found.regions[0].mask]
+    return results
+
+
 CONFIGS = {
     "local": lambda: gr.Config(),
     "hoffman": lambda: gr.Config.hoffman(),
@@ -154,6 +173,7 @@ SEGMENTING_JOBS = [  # the settings, the kind of scan, and whether there is a ba
 ]
 WORKLOADS = {
     "meshes": meshes,
+    "foreground": foreground,
     "recognition": recognition,
     "inspection": inspection,
     "blurred": blurred,

@@ -1,0 +1,72 @@
+"""A scan of the empty scene, prepared for comparing with other scans.
+
+It only tells fixtures from objects. The support is still fitted to each scan itself, whose shake is its own.
+"""
+
+import weakref
+from typing import NamedTuple
+
+import numpy as np
+
+from gpurange.image import RangeImage
+from gpurange.recognition.foreground.fitting import fit_belt
+from gpurange.recognition.foreground.robust import lowest_level, spread_about
+from gpurange.recognition.foreground.samples import Samples, StoredDepths
+from gpurange.recognition.parameters import LEAST_SUPPORT_SHARE, ON_SUPPORT
+from gpurange.segmentation.pipeline import segment
+from gpurange_kernels.foreground import BackgroundFit
+from gpurange_kernels.runtime.device import Device, host
+from gpurange_kernels.runtime.language import Array
+
+
+class Background(NamedTuple):
+    depth: Array
+    """(rows, cols) float32 millimetres on the host, with its shake taken out."""
+    labels: Array
+    """Its faces, on the host."""
+    bounds: Array
+    """(2, rows, cols) on the device: the least and the greatest depth about each pixel, since edges flicker."""
+
+
+_prepared: weakref.WeakKeyDictionary[RangeImage, dict[str, Background]] = weakref.WeakKeyDictionary()
+
+
+def prepare_background(image: RangeImage, device: Device) -> Background:
+    """It is kept for as long as the image lives."""
+    by_device = _prepared.setdefault(image, {})
+    if device.name not in by_device:
+        scan, scene = StoredDepths.of(image), segment(image, device=device.name)
+        depth = np.where(image.valid, scan.values * np.float32(scan.scale), np.float32(np.nan))
+        if not image.projection.central:
+            motion, section = fit_belt(image, scan, scene.noise, 0.0)
+            if np.isfinite(section).any():
+                depth += motion.shake[:, None]
+        bounds = np.array([_over_neighbours(extreme, depth) for extreme in (np.fmin, np.fmax)])
+        by_device[device.name] = Background(depth, scene.labels, device.upload_shared(bounds))
+    return by_device[device.name]
+
+
+def _over_neighbours(extreme: np.ufunc, depth: Array) -> Array:
+    """Over 3 x 3 pixels."""
+    padded = np.pad(depth, 1, constant_values=np.nan)
+    tall = extreme(extreme(padded[:-2], padded[1:-1]), padded[2:])
+    return extreme(extreme(tall[:, :-2], tall[:, 1:-1]), tall[:, 2:])
+
+
+@host
+def compare_with_background(samples: Samples, central: bool, empty: Array, noise: float) -> BackgroundFit:
+    """How much nearer the sensor the scene has moved as a whole, and how much two scans of it differ."""
+    rows, cols = samples.labels.shape
+    rises, changes = np.empty(rows * cols, np.float32), np.full(rows * cols, np.nan, np.float32)
+    total, count = 0.0, 1e-9
+    for i in range(rows):
+        for j in range(cols):
+            y, x, n = samples.rows[i, j], samples.cols[i, j], i * cols + j
+            depth = samples.depths[i, j]
+            rises[n] = empty[y, x] - depth
+            if j > 0 and np.isfinite(rises[n]):
+                changes[n], total, count = (rises[n] - rises[n - 1]) / np.sqrt(2), total + depth, count + 1
+    spread = max(np.sqrt(2) * noise, spread_about(changes, 0.0))
+    shift = np.nan_to_num(lowest_level(rises, ON_SUPPORT * spread, LEAST_SUPPORT_SHARE))
+    spread = min(max(spread, spread_about(rises, shift)), 4 * spread)  # waves count, but objects must not
+    return BackgroundFit(shift, ON_SUPPORT * spread, total / count if central else np.inf, travel=0.0)

@@ -1,0 +1,226 @@
+"""The support under a line profiler: height(row, col) = section(col) + offset(row).
+
+Each row of a height map is one profile. The cross-section holds the belt's crown or sag and its rails, which are the
+same in every profile. The offset holds the belt's slope, and its shake and bounce, which lift the parts too.
+Heights here are negated depths, in millimetres.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpurange.recognition.foreground.robust import (
+    count_between,
+    least_squares,
+    lowest_level,
+    mean_near,
+    quantile,
+    spread_about,
+)
+from gpurange.recognition.foreground.samples import WIDEST_DROPOUT, StoredDepths, depth_at
+from gpurange.recognition.parameters import LEAST_SUPPORT_SHARE, ON_SUPPORT
+from gpurange_kernels.runtime.device import borrowing, host
+from gpurange_kernels.runtime.language import Array
+
+COLUMNS, ROWS = 64, 96
+"""Sampled for each profile's offset, and for each column's height."""
+_APART = 4  # columns: neighbours share some of their noise
+_JOLT = 6  # profiles: how long the crest of a jolt may last
+_STILL = 2.5  # times less than the belt: how little a column moves that is the machine's frame
+_LARGEST_BOUNCE = 0.02  # of the scan's width
+
+
+class Motion(NamedTuple):
+    """How the belt's height changes from profile to profile."""
+
+    offsets: Array
+    shake: Array
+    """The offsets less their slope and bow, which may be the shape of a table and do not bend a part on it."""
+    spread: float
+    """The standard deviation of the belt about its section and these offsets."""
+    noise: float
+    """The sensor's, within a profile."""
+
+
+@host
+def sample_profiles(scan: StoredDepths) -> tuple[Array, Array]:
+    """(rows, COLUMNS) heights, and their columns, which have returns if their neighbours do."""
+    rows, cols = scan.values.shape
+    columns = np.empty(min(COLUMNS, cols), np.int64)
+    for j in range(len(columns)):
+        first, most = (2 * j + 1) * cols // (2 * len(columns)), -1
+        for x in range(first, min(first + WIDEST_DROPOUT + 1, cols)):
+            returns = 0
+            for y in range(0, rows, (rows // 16) | 1):
+                returns += not np.isnan(depth_at(scan, y, x))
+            if returns > 2 * most:
+                columns[j], most = x, returns
+    heights = np.empty((rows, len(columns)), np.float32)
+    for y in range(rows):
+        for j in range(len(columns)):
+            heights[y, j] = -depth_at(scan, y, columns[j])
+    return heights, columns
+
+
+@host
+def noise_within_profiles(scan: StoredDepths, whole: float) -> float:
+    """From second differences along rows. `whole`, the noise of the scan as an image, may include the shake."""
+    rows, cols = scan.values.shape
+    total, count = 0.0, 0
+    for y in range(0, rows, rows // 32 + 1):
+        for x in range(0, cols - 2 * _APART, cols // 32 + 1):
+            bend = depth_at(scan, y, x) - 2 * depth_at(scan, y, x + _APART) + depth_at(scan, y, x + 2 * _APART)
+            if bend**2 < 6 * (ON_SUPPORT * whole) ** 2:
+                total, count = total + bend**2 / 6, count + 1
+    return min(np.sqrt(total / count), whole) if count >= 32 else whole
+
+
+@host
+def fit_motion(heights: Array, noise: float, width: float) -> Motion:
+    """From `sample_profiles`, which it overwrites. `noise` is the sensor's and `width` the scan's, in millimetres."""
+    rows = _rows_with_returns(heights)
+    slope = _median_slope(heights, rows)
+    for y in range(len(heights)):
+        for j in range(heights.shape[1]):
+            heights[y, j] -= slope * y
+    spread = _keep_moving_columns(heights, rows, noise)
+
+    # Alternate between the section and the offsets on a few rows. The tolerance narrows as the bounce is explained.
+    section, offsets = np.zeros(heights.shape[1], np.float32), np.zeros(len(heights), np.float32)
+    columns, misses = np.empty((len(section), len(rows)), np.float32), np.empty((len(rows), len(section)), np.float32)
+    for _ in range(4):
+        for j in range(len(section)):
+            for k in range(len(rows)):
+                columns[j, k] = heights[rows[k], j] - np.nan_to_num(offsets[rows[k]])
+            section[j] = lowest_level(columns[j], ON_SUPPORT * spread, LEAST_SUPPORT_SHARE)
+        reach_between_parts(section, columns, ON_SUPPORT * spread)
+        for k in range(len(rows)):
+            offsets[rows[k]] = _offset(heights[rows[k]], section, spread, misses[k])
+        spread = max(noise, spread_about(misses.ravel(), 0.0))
+    profile = np.empty(len(section), np.float32)
+    for y in range(len(heights)):
+        offsets[y] = _offset(heights[y], section, spread, profile)
+
+    _forget_covered_profiles(offsets, spread, _LARGEST_BOUNCE * width)
+    _fill_gaps(offsets)
+    shake = _less_slope_and_bow(offsets)
+    if spread_about(shake, 0.0) < noise / 2 and max(shake.max(), -shake.min()) < 2 * noise:
+        shake[:] = 0  # it is the error of the offsets, and would only add to the noise
+    for y in range(len(offsets)):
+        offsets[y] += slope * y
+    return Motion(offsets, shake, spread, noise)
+
+
+def _rows_with_returns(heights: Array) -> Array:
+    """At most ROWS of them, evenly spread."""
+    seen, count = np.empty(len(heights), np.int64), 0
+    for y in range(len(heights)):
+        seen[count] = y
+        count += count_between(heights[y], -np.inf, np.inf) > 0
+    rows = np.empty(min(count, ROWS), np.int64)
+    for k in range(len(rows)):
+        rows[k] = seen[k * count // len(rows)]
+    return rows
+
+
+def _partner(k: int, count: int) -> int:
+    """Another of so many rows, at a distance that varies, so that no period of the bounce is favoured."""
+    return (k + 1 + count // 8 + 7 * k % (count // 2 + 1)) % count
+
+
+def _median_slope(heights: Array, rows: Array) -> float:
+    """Millimetres a row, by Theil and Sen's estimator."""
+    slopes = np.empty((len(rows), heights.shape[1]), np.float32)
+    for k in range(len(rows)):
+        first, second = rows[k], rows[_partner(k, len(rows))]
+        for j in range(heights.shape[1]):
+            slopes[k, j] = (heights[second, j] - heights[first, j]) / (second - first)
+    return np.nan_to_num(quantile(slopes.ravel(), 0.5))
+
+
+def _keep_moving_columns(heights: Array, rows: Array, noise: float) -> float:
+    """Blank the columns that stand still while the belt bounces. Returns the usual standard deviation of a column."""
+    spreads, changes = np.full(heights.shape[1], np.nan, np.float32), np.empty(len(rows), np.float32)
+    for j in range(len(spreads)):
+        for k in range(len(rows)):
+            changes[k] = (heights[rows[_partner(k, len(rows))], j] - heights[rows[k], j]) / np.sqrt(2)
+        if count_between(changes, -np.inf, np.inf) > 0:
+            spreads[j] = max(noise, spread_about(changes, 0.0))
+    usual = max(noise, quantile(spreads, 0.5))
+    for j in range(len(spreads)):
+        if _STILL * spreads[j] < usual:
+            heights[:, j] = np.nan
+    return usual
+
+
+@borrowing
+def reach_between_parts(section: Array, columns: Array, tolerance: float) -> None:
+    """Where parts cover nearly all of a column, take the few returns that are level with the belt beside it."""
+    for direction in (1, -1):
+        for n in range(1, len(section)):
+            x = n if direction > 0 else len(section) - 1 - n
+            beside = section[x - direction]
+            stepped = not section[x] < beside + 4 * tolerance
+            if stepped and count_between(columns[x], beside - tolerance, beside + tolerance) > 1:
+                section[x] = mean_near(columns[x], beside, tolerance)
+
+
+def _offset(profile: Array, section: Array, spread: float, misses: Array) -> float:
+    """Of one profile over the section. Fills `misses` with what is left."""
+    for j in range(len(section)):
+        misses[j] = profile[j] - section[j]
+    offset = lowest_level(misses, ON_SUPPORT * spread, LEAST_SUPPORT_SHARE)
+    for j in range(len(section)):
+        misses[j] -= offset
+    return offset
+
+
+def _forget_covered_profiles(offsets: Array, spread: float, largest_bounce: float) -> None:
+    """Blank the offsets that are the top of something as wide as the belt.
+
+    The belt moves continuously and not far. Such a top is a stretch of profiles that steps up at its start or down at
+    its end, or else is very high.
+    """
+    rows, count = np.empty(len(offsets), np.int64), 0
+    for y in range(len(offsets)):
+        rows[count] = y
+        count += not np.isnan(offsets[y])
+    steps = np.zeros(count + 1, np.float32)  # up to each of those rows from the one before
+    for n in range(1, count):
+        steps[n] = offsets[rows[n]] - offsets[rows[n - 1]]
+    edge = 2 * ON_SUPPORT * max(spread, spread_about(steps[1:count], 0.0))
+
+    levels, edged = np.empty(count, np.float32), np.zeros(count, np.bool_)
+    start, flank = 0, 0
+    for stop in range(1, count + 1):
+        if stop == count or abs(steps[stop]) > edge:
+            total = 0.0
+            for n in range(start, stop):
+                total += offsets[rows[n]]
+            levels[start:stop] = total / (stop - start)
+            flat_topped = stop - start > 2 * flank + _JOLT  # which the crest of a jolt is not
+            edged[start:stop] = flat_topped and (steps[start] > edge or steps[stop] < -edge)
+            start, flank = stop, flank + 1 if stop - start == 1 else 0
+    belt = quantile(levels, LEAST_SUPPORT_SHARE)
+    for n in range(count):
+        if (edged[n] and levels[n] > belt + edge) or offsets[rows[n]] > belt + max(largest_bounce, edge):
+            offsets[rows[n]] = np.nan
+
+
+def _fill_gaps(offsets: Array) -> None:
+    """Replace each NaN by the median."""
+    median = np.nan_to_num(quantile(offsets, 0.5))
+    for y in range(len(offsets)):
+        if np.isnan(offsets[y]):
+            offsets[y] = median
+
+
+def _less_slope_and_bow(offsets: Array) -> Array:
+    terms, targets = np.empty((len(offsets), 3)), np.empty(len(offsets))
+    for y in range(len(offsets)):
+        place = y / len(offsets)
+        terms[y, 0], terms[y, 1], terms[y, 2], targets[y] = 1.0, place, place * place, offsets[y]
+    c, rest = least_squares(terms, targets), np.empty(len(offsets), np.float32)
+    for y in range(len(offsets)):
+        rest[y] = offsets[y] - (c[0] + c[1] * terms[y, 1] + c[2] * terms[y, 2])
+    return rest

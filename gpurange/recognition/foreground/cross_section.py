@@ -1,0 +1,146 @@
+"""The cross-section of a profiler's support: the height, in each column, of what runs the whole length of the scan.
+
+That is the belt, a rail or the machine's frame. The tops of parts that follow each other are not, since there are
+gaps between them. A column in which no support shows has a height of NaN, and all its returns are objects'.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpurange.recognition.foreground.belt import ROWS, Motion, reach_between_parts
+from gpurange.recognition.foreground.robust import count_between, lowest_level
+from gpurange.recognition.foreground.samples import WIDEST_DROPOUT, StoredDepths, depth_at
+from gpurange.recognition.parameters import BLANK_RIM, LEAST_SUPPORT_SHARE, LONGEST_SHADOW, MOST_BOW, ON_SUPPORT
+from gpurange_kernels.runtime.device import borrowing, host
+from gpurange_kernels.runtime.language import Array
+
+_MOST_MISSING = 0.03  # of a column's samples, outside shadows
+_GENTLE = 0.1  # the slope across which a belt surely goes on
+_EDGE = 2  # columns by which the edge of a rail flickers and blurs
+
+
+class Columns(NamedTuple):
+    """A few samples of every column, as (cols, samples) arrays."""
+
+    heights: Array
+    """Less their profiles' offsets."""
+    offsets: Array
+    """Those of the samples' profiles."""
+    step: float
+    """Rows from one sample to the next."""
+
+
+@host
+def sample_columns(scan: StoredDepths, motion: Motion, longest: float) -> Columns:
+    """`longest` is in rows. A scan that is longer than any part may begin and end with a few blank profiles."""
+    rows, cols = scan.values.shape
+    first, last = 0, rows - 1
+    if (1 - 2 * BLANK_RIM) * rows > longest:
+        while first < BLANK_RIM * rows and _is_blank(scan, first):
+            first += 1
+        while last > (1 - BLANK_RIM) * rows and _is_blank(scan, last):
+            last -= 1
+    count = min(ROWS, last + 1 - first)
+    step = (last - first) / max(count - 1, 1)
+    heights, offsets = np.empty((cols, count), np.float32), np.empty((cols, count), np.float32)
+    for k in range(count):
+        top = max(min(first + int(k * step), last - WIDEST_DROPOUT), 0)
+        for x in range(cols):
+            y = top
+            while y < min(top + WIDEST_DROPOUT, last) and np.isnan(depth_at(scan, y, x)):
+                y += 1
+            heights[x, k], offsets[x, k] = -depth_at(scan, y, x) - motion.offsets[y], motion.offsets[y]
+    return Columns(heights, offsets, step)
+
+
+@borrowing
+def _is_blank(scan: StoredDepths, y: int) -> bool:
+    returns = 0
+    for x in range(scan.values.shape[1]):
+        returns += not np.isnan(depth_at(scan, y, x))
+    return returns == 0
+
+
+@host
+def fit_section(columns: Columns, motion: Motion, pitch: tuple[float, float]) -> Array:
+    """(cols,) float32 heights. `pitch` is the millimetres from one column, and from one row, to the next."""
+    heights, tolerance = columns.heights, ON_SUPPORT * motion.spread
+    section, unbroken = np.empty(len(heights), np.float32), np.zeros(len(heights), np.bool_)
+    as_scanned, lowest = np.empty(heights.shape[1], np.float32), motion.offsets.min()
+    travel = motion.offsets.max() - lowest
+    for x in range(len(heights)):
+        section[x] = lowest_level(heights[x], tolerance, LEAST_SUPPORT_SHARE)
+        agreeing = _count_near(heights[x], section[x], tolerance)
+        if agreeing + 1 < count_between(heights[x], -np.inf, np.inf):
+            # A rail may stand still while the belt bounces. It is then given the least height that always covers it.
+            for k in range(len(as_scanned)):
+                as_scanned[k] = heights[x, k] + columns.offsets[x, k] - lowest
+            still = lowest_level(as_scanned, tolerance, LEAST_SUPPORT_SHARE)
+            if still < section[x] + travel + tolerance and _count_near(as_scanned, still, tolerance) > agreeing + 1:
+                section[x] = still
+                for k in range(len(as_scanned)):
+                    heights[x, k] = as_scanned[k]
+    reach_between_parts(section, heights, tolerance)
+    if motion.spread < MOST_BOW * len(heights) * pitch[0]:  # or it is a heap, and no surface
+        for x in range(len(heights)):
+            unbroken[x] = _is_unbroken(heights, x, section[x], tolerance, columns.step * pitch[1])
+    _keep_joined(section, unbroken, tolerance + _GENTLE * pitch[0])
+    return section
+
+
+@borrowing
+def _count_near(heights: Array, level: float, tolerance: float) -> int:
+    return count_between(heights, level - tolerance, level + tolerance)
+
+
+@borrowing
+def _is_unbroken(heights: Array, x: int, level: float, tolerance: float, step: float) -> bool:
+    """Whether a column has returns from end to end, but for shadows. `step` is the millimetres between samples."""
+    column, missing, shaded = heights[x], 0, 0
+    gap, before = 0, np.nan
+    for k in range(len(column)):
+        if np.isnan(column[k]):
+            returns = 0  # beside it, which make it a mere dropout
+            for near in range(max(x - WIDEST_DROPOUT, 0), min(x + WIDEST_DROPOUT + 1, len(heights))):
+                returns += abs(heights[near, k] - level) < 2 * tolerance
+            gap += returns == 0
+            continue
+        if gap > 0:  # a shadow reaches from something high to the support
+            low, high = min(before, column[k]) - level, max(before, column[k]) - level
+            if abs(low) < 2 * tolerance < high and (gap - 1) * step < LONGEST_SHADOW * high:
+                shaded += gap
+            else:
+                missing += gap
+        gap, before = 0, column[k]
+    return missing + gap <= _MOST_MISSING * len(column) and _count_near(column, level, tolerance) > shaded
+
+
+@borrowing
+def _keep_joined(section: Array, unbroken: Array, tolerance: float) -> None:
+    """Blank each run of columns that continue each other, if none of them is unbroken."""
+    start, last, slope, proven = 0, -1, 0.0, False
+    for x in range(len(section)):
+        if np.isnan(section[x]):
+            continue
+        rise = (section[x] - section[last]) / (x - last) if last >= 0 and x - last <= WIDEST_DROPOUT + 1 else np.nan
+        if not (abs(rise) < tolerance or abs(rise - slope) < tolerance):
+            if not proven:
+                section[start:x] = np.nan
+            start, proven = x, False
+        last, slope, proven = x, rise, proven or unbroken[x]
+    if not proven:
+        section[start:] = np.nan
+
+
+@host
+def widen_steps(section: Array, tolerance: float) -> Array:
+    """The section with each rail a little wider, so that the flicker of its edge is no object."""
+    widened = section.copy()
+    for x in range(len(section)):
+        before, after = section[max(x - 1, 0)], section[min(x + 1, len(section) - 1)]
+        if not abs(before + after - 2 * section[x]) < 2 * tolerance and not np.isnan(section[x]):
+            for near in range(max(x - _EDGE, 0), min(x + _EDGE + 1, len(section))):
+                if not widened[near] >= section[x]:
+                    widened[near] = section[x]
+    return widened

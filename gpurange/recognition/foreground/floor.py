@@ -1,0 +1,294 @@
+"""The support under a camera: a smooth, nearly flat surface, if the scan shows one.
+
+Each large face is grown into a surface. The floor is one that runs out of the view, or else is larger than any part
+and has something standing on it or round it. It must be in one piece, which the coplanar tops of like parts are not,
+and hide what is beneath it, which the rim of a bin does not.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpurange.recognition.foreground.relief import Relief, fit_relief
+from gpurange.recognition.foreground.robust import least_squares, quantile
+from gpurange.recognition.foreground.samples import (
+    WIDEST_DROPOUT,
+    Samples,
+    StoredDepths,
+    depth_at,
+    enclosed_by,
+    extents,
+    point_of,
+)
+from gpurange.recognition.parameters import BLANK_RIM, MOST_BOW, ON_SUPPORT, OVERSIZE, PIXEL_CLEARANCE
+from gpurange_kernels.foreground import Plane
+from gpurange_kernels.runtime.device import borrowing, host
+from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.union_find import find_root, unite
+from gpurange_kernels.vectors import dot, times, unit
+
+_MOST_SEEDS = 8
+_SHEDDING, _GROWING = 2, 3  # rounds that shed a seed's outliers, and rounds that take in the rest of its surface
+_MOST_FARTHER = 3.0  # times a seed's depth: the noise is taken to grow no more beyond
+_MEDIAN_MAGNITUDE = 0.6745  # of a standard normal variable
+_LEAST_SHARE = 0.02  # of the returns, for a seed
+_FITTED = 300  # samples, at most, in one least-squares fit
+_TILES = 3  # along each side: samples on no face are seeds by tiles
+_GRAZING = 0.2  # the cosine of the view of a bin's wall from above
+_MOST_SEEN_THROUGH = 0.1  # returns beneath a floor, as a share of those on it
+
+
+class Floor(NamedTuple):
+    plane: Plane
+    bow: Array
+    """At each sample, the height of a quadratic surface over the plane."""
+    relief: Relief
+
+
+class Merit(NamedTuple):
+    """Of a surface as the floor."""
+
+    runs_out: bool
+    """Whether it crosses the view."""
+    evidence: float
+    """The log likelihood ratio of its samples against scattered ones, so that a close fit beats a sloppy, wider one.
+    It is no floor unless this is positive."""
+    samples: int
+
+
+@host
+def link_samples(scan: StoredDepths, samples: Samples, noise: float) -> Array:
+    """(rows, cols, 2): whether there is no gap between each sample and the next one down, and across.
+
+    A gap is a run of pixels that have no return, or are deeper than both samples.
+    """
+    rows, cols = samples.labels.shape
+    links = np.zeros((rows, cols, 2), np.bool_)
+    for i in range(rows):
+        for j in range(cols):
+            for axis in range(2):
+                k, m = i + 1 - axis, j + axis
+                if k == rows or m == cols or np.isnan(samples.points[i, j, 2] + samples.points[k, m, 2]):
+                    continue
+                run = 0
+                if samples.labels[i, j] != samples.labels[k, m]:
+                    y, x, end_y, end_x = samples.rows[i, j], samples.cols[i, j], samples.rows[k, m], samples.cols[k, m]
+                    deepest = max(depth_at(scan, y, x), depth_at(scan, end_y, end_x)) + 2 * PIXEL_CLEARANCE * noise
+                    for step in range(1, end_x - x if axis else end_y - y):
+                        if run <= WIDEST_DROPOUT:
+                            run = 0 if depth_at(scan, y + step * (1 - axis), x + step * axis) < deepest else run + 1
+                links[i, j, axis] = run <= WIDEST_DROPOUT
+    return links
+
+
+@host
+def find_floor(samples: Samples, links: Array, central: bool, faces: int, noise: float, longest: float) -> Floor | None:
+    """`noise` is the sensor's, and `longest` the size of the largest known part, both in millimetres."""
+    seeds, sizes = _seeds(samples, faces)
+    returns, best, most = sizes.sum(), None, Merit(False, 0.0, 0)
+    for _ in range(_MOST_SEEDS):
+        seed = int(sizes.argmax())
+        if sizes[seed] < max(_LEAST_SHARE * returns, 8) or (most.runs_out and 2 * most.samples > returns):
+            break
+        sizes[seed] = 0
+        floor, heights = _grow(samples, seeds, seed, central, faces, noise)
+        merit = _merit(floor, heights, samples, links, central, longest)
+        if merit.evidence > 0:
+            if (merit.runs_out, merit.evidence) > (most.runs_out, most.evidence):
+                best, most = floor, merit
+            for i in range(seeds.shape[0]):  # its other faces would only grow into it again
+                for j in range(seeds.shape[1]):
+                    if floor.relief.level[i, j] and seeds[i, j] >= 0:
+                        sizes[seeds[i, j]] -= 2
+    return best
+
+
+def _seeds(samples: Samples, faces: int) -> tuple[Array, Array]:
+    """Each sample's seed, or -1, and each seed's size. A dark or removed background is on no face."""
+    rows, cols = samples.labels.shape
+    seeds, sizes = np.full((rows, cols), -1), np.zeros(faces + 1 + _TILES**2, np.int64)
+    for i in range(rows):
+        for j in range(cols):
+            if not np.isnan(samples.points[i, j, 2]):
+                tile = i * _TILES // rows * _TILES + j * _TILES // cols
+                seeds[i, j] = samples.labels[i, j] if samples.labels[i, j] > 0 else faces + 1 + tile
+                sizes[seeds[i, j]] += 1
+    return seeds, sizes
+
+
+def _grow(samples: Samples, seeds: Array, seed: int, central: bool, faces: int, noise: float) -> tuple[Floor, Array]:
+    """The surface that a seed is part of, and the samples' heights over its plane and bow."""
+    rows, cols = seeds.shape
+    members, bow = np.empty((rows, cols), np.bool_), np.zeros((rows, cols), np.float32)
+    heights, misses = np.empty((rows, cols), np.float32), np.empty(rows * cols, np.float32)
+    for i in range(rows):
+        for j in range(cols):
+            members[i, j] = seeds[i, j] == seed
+    plane, spread, growth = Plane((0.0, 0.0, -1.0), 0.0), noise, np.ones((rows, cols), np.float32)
+    for round in range(_SHEDDING + _GROWING):
+        growing, chosen = round >= _SHEDDING, _thinned(members)
+        plane = _fit_plane(samples, chosen, central)
+        if central and round == _SHEDDING:
+            growth = _noise_growth(samples, chosen, plane)
+        for i in range(rows):
+            for j in range(cols):
+                heights[i, j] = dot(point_of(samples, i, j), plane.normal) - plane.offset
+        if growing:
+            bow = _fit_bow(heights, growth, chosen)
+        for i in range(rows):
+            for j in range(cols):
+                heights[i, j] = (heights[i, j] - bow[i, j]) / growth[i, j]
+        for n in range(len(chosen)):
+            misses[n] = abs(heights[chosen[n, 0], chosen[n, 1]])
+        spread = max(noise, quantile(misses[: len(chosen)], 0.5) / _MEDIAN_MAGNITUDE)
+        for i in range(rows):
+            for j in range(cols):
+                members[i, j] = (abs(heights[i, j]) < ON_SUPPORT * spread) & (growing | (seeds[i, j] == seed))
+
+    relief = fit_relief(heights, samples.labels, faces, spread, noise)
+    for i in range(rows):
+        for j in range(cols):
+            heights[i, j] *= growth[i, j]
+            relief.waves[i, j] *= growth[i, j]
+            relief.roughness[i, j] *= growth[i, j]
+    return Floor(plane, bow, relief), heights
+
+
+def _noise_growth(samples: Samples, chosen: Array, plane: Plane) -> Array:
+    """By how much a camera's errors on the plane exceed those at the chosen samples: as the square of the depth."""
+    usual = 0.0
+    growth: Array = np.empty(samples.depths.shape, np.float32)
+    for n in range(len(chosen)):
+        usual += samples.depths[chosen[n, 0], chosen[n, 1]] / len(chosen)
+    for i in range(growth.shape[0]):
+        for j in range(growth.shape[1]):
+            ray = samples.rays[i, j, 0], samples.rays[i, j, 1], samples.rays[i, j, 2]
+            nearness = usual * dot(ray, plane.normal) / plane.offset  # negative beyond the plane's horizon
+            growth[i, j] = min(max(nearness, 1 / _MOST_FARTHER), 1.0) ** -2
+    return growth
+
+
+def _thinned(members: Array) -> Array:
+    """(n, 2) places of an even share of the members."""
+    every = (members.sum() // _FITTED) | 1
+    places, seen, count = np.empty((members.size, 2), np.int64), 0, 0
+    for i in range(members.shape[0]):
+        for j in range(members.shape[1]):
+            seen += members[i, j]
+            if seen == every:
+                places[count, 0], places[count, 1] = i, j
+                seen, count = 0, count + 1
+    return places[:count]
+
+
+def _fit_plane(samples: Samples, chosen: Array, central: bool) -> Plane:
+    """As a · p = 1 for a central sensor, which it cannot pass through, and otherwise as z = a x + b y + c."""
+    terms, targets = np.empty((len(chosen), 3)), np.empty(len(chosen))
+    for n in range(len(chosen)):
+        x, y, z = point_of(samples, chosen[n, 0], chosen[n, 1])
+        terms[n, 0], terms[n, 1] = x, y
+        terms[n, 2], targets[n] = (z, 1.0) if central else (1.0, z)
+    fitted = least_squares(terms, targets)
+    a, b, c = fitted[0], fitted[1], fitted[2]
+    normal, offset = ((-a, -b, -c), -1.0) if central else ((a, b, -1.0), -c)
+    length = np.sqrt(dot(normal, normal))
+    return Plane(times(normal, 1 / length), offset / length)
+
+
+def _fit_bow(heights: Array, growth: Array, chosen: Array) -> Array:
+    """The quadratic in a sample's row and column that fits the chosen heights, at every sample."""
+    terms, targets = np.empty((len(chosen), 6)), np.empty(len(chosen))
+    for n in range(len(chosen)):
+        i, j = chosen[n, 0], chosen[n, 1]
+        terms[n, 0], terms[n, 1], terms[n, 2], terms[n, 3], terms[n, 4], terms[n, 5] = 1, i, j, i * i, i * j, j * j
+        targets[n] = heights[i, j] / growth[i, j]
+        for k in range(6):
+            terms[n, k] /= growth[i, j]
+    c, bow = least_squares(terms, targets), np.empty(heights.shape, np.float32)
+    for i in range(heights.shape[0]):
+        for j in range(heights.shape[1]):
+            bow[i, j] = c[0] + i * (c[1] + c[3] * i) + j * (c[2] + c[4] * i + c[5] * j)
+    return bow
+
+
+def _merit(floor: Floor, heights: Array, samples: Samples, links: Array, central: bool, longest: float) -> Merit:
+    relief = floor.relief
+    piece = _largest_piece(relief, heights, links)
+    standing = np.empty(piece.shape, np.bool_)
+    for i in range(piece.shape[0]):
+        for j in range(piece.shape[1]):
+            standing[i, j] = relief.standing[samples.labels[i, j]]
+    enclosed, walled, groups = enclosed_by(piece), enclosed_by(standing), np.full(piece.shape, -1)
+    count, carried, walled_in, beneath = 0, 0, 0, 0
+    departure, roughness, middle = 0.0, 0.0, (0.0, 0.0, 0.0)
+    for i in range(piece.shape[0]):
+        for j in range(piece.shape[1]):
+            if piece[i, j]:
+                x, y, z = point_of(samples, i, j)
+                count, groups[i, j], middle = count + 1, 0, (middle[0] + x, middle[1] + y, middle[2] + z)
+                departure += (floor.bow[i, j] + relief.waves[i, j]) ** 2
+                walled_in += walled[i, j]
+                roughness += relief.roughness[i, j]
+            elif enclosed[i, j]:
+                carried += standing[i, j]
+                beneath += _is_beneath(relief, heights, i, j) and samples.labels[i, j] > 0
+    extent = extents(samples, groups, 1)[0]
+    facing = -dot(floor.plane.normal, unit(middle) if central else (0.0, 0.0, 1.0))
+    oversize = extent > OVERSIZE * longest
+    runs_out, flat = _runs_out(piece, oversize), np.sqrt(departure / count) < MOST_BOW * extent
+    opaque, broad = (
+        beneath <= _MOST_SEEN_THROUGH * count,
+        runs_out or (oversize and (carried > 0 or walled_in > 0.9 * count)),
+    )
+    if not (count >= 8 and flat and facing > _GRAZING and opaque and broad):
+        return Merit(False, 0.0, 0)
+    return Merit(runs_out, count * np.log(2 * MOST_BOW * extent / (roughness / count)), count)
+
+
+@borrowing
+def _is_beneath(relief: Relief, heights: Array, i: int, j: int) -> bool:
+    return bool(heights[i, j] - relief.waves[i, j] < -PIXEL_CLEARANCE * relief.roughness[i, j])
+
+
+def _largest_piece(relief: Relief, heights: Array, links: Array) -> Array:
+    """The most level samples that are linked, directly or through what stands on them."""
+    rows, cols = heights.shape
+    parents = np.arange(rows * cols)
+    for i in range(rows):
+        for j in range(cols):
+            for axis in range(2):
+                k, m = i + 1 - axis, j + axis
+                if links[i, j, axis] and not (_is_beneath(relief, heights, i, j) or _is_beneath(relief, heights, k, m)):
+                    unite(parents, i * cols + j, k * cols + m)
+    sizes, piece = np.zeros(rows * cols, np.int64), np.empty((rows, cols), np.bool_)
+    for i in range(rows):
+        for j in range(cols):
+            parents[i * cols + j] = find_root(parents, i * cols + j)
+            sizes[parents[i * cols + j]] += relief.level[i, j]
+    largest = sizes.argmax()
+    for i in range(rows):
+        for j in range(cols):
+            piece[i, j] = relief.level[i, j] and parents[i * cols + j] == largest
+    return piece
+
+
+def _runs_out(piece: Array, oversize: bool) -> bool:
+    """Whether it crosses the view from one side to the other. A large part does so only by its corners."""
+    rows, cols = piece.shape
+    down, across = int(np.ceil(BLANK_RIM * rows)), int(np.ceil(BLANK_RIM * cols))
+    share = piece.sum() / piece.size
+    least = 0.0 if share > 0.45 or (oversize and share > 0.25) else 0.2  # of each of the two sides
+    top, bottom = _coverage(piece, 0, down, 0, cols)[1], _coverage(piece, rows - down, rows, 0, cols)[1]
+    left, right = _coverage(piece, 0, rows, 0, across)[0], _coverage(piece, 0, rows, cols - across, cols)[0]
+    tall, wide = _coverage(piece, 0, rows, 0, cols)
+    return (min(top, bottom) > least or min(left, right) > least) and (min(tall, wide) > 0.5 or share > 0.25)
+
+
+def _coverage(piece: Array, top: int, bottom: int, left: int, right: int) -> tuple[float, float]:
+    """The shares of a window's rows, and of its columns, in which the piece has a sample."""
+    in_row, in_column = np.zeros(piece.shape[0], np.bool_), np.zeros(piece.shape[1], np.bool_)
+    for i in range(top, bottom):
+        for j in range(left, right):
+            in_row[i] |= piece[i, j]
+            in_column[j] |= piece[i, j]
+    return in_row.sum() / (bottom - top), in_column.sum() / (right - left)

@@ -1,0 +1,123 @@
+"""From classified pixels to the sets of object pixels that stand apart. The work is on cells of 4 x 4 pixels."""
+
+import numpy as np
+
+from gpurange.recognition.parameters import GAP_REACH
+from gpurange.recognition.silhouettes import Region
+from gpurange_kernels.foreground import CELL, OBJECT, SUPPORT
+from gpurange_kernels.runtime.device import host
+from gpurange_kernels.runtime.language import MARGIN, Array
+from gpurange_kernels.union_find import find_root, unite
+
+_THREAD = 8  # times the least pixels: a line of so many is a wire or a pin, and no fringe of flying pixels
+
+
+def find_regions(classes: Array, counts: Array, labels: Array, least: int) -> list[Region]:
+    """Those of at least `least` pixels, in reading order. `classes` has a margin; `counts` is from `count_cells`."""
+    pieces, boxes = _join_cells(counts[0], counts[1], least)
+    regions = []
+    for piece, *box in boxes.tolist():
+        top, left, mask = _pixels_of(pieces, piece, tuple(box), classes, labels, least)
+        if mask.size:
+            window = slice(top, top + mask.shape[0]), slice(left, left + mask.shape[1])
+            regions.append(Region(labels.shape, window, mask))
+    return regions
+
+
+@host
+def _join_cells(objects: Array, supports: Array, least: int) -> tuple[Array, Array]:
+    """Each cell's piece, or -1; and (piece, top, bottom, left, right) for each piece that is large enough.
+
+    Cells with object pixels are one piece if they touch, or if they meet after growing through cells that show no
+    support, since a steep or dark band across an object gives no returns.
+    """
+    rows, cols = objects.shape
+    owners, queue, count = np.full((rows, cols), -1, np.int32), np.empty((rows * cols, 3), np.int32), 0
+    for y in range(rows):
+        for x in range(cols):
+            if objects[y, x]:
+                owners[y, x], queue[count, 0], queue[count, 1], count = count, y, x, count + 1
+    parents = np.arange(count)
+    for n in range(count):
+        for y in range(max(queue[n, 0] - 1, 0), queue[n, 0] + 1):
+            for x in range(max(queue[n, 1] - 1, 0), min(queue[n, 1] + 2, cols)):
+                if 0 <= owners[y, x] < n:
+                    unite(parents, n, owners[y, x])
+        parents[n] = find_root(parents, n)
+    sizes = _sizes(parents, queue, objects)
+    for n in range(count):  # the steps that each cell has left; specks take none, or they would chain together
+        size = sizes[parents[n]]
+        queue[n, 2] = np.ceil(GAP_REACH * np.sqrt(size) / CELL) if size >= least else 0
+
+    done, queued = 0, count
+    while done < queued:
+        row, col, steps = queue[done, 0], queue[done, 1], queue[done, 2]
+        for y in range(max(row - 1, 0), min(row + 2, rows)):
+            for x in range(max(col - 1, 0), min(col + 2, cols)):
+                if owners[y, x] >= 0:
+                    if done >= count:
+                        unite(parents, owners[row, col], owners[y, x])
+                elif steps > 0 and supports[y, x] < CELL:
+                    owners[y, x] = owners[row, col]
+                    queue[queued, 0], queue[queued, 1], queue[queued, 2], queued = y, x, steps - 1, queued + 1
+        done += 1
+
+    sizes, box_of = _sizes(parents, queue, objects), np.full(count, -1)
+    boxes, found = np.empty((count, 5), np.int64), 0
+    for n in range(count):
+        y, x, piece = queue[n, 0], queue[n, 1], parents[n]
+        owners[y, x] = piece
+        if sizes[piece] >= least:
+            if box_of[piece] < 0:
+                box_of[piece], found = found, found + 1
+                boxes[box_of[piece], 0], boxes[box_of[piece], 1] = piece, y
+                boxes[box_of[piece], 3], boxes[box_of[piece], 4] = x, x + 1
+            box = boxes[box_of[piece]]
+            box[2], box[3], box[4] = y + 1, min(box[3], x), max(box[4], x + 1)
+    return owners, boxes[:found]
+
+
+def _sizes(parents: Array, cells: Array, objects: Array) -> Array:
+    """The object pixels of each root. Points every node at its root."""
+    sizes = np.zeros(len(parents), np.int64)
+    for n in range(len(parents)):
+        parents[n] = find_root(parents, n)
+        sizes[parents[n]] += objects[cells[n, 0], cells[n, 1]]
+    return sizes
+
+
+@host
+def _pixels_of(
+    pieces: Array, piece: int, box: tuple[int, ...], classes: Array, labels: Array, least: int
+) -> tuple[int, int, Array]:
+    """The top, left and mask of a piece. The mask is empty if the piece is only flying pixels along some edge."""
+    top, left = box[0] * CELL, box[2] * CELL
+    mask = np.zeros(((box[1] - box[0]) * CELL, (box[3] - box[2]) * CELL), np.bool_)
+    first_row, last_row, first_col, last_col = len(mask), 0, mask.shape[1], 0
+    count, on_faces, inner = 0, 0, 0
+    for i in range(mask.shape[0]):
+        for cell in range(box[2], box[3]):
+            if pieces[(top + i) // CELL, cell] != piece:
+                continue
+            for x in range(cell * CELL, (cell + 1) * CELL):
+                y, j = top + i, x - left
+                if classes[y + MARGIN, x + MARGIN] == OBJECT:
+                    mask[i, j], count = True, count + 1
+                    first_row, last_row, first_col, last_col = min(first_row, i), i, min(first_col, j), max(last_col, j)
+                    if count < _THREAD * least:
+                        on_faces += labels[y, x] > 0
+                        inner += _is_inner(classes, y + MARGIN, x + MARGIN)
+    if on_faces < least and 2 * inner < least and count < _THREAD * least:
+        return top, left, np.zeros((0, 0), np.bool_)
+    return top + first_row, left + first_col, mask[first_row : last_row + 1, first_col : last_col + 1].copy()
+
+
+def _is_inner(classes: Array, y: int, x: int) -> bool:
+    """Whether object pixels surround it, on at least six sides and with no support between them."""
+    objects = 0
+    for row in range(y - 1, y + 2):
+        for col in range(x - 1, x + 2):
+            if classes[row, col] == SUPPORT:
+                return False
+            objects += classes[row, col] == OBJECT
+    return objects > 6

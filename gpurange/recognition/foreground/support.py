@@ -1,0 +1,162 @@
+"""A scan's support as one surface, whether a profiler or a camera saw it, and the plane under any part of it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpurange.recognition.foreground.relief import Relief, fit_relief
+from gpurange.recognition.foreground.robust import count_between, least_squares, quantile, spread_about
+from gpurange.recognition.foreground.samples import Samples, extents, point_of
+from gpurange.recognition.parameters import ON_SUPPORT, OVERSIZE, PIXEL_CLEARANCE
+from gpurange_kernels.foreground import Plane
+from gpurange_kernels.runtime.device import borrowing, host
+from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.vectors import cross, dot, minus, perpendicular, plus, times
+
+_LEAST_AROUND = 16  # samples of the support, for the plane under an object
+FACING = Plane((0.0, 0.0, -1.0), 0.0)
+"""Heights over this plane are negated depths."""
+
+
+class Support(NamedTuple):
+    """The plane `normal · x = offset` that an object rests on. The normal is a unit vector toward the sensor."""
+
+    normal: Array
+    offset: float
+    roughness: float
+    """The root mean square distance of the support's returns from the plane."""
+
+
+class Surface(NamedTuple):
+    """The support's height over `plane` at a pixel is section[col] + offsets[row] + relief, in millimetres."""
+
+    plane: Plane
+    section: Array
+    """NaN in a column that has no support."""
+    offsets: Array
+    shake: Array
+    """The part of the offsets that is motion, and has been taken out of the samples."""
+    relief: Relief
+
+
+@borrowing
+def _height_over_plane(surface: Surface, samples: Samples, i: int, j: int) -> float:
+    return dot(point_of(samples, i, j), surface.plane.normal) - surface.plane.offset
+
+
+@borrowing
+def _overall_height(section: Array, offsets: Array, shake: Array, samples: Samples, i: int, j: int) -> float:
+    """The support's at a sample, without its relief."""
+    return section[samples.cols[i, j]] + offsets[samples.rows[i, j]] - shake[samples.rows[i, j]]
+
+
+@host
+def belt_surface(
+    samples: Samples, section: Array, offsets: Array, shake: Array, faces: int, spread: float, noise: float
+) -> Surface:
+    """Add its relief to a profiler's support."""
+    heights: Array = np.empty(samples.labels.shape, np.float32)
+    for i in range(heights.shape[0]):
+        for j in range(heights.shape[1]):
+            heights[i, j] = -samples.points[i, j, 2] - _overall_height(section, offsets, shake, samples, i, j)
+    relief = fit_relief(heights, samples.labels, faces, spread, noise)
+    return Surface(Plane((0.0, 0.0, -1.0), 0.0), section, offsets, shake, relief)
+
+
+@host
+def clearances(surface: Surface, strides: tuple[int, int], samples: Samples) -> Array:
+    """Each sample's height over the support, in roughnesses. `strides` are those of the relief's own grid."""
+    relief = surface.relief
+    heights: Array = np.empty(samples.labels.shape)
+    for i in range(heights.shape[0]):
+        for j in range(heights.shape[1]):
+            k = min(samples.rows[i, j] // strides[0], relief.waves.shape[0] - 1)
+            m = min(samples.cols[i, j] // strides[1], relief.waves.shape[1] - 1)
+            support = _overall_height(surface.section, surface.offsets, surface.shake, samples, i, j)
+            height = _height_over_plane(surface, samples, i, j) - support - relief.waves[k, m]
+            heights[i, j] = height / relief.roughness[k, m]
+    return heights
+
+
+@host
+def oversize_faces(samples: Samples, heights: Array, faces: int, longest: float) -> Array:
+    """For each label, whether its samples above the support reach farther than any part. See `clearances`."""
+    groups, counts, raised = np.full(heights.shape, -1), np.zeros(faces + 1), np.zeros(faces + 1)
+    for i in range(heights.shape[0]):
+        for j in range(heights.shape[1]):
+            label = samples.labels[i, j]
+            counts[label] += 1
+            if heights[i, j] > PIXEL_CLEARANCE and label > 0:
+                groups[i, j] = label
+                raised[label] += 1
+    lengths, oversize = extents(samples, groups, faces + 1), np.empty(faces + 1, np.bool_)
+    for label in range(faces + 1):  # a few spikes on the floor's own face do not count
+        oversize[label] = lengths[label] > OVERSIZE * longest and 4 * raised[label] > counts[label]
+    return oversize
+
+
+def support_under(surface: Surface, samples: Samples, window: tuple[int, int, int, int]) -> Support | None:
+    """The plane of the support in and about a window (top, bottom, left, right) of pixels, if any."""
+    plane, roughness = _plane_under(surface, samples, window)
+    return None if np.isnan(roughness) else Support(np.array(plane.normal), plane.offset, roughness)
+
+
+@host
+def _plane_under(surface: Surface, samples: Samples, window: tuple[int, int, int, int]) -> tuple[Plane, float]:
+    """And its roughness, which is NaN if there is none."""
+    rows, cols = samples.labels.shape
+    down, across = samples.strides
+    top, bottom, left, right = window[0] // down, window[1] // down + 1, window[2] // across, window[3] // across + 1
+    places, count, margin = np.empty((rows * cols, 2), np.int64), 0, 0
+    while count < _LEAST_AROUND and margin < max(rows, cols):
+        count, margin = 0, 2 * margin + 1
+        for i in range(max(top - margin, 0), min(bottom + margin, rows)):
+            for j in range(max(left - margin, 0), min(right + margin, cols)):
+                if surface.relief.level[i, j]:
+                    places[count, 0], places[count, 1], count = i, j, count + 1
+    supported = count_between(surface.section[window[2] : window[3]], -np.inf, np.inf)
+    if count < _LEAST_AROUND or 2 * supported < window[3] - window[2]:
+        return surface.plane, np.nan
+    return _plane_of_most(surface, samples, places[:count])
+
+
+def _plane_of_most(surface: Surface, samples: Samples, places: Array) -> tuple[Plane, float]:
+    """Of the fitted surface at these samples, leaving out the few that are on a rail."""
+    up, relief, count = surface.plane.normal, surface.relief, len(places)
+    first = perpendicular(up)
+    second = cross(up, first)
+    middle, roughness = (0.0, 0.0, 0.0), 0.0
+    for n in range(count):
+        middle = plus(middle, times(point_of(samples, places[n, 0], places[n, 1]), 1 / count))
+        roughness += relief.roughness[places[n, 0], places[n, 1]] / count
+    terms, heights, misses = np.empty((count, 3)), np.empty(count), np.empty(count, np.float32)
+    for n in range(count):
+        i, j = places[n, 0], places[n, 1]
+        point = minus(point_of(samples, i, j), middle)
+        terms[n, 0], terms[n, 1], terms[n, 2] = dot(point, first), dot(point, second), 1.0
+        heights[n] = (
+            _overall_height(surface.section, surface.offsets, surface.shake, samples, i, j) + relief.waves[i, j]
+        )
+        misses[n] = heights[n]
+
+    c, centre, spread = np.zeros(3), quantile(misses, 0.5), 0.0
+    kept_terms, kept_heights = np.empty((count + 2, 3)), np.zeros(count + 2)
+    for _ in range(4):
+        # Two weak equations keep the plane level in a direction in which the samples have no extent.
+        kept_terms[:2], kept = 0.0, 2
+        kept_terms[0, 0] = kept_terms[1, 1] = roughness
+        tolerance = ON_SUPPORT * max(roughness, spread_about(misses, centre))
+        for n in range(count):
+            if abs(misses[n] - centre) <= tolerance:
+                kept_terms[kept, 0], kept_terms[kept, 1], kept_terms[kept, 2] = terms[n, 0], terms[n, 1], 1.0
+                kept_heights[kept], kept = heights[n], kept + 1
+        c, centre = least_squares(kept_terms[:kept], kept_heights[:kept]), 0.0
+        for n in range(count):
+            misses[n] = heights[n] - c[0] * terms[n, 0] - c[1] * terms[n, 1] - c[2]
+        spread = spread_about(misses, 0.0)
+
+    # height = c0 * first · (p - middle) + c1 * second · (p - middle) + c2, where height = up · p - offset
+    tilt = plus(times(first, c[0]), times(second, c[1]))
+    normal, offset = minus(up, tilt), surface.plane.offset + c[2] - dot(tilt, middle)
+    length = np.sqrt(dot(normal, normal))
+    return Plane(times(normal, 1 / length), offset / length), np.sqrt(roughness**2 + spread**2)
