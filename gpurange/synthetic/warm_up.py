@@ -26,10 +26,11 @@ class WarmUpScan(NamedTuple):
 
 
 def scans_of_shapes(size: float = _OBJECT_PIXELS) -> list[WarmUpScan]:
-    """Domes, roofs and blocks of up to `size` millimetres, some apart and some touching."""
+    """Domes, roofs and blocks of up to `size` millimetres, some apart and some touching, beside a rail."""
     pitch, apart = size / _OBJECT_PIXELS, dome_roof_and_block()
     touching = np.maximum(apart, np.roll(apart, (12, 24), axis=(0, 1)))
     heights = pitch * np.maximum(np.roll(apart, -45, axis=0), np.roll(touching, 35, axis=0))
+    heights[:, :10] = 8 * pitch
     return _from_each_sensor(pitch, lambda belt: belt.distance - heights)
 
 
