@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 
 from gpurange.common.devices import resolve_device
 from gpurange.config import Config
@@ -15,6 +16,7 @@ from gpurange.segmentation.hoffman import strategy as hoffman
 from gpurange.segmentation.noise import Noise
 from gpurange.segmentation.scene import Scene
 from gpurange.segmentation.tables import Segmentation
+from gpurange_kernels.runtime import second_core
 
 _STRATEGIES: dict[str, Callable[[Frames], list[Segmentation]]] = {
     "local": local.segment_frames,
@@ -22,6 +24,10 @@ _STRATEGIES: dict[str, Callable[[Frames], list[Segmentation]]] = {
     "kmeans": hoffman.segment_frames,
 }
 _BATCH_PIXELS = 1 << 25  # a few gigabytes of working images, and far from the 2**31 elements that a kernel can index
+
+BUILD_LIST = Path(__file__).with_name("builds.txt")
+"""What a first run has to compile. It is written by tests/kernels/test_second_core.py."""
+second_core.register(BUILD_LIST)
 
 
 def segment(

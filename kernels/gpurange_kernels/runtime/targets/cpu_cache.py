@@ -21,6 +21,7 @@ from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
 from numba.misc.appdirs import user_cache_dir
 
+from gpurange_kernels.runtime import second_core
 from gpurange_kernels.runtime.log import say_that_nothing_is_kept
 from gpurange_kernels.runtime.targets.source import fingerprint
 
@@ -42,6 +43,7 @@ class BuildCache(NullCache):
                 checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
                 if hashlib.sha256(payload).digest() == checksum:
                     return CompileResult._rebuild(context, *pickle.loads(payload))
+        second_core.before_compiling(self.function)
         return None
 
     def save_overload(self, signature: Any, build: Any) -> None:
