@@ -1,9 +1,10 @@
 """`gpurange info`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument
+from typer import Argument, Option
 
 import gpurange as gr
 from gpurange.cli.options import Device, Json, Reading, library_of
@@ -18,9 +19,13 @@ def info(
     subject: Annotated[str | None, Argument(metavar="[SCAN|LIBRARY]", help="What to describe.")] = None,
     reading: Reading,
     device: Device = "auto",
+    features: Annotated[bool, Option("--features", help="Print a library's features as checks to edit.")] = False,
     json: Json = False,
 ) -> None:
     """Describe a scan, a library's rules, or this installation."""
+    if features:
+        _print_features(subject, json)
+        return
     if subject is None:
         record, words = _installation()
     elif subject == "examples" or subject.lower().endswith(_LIBRARY_SUFFIXES):
@@ -32,6 +37,15 @@ def info(
         show_json(record)
     else:
         show(words)
+
+
+def _print_features(library: str | None, json: bool) -> None:
+    from gpurange.inspection.checks import starting_checks
+
+    if library is None or json:
+        raise gr.InputError("--features prints a TOML file of checks; give a library, and leave out --json")
+    checks = starting_checks(library_of(library))
+    sys.stdout.buffer.write(checks.encode())  # TOML is UTF-8, whatever the terminal takes
 
 
 def _scan(path: Path, reading: Reading, device: str) -> tuple[dict[str, Any], Any]:
