@@ -1,12 +1,13 @@
 """What the report on a run is made of: its course, and a sample of the stored errors and unknowns."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gpurange.archive import places
 from gpurange.archive.inputs import Inputs
@@ -22,6 +23,7 @@ from gpurange.report.batch_pages import (
     MOST_ERRORS,
     MOST_THUMBNAILS,
     Grouped,
+    Inspected,
     Recognised,
     RunTotals,
     ScanPlace,
@@ -29,10 +31,13 @@ from gpurange.report.batch_pages import (
     batch_page,
     thumbnail,
 )
+from gpurange.report.formatting import name_of
+from gpurange.report.trends import Trend
 from gpurange.stream.engine import EngineSettings
 
 _MOST_MOMENTS = 400
 _MOST_NAMES = 20
+_TIME = "%Y-%m-%d %H:%M UTC"
 
 
 class Reporter:
@@ -72,6 +77,8 @@ class Reporter:
         totals.first_errors.sort()
         if settings.library is not None:
             totals.recognised = self._recognised(store, summary)
+        if settings.inspect:
+            totals.inspected = self._inspected(store, summary)
         if settings.group:
             totals.grouped = self._grouped(store)
         write_files({self._path: batch_page(store.name, totals)})
@@ -83,6 +90,40 @@ class Reporter:
             nearest.update(unknown["runner_up"].fill_null("(none)").to_pylist())
             sample.offer(unknown)
         return Recognised(summary.parts, nearest, self._specimens(sample))
+
+    def _inspected(self, store: Store, summary: Summary) -> Inspected:
+        verdicts, sample = defaultdict[str, Counter[str]](Counter), _EvenSample(summary.verdicts["fail"])
+        for objects in self._rows(store, "detections", ["path", "index", "reason", "box", "name", "verdict"]):
+            for row in objects.group_by(["name", "verdict"]).aggregate([([], "count_all")]).to_pylist():
+                verdicts[name_of(row["name"])][row["verdict"]] += row["count_all"]
+            sample.offer(objects.filter(pc.equal(objects["verdict"], "fail")))
+        moments, period = self._moments(store)
+        return Inspected(verdicts, self._trends(store, moments), period, self._specimens(sample))
+
+    def _moments(self, store: Store) -> tuple[dict[ScanPlace, float], tuple[str, str]]:
+        """Each scan's rank in the order of time, from 0 to 1, and the first and the last time.
+
+        By rank, a night's pause takes no room, and files of one time keep the order of their names.
+        """
+        tables = self._rows(store, "scans", ["path", "index", "time", "error"])
+        scans = [row for table in tables for row in table.filter(table["error"].is_null()).to_pylist()]
+        scans.sort(key=lambda row: (row["time"].timestamp() if row["time"] else 0, _place(row)))
+        times = [row["time"] for row in scans if row["time"]]
+        period = (f"{times[0]:{_TIME}}", f"{times[-1]:{_TIME}}") if times else ("", "")
+        return {_place(row): rank / max(len(scans) - 1, 1) for rank, row in enumerate(scans)}, period
+
+    def _trends(self, store: Store, moments: dict[ScanPlace, float]) -> list[Trend]:
+        keys, trends = ["name", "check", "measure", "unit", "lower_limit", "upper_limit"], dict[Any, Trend]()
+        for table in self._rows(store, "measurements", ["path", "index", "value", "verdict", *keys]):
+            by_check = defaultdict(list)
+            for row in table.to_pylist():
+                by_check[tuple(row[key] for key in keys)].append((moments[_place(row)], row["value"], row["verdict"]))
+            for key, rows in by_check.items():
+                part, check, measure, unit, low, high = key
+                trend = trends.setdefault(key, Trend(part, check, measure, unit, (low, high)))
+                places, values, verdicts = zip(*rows, strict=True)
+                trend.add(np.array(places), np.array(values, float), verdicts)
+        return [trends[key] for key in sorted(trends)]
 
     def _grouped(self, store: Store) -> Grouped:
         pairs, doubtful = Counter[str](), Counter[ScanPlace]()
@@ -151,4 +192,10 @@ def _described(settings: EngineSettings) -> list[tuple[str, str]]:
         library = f"{', '.join(known.names[:_MOST_NAMES])}{more} (sha256 {known.sha256[:12]})"
     if empty := settings.background:
         background = empty.source.path if empty.source else "a scan that came from no file"
-    return [("library", library), ("background", background), ("clustering", settings.config.clustering)]
+    described = {"library": library, "background": background}
+    if settings.inspect:
+        described["tolerance"] = (
+            f"± {settings.tolerance:g} mm" if settings.tolerance else "the least that the noise can show"
+        )
+        described["checks"] = str(settings.checks or "none")
+    return [*described.items(), ("clustering", settings.config.clustering)]

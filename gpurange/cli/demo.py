@@ -1,45 +1,20 @@
-"""`gpurange demo`: scan the example parts and one that no rule describes, and recognise each."""
+"""`gpurange demo`: teach three parts from CAD, and then run a belt, inspect, and pick from a bin."""
 
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-import gpurange as gr
 from gpurange.cli.options import Computing, Folder, Json, Report
 from gpurange.cli.outputs import check_folder, check_report, save
 from gpurange.cli.terminal import note, show, show_json
 
+if TYPE_CHECKING:
+    from gpurange.cli.demo_steps import Line, Step, Trial
 
-class Trial(NamedTuple):
-    """One rendered part, and what was found in its scan."""
-
-    part: str
-    known: bool
-    """Whether the library has rules for it."""
-    scene: "gr.Scene"
-    detections: "gr.Detections"
-
-    @property
-    def correct(self) -> bool:
-        """It came back as one object: under its own name if it is known, and otherwise under none."""
-        return [found.name for found in self.detections] == [self.part if self.known else None]
-
-    @property
-    def title(self) -> str:
-        return self.part if self.known else f"{self.part} (a stranger)"
-
-
-def run_demo(*, config: "gr.Config | None" = None, device: str = "auto", seed: int = 0) -> Iterator[Trial]:
-    """Each part is seen from a random direction, with noise."""
-    from gpurange.synthetic import examples
-
-    library = gr.Library.load(examples.RULES)
-    for number, part in enumerate((*examples.PARTS, examples.STRANGERS[0])):
-        image = examples.scan(examples.solid(part), (seed, number), device).image
-        scene = gr.segment(image, config=config, device=device)
-        yield Trial(part, part in library.names, scene, gr.recognize(scene, library))
+_INTRODUCTION = (
+    "Three parts were taught from their CAD models, and then named, posed, inspected and picked in simulated scans."
+)
 
 
 def demo(
@@ -49,66 +24,89 @@ def demo(
     report: Report = None,
     json: Json = False,
 ) -> None:
-    """Render the example parts and a stranger, and recognise each."""
-    from gpurange.report.descriptions import why
-    from gpurange.report.formatting import name_of
-    from gpurange.report.tables import table
+    """Teach parts from CAD, and name, inspect and pick them in simulated scans."""
+    from gpurange.cli.demo_steps import Line, hoffman_step, hoffman_trials
 
     check_folder(output)
     check_report(report)
-    trials = list(run_demo(config=computing.settings(), device=computing.device, seed=seed))
+    config, device = computing.settings(), computing.device
+    line, trials = Line(config, device, seed), list(hoffman_trials(config=config, device=device, seed=seed))
+    steps = [line.run_belt(), line.inspect(), line.pick_from_bin(), hoffman_step(trials)]
+    page = b"" if output is None and report is None else _page(steps)
     if output is not None:
-        _save(trials, output)
+        _save(line, steps[:-1], trials, page, output)
     if report is not None:
-        save({report: _page(trials)})
+        save({report: page})
     if json:
-        show_json({"trials": [_record(trial) for trial in trials]})
-        return
-    rows = [
-        (trial.title, name_of(found.name), f"{found.similarity:.2f}", len(found.faces), why(found))
-        for trial in trials
-        for found in trial.detections
-    ]
-    show(table(("rendered", "recognised as", ">similarity", ">faces", "why"), rows))
-    show(f"\n{sum(trial.correct for trial in trials)} of {len(trials)} right.")
+        show_json({"steps": [_step_record(step) for step in steps], "trials": [_trial_record(one) for one in trials]})
+    else:
+        _print(steps)
 
 
-def _caption(trial: Trial) -> str:
-    from gpurange.report.formatting import name_of
+def _print(steps: list["Step"]) -> None:
+    from gpurange.report.descriptions import DETECTION
+    from gpurange.report.inspection_fields import INSPECTION, inspections_among
+    from gpurange.report.tables import table
 
-    names = ", ".join(name_of(found.name) for found in trial.detections)
-    return names if trial.known and trial.correct else f"{trial.title}: {names}"
+    show(_INTRODUCTION)
+    for step in steps:
+        show(f"\n{step.title}. {step.account}\n ")
+        parts = inspections_among(step.detections)
+        show(table(*(INSPECTION.listing(parts) if parts else DETECTION.listing(step.detections))))
+    show(f"\n{_tally(steps)}")
 
 
-def _page(trials: list[Trial]) -> bytes:
+def _tally(steps: list["Step"]) -> str:
+    return f"{sum(step.correct for step in steps)} of {len(steps)} jobs came out right."
+
+
+def _page(steps: list["Step"]) -> bytes:
     from gpurange.report.scan_pages import ScanResults, scan_page
 
-    scans = [ScanResults(trial.scene, trial.detections, title=_caption(trial)) for trial in trials]
-    return scan_page(scans, f"Demo: {sum(trial.correct for trial in trials)} of {len(trials)} right")
+    scans = [ScanResults(step.scene, step.detections, title=step.title, summary=step.account) for step in steps]
+    return scan_page(scans, "Demo", f"{_INTRODUCTION} {_tally(steps)}")
 
 
-def _record(trial: Trial) -> dict[str, Any]:
+def _step_record(step: "Step") -> dict[str, Any]:
+    from gpurange.report.results import scene_record
+
+    outcome = {"step": step.name, "account": step.account, "correct": step.correct}
+    return outcome | scene_record(step.scene, step.detections)
+
+
+def _trial_record(trial: "Trial") -> dict[str, Any]:
     from gpurange.report.results import scene_record
 
     outcome = {"part": trial.part, "known": trial.known, "correct": trial.correct}
     return outcome | scene_record(trial.scene, trial.detections)
 
 
-def _save(trials: list[Trial], folder: Path) -> None:
+def _save(line: "Line", steps: list["Step"], trials: list["Trial"], page: bytes, folder: Path) -> None:
+    """Everything that it takes to repeat the steps with the other commands."""
+    import trimesh
+
     from gpurange.io.writing import encode, scan_files, write_files
-    from gpurange.report import pictures
-    from gpurange.report.files import result_files
-    from gpurange.report.viewport import Viewport
+    from gpurange.report.files import objects_picture, result_files
+    from gpurange.report.pictures import contact_sheet
+    from gpurange.synthetic.demo_cell import CHECKS
     from gpurange.synthetic.examples import RULES
 
-    captions = [_caption(trial) for trial in trials]
-    sheet = pictures.contact_sheet(
-        [pictures.face_picture(trial.scene, Viewport.of(trial.scene.image, 384)) for trial in trials], captions
-    )
-    files = {folder / "overview.png": encode(sheet, ".png"), folder / "example-rules.toml": RULES.read_bytes()}
-    files[folder / "report.html"] = _page(trials)
+    tiles = [objects_picture(step.scene.image, step.detections) for step in steps]
+    files = {
+        folder / "report.html": page,
+        folder / "overview.png": encode(contact_sheet(tiles, [step.title for step in steps], len(tiles)), ".png"),
+        folder / "checks.toml": CHECKS.encode(),
+        folder / "example-rules.toml": RULES.read_bytes(),
+        **scan_files(line.empty_bin, folder / "empty-bin.png"),
+    }
+    for name, mesh in line.models.items():
+        files[folder / f"{name}.stl"] = trimesh.Trimesh(mesh.vertices, mesh.triangles).export(file_type="stl")
+    for step in steps:
+        files |= scan_files(step.scene.image, folder / f"{step.name}.png")
+        files |= result_files(folder, step.name, step.scene, _step_record(step), step.detections)
     for trial in trials:
         files |= scan_files(trial.scene.image, folder / f"{trial.part}.png")
-        files |= result_files(folder, trial.part, trial.scene, _record(trial), trial.detections)
+        files |= result_files(folder, trial.part, trial.scene, _trial_record(trial), trial.detections)
     write_files(files)
-    note(f"Wrote the scans, the results and the rules to {folder}; open {folder / 'report.html'}")
+    line.library.save(folder / "parts.grlib")
+    note(f"Wrote the CAD models, the library, the scans and the results to {folder}; open {folder / 'report.html'}")

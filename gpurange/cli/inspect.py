@@ -18,7 +18,7 @@ from gpurange.cli.options import (
     library_of,
 )
 from gpurange.cli.outputs import check_folder, check_report
-from gpurange.cli.scans import save_results, segmented
+from gpurange.cli.scans import save_results, segmented, show_advice
 from gpurange.cli.terminal import show, show_json
 
 _NOT_ALL_PASSED = 3
@@ -55,5 +55,6 @@ def inspect(
         for listing in others:
             show(" ")
             show(table(*listing))
+        show_advice(parts)
     if not parts or any(part.verdict != "pass" for part in parts):
         raise Exit(_NOT_ALL_PASSED)

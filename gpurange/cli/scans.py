@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import gpurange as gr
 from gpurange.cli.options import Background, Computing, Folder, Json, LibraryFile, Reading, Report, Scan, library_of
 from gpurange.cli.outputs import check_folder, check_report, report_file, save
-from gpurange.cli.terminal import show, show_json
+from gpurange.cli.terminal import note, show, show_json
 
 if TYPE_CHECKING:
     from gpurange.recognition.detection import Detection
@@ -83,6 +83,14 @@ def save_results(
     return record
 
 
+def show_advice(detections: Sequence["Detection"]) -> None:
+    """What to do about the unknowns. Like other notes it goes to standard error, so the table stays a table."""
+    from gpurange.report.wording import advice_lines
+
+    for line in advice_lines(detections):
+        note(line)
+
+
 def _save_and_print(
     scene: "Scene",
     detections: Sequence["Detection"] | None,
@@ -99,5 +107,6 @@ def _save_and_print(
         show_json(record)
     elif detections is not None:
         show(table(*DETECTION.listing(detections)) if detections else "No objects.")
+        show_advice(detections)
     else:
         show(table(*FACE.listing(scene.faces)) if scene.faces else "No faces.")

@@ -115,6 +115,8 @@ class Detection(Tabular):
     best_fit: BestFit | None = field(default=None, repr=False)
     """For an object that no taught part fits, the one that fits most of it. None if it is unknown for another reason:
     cut off, ambiguous, or too little seen."""
+    by_rules: bool = field(default=False, repr=False)
+    """Whether the evidence decided, as with a rule file. Otherwise the fit of a model did."""
     overlay: Overlay | None = field(default=None, repr=False)
     image: RangeImage | None = field(default=None, repr=False)
     """The scan that it was found in."""
@@ -122,10 +124,19 @@ class Detection(Tabular):
     def __repr__(self) -> str:
         if self.name is None:
             return f"<{type(self).__name__} unknown: {self.reason}>"
-        place = "" if self.pose is None else ", at ({:z.1f}, {:z.1f}, {:z.1f}) mm".format(*self.pose[:3, 3])
-        return (
-            f"<{type(self).__name__} {self.name!r}: similarity {self.similarity:.2f}, {len(self.faces)} faces{place}>"
-        )
+        if self.position is None or self.mismatch is None:
+            return f"<{type(self).__name__} {self.name!r}: similarity {self.similarity:.2f}, {len(self.faces)} faces>"
+        place = ", ".join(f"{length:z.1f}" for length in self.position)
+        return f"<{type(self).__name__} {self.name!r} at ({place}) mm, {self.mismatch:.1%} mismatch>"
+
+    @property
+    def position(self) -> Array | None:
+        """(x, y, z) of the CAD model's origin, or of the middle of a part taught from scans; None without a pose."""
+        if self.pose is None:
+            return None
+        if self.sample is None or self.overlay is None or self.image is None:
+            return self.pose[:3, 3]
+        return (self.image.pose @ self.overlay.pose)[:3, 3]  # `pose` is only the motion from where the sample lay
 
     @property
     def outline(self) -> Array:

@@ -60,4 +60,5 @@ def _detection(verdict: Verdict, faces: Array, region: Region, library: Library)
         evidence=evidence_for(best, verdict.seen, library),
         faces=tuple(faces.tolist()),
         region=region,
+        by_rules=True,
     )

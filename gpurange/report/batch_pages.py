@@ -8,9 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gpurange.image import RangeImage
+from gpurange.report.fields import Listing
 from gpurange.report.formatting import clock, number
 from gpurange.report.markup import page, picture_url
 from gpurange.report.pictures import box_picture
+from gpurange.report.trends import Trend
 
 MOST_THUMBNAILS, MOST_ERRORS, MOST_DOUBTFUL = 48, 100, 10
 _THUMBNAIL = 240  # pixels
@@ -41,6 +43,21 @@ class Recognised(NamedTuple):
     unknowns: list[Specimen]
 
 
+class Inspected(NamedTuple):
+    """What a run with inspection found."""
+
+    verdicts: dict[str, Counter[str]]
+    """By the name of the part."""
+    trends: list[Trend]
+    period: tuple[str, str]
+    """The times of the first file and of the last."""
+    failures: list[Specimen]
+
+    @property
+    def total(self) -> Counter[str]:
+        return sum(self.verdicts.values(), Counter[str]())
+
+
 class Grouped(NamedTuple):
     """What a run with grouping found."""
 
@@ -66,6 +83,7 @@ class RunTotals:
     faces: int = 0
     first_errors: list[tuple[ScanPlace, str]] = field(default_factory=list)
     recognised: Recognised | None = None
+    inspected: Inspected | None = None
     grouped: Grouped | None = None
 
 
@@ -74,13 +92,37 @@ def thumbnail(image: RangeImage, box: Sequence[int]) -> str:
 
 
 def batch_page(title: str, totals: RunTotals) -> bytes:
-    figures = {"inputs": totals.inputs, "scans": totals.scans, "faces": totals.faces}
-    if recognised := totals.recognised:
-        figures |= {"parts": recognised.parts.total(), "unknowns": recognised.nearest.total()}
-    figures["errors"] = totals.errors
+    counts = {"inputs": totals.inputs, "scans": totals.scans, "faces": totals.faces}
+    if inspected := totals.inspected:
+        verdicts = inspected.total
+        counts = {"passed": verdicts["pass"], "failed": verdicts["fail"], "not judged": verdicts["unknown"]}
+        counts["scans"] = totals.scans
+    elif recognised := totals.recognised:
+        counts |= {"parts": recognised.parts.total(), "unknowns": recognised.nearest.total()}
+    figures = {"yield": _yield(inspected.total)} if inspected else {}
+    figures |= {name: f"{count:,}" for name, count in (counts | {"errors": totals.errors}).items()}
     return page(
-        "batch.html", title=title, totals=totals, figures=figures, timings=_timings(totals), curve=_curve(totals)
+        "batch.html",
+        title=title,
+        totals=totals,
+        figures=figures,
+        yields=inspected and _yields(inspected),
+        timings=_timings(totals),
+        curve=_curve(totals),
     )
+
+
+def _yield(verdicts: Counter[str]) -> str:
+    """The share that passed, rounded down so that one failure in many never reads as 100%."""
+    return f"{1000 * verdicts['pass'] // verdicts.total() / 10:.1f}%" if verdicts.total() else "-"
+
+
+def _yields(inspected: Inspected) -> Listing:
+    rows = [
+        (name, *(f"{count:,}" for count in (some.total(), some["pass"], some["fail"], some["unknown"])), _yield(some))
+        for name, some in sorted(inspected.verdicts.items(), key=lambda item: -item[1].total())
+    ]
+    return Listing(("part", ">objects", ">passed", ">failed", ">not judged", ">yield"), rows)
 
 
 def _timings(totals: RunTotals) -> list[tuple[str, str]]:

@@ -11,7 +11,7 @@ import numpy as np
 from gpurange.geometry.surfaces import Cone, Cylinder, Sphere, Surface
 from gpurange.report import wording
 from gpurange.report.fields import Cell, Column, Description, Facts, Field, Section
-from gpurange.report.formatting import direction, listed, name_of, number, point
+from gpurange.report.formatting import counted, direction, listed, name_of, number, point, sentence
 from gpurange.segmentation.scene import Boundary, Face
 from gpurange.segmentation.tables import SENSES
 
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from gpurange.recognition.detection import Detection, Evidence
 
 _SURFACE_TYPES = (None, "plane", "sphere", "cylinder", "cone")  # by their codes in `Scene.face_table`
-_RULES_IN_A_TABLE = 2
 
 
 def typed_dict(value: Any) -> dict[str, Any]:
@@ -106,17 +105,6 @@ BOUNDARY: Description[Boundary] = Description(
 # Detections
 
 
-def why(found: Detection) -> str:
-    """The reason for an unknown; where a taught part's model fits, and how well; or else the strongest evidence."""
-    if found.reason:
-        return found.reason
-    if found.pose is not None and found.mismatch is not None:
-        place = " ".join(f"{length:z.1f}" for length in found.pose[:3, 3])
-        return f"its model fits at {place} mm, with {found.mismatch:.1%} mismatch"
-    strongest = [item.rule.name for item in found.evidence[:_RULES_IN_A_TABLE] if item.weight > 0]
-    return "; ".join(name.removeprefix(f"{found.name}: ") for name in strongest)
-
-
 def pixel_count(found: Detection | Defect) -> int:
     return int(np.count_nonzero(found.region.mask))
 
@@ -136,26 +124,55 @@ def bounding_box(found: Detection | Defect) -> list[int]:
     return [*pixels.min(0).tolist(), *pixels.max(0).tolist()]
 
 
+def _similarity(found: Detection) -> str | None:
+    """Only where the rules decided. For a taught part they merely shortlist, and a low similarity means nothing."""
+    return f"{found.similarity:.2f}" if found.by_rules else None
+
+
 def _runner_up(found: Detection) -> dict[str, str | None]:
-    return {"nearest" if found.name is None else "runner-up": found.runner_up}
+    return {"nearest" if found.name is None else "runner-up": found.runner_up} if found.by_rules else {}
+
+
+def _verdict(found: Detection) -> dict[str, str | None]:
+    if found.name is None or found.mismatch is None:
+        return {"why": wording.why(found), "what to do": wording.advice(found)}
+    return {"fit": f"{1 - found.mismatch:.1%} of its pixels agree with the posed model"}
+
+
+def _visible(found: Detection) -> str | None:
+    return None if found.visible is None else f"{found.visible:.0%}"
+
+
+def _position(found: Detection) -> str | None:
+    return None if found.position is None else " ".join(f"{length:z.1f}" for length in found.position)
 
 
 def _position_and_rotation(found: Detection) -> dict[str, str | None]:
     from scipy.spatial.transform import Rotation  # slow to import, and only a page needs it
 
-    if found.pose is None:
+    if found.pose is None or found.position is None:
         return {}
     rotation = Rotation.from_matrix(found.pose[:3, :3]).as_rotvec(degrees=True)
-    angle = np.linalg.norm(rotation)
-    return {"position": point(found.pose[:3, 3]), "turned": f"{angle:.1f}° about {direction(rotation / (angle or 1))}"}
+    angle, is_cad = np.linalg.norm(rotation), found.sample is None
+    return {
+        "position": f"{point(found.position)}, of {'its CAD origin' if is_cad else 'its middle'}",
+        "turned": f"{angle:.1f}° about {direction(rotation / (angle or 1))}"
+        + ("" if is_cad else f", from how it lay in sample scan {found.sample}"),
+    }
 
 
-def _mismatch(found: Detection) -> dict[str, str | None]:
-    return {} if found.mismatch is None else {"mismatch": f"{found.mismatch:.1%} of its pixels"}
+def _alternatives(found: Detection) -> dict[str, str | None]:
+    return (
+        {"in doubt": f"{counted(len(found.alternatives), 'other pose')} would look the same"}
+        if found.alternatives
+        else {}
+    )
 
 
 def _evidence_for_and_against(found: Detection) -> list[Section]:
     """The shorter section first, so that the longer one does not push it out of sight."""
+    if not found.by_rules:
+        return []
     part = found.name or found.runner_up or "the nearest part"
     sections = [
         Section(f"Evidence for {part}", [str(item) for item in found.evidence if item.weight > 0]),
@@ -183,18 +200,23 @@ EVIDENCE: Description[Evidence] = Description(
 DETECTION: Description[Detection] = Description(
     [
         Field("name", table=Cell("name", lambda found: name_of(found.name)), arrow=Column(str)),
-        Field("reason", arrow=Column(str), card=Facts(lambda found: {"why": found.reason})),
+        Field("reason", arrow=Column(str), card=Facts(_verdict)),
         Field(
             "runner_up",
-            table=Cell("runner-up", lambda found: found.runner_up or "", after="similarity", on_page=False),
+            table=Cell(
+                "runner-up",
+                lambda found: found.runner_up if found.by_rules else None,
+                after="similarity",
+                on_page=False,
+            ),
             arrow=Column(str),
             card=Facts(_runner_up, after="similarity"),
         ),
         Field(
             "similarity",
-            table=Cell(">similarity", lambda found: f"{found.similarity:.2f}"),
+            table=Cell(">similarity", _similarity),
             arrow=Column(float),
-            card=Facts(lambda found: {"similarity": f"{found.similarity:.2f}"}),
+            card=Facts(lambda found: {"similarity": _similarity(found)}),
         ),
         Field(
             "evidence",
@@ -205,15 +227,15 @@ DETECTION: Description[Detection] = Description(
         Field(
             "faces",
             json=lambda found: list(found.faces),
-            table=Cell(">faces", lambda found: len(found.faces), on_page=False),
             arrow=Column(list[int]),
-            card=Facts(lambda found: {"faces": listed(found.faces)}, after="symmetry"),
+            card=Facts(lambda found: {"faces": listed(found.faces) or None}, after="symmetry"),
         ),
         Field("pixels", json=pixel_count, arrow=Column(int)),
         Field("box", json=bounding_box, arrow=Column(list[int])),
         Field(
             "pose",
             json=lambda found: None if found.pose is None else found.pose.tolist(),
+            table=Cell("position mm", _position, on_page=False),
             arrow=Column(list[float], lambda found: None if found.pose is None else found.pose.ravel().tolist()),
             card=Facts(_position_and_rotation),
         ),
@@ -223,15 +245,17 @@ DETECTION: Description[Detection] = Description(
             card=Facts(lambda found: {} if found.pose is None else {"symmetry": str(found.symmetry)}),
         ),
         Field("sample"),
-        *coordinates(lambda found: None if found.pose is None else found.pose[:3, 3]),
-        Field("mismatch", arrow=Column(float), card=Facts(_mismatch, after="runner_up")),
+        *coordinates(lambda found: found.position),
+        Field("mismatch", arrow=Column(float)),
         Field(
             "visible",
-            arrow=Column(float),
-            card=Facts(lambda found: {} if found.visible is None else {"visible": f"{found.visible:.0%}"}),
+            table=Cell(">visible", _visible),
+            card=Facts(lambda found: {"visible": _visible(found)}, after="reason"),
         ),
-        Field("alternatives", json=lambda found: [pose.tolist() for pose in found.alternatives]),
-        Field("why", json=False, table=Cell("why", why)),
+        Field(
+            "alternatives", json=lambda found: [pose.tolist() for pose in found.alternatives], card=Facts(_alternatives)
+        ),
+        Field("why", json=False, table=Cell("why", wording.why)),
     ],
     numbered_as="object",
 )
@@ -256,7 +280,7 @@ def _doubts(relation: Relation) -> list[Section]:
     formation, _ = wording.leading_belief(relation)
     if formation == "occlusion":
         return []
-    lines = [f"{words[0].upper()}{words[1:]}." for _, words in relation.doubts(formation)]
+    lines = [sentence(doubt.words) for doubt in relation.doubts(formation)]
     return [Section("Doubts", lines)] if lines else []
 
 

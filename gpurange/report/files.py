@@ -5,10 +5,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpurange.errors import InputError
+from gpurange.image import RangeImage
 from gpurange.io.writing import encode, encode_labels
+from gpurange.report.inspection_fields import inspections_among
+from gpurange.report.inspection_pictures import inspection_picture, scale_limit, with_scale
 from gpurange.report.pictures import detection_picture, face_picture, region_picture
 from gpurange.report.records import Record, to_json
 from gpurange.report.viewport import Viewport
+from gpurange_kernels.runtime.language import Array
 
 if TYPE_CHECKING:
     from gpurange.grouping.structure import Structure
@@ -34,12 +38,19 @@ def result_files(
     folder: Path, stem: str, scene: "Scene", record: Record, detections: Sequence["Detection"] | None = None
 ) -> dict[Path, bytes]:
     suffix, labels = encode_labels(scene.labels)
-    view = Viewport.of(scene.image)
-    files = {f"labels{suffix}": labels, "faces.png": encode(face_picture(scene, view), ".png")}
+    files = {f"labels{suffix}": labels, "faces.png": encode(face_picture(scene, Viewport.of(scene.image)), ".png")}
     if detections is not None:
-        files["detections.png"] = encode(detection_picture(scene.image, detections, view), ".png")
+        files["detections.png"] = encode(objects_picture(scene.image, detections), ".png")
     files["faces.json" if detections is None else "detections.json"] = to_json(record).encode()
     return {folder / f"{stem}.{ending}": content for ending, content in files.items()}
+
+
+def objects_picture(image: RangeImage, detections: Sequence["Detection"]) -> Array:
+    """The named objects or, if they were inspected, their deviation above its scale."""
+    if parts := inspections_among(detections):
+        limit = scale_limit(parts)
+        return with_scale(inspection_picture(image, parts, Viewport.of(image), limit), limit)
+    return detection_picture(image, detections, Viewport.of(image))
 
 
 def structure_files(folder: Path, stem: str, structure: "Structure", record: Record) -> dict[Path, bytes]:

@@ -32,6 +32,16 @@ def listed(labels: Iterable[int]) -> str:
     return ", ".join(map(str, labels))
 
 
+def limits_text(low: float, high: float, unit: str) -> str:
+    """Of a check. No length or angle that is gauged can be negative, so such a lower limit is left out."""
+    span = f"at most {high:.5g}" if low <= 0 else f"{low:.5g} to {high:.5g}"
+    return f"{span}{unit}" if unit == "°" else f"{span} {unit}"
+
+
+def sentence(words: str) -> str:
+    return f"{words[:1].upper()}{words[1:]}."
+
+
 def point(coordinates: Iterable[float]) -> str:
     return ", ".join(f"{value:z.2f}" for value in coordinates) + " mm"
 

@@ -6,25 +6,60 @@ from typing import Any, NamedTuple
 from gpurange.inspection.results import Defect, Inspection, Measurement
 from gpurange.recognition.detection import Detection
 from gpurange.report.descriptions import DETECTION, bounding_box, coordinates, pixel_count
-from gpurange.report.fields import Cell, Column, Description, Field, Listing
-from gpurange.report.formatting import name_of, number
+from gpurange.report.fields import Cell, Column, Description, Facts, Field, Listing, Section
+from gpurange.report.formatting import name_of, number, point
 
 
 def _rounded(value: float | None, decimals: int = 2) -> str:
     return "" if value is None else f"{value:z.{decimals}f}"
 
 
+def _depth(defect: Defect) -> dict[str, str | None]:
+    return {"depth": f"{abs(defect.depth):.2f} mm of {'excess' if defect.depth > 0 else 'missing'} material"}
+
+
+def _score(result: Defect | Inspection) -> dict[str, str | None]:
+    return {} if result.score is None else {"score": f"{result.score:.2f} at its worst spot, where above 1 fails"}
+
+
+def _held_to(part: Inspection) -> dict[str, str | None]:
+    return {
+        "held to": f"± {number(part.tolerance, 2)} mm of its CAD model" if part.tolerance else "how its good scans vary"
+    }
+
+
+def _checks(part: Inspection) -> list[Section]:
+    lines = [f"{check.verdict}: {check}" for check in part.measurements.values()]
+    return [Section("Checks", lines)] if lines else []
+
+
 DEFECT: Description[Defect] = Description(
     [
-        Field("depth", table=Cell(">depth mm", lambda defect: f"{defect.depth:+z.2f}"), arrow=Column(float)),
-        Field("area", table=Cell(">area mm²", lambda defect: number(defect.area)), arrow=Column(float)),
+        Field(
+            "depth",
+            table=Cell(">depth mm", lambda defect: f"{defect.depth:+z.2f}"),
+            arrow=Column(float),
+            card=Facts(_depth),
+        ),
+        Field(
+            "area",
+            table=Cell(">area mm²", lambda defect: number(defect.area)),
+            arrow=Column(float),
+            card=Facts(lambda defect: {"area": f"{number(defect.area)} mm²"}),
+        ),
         Field(
             "centroid",
             json=lambda defect: list(defect.centroid),
             table=Cell("at mm", lambda defect: " ".join(_rounded(length, 1) for length in defect.centroid)),
+            card=Facts(lambda defect: {"at": point(defect.centroid)}),
         ),
         *coordinates(lambda defect: defect.centroid),
-        Field("score", table=Cell(">score", lambda defect: _rounded(defect.score, 1)), arrow=Column(float)),
+        Field(
+            "score",
+            table=Cell(">score", lambda defect: _rounded(defect.score, 1)),
+            arrow=Column(float),
+            card=Facts(_score),
+        ),
         Field("pixels", json=pixel_count, arrow=Column(int)),
         Field("box", json=bounding_box, arrow=Column(list[int])),
     ]
@@ -53,12 +88,23 @@ MEASUREMENT: Description[Measurement] = Description(
 INSPECTION: Description[Inspection] = Description(
     [
         Field("name", json=False, table=Cell("name", lambda part: name_of(part.name))),
-        Field("verdict", table=Cell("verdict"), arrow=Column(str)),
-        Field("score", table=Cell(">score", lambda part: _rounded(part.score)), arrow=Column(float)),
-        Field("coverage", table=Cell(">compared", lambda part: f"{part.coverage:.0%}"), arrow=Column(float)),
-        Field("tolerance", arrow=Column(float)),
+        Field("verdict", table=Cell("verdict"), arrow=Column(str), card=Facts(lambda part: {"why": part.reason})),
+        Field(
+            "score", table=Cell(">score", lambda part: _rounded(part.score)), arrow=Column(float), card=Facts(_score)
+        ),
+        Field(
+            "coverage",
+            table=Cell(">compared", lambda part: part.name and f"{part.coverage:.0%}", on_page=False),
+            arrow=Column(float),
+            card=Facts(lambda part: {"compared": f"{part.coverage:.0%} of the side that faces the sensor"}),
+        ),
+        Field("tolerance", arrow=Column(float), card=Facts(_held_to)),
         Field("defects", json=lambda part: [DEFECT.to_dict(defect) for defect in part.defects]),
-        Field("measurements", json=lambda part: [MEASUREMENT.to_dict(one) for one in part.measurements.values()]),
+        Field(
+            "measurements",
+            json=lambda part: [MEASUREMENT.to_dict(one) for one in part.measurements.values()],
+            sections=_checks,
+        ),
         Field("reason", json=False, table=Cell("why", lambda part: part.reason or "")),
     ],
     numbered_as="object",
@@ -102,6 +148,11 @@ def inspection_listings(parts: Sequence[Inspection]) -> list[Listing]:
         numbered = [[one.object, *row] for one, row in zip(found, rows, strict=True)]
         listings.append(Listing([">object", *headings], numbered))
     return [listing for listing in listings if listing.rows]
+
+
+def inspections_among(detections: Sequence[Detection]) -> list[Inspection]:
+    """All of a scan's objects if it was inspected, and otherwise none."""
+    return [found for found in detections if isinstance(found, Inspection)]
 
 
 def _numbered(detections: Sequence[Detection]) -> Iterator[tuple[int, Inspection]]:

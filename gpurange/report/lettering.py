@@ -41,16 +41,21 @@ class Name(NamedTuple):
 def place_names(objects: Array, names: Sequence[str]) -> list[Name]:
     """Put each name above its object, or else on it. Where there is no room for a name, its number stands for it.
 
-    `objects` is a label image of the picture's size, in which `names[n - 1]` has the label `n`.
+    `objects` is a label image of the picture's size, in which `names[n - 1]` has the label `n`. Among several
+    objects a name follows its number, as in the tables.
     """
     full_size = max(math.sqrt(objects.size) / max(34, 5 * math.sqrt(len(names))), 12)
     sizes = list(dict.fromkeys(max(round(full_size * factor), _SMALLEST) for factor in _SHRINKING))
-    written, placed = np.zeros(objects.shape, bool), []
+    written, placed, numbered = np.zeros(objects.shape, bool), [], len(names) > 1
     windows = ndimage.find_objects(objects, len(names)) if names else []
     for number, (name, window) in enumerate(zip(names, windows, strict=True), 1):
         if window is None:
             continue
-        for text, size in ((text, size) for text in (_one_line(name), str(number)) for size in sizes):
+        for text, size in (
+            (text, size)
+            for text in (_one_line(f"{number} {name}" if numbered else name), str(number))
+            for size in sizes
+        ):
             width = _width(text) * size
             box = math.ceil(_LINE_HEIGHT * size) | 1, math.ceil(width + 2 * _SIDE_MARGIN * size) | 1
             if middle := _free_place(objects, written, number, window, box):

@@ -12,10 +12,12 @@ from scipy import ndimage
 from gpurange.report.belief_graph import Link, Node
 from gpurange.report.cards import Card
 from gpurange.report.lettering import Name
-from gpurange.report.markup import css_colour
+from gpurange.report.markup import css_colour, picture_url
 from gpurange.report.painting import Colour
 from gpurange.report.viewport import Viewport
 from gpurange_kernels.runtime.language import Array
+
+_THUMBNAIL = 120  # pixels
 
 
 class Key(NamedTuple):
@@ -36,7 +38,6 @@ class Key(NamedTuple):
 
 class View(NamedTuple):
     name: str
-    url: str
     legend: list[Key]
     regions: str = "faces"
     """What the pointer picks out of it."""
@@ -44,6 +45,15 @@ class View(NamedTuple):
     """What is laid over it: any of "names", "numbers" and "links"."""
     table: str = ""
     """The table that is opened with it."""
+    url: str = ""
+
+
+class Gauge(NamedTuple):
+    """A value and the ends of its uncertainty, as percentages of a bar whose middle half lies within the limits."""
+
+    least: float
+    value: float
+    greatest: float
 
 
 class Row(NamedTuple):
@@ -51,6 +61,7 @@ class Row(NamedTuple):
     regions: Sequence[int]
     card: int | None = None
     colour: str | None = None
+    gauge: Gauge | None = None
 
 
 class Table(NamedTuple):
@@ -77,6 +88,11 @@ class ScanPanel:
     names: list[Name] = field(default_factory=list)
     nodes: dict[int, Node] = field(default_factory=dict)
     links: list[Link] = field(default_factory=list)
+
+    def add_view(self, picture: Array, view: View) -> None:
+        """The first picture is also the thumbnail."""
+        self.views.append(view._replace(url=picture_url(picture)))
+        self.thumbnail = self.thumbnail or picture_url(picture, _THUMBNAIL)
 
     def add_cards(self, cards: Sequence[Card]) -> range:
         self.cards += cards

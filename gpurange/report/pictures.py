@@ -165,11 +165,15 @@ def library_picture(library: "Library") -> Array:
 
 
 def contact_sheet(pictures: Sequence[Array], captions: Sequence[str], across: int | None = None) -> Array:
-    """Pictures of one size in rows, each under its caption."""
-    (rows, cols), across = pictures[0].shape[:2], across or math.ceil(math.sqrt(len(pictures)))
-    sheet = Image.new("RGB", (cols * across, rows * math.ceil(len(pictures) / across)), NO_RETURN)
+    """Pictures in rows, each under its caption, in cells as large as the largest."""
+    rows, cols = np.max([pixels.shape[:2] for pixels in pictures], axis=0).tolist()
+    across = across or math.ceil(math.sqrt(len(pictures)))
+    size = max(min(rows, cols) // 22, 14)  # of the lettering, in pixels
+    height = rows + 2 * size
+    sheet = Image.new("RGB", (cols * across, height * math.ceil(len(pictures) / across)), NO_RETURN)
     for index, (pixels, caption) in enumerate(zip(pictures, captions, strict=True)):
-        tile = Image.fromarray(pixels)
-        lettering.write(tile, (cols / 2, rows / 50), caption, max(min(rows, cols) / 22, 14), anchor="ma")
-        sheet.paste(tile, (index % across * cols, index // across * rows))
+        tile = Image.new("RGB", (cols, height), NO_RETURN)
+        tile.paste(Image.fromarray(pixels), (0, 2 * size))
+        lettering.write(tile, (cols / 2, size), caption, size)
+        sheet.paste(tile, (index % across * cols, index // across * height))
     return np.asarray(sheet)

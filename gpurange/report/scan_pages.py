@@ -9,8 +9,10 @@ from gpurange.report.cards import face_cards, object_card, relation_card
 from gpurange.report.descriptions import CORNER, DETECTION, FACE, GROUP, RELATION
 from gpurange.report.fields import Description
 from gpurange.report.formatting import counted, name_of
+from gpurange.report.inspection_fields import inspections_among
+from gpurange.report.inspection_panels import add_inspections
 from gpurange.report.lettering import place_names
-from gpurange.report.markup import css_colour, page, picture_url
+from gpurange.report.markup import css_colour, page
 from gpurange.report.painting import NO_FACE, NO_RETURN, painted
 from gpurange.report.panels import Key, Row, ScanPanel, Table, View
 from gpurange.report.results import joined_groups, listed_relations
@@ -23,7 +25,6 @@ if TYPE_CHECKING:
     from gpurange.segmentation.scene import Scene
 
 _MOST_FACES, _MOST_RELATIONS = 5000, 2000  # rows of a table
-_THUMBNAIL = 200  # pixels
 _NUMBERS = Key("face numbers", switch="numbers")
 _LINK_COLOURS = {kind: css_colour(colour) for kind, colour in belief_graph.LINK_COLOURS.items()}
 _LINK_MEANINGS = {"corner": "corner", "continuous": "one surface", "occlusion": "hides (dot in front)"}
@@ -39,7 +40,8 @@ class ScanResults(NamedTuple):
     """By default the name of its file."""
     inputs: Mapping[str, str] = {}
     """What else it was processed with, such as the "library" and the "background"."""
-    introduction: str | None = None
+    summary: str | None = None
+    """By default a count of what was found."""
 
 
 def scan_page(scans: Sequence[ScanResults], title: str | None = None, introduction: str | None = None) -> bytes:
@@ -51,15 +53,18 @@ def scan_page(scans: Sequence[ScanResults], title: str | None = None, introducti
 def _panel_of(results: ScanResults) -> ScanPanel:
     scene, structure = results.scene, results.structure
     panel = ScanPanel(results.title or _title(scene), _facts(scene), Viewport.of(scene.image, SCREEN_SIDE))
-    panel.summary += [results.introduction] if results.introduction else []
     panel.nodes = belief_graph.face_nodes(panel.view.sample(scene.labels))
-    if results.detections is not None:
+    if parts := inspections_among(results.detections or ()):
+        add_inspections(panel, scene.image, parts)
+        _add_object_view(panel, scene, parts)
+    elif results.detections is not None:
         _add_objects(panel, scene, results.detections)
+        _add_object_view(panel, scene, results.detections)
     if structure is not None:
         _add_beliefs(panel, structure)
     _add_faces(panel, scene, structure)
     _add_stages(panel, scene)
-    panel.summary = panel.summary or [f"{counted(len(scene.faces), 'face')}."]
+    panel.summary = [results.summary] if results.summary else panel.summary or [f"{counted(len(scene.faces), 'face')}."]
     panel.summary += [f"{what.capitalize()}: {name}." for what, name in results.inputs.items()]
     return panel
 
@@ -70,15 +75,17 @@ def _add_objects(panel: ScanPanel, scene: "Scene", detections: Sequence["Detecti
     headings, rows = DETECTION.listing(detections, on_page=True)
     colours = map(css_colour, pictures.object_colours(objects, detections))
     linked = [Row(row, [row[0]], card, colour) for row, card, colour in zip(rows, cards, colours, strict=True)]
+    panel.tables.append(Table("Objects", headings, linked, len(linked), "objects"))
+    panel.names = place_names(objects, [name_of(found.name) for found in detections])
+    panel.summary.append(wording.detections_summary(detections))
+
+
+def _add_object_view(panel: ScanPanel, scene: "Scene", detections: Sequence["Detection"]) -> None:
     legend = [Key("names", switch="names"), Key("unknown", css_colour(pictures.UNKNOWN))]
     if any(found.pose is not None for found in detections):
         legend.append(Key("A white line is the outline of the model at the pose that was found."))
     picture = pictures.object_picture(scene.image, detections, panel.view)
-    panel.views.append(View("Objects", picture_url(picture), legend, "objects", "names", "Objects"))
-    panel.tables.append(Table("Objects", headings, linked, len(linked), "objects"))
-    panel.names = place_names(objects, [name_of(found.name) for found in detections])
-    panel.thumbnail = picture_url(picture, _THUMBNAIL)
-    panel.summary.append(wording.detections_summary(detections))
+    panel.add_view(picture, View("Objects", legend, "objects", "names", "Objects"))
 
 
 def _add_beliefs(panel: ScanPanel, structure: "Structure") -> None:
@@ -92,8 +99,8 @@ def _add_beliefs(panel: ScanPanel, structure: "Structure") -> None:
     panel.tables.append(_table_of_face_sets("Corners", CORNER, structure.corners))
     legend = [Key(meaning, _LINK_COLOURS[kind], switch=kind) for kind, meaning in _LINK_MEANINGS.items()]
     legend += [_NUMBERS, Key("A dashed link is in doubt. Each surface has one colour.")]
-    url = picture_url(belief_graph.backdrop(structure, panel.view))
-    panel.views.append(View("Relations", url, legend, "faces", "links numbers", "Relations"))
+    picture = belief_graph.backdrop(structure, panel.view)
+    panel.add_view(picture, View("Relations", legend, "faces", "links numbers", "Relations"))
     panel.links = belief_graph.links_of(structure, panel.nodes)[-_MOST_RELATIONS:]
     panel.summary.append(wording.structure_summary(structure))
 
@@ -118,9 +125,8 @@ def _add_faces(panel: ScanPanel, scene: "Scene", structure: "Structure | None") 
     ]
     picture = painted(scene.image, labels, colours, panel.view)
     legend = [_NUMBERS, Key("in no face", css_colour(NO_FACE)), Key("no return", css_colour(NO_RETURN))]
-    panel.views.append(View("Faces", picture_url(picture), legend, "faces", "numbers", "Faces"))
+    panel.add_view(picture, View("Faces", legend, "faces", "numbers", "Faces"))
     panel.tables.append(Table("Faces", headings, linked, len(scene.faces)))
-    panel.thumbnail = panel.thumbnail or picture_url(picture, _THUMBNAIL)
 
 
 def _add_stages(panel: ScanPanel, scene: "Scene") -> None:
@@ -128,12 +134,10 @@ def _add_stages(panel: ScanPanel, scene: "Scene") -> None:
     depths = [Key.scale("near", pictures.NEAR_TO_FAR, "far")]
     jumps = [Key("a jump in depth", css_colour(pictures.JUMP))]
     directions = [Key("facing right", "#ff8080"), Key("facing up", "#80ff80"), Key("facing the sensor", "#8080ff")]
-    panel.views += [
-        View("Scan", picture_url(pictures.scan_picture(scene.image, view, passes=0)), depths),
-        View("Smoothed", picture_url(pictures.smoothed_picture(scene, view)), depths),
-        View("Jumps", picture_url(pictures.jump_picture(scene, view)), jumps),
-        View("Normals", picture_url(pictures.normal_picture(scene, view)), directions),
-    ]
+    panel.add_view(pictures.scan_picture(scene.image, view, passes=0), View("Scan", depths))
+    panel.add_view(pictures.smoothed_picture(scene, view), View("Smoothed", depths))
+    panel.add_view(pictures.jump_picture(scene, view), View("Jumps", jumps))
+    panel.add_view(pictures.normal_picture(scene, view), View("Normals", directions))
 
 
 def _title(scene: "Scene") -> str:

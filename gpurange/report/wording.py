@@ -4,13 +4,24 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from gpurange.report.formatting import counted
+from gpurange.report.formatting import counted, listed
 
 if TYPE_CHECKING:
     from gpurange.grouping.structure import Relation, Structure
     from gpurange.recognition.detection import Detection
 
 _MOST_NAMES = 6  # in a sentence
+_MOST_RULES = 2  # in a table's cell
+_MOSTLY = 0.6  # of an object's surface
+_REMEDIES = {  # by a phrase of the documented reasons
+    "longer than max_length": "raise max_length",
+    "edge of the scan": "bring all of it into view",
+    "equally well": "scan it from a side on which the two parts differ",
+    "it is larger": "check the units of the scan and of the model, or teach this size as another part",
+    "it is smaller": "check the units of the scan and of the model, or teach this size as another part",
+    "touching or hidden": "scan it again when the objects on or beside it are gone",
+    "too little of it is seen": "scan it from closer, or from a side that shows more of it",
+}
 
 
 def leading_belief(relation: "Relation") -> tuple[str, float]:
@@ -50,6 +61,39 @@ def structure_summary(structure: "Structure") -> str:
         f"Pairs that meet in a corner: {sure['corner']:,}; that are one surface: {sure['continuous']:,}; "
         f"in doubt: {doubtful:,}."
     )
+
+
+def why(found: "Detection") -> str:
+    """What decided: the reason for an unknown, how well a taught part's model fits, or else the strongest rules."""
+    if found.reason:
+        return found.reason
+    if found.mismatch is not None:
+        return f"its model fits, with {found.mismatch:.1%} mismatch"
+    strongest = [item.rule.name for item in found.evidence[:_MOST_RULES] if item.weight > 0]
+    return "; ".join(name.removeprefix(f"{found.name}: ") for name in strongest)
+
+
+def advice(found: "Detection") -> str | None:
+    """What to do next about an unknown object."""
+    if found.name is not None or found.reason is None:
+        return None
+    for phrase, remedy in _REMEDIES.items():
+        if phrase in found.reason:
+            return remedy
+    if found.by_rules:
+        return "if it is one of the parts, add a rule for this view of it, or teach the part instead"
+    if (best := found.best_fit) and best.share >= _MOSTLY:
+        return f"most of it fits {best.name}: inspect it to see where it differs, or teach it if it is another part"
+    return "teach it if it is a part; if it is a fixture, give a scan of the empty scene as the background"
+
+
+def advice_lines(detections: Sequence["Detection"]) -> list[str]:
+    """For the foot of a printed table: each piece of advice once, with the numbers of its objects."""
+    numbers: dict[str, list[int]] = {}
+    for number, found in enumerate(detections, 1):
+        if remedy := advice(found):
+            numbers.setdefault(remedy, []).append(number)
+    return [f"Object{'s' * (len(some) > 1)} {listed(some)}: {remedy}." for remedy, some in numbers.items()]
 
 
 def detections_summary(detections: Sequence["Detection"]) -> str:

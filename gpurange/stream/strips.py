@@ -37,6 +37,10 @@ class BeltDetection(Detection):
     rows: range
     """The rows of the stream that the part covers."""
 
+    def to_dict(self) -> dict[str, Any]:
+        """With `first_row`, and `rows` as [first, last], inclusive like `box`."""
+        return super().to_dict() | {"first_row": self.first_row, "rows": [self.rows[0], self.rows[-1]]}
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class BeltInspection(BeltDetection, Inspection):

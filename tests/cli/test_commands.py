@@ -105,7 +105,9 @@ def test_recognize_names_a_rendered_part_and_prints_its_name_as_text():
 
 def test_demo_writes_scans_that_the_other_commands_take():
     result = run("demo", HOFFMAN, "-o", "demo")
-    assert "(unknown)" in next(line for line in result.stdout.splitlines() if "stranger" in line)
+    assert "11 of 11 came out right" in result.stdout
+    parts = ("--library", "demo/parts.grlib", "--checks", "demo/checks.toml", "--tolerance", "0.4")
+    assert "bore is 20." in run("inspect", "demo/inspection.png", *parts, status=3).stdout
     with Image.open("demo/overview.png") as overview:
         assert np.asarray(overview).std() > 20
     saved = json.loads(Path("demo/cup.detections.json").read_text())

@@ -13,6 +13,7 @@ from gpurange.cli import app
 from gpurange.io.writing import scan_files, write_files
 from gpurange.report import scan_pages, viewport
 from gpurange.report.scan_pages import ScanResults, scan_page
+from gpurange.synthetic import demo_cell
 
 
 @pytest.fixture(autouse=True)
@@ -80,7 +81,7 @@ def test_each_stage_has_its_picture_and_the_pointer_follows_the_zoom(visit, step
     assert card(page) == held
 
 
-def test_objects_show_their_evidence_and_names_stay_text(visit, belt, library, odd_name):
+def test_objects_show_what_decided_and_names_stay_text(visit, belt, library, odd_name):
     file = "<img src=x>&lt;.tif"
     write_files(scan_files(belt.image, file))
     library.save("parts.grlib")
@@ -89,17 +90,40 @@ def test_objects_show_their_evidence_and_names_stay_text(visit, belt, library, o
     page = visit(Path("a.html"))
     assert page.locator("h1").inner_text() == file
     point_at(page, belt.image.shape, *np.argwhere(belt.mask(0))[belt.mask(0).sum() // 5])
-    assert f"Evidence for {odd_name}" in card(page)
+    assert card(page).split("\n")[1:3] == [
+        "fit",
+        f"{1 - named['mismatch']:.1%} of its pixels agree with the posed model",
+    ]
     assert "position" in card(page)
-    assert named["evidence"]
-    assert all(item["condition"] in card(page) for item in named["evidence"])
+    assert not re.search("similarity|Evidence", card(page) + page.locator("thead:visible").inner_text())
     assert page.locator("tr.lit td").nth(1).inner_text() == odd_name
     page.locator("tr", has_text="(unknown)").hover()
     assert unknown["reason"] in card(page)
+    assert "teach it" in card(page)
+    printed = run("recognize", file, "--library", "parts.grlib")
+    assert "similarity" not in printed.stdout
+    assert "Object 2: teach it" in printed.stderr
     assert page.locator("#odd, h1 img").count() == 0
-    assert sorted(page.locator(".names text").all_text_contents()) == ["(unknown)", odd_name]
+    assert sorted(page.locator(".names text").all_text_contents()) == [f"1 {odd_name}", "2 (unknown)"]
     assert "Library: parts.grlib. Background: no scan of it was given." in page.locator(".summary").inner_text()
     assert page.locator(".tables").evaluate("tables => tables.scrollWidth <= tables.clientWidth")
+
+
+def test_a_part_taught_from_a_scan_is_where_it_lies_and_not_at_its_offset():
+    y, x = np.indices((110, 200))
+
+    def block_at(left):
+        heights = np.random.default_rng(left).normal(0, 0.05, x.shape)
+        heights += 12 * ((abs(x - left - 30) <= 30) & (abs(y - 55) <= 20))
+        heights += 8 * ((abs(x - left - 12) <= 8) & (abs(y - 48) <= 8))
+        return gr.RangeImage.from_height(heights, pitch=(1, 1), scale=1)
+
+    (found,) = detections = gr.recognize(block_at(110), gr.teach({"block": [block_at(20)]}))
+    np.testing.assert_allclose(found.pose[:3, 3], (90, 0, 0), atol=1)
+    np.testing.assert_allclose(found.position[:2], (140, 54), atol=1.5)
+    assert f"{found.position[0]:.1f}" in repr(found)
+    assert f"<td>{found.position[0]:.1f} " in detections._repr_html_()
+    assert detections.to_arrow()["x"].to_pylist() == [found.position[0]]
 
 
 def test_walls_that_meet_at_135_degrees_read_so_everywhere(visit, steps):
@@ -177,12 +201,22 @@ def test_a_small_face_has_a_ring_that_keeps_its_size_under_unequal_pitch_and_zoo
     assert page.locator(".ring").bounding_box()["width"] == pytest.approx(before, abs=1)
 
 
-def test_the_demo_has_a_sheet_for_each_part(visit):
-    run("demo", "--report", "demo.html")
+def test_the_demo_says_what_it_did_and_fits_the_window(visit):
+    steps = json.loads(run("demo", "--report", "demo.html", "--json").stdout)["steps"]
+    assert {step["step"]: step["correct"] for step in steps} == dict.fromkeys(
+        ("belt", "inspection", "bin", "rules"), True
+    )
+    damaged = next(part for part in steps[1]["detections"] if part["verdict"] == "fail")
+    assert damaged["defects"][0]["depth"] == pytest.approx(-demo_cell.DENT_DEPTH, abs=0.15)
+    assert damaged["measurements"][0]["value"] == pytest.approx(demo_cell.WORN_BORE, abs=0.06)
     page = visit(Path("demo.html"))
-    page.locator(".gallery button", has_text="nut").click()
-    assert page.locator(".sheet:visible").count() == 1
-    assert "Evidence for nut" in card(page)
+    assert page.locator("body > p").inner_text().startswith("Three parts were taught from their CAD models")
+    for step, button in zip(steps, page.locator(".gallery button").all(), strict=True):
+        button.click()
+        assert page.locator(".sheet:visible .summary").inner_text() == step["account"]
+        overflowing = "all => all.filter(one => one.scrollWidth > one.clientWidth).length"
+        assert page.locator("html, .gallery, .tables").evaluate_all(overflowing) == 0
+    assert "Evidence for cup" in card(page)
 
 
 def test_faces_beyond_the_table_and_in_a_reduced_picture_can_be_pointed_at(visit, steps, monkeypatch):

@@ -56,7 +56,7 @@ def test_names_cover_neither_each_other_nor_other_objects():
     objects[:300] = np.arange(1, 31).reshape(5, 6).repeat(60, 0).repeat(100, 1)  # touching, as in a bin
     objects[360:380, 280:300], objects[360:380, 305:325] = 31, 32
     names = place_names(objects, ["bracket", "a very long name for so small a part"] * 16)
-    assert [name.text for name in names[:4]] == ["bracket", "2", "bracket", "4"]
+    assert [name.text for name in names[:4]] == ["1 bracket", "2", "3 bracket", "4"]
     assert len(names) == 32
     inks = [write_names(np.zeros((400, 600, 3), np.uint8), [name]).any(2) for name in names]
     for name, ink in zip(names, inks, strict=True):

@@ -39,6 +39,7 @@ def test_each_part_comes_out_once_and_whole_wherever_it_lies(line, sizes):
     spans = [range(start, start + 12 + start % 29) for start in starts.tolist()]
     found = list(line.follow(strips_of(blocks(spans, spans[-1].stop), sizes), max_length=40 * PITCH[1]))
     assert [part.rows for part in found] == spans
+    assert [part.to_dict()["rows"] for part in found] == [[span[0], span[-1]] for span in spans]
     assert [np.count_nonzero(part.mask) for part in found] == [40 * len(span) for span in spans]
 
 

@@ -217,9 +217,9 @@ class Sheet {
     ring.style.setProperty("--side", Math.max(right - left, bottom - top));
   }
 
-  // With nothing pointed at: the first object if there is one, and the scan.
+  // With nothing pointed at: the object in the first row if there is one, and the scan.
   describe(pointed) {
-    const { objects } = this.maps, card = this.cards[pointed ? pointed.card : objects?.boxes.length ? objects.firstCard : -1];
+    const card = this.cards[(pointed ?? this.root.querySelector('div[data-regions="objects"] tbody tr')?.dataset)?.card];
     const [panel, about] = this.root.querySelector(".card").children;
     [panel.hidden, about.hidden] = [!card, Boolean(pointed && card)];
     if (!card) return;
