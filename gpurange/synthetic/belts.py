@@ -14,8 +14,9 @@ from gpurange.geometry.rasterizer import frame_about
 from gpurange.geometry.solids import rigid
 from gpurange.geometry.surfaces import Plane
 from gpurange.synthetic.parts import stepped_parts
-from gpurange.synthetic.rendering import render
+from gpurange.synthetic.rendering import Part, trace
 from gpurange.synthetic.sensors import FrameSet, Sensor, centred_pinhole
+from gpurange_kernels.runtime.device import CPU
 from gpurange_kernels.runtime.language import Array
 
 CAMERA_SHAPES = {"128x128": (128, 128), "640x480": (480, 640), "1280x720": (720, 1280), "2448x2048": (2048, 2448)}
@@ -65,7 +66,9 @@ class Belt:
     def depth(self, parts: Sequence[Mesh], poses: ArrayLike) -> Array:
         """(rows, cols) true depths of the belt with these parts at these poses, in millimetres."""
         surface = Plane(point=tuple(self.pose[:3, 3]), normal=tuple(self.pose[:3, 2]))
-        return render(parts, poses, self.sensor.projection, self.sensor.shape, table=surface, device="cpu").depth
+        placed: list[tuple[Part, Array]] = list(zip(parts, np.asarray(poses, float).reshape(-1, 4, 4), strict=True))
+        depth, _ = trace(placed, surface, self.sensor.projection, self.sensor.shape, CPU)
+        return depth
 
 
 def standard_camera(shape: tuple[int, int]) -> Sensor:
