@@ -29,6 +29,7 @@ from gpurange.inspection.gauging import gauge
 from gpurange.inspection.nominal import NominalTables
 from gpurange.inspection.placing import subjects_of
 from gpurange.inspection.results import FAIL, PASS, UNKNOWN, Defect, Inspection, Measurement
+from gpurange.inspection.variation import compare_with_samples
 from gpurange.recognition.detection import Detection, Detections, Overlay
 from gpurange.recognition.foreground import Foreground, find_foreground
 from gpurange.recognition.library import Library
@@ -172,12 +173,7 @@ class Inspector:
         ]
 
     def _against_samples(self, parts: list[PlacedPart]) -> list[_Measured]:
-        objection = "its library holds no record of how good parts vary; teach it again"
-        blanks = [np.zeros(part.region.mask.shape, np.float32) for part in parts]
-        return [
-            (Comparison(part.region.window, blank, blank + np.nan, 0.0, part.pose, objection), {})
-            for part, blank in zip(parts, blanks, strict=True)
-        ]
+        return [(comparison, {}) for comparison in compare_with_samples(parts, self.device)]
 
 
 def _fields_of(found: Detection) -> dict[str, Any]:

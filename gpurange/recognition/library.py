@@ -5,7 +5,7 @@ import os
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,11 +17,23 @@ from gpurange.recognition.model_tables import ModelTables
 from gpurange.recognition.models import Model
 from gpurange.recognition.representation import Representation
 from gpurange.recognition.rules import Rule
+from gpurange.variation.good_scans import GoodScans
 from gpurange_kernels.runtime.device import Device
 from gpurange_kernels.runtime.language import Array, Vector
 
 _SIDES = {f"{sign}{axis}": float(f"{sign}1") * np.eye(3)["xyz".index(axis)] for axis in "xyz" for sign in "+-"}
 _LISTED = 4  # a weight that more objects than this share is given once, for "the others"
+
+
+class LeftOut(NamedTuple):
+    """A sample scan that was not used."""
+
+    scan: int
+    """Its index in the list that was taught."""
+    reason: str
+
+    def __str__(self) -> str:
+        return f"scan {self.scan} was left out: {self.reason}"
 
 
 @dataclass(frozen=True)
@@ -32,9 +44,12 @@ class KnownObject:
     diameter: float = math.inf
     """The greatest distance between two of its points, in millimetres. It separates objects that touch."""
     models: tuple[Model, ...] = ()
-    """A taught part's: one of the whole, or one for each sample scan."""
+    """A taught part's: one of the whole, or one for each set of sample scans that overlap."""
     views: tuple[Representation, ...] = field(default=(), repr=False, compare=False)
     """What its rules were learnt from, kept so that they can be learnt again when a part is added."""
+    good_scans: GoodScans | None = field(default=None, repr=False)
+    """What it is inspected against, if it was taught from enough scans."""
+    left_out: tuple[LeftOut, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -202,6 +217,9 @@ class Library(Drawable):
 
 def _summary(known: KnownObject) -> str:
     first, ways = known.models[0], sum(len(model.rests) for model in known.models)
-    source = f"symmetry: {first.symmetry}" if first.sample is None else f"sample scans: {len(known.models)}"
+    source = f"symmetry: {first.symmetry}"
+    if first.sample is not None:
+        inspected = f"inspected against {len(known.good_scans)} scans" if known.good_scans else "cannot be inspected"
+        source = f"models from sample scans: {', '.join(str(model.sample) for model in known.models)}; {inspected}"
     facts = f"{known.diameter:.4g} mm across", f"ways to lie: {ways}", f"merge angle {known.merge_angle:g}°", source
-    return f"{known.name}: {'; '.join(facts)}"
+    return f"{known.name}: {'; '.join([*facts, *map(str, known.left_out)])}"

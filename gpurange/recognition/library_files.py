@@ -14,15 +14,19 @@ import numpy as np
 from gpurange.errors import InputError
 from gpurange.geometry.meshes import Mesh
 from gpurange.io.writing import write_files
-from gpurange.recognition.library import KnownObject, Library, Lookalike
+from gpurange.recognition.library import KnownObject, LeftOut, Library, Lookalike
 from gpurange.recognition.models import REST, Model
 from gpurange.recognition.representation import PAIR_FEATURES, PATCH_FEATURES, SILHOUETTE_FEATURES, Representation
 from gpurange.recognition.rules import BOUNDS, Rule
 from gpurange.recognition.symmetry import Symmetry
+from gpurange.variation.good_scans import GoodScans
+from gpurange_kernels.anomaly import Measures
 from gpurange_kernels.model_tables import UNSEEN
 from gpurange_kernels.runtime.language import Array
 
-FORMAT, VERSION = "gpurange library", 1
+FORMAT, VERSION = "gpurange library", 2
+"""Version 2 adds a part's good scans, and the sample scans that were left out. A library that has neither is still
+written as version 1, so that its hash stays as it was."""
 _MOST_BYTES = 1 << 33
 _FEATURES = {"silhouette": SILHOUETTE_FEATURES, "patches": PATCH_FEATURES, "pairs": PAIR_FEATURES}
 Arrays = dict[str, Array]
@@ -66,14 +70,17 @@ def _arrays(library: Library) -> Arrays:
     arrays: Arrays = {"weights": library.weights.astype(np.float32)}
     for i, known in enumerate(library.objects):
         arrays |= {f"{i}/views/{name}": array for name, array in _view_arrays(known.views).items()}
+        if known.good_scans is not None:
+            arrays |= {f"{i}/good/{name}": array for name, array in _good_scan_arrays(known.good_scans).items()}
         for j, model in enumerate(known.models):
             arrays |= {f"{i}/{j}/{name}": array for name, array in _model_arrays(model).items()}
     index = {
         "format": FORMAT,
-        "version": VERSION,
+        "version": VERSION if any(known.good_scans or known.left_out for known in library.objects) else 1,
         "features": {kind: list(names) for kind, names in _FEATURES.items()},
         "objects": [
             {"name": o.name, "merge_angle": float(o.merge_angle), "diameter": o.diameter, "models": len(o.models)}
+            | ({"left_out": o.left_out} if o.left_out else {})
             for o in library.objects
         ],
         "rules": [_rule_record(rule) for rule in library.rules],
@@ -97,6 +104,8 @@ def _library(arrays: Arrays) -> Library:
             float(entry["diameter"]),
             tuple(_model(arrays, f"{i}/{j}/") for j in range(entry["models"])),
             _views(arrays, f"{i}/views/", index["features"]),
+            _good_scans(arrays, f"{i}/good/"),
+            tuple(LeftOut(int(scan), str(reason)) for scan, reason in entry.get("left_out", ())),
         )
         for i, entry in enumerate(index["objects"])
     )
@@ -160,6 +169,26 @@ def _model(arrays: Arrays, at: str) -> Model:
     )
     scan = None if sample < 0 else int(sample)
     return Model(mesh, centre, samples, grid, corner, cell, error, scan, rests, symmetry, exact=exact)
+
+
+def _good_scan_arrays(good: GoodScans) -> Arrays:
+    return {
+        "steps": np.diff(good.levels, prepend=np.uint16(0)),  # along each row, modulo 65536; they compress better
+        "numbers": np.array([*good.corner, good.cell, good.level, good.pitch, good.noise]),
+        "limits": np.array(good.limits),
+    }
+
+
+def _good_scans(arrays: Arrays, at: str) -> GoodScans | None:
+    if at + "steps" not in arrays:
+        return None
+    steps, numbers, limits = arrays[at + "steps"], *(arrays[at + name].astype(float) for name in ("numbers", "limits"))
+    corner, (cell, level, pitch, noise) = numbers[:3], numbers[3:].tolist()
+    sound = steps.dtype == np.uint16 and steps.ndim == 3 and min(steps.shape[1:]) > 2 and steps.any((1, 2)).all()
+    if not (sound and len(steps) and np.isfinite([*numbers, *limits]).all() and min(*numbers[3:], *limits) > 0):
+        raise ValueError("a part's good scans are not whole")
+    levels = np.ascontiguousarray(steps.cumsum(2, np.uint16))
+    return GoodScans(levels, corner, cell, level, pitch, noise, Measures(*limits.tolist()))
 
 
 def _view_arrays(views: tuple[Representation, ...]) -> Arrays:

@@ -31,7 +31,7 @@ REST = np.dtype(
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """A whole part, or the side of it that one sample scan shows. Millimetres, measured from `centre`."""
+    """A whole part, or what some sample scans show of it. Millimetres, measured from `centre`."""
 
     mesh: Mesh
     centre: Array
@@ -39,14 +39,14 @@ class Model:
     samples: Array
     """(n, 6) float32 points and outward normals, about a cell apart, in random order."""
     grid: Array
-    """uint16: the sample nearest to each cell, plus `UNSEEN` where the sample scan could not see."""
+    """uint16: the sample nearest to each cell, plus `UNSEEN` where no sample scan could see."""
     corner: Array
     """The grid's least."""
     cell: float
     error: float
     """How far `mesh` may lie from the part's true surface."""
     sample: int | None = None
-    """Which of the part's sample scans it is; None for a whole part."""
+    """Which of the part's sample scans gives its frame; None for a whole part."""
     rests: Array = field(default_factory=lambda: np.zeros(0, REST))
     symmetry: Symmetry = field(default_factory=Symmetry)
     exact: Mesh | None = None

@@ -56,7 +56,7 @@ def _rule_files(device: str) -> None:
 
 def _taught_parts(device: str) -> None:
     scans = [_part_on_a_table(_PART, camera, device) for camera in _CAMERAS]
-    samples = [_part_on_a_table(_PART, _CAMERAS[0], device, turn) for turn in (20, 140)]
+    samples = [_part_on_a_table(_PART, _CAMERAS[0], device, turn) for turn in (20, 90, 140, 230, 300)]
     for source in (_PART, samples):
         library = gr.teach({"part": source}, like=scans[0], device=device)
         for background in (None, scans_of_shapes()[0].background):

@@ -2,6 +2,7 @@
 on the device. test_parity.py does the rest.
 """
 
+import dataclasses
 import functools
 
 import numpy as np
@@ -10,7 +11,9 @@ from scipy import ndimage
 import gpurange as gr
 from gpurange.common.devices import resolve_device
 from gpurange.geometry.solids import Primitive
+from gpurange.inspection.comparison import PlacedPart
 from gpurange.inspection.pipeline import Inspector
+from gpurange.inspection.variation import compare_with_samples
 from gpurange.recognition.foreground import find_foreground
 from gpurange.synthetic.supports import Profiler
 
@@ -156,6 +159,31 @@ def foreground(device):
     return results
 
 
+@functools.cache
+def _library_of_good_scans():
+    return gr.teach({"part": [_lying(PINHOLE, turn) for turn in range(0, 360, 72)]}, device="cpu")
+
+
+def _lying(camera, turn):
+    pose = gr.view(PART, camera, SHAPE, (180, 0, turn), distance=TABLE - 30)
+    return gr.render(PART, pose, camera, SHAPE, noise=0.1, table=TABLE, seed=turn, device="cpu").image
+
+
+def good_scans(device):
+    """A part with a burr against five good scans, under a camera and in a height map, in one batch."""
+    library, images = _library_of_good_scans(), [_lying(camera, 25) for camera in (PINHOLE, PARALLEL)]
+    known = library.objects[0]
+    known = dataclasses.replace(known, good_scans=dataclasses.replace(known.good_scans))  # with nothing on a device
+    parts = []
+    for image in images:
+        image.samples[34:39, 48:53] -= 2
+        (foreground,) = find_foreground([gr.segment(image, device="cpu")])
+        parts.append(PlacedPart(foreground, foreground.regions[0], known, known.models[0], np.eye(4)))
+    comparisons = compare_with_samples(parts, resolve_device(device))
+    assert all(one.objection is None and one.anomaly.any() for one in comparisons)
+    return [array for one in comparisons for array in (one.anomaly, one.deviation, one.nominal_depth)]
+
+
 CONFIGS = {
     "local": lambda: gr.Config(),
     "hoffman": lambda: gr.Config.hoffman(),
@@ -176,6 +204,7 @@ WORKLOADS = {
     "foreground": foreground,
     "recognition": recognition,
     "inspection": inspection,
+    "good-scans": good_scans,
     "blurred": blurred,
     "rendering": rendering,
     "stages": stage_images,

@@ -20,9 +20,9 @@ from gpurange.recognition.library import KnownObject, Library, Lookalike
 from gpurange.recognition.measuring import largest_faces
 from gpurange.recognition.models import Model, directions
 from gpurange.recognition.pipeline import search_regions
+from gpurange.recognition.teaching.from_samples import study_samples
 from gpurange.recognition.teaching.induction import learn
 from gpurange.recognition.teaching.modelling import whole_model
-from gpurange.recognition.teaching.sample_scans import sample_model, sample_region_image
 from gpurange.recognition.teaching.simulation import Sensor, SimulatedScan, simulate_scans
 from gpurange.recognition.teaching.sources import Source, check_assumed_units, resolve
 from gpurange.segmentation.pipeline import segment
@@ -123,25 +123,23 @@ class _Teacher(NamedTuple):
     def study(
         self, name: str, source: Mesh | Sequence[RangeImage], sensor: Sensor | None, background: RangeImage | None
     ) -> tuple[KnownObject, list[_Study]]:
-        studies, views = [], []
         if isinstance(source, Mesh):
             size = math.dist(*source.bounds)
             sensor = sensor or Sensor.usual(size)
-            studies.append(_Study(whole_model(source, sensor.allowance(size), self.device), None, sensor))
+            studies = [_Study(whole_model(source, sensor.allowance(size), self.device), None, sensor)]
+            known = KnownObject(name, models=(studies[0].model,))
         else:
-            for index, scan in enumerate(source):
-                view = sample_region_image(self.foreground(scan, background), index)
-                studies.append(_Study(*sample_model(view, index), sensor or Sensor.like(view.foreground)))
-                views.append(largest_faces(view.foreground, view.region))
-        views += [
+            samples = study_samples(name, source, lambda scan: self.foreground(scan, background), self.device)
+            known, sensor = samples.known, sensor or samples.sensor
+            studies = [_Study(model, sight, sensor) for model, sight in samples.sights]
+        views = [*known.views] + [
             largest_faces(foreground, region)
             for study in studies
             for foreground, region, _ in self._simulate_scans(study)
         ]
         if not any(len(view.faces) for view in views):
             raise InputError("the sensor would see no face of it; check its size and its unit")
-        models = tuple(study.model for study in studies)
-        return KnownObject(name, 0.0, max(map(_diameter, models)), models, tuple(views)), studies
+        return dataclasses.replace(known, diameter=max(map(_diameter, known.models)), views=tuple(views)), studies
 
     def lookalikes(self, name: str, studies: list[_Study], library: Library) -> Iterator[Lookalike]:
         sides, tried = defaultdict(list), 0

@@ -1,25 +1,24 @@
-"""From a sample scan to a Model of the side that it shows."""
-
-import dataclasses
+"""What one sample scan shows of a part: its surface, and the space in front of that, which is known to be empty."""
 
 import numpy as np
 from scipy import ndimage
 
+from gpurange.common.lazy import lazy
 from gpurange.errors import InputError
 from gpurange.geometry.meshes import Mesh
-from gpurange.geometry.rasterizer import frame_about
+from gpurange.geometry.solids import rigid
 from gpurange.recognition.foreground import Foreground
-from gpurange.recognition.models import Model, directions
 from gpurange.recognition.region_image import FIRST_FACE, RegionImage
-from gpurange.recognition.teaching.modelling import simplified, surveyed_model
-from gpurange.recognition.teaching.resting import rest_on
-from gpurange.recognition.teaching.surveying import Survey
-from gpurange_kernels.model_tables import UNSEEN
+from gpurange.recognition.sample_points import Points, find_sample_points
+from gpurange.recognition.silhouettes import Region
+from gpurange.variation.part_scan import MARGIN, PartScan
+from gpurange_kernels.hypotheses import SamplePoint
 from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.runtime.records import columns
 
 _LONGEST_EDGE = 6.0  # cells; a longer one spans a jump
 _LEAST_CELLS = 200
-_OBLIQUE = 0.5  # the cosine of the views that sample its surface
+_RIM = 2  # cells of a silhouette that a sensor may lose where the surface turns away
 
 
 def sample_region_image(foreground: Foreground, index: int) -> RegionImage:
@@ -34,23 +33,77 @@ def sample_region_image(foreground: Foreground, index: int) -> RegionImage:
     return region_image
 
 
-def sample_model(region_image: RegionImage, index: int) -> tuple[Model, Array]:
-    """The model, in the frame of the scan's input, and the direction in which the sensor looked at it."""
-    device, pose = region_image.foreground.device, region_image.foreground.image.pose
-    surface = _surface(region_image)
-    middle, turn = surface.vertices.mean(0), pose[:3, :3] @ region_image.turn.T
-    sight = turn @ (middle / np.linalg.norm(middle) if region_image.screen.central else (0, 0, 1))
-    mesh, error = Mesh((surface.vertices - middle) @ turn.T, surface.triangles), 0.75 * region_image.tolerance
-    mesh = simplified(Survey(mesh, directions(3, 0.9) @ frame_about(sight), device), error)
-    survey = Survey(mesh, directions(16, _OBLIQUE) @ frame_about(sight), device)
-    model = surveyed_model(survey, turn @ middle + pose[:3, 3], error, index)
-    centres = (np.moveaxis(np.indices(model.grid.shape), 0, 3) + 0.5) * model.cell + model.corner
-    unseen = _unseen(region_image, np.moveaxis(centres @ turn + middle, 3, 0), model.cell)
-    model = dataclasses.replace(model, grid=np.where(unseen, model.grid + UNSEEN, model.grid).astype(np.uint16))
-    if (support := region_image.support) is not None:
-        floor = np.append(turn @ support.normal, support.offset - support.normal @ middle)
-        model = dataclasses.replace(model, rests=rest_on(mesh, floor))
-    return model, sight
+def part_scan(foreground: Foreground, region: Region) -> PartScan:
+    """An object at the scan's full resolution, as it is compared with good scans. It keeps no hold on the frame."""
+    rows, cols = (
+        slice(max(side.start - MARGIN, 0), min(side.stop + MARGIN, length))
+        for side, length in zip(region.window, region.frame, strict=True)
+    )
+    depth, (top, left), (height, breadth) = foreground.depth((rows, cols)).copy(), region.corner, region.mask.shape
+    inside = np.zeros(depth.shape, bool)
+    inside[top - rows.start :, left - cols.start :][:height, :breadth] = region.mask
+    rays = foreground.rays[:, rows, cols].copy()
+    return PartScan((rows, cols), rays, foreground.central, depth, inside & ~np.isnan(depth))
+
+
+class SampleView:
+    """Its points are in the frame of its region image's screen."""
+
+    def __init__(self, index: int, image: RegionImage) -> None:
+        self.index, self.image = index, image
+
+    @lazy
+    def to_input(self) -> Array:
+        """4 x 4, to the frame of the scan's input."""
+        return self.image.foreground.image.pose @ rigid(self.image.turn.T, (0, 0, 0))
+
+    @lazy
+    def mesh(self) -> Mesh:
+        return _surface(self.image)
+
+    @lazy
+    def sight(self) -> Array:
+        """The direction in which the sensor looked at the part."""
+        middle = self.mesh.vertices.mean(0)
+        return middle / np.linalg.norm(middle) if self.image.screen.central else np.eye(3)[2]
+
+    @lazy
+    def surface_points(self) -> Points:
+        """Some hundreds with their normals, of which any first few are a fair sample."""
+        points = find_sample_points(self.image).points
+        return points[columns(SamplePoint, points).on_outline == 0]
+
+    @lazy
+    def spread_points(self) -> Array:
+        """(n, 3): about a thousand, evenly over its image."""
+        return self.mesh.vertices[:: len(self.mesh.vertices) // 1000 + 1]
+
+    @lazy
+    def _front(self) -> Array:
+        """The least depth at which anything of the part can be, in and round each cell. A gap may hide some of it."""
+        image, inside = self.image, self.image.faces > 0
+        gaps = np.isnan(image.depth) & (ndimage.binary_fill_holes(inside) | image.foreground.has_background)
+        nearest = ndimage.distance_transform_edt(~inside, return_distances=False, return_indices=True)
+        depth = np.where(inside | gaps, image.depth[*nearest], np.inf)
+        return ndimage.minimum_filter(depth, 2 * _RIM + 1)
+
+    def _at(self, values: Array, points: Array) -> Array:
+        rows, cols = (
+            np.clip(np.rint(place), 0, length - 1).astype(int)
+            for place, length in zip(self.image.screen.project(points.T), values.shape, strict=True)
+        )
+        return values[rows, cols]
+
+    def clearance(self, points: Array, reach: float = 0.0) -> Array:
+        """How far (n, 3) points lie in front of all that the part may be, within `reach` millimetres to each side."""
+        further = int(reach / self.image.cell + 1) - _RIM
+        front = ndimage.minimum_filter(self._front, 2 * further + 1) if further > 0 else self._front
+        return self._at(front, points) - points[:, 2]
+
+    def rules_out(self, points: Array, tolerance: float) -> Array:
+        """Whether (n, 3) points lie in space that the sensor saw through, or under the support."""
+        empty, support = self.clearance(points) > tolerance, self.image.support
+        return empty if support is None else empty | (points @ support.normal < support.offset - 2 * tolerance)
 
 
 def _surface(region_image: RegionImage) -> Mesh:
@@ -68,18 +121,3 @@ def _surface(region_image: RegionImage) -> Mesh:
     edges = np.linalg.norm(vertices[triangles] - vertices[np.roll(triangles, 1, 1)], axis=2)
     triangles = triangles[(edges < _LONGEST_EDGE * region_image.cell).all(1)]
     return Mesh(vertices, triangles if region_image.screen.fx * region_image.screen.fy > 0 else triangles[:, ::-1])
-
-
-def _unseen(region_image: RegionImage, points: Array, cell: float) -> Array:
-    """Whether (3, ...) points lie behind what the scan shows of the object, or behind a gap in it."""
-    inside = region_image.faces > 0
-    gaps = np.isnan(region_image.depth) & (ndimage.binary_fill_holes(inside) | region_image.foreground.has_background)
-    depth = np.where(inside, region_image.depth, np.inf)
-    reach = 2 * int(cell / region_image.cell + 1) + 1
-    nearest = ndimage.distance_transform_edt(~inside, return_distances=False, return_indices=True)
-    front = ndimage.minimum_filter(np.where(gaps, depth[*nearest], depth), reach)
-    rows, cols = (
-        np.clip(np.rint(place), 0, length - 1).astype(int)
-        for place, length in zip(region_image.screen.project(points), front.shape, strict=True)
-    )
-    return points[2] > front[rows, cols] + cell

@@ -1,0 +1,53 @@
+"""Comparison with good scans, for parts that were taught from them. `gpurange.variation` has the method."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from gpurange.inspection.comparison import Comparison, PlacedPart
+from gpurange.recognition.teaching.sample_scans import part_scan
+from gpurange.variation.alignment import References, choose_references
+from gpurange.variation.comparison import compare
+from gpurange.variation.good_scans import GoodScans
+from gpurange.variation.learning import FEWEST_SCANS
+from gpurange.variation.part_scan import PartScan
+from gpurange_kernels.height_maps import FEWEST_REFERENCES
+from gpurange_kernels.runtime.device import Device
+
+_OTHER_PITCH = 1.5  # a ratio; beyond it, the sensor's blur and noise are no longer those that the limits allow for
+_TEACH_AGAIN = f"teach it again, from at least {FEWEST_SCANS} good scans for each way that it lies"
+
+
+def compare_with_samples(parts: Sequence[PlacedPart], device: Device) -> list[Comparison]:
+    """All the copies of one part go through the kernels together."""
+    comparisons: dict[int, Comparison] = {}
+    waiting: dict[GoodScans, list[tuple[int, PartScan, References]]] = defaultdict(list)
+    for index, part in enumerate(parts):
+        good, scan = part.known.good_scans, part_scan(part.foreground, part.region)
+        if good is None:
+            comparisons[index] = _not_compared(part, f"its library does not say how good parts vary; {_TEACH_AGAIN}")
+        elif not 1 / _OTHER_PITCH < scan.pitch / good.pitch < _OTHER_PITCH:
+            pitches = f"its pixels are {scan.pitch:.2g} mm apart, and those of its good scans {good.pitch:.2g} mm"
+            comparisons[index] = _not_compared(part, f"{pitches}; teach it again with this sensor at this distance")
+        elif len((references := choose_references(scan, good)).scans) < FEWEST_REFERENCES:
+            comparisons[index] = _not_compared(part, f"too few good scans show it lying like this; {_TEACH_AGAIN}")
+        else:
+            waiting[good].append((index, scan, references))
+    for good, copies in waiting.items():
+        indices, scans, chosen = zip(*copies, strict=True)
+        for index, scan, found in zip(indices, scans, compare(scans, chosen, good, device), strict=True):
+            comparisons[index] = Comparison(
+                scan.window,
+                found.anomaly,
+                found.deviation,
+                found.coverage,
+                parts[index].pose,
+                nominal_depth=found.nominal_depth,
+            )
+    return [comparisons[index] for index in range(len(parts))]
+
+
+def _not_compared(part: PlacedPart, objection: str) -> Comparison:
+    blank = np.zeros(part.region.mask.shape, np.float32)
+    return Comparison(part.region.window, blank, blank + np.nan, 0.0, part.pose, objection)

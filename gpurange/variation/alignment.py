@@ -1,0 +1,186 @@
+"""Choosing the good scans that show a part as it lies now, and aligning it with each.
+
+A part's pose would not do for this. One that is nearly round, or has a nut that turns, fits its model in many poses,
+and the good scans worth comparing are those that were seen from the same side.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from gpurange.variation.good_scans import GoodScans
+from gpurange.variation.part_scan import PartScan
+from gpurange_kernels.height_maps import FEWEST_REFERENCES, REFERENCES, HeightMaps, surface_at
+from gpurange_kernels.runtime.device import borrowing, host
+from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.vectors import cross, dot
+
+_RINGS, _SECTORS, _TURNS = 12, 64, 256
+_POLAR_POINTS = 6000
+_CANDIDATES = 28
+_SURFACE_POINTS, _RIM_POINTS = 288, 96
+_NORMAL_BASE = 3  # pixels on each side
+_REACHES = (1.0, 0.5, 0.25, 0.12, 0.06, 0.02, 0.0, 0.0)  # of the first, on top of the tolerance
+_FIRST_REACH = 0.15  # of the part's radius
+_TOLERANCE_PITCHES, _TOLERANCE_NOISES, _TOLERANCE_RADII = 1.7, 8.0, 0.012  # whichever is most
+_DAMPING = 0.3  # points
+_MISFIT_A_RADIAN = 0.3  # between the lines of sight: other sides have other shadows
+_WIDEST_ANGLE = 0.7  # radians between the lines of sight; from farther round, too little is seen in both
+_WORST_MISFIT, _WORSE_BY = 0.45, 0.2  # shares of the points: at all, and than the third best
+
+
+class References(NamedTuple):
+    """The good scans that a part is compared with, the most alike first."""
+
+    scans: Array
+    motions: Array
+    """(n, 3, 4), from the sensor's frame to each height map's, which is in cells."""
+
+
+class _Samples(NamedTuple):
+    """In cells, in the frame of `PartScan.centring`. The surface's points come first, and then the rim's."""
+
+    points: Array
+    normals: Array
+    """Of the surface's points."""
+
+
+def choose_references(scan: PartScan, good: GoodScans, without: int | None = None) -> References:
+    """Up to `REFERENCES` of them, never the one numbered `without`."""
+    maps, angles = _candidates(scan, good, without)
+    rotations, shifts, misfits = _refine(_samples(scan, good.cell), good, maps, angles)
+    between_sights = np.arccos(rotations[:, 2, 2].clip(-1, 1))
+    order = np.argsort(misfits + _MISFIT_A_RADIAN * between_sights, kind="stable")
+    order = order[between_sights[order] <= _WIDEST_ANGLE]
+    order = order[np.sort(np.unique(maps[order], return_index=True)[1])]  # each scan's best
+    worst = min(misfits[order[:FEWEST_REFERENCES]].max(initial=0) + _WORSE_BY, _WORST_MISFIT)
+    order = order[misfits[order] <= worst][:REFERENCES]
+    motions = rotations[order] @ scan.centring[:3] / good.cell
+    motions[:, :, 3] += shifts[order] - good.corner / good.cell
+    return References(maps[order], motions)
+
+
+def _radius(good: GoodScans) -> float:
+    return float(np.abs(good.corner[:2]).max())
+
+
+def _polar_spectrum(points: Array, radius: float) -> Array:
+    """The Fourier transform, round each ring, of the mean height in each ring and sector. Off the part it is 0."""
+    x, y, z = points[:: len(points) // _POLAR_POINTS + 1].T
+    rings = np.minimum(np.hypot(x, y) * (_RINGS / radius), _RINGS - 1).astype(int)
+    bins = rings * _SECTORS + np.floor(np.arctan2(y, x) * (_SECTORS / (2 * np.pi))).astype(int) % _SECTORS
+    counts, sums = (np.bincount(bins, weights, _RINGS * _SECTORS) for weights in (None, radius / 2 - z))
+    heights = (sums / np.maximum(counts, 1)).reshape(_RINGS, _SECTORS)
+    return np.fft.rfft(heights * np.sqrt(np.arange(_RINGS) + 0.5)[:, None])  # outer rings have more area
+
+
+def _candidates(scan: PartScan, good: GoodScans, without: int | None) -> tuple[Array, Array]:
+    """The maps, and the turns about the line of sight, at which the polar images differ least."""
+    if _polar_spectrum not in good.derived:
+        spectra = np.array([_polar_spectrum(good.points(index), _radius(good)) for index in range(len(good))])
+        good.derived[_polar_spectrum] = spectra, np.fft.irfft((np.abs(spectra) ** 2).sum(1), _TURNS)[:, :1]
+    spectra, energies = good.derived[_polar_spectrum]
+    spectrum = _polar_spectrum(scan.centred(scan.points), _radius(good))
+    distances = energies - 2 * np.fft.irfft((spectra * spectrum.conj()).sum(1), _TURNS)  # squared, less a constant
+    least = (distances <= np.roll(distances, 1, 1)) & (distances <= np.roll(distances, -1, 1))
+    if without is not None:
+        least[without] = False
+    maps, turns = np.nonzero(least)
+    # A round part has many equal turns. Every map's best comes before any map's others, as far as they are needed.
+    is_best = turns == distances.argmin(1)[maps]
+    first = np.isin(maps, np.argsort(distances.min(1), kind="stable")[: REFERENCES + 1]) & is_best
+    chosen = np.lexsort((distances[maps, turns], ~first))[:_CANDIDATES]
+    return maps[chosen], turns[chosen] * (2 * np.pi / _TURNS)
+
+
+def _samples(scan: PartScan, cell: float) -> _Samples:
+    def surrounded(reach: int) -> Array:
+        on = np.pad(scan.inside, reach)
+        far, middle = 2 * reach, slice(reach, -reach)
+        return scan.inside & on[far:, middle] & on[:-far, middle] & on[middle, far:] & on[middle, :-far]
+
+    def some(mask: Array, count: int) -> Array:
+        pixels = np.flatnonzero(mask)
+        chosen = np.random.default_rng(0).choice(pixels, min(count, len(pixels)), replace=False)
+        return np.array(np.divmod(np.sort(chosen), mask.shape[1]))
+
+    rows, cols = surface = some(surrounded(_NORMAL_BASE), _SURFACE_POINTS)
+    down = scan.points_at(rows + _NORMAL_BASE, cols) - scan.points_at(rows - _NORMAL_BASE, cols)
+    across = scan.points_at(rows, cols + _NORMAL_BASE) - scan.points_at(rows, cols - _NORMAL_BASE)
+    normals = np.cross(down, across) @ scan.centring[:3, :3].T
+    normals /= np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-30)
+    pixels = np.hstack([surface, some(scan.inside & ~surrounded(1), _RIM_POINTS)])
+    return _Samples(scan.centred(scan.points_at(*pixels)) / cell, normals)
+
+
+def _refine(samples: _Samples, good: GoodScans, maps: Array, angles: Array) -> tuple[Array, Array, Array]:
+    """ICP on all candidates at once: their rotations, their shifts in cells, and the shares of points that misfit."""
+    rotations, shifts = Rotation.from_rotvec(np.outer(angles, (0, 0, 1))).as_matrix(), np.zeros((len(maps), 3))
+    radius = _radius(good) / good.cell
+    resolution = max(_TOLERANCE_PITCHES * good.pitch, _TOLERANCE_NOISES * good.noise) / good.cell
+    tolerance = max(resolution, _TOLERANCE_RADII * radius)
+    damping = _DAMPING * np.diag([(radius / 3) ** 2] * 3 + [1] * 3)
+    surfaces = _Surfaces(good.depths, good.outside, good.corner / good.cell)
+    for share in _REACHES:
+        reach = tolerance + share * _FIRST_REACH * radius
+        terms, misfits = _equations(samples, surfaces, maps, rotations, shifts, reach)
+        systems = terms[:, :, :6].mT @ terms
+        steps = np.linalg.solve(systems[:, :, :6] + damping, systems[:, :, 6:])[:, :, 0]
+        rotations, shifts = Rotation.from_rotvec(steps[:, :3]).as_matrix() @ rotations, shifts + steps[:, 3:]
+    return rotations, shifts, misfits
+
+
+class _Surfaces(NamedTuple):
+    """As in `GoodScans`, in cells."""
+
+    depths: HeightMaps
+    outside: Array
+    corner: Array
+
+
+@host
+def _equations(
+    samples: _Samples, surfaces: _Surfaces, maps: Array, rotations: Array, shifts: Array, reach: float
+) -> tuple[Array, Array]:
+    """For each candidate, the rows [J | d] times the roots of their weights, and the share of the points that misfit.
+
+    A surface point is paired with the map's surface along the map's z, and d is their distance along its normal n. A
+    rim point that lies outside the map's silhouette is d from it. One inside is left alone, since the rest may be
+    hidden or broken off. A small turn w and shift t move a point p by (p x n) · w + n · t toward its partner.
+    """
+    terms, misfits = np.zeros((len(maps), len(samples.points), 7), np.float32), np.zeros(len(maps))
+    (points, normals), (depths, outside, corner) = samples, surfaces
+    for c in range(len(maps)):
+        for i in range(len(points)):
+            p = _turned(rotations, c, points, i)
+            col, row = p[0] + shifts[c, 0] - corner[0], p[1] + shifts[c, 1] - corner[1]
+            if i < len(normals):
+                n = _turned(rotations, c, normals, i)
+                depth = surface_at(depths, maps[c], col, row) + corner[2]
+                distance = (depth - p[2] - shifts[c, 2]) * n[2]
+            else:
+                x, y = min(max(round(col), 1), outside.shape[2] - 2), min(max(round(row), 1), outside.shape[1] - 2)
+                inward_x = 0.5 * (outside[maps[c], y, x - 1] - outside[maps[c], y, x + 1])
+                inward_y = 0.5 * (outside[maps[c], y - 1, x] - outside[maps[c], y + 1, x])
+                n = (inward_x, inward_y, 0.0)
+                distance = outside[maps[c], y, x] - dot(n, (col - x, row - y, 0.0))
+                if distance < 0:
+                    continue
+            closeness = 1 / (1 + (distance / reach) ** 2) if distance == distance else 0.0
+            misfits[c] += (1 - closeness) / len(points)
+            if closeness > 0:
+                lever = cross(p, n)
+                for a, term in enumerate((lever[0], lever[1], lever[2], n[0], n[1], n[2], distance)):
+                    terms[c, i, a] = closeness * term  # Geman and McClure's weight is closeness squared
+    return terms, misfits
+
+
+@borrowing
+def _turned(rotations: Array, c: int, vectors: Array, i: int) -> tuple[float, float, float]:
+    x, y, z = vectors[i, 0], vectors[i, 1], vectors[i, 2]
+    return (
+        rotations[c, 0, 0] * x + rotations[c, 0, 1] * y + rotations[c, 0, 2] * z,
+        rotations[c, 1, 0] * x + rotations[c, 1, 1] * y + rotations[c, 1, 2] * z,
+        rotations[c, 2, 0] * x + rotations[c, 2, 1] * y + rotations[c, 2, 2] * z,
+    )

@@ -1,0 +1,188 @@
+"""Inspection against good scans, on a rendered lid whose knurled knob is turned differently on every copy."""
+
+import dataclasses
+import functools
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+import gpurange as gr
+from gpurange.geometry.solids import Primitive
+from gpurange.synthetic.belts import Belt
+from gpurange.synthetic.sensors import Sensor, centred_pinhole
+
+SHAPE = (170, 190)
+BELTS = {
+    "camera": Belt(Sensor(centred_pinhole(800, SHAPE), SHAPE, noise=0.04, noise_blur=0.7, max_slope=2.5), 400, tilt=15),
+    "profiler": Belt(Sensor(gr.Orthographic(0.45, 0.6), SHAPE, noise=0.03, max_slope=2.5, dropout=0.002), 400),
+}
+STORED = Path(__file__).parents[1] / "recognition" / "data" / "format-2.grlib"
+HOLE, BARE = (-16, -6, 6), (-6, 8, 6)  # the middle of the hole, and a flat place, on the lid's top
+
+
+def lid(knob_turn, *, hole=HOLE, bore=8, more=()):
+    ribs = [
+        Primitive("box", (17, 2, 1.2), at=(12, 0, 12), rotate=(0, 0, knob_turn + angle)) for angle in range(0, 180, 45)
+    ]
+    plate, knob = (
+        Primitive("box", (52, 32, 6), at=(0, 0, 3)),
+        Primitive("cylinder", (20, 20, 8), (10, 10), at=(12, 0, 8)),
+    )
+    bores = [Primitive("cylinder", (bore, bore, 30), (bore / 2, bore / 2), at=hole, cut=True)] if hole else []
+    return gr.Mesh.of(gr.Solid("lid", (plate, knob, *ribs, *bores, *more)))
+
+
+def scan(kind, seed, *, flaw=None, **shape):
+    """The image, and a function that gives the pixel of a point on the lid. `flaw` changes the true depths."""
+    belt, random = BELTS[kind], np.random.default_rng(seed)
+    mesh = lid(random.uniform(0, 45), **shape)
+    pose = belt.place(mesh, (0, 0, 1), 137.5 * seed, *random.uniform(-4, 4, 2))
+
+    def pixel(point):
+        x, y, z = pose[:3, :3] @ point + pose[:3, 3]
+        projection = belt.sensor.projection
+        row, col = projection.project(x, y, z) if projection.central else (y / projection.dy, x / projection.dx)
+        return round(float(row)), round(float(col))
+
+    depth = belt.depth([mesh], [pose]).astype(float)
+    depth = depth if flaw is None else flaw(depth, pixel)
+    return belt.sensor.scan(depth if kind == "camera" else 500 - depth, random), pixel
+
+
+def bump(height, radius, at=BARE):
+    def flaw(depth, pixel):
+        distances = np.hypot(*(np.indices(SHAPE) - np.reshape(pixel(at), (2, 1, 1))))
+        return depth - height * np.exp(-((distances / radius) ** 4))
+
+    return flaw
+
+
+@functools.cache
+def taught(kind):
+    return gr.teach({"lid": [scan(kind, seed)[0] for seed in range(10)]})
+
+
+@pytest.mark.parametrize("kind", BELTS)
+def test_good_parts_pass(kind):
+    for (part,) in gr.inspect_all([scan(kind, seed)[0] for seed in range(20, 32)], taught(kind)):
+        assert (part.name, part.verdict, part.defects) == ("lid", "pass", ()), part.reason
+        assert 0 < part.score < 1
+        assert part.coverage > 0.85
+        assert np.nanmedian(np.abs(part.deviation)) < 0.05
+        assert not part.anomaly[~ndimage.binary_dilation(part.mask, iterations=4)].any()
+
+
+@pytest.mark.parametrize("kind", BELTS)
+@pytest.mark.parametrize(("height", "radius"), [(-0.5, 3), (0.5, 3), (-0.4, 9)])
+def test_a_dent_or_a_burr_fails_with_its_depth_and_place(kind, height, radius):
+    image, pixel = scan(kind, 40, flaw=bump(height, radius))
+    (part,) = gr.inspect(image, taught(kind))
+    (defect,) = part.defects
+    assert part.verdict == "fail"
+    assert defect.mask[pixel(BARE)]
+    assert defect.depth == pytest.approx(height, abs=0.12)
+    assert np.linalg.norm(defect.centroid - np.nanmean(image.points[defect.mask], 0)) < 1
+
+
+@pytest.mark.parametrize("kind", BELTS)
+@pytest.mark.parametrize(
+    ("shape", "place"),
+    [
+        ({"hole": None}, HOLE),
+        ({"bore": 11}, HOLE),
+        ({"hole": (-13, -6, 6)}, HOLE),
+        ({"more": [Primitive("box", (10, 10, 20), at=(-26, 16, 0), cut=True)]}, (-24, 14, 6)),
+        ({"more": [Primitive("box", (6, 8, 6), at=(-10, 16, 3))]}, (-10, 18, 6)),
+        ({"more": [Primitive("cylinder", (6, 6, 3), (3, 3), at=(17, 0, 12.5), cut=True)]}, (17, 0, 12)),
+    ],
+    ids=["no hole", "wide hole", "hole out of place", "broken corner", "tab", "chipped knob"],
+)
+def test_a_wrong_feature_fails_in_its_place(kind, shape, place):
+    image, pixel = scan(kind, 41, **shape)
+    (part,) = gr.inspect(image, taught(kind))
+    assert (part.name, part.verdict) == ("lid", "fail")
+    for defect in part.defects:
+        assert ndimage.distance_transform_edt(~defect.mask)[pixel(place)] < 16
+    assert part.defects
+
+
+def test_ghost_returns_and_dropouts_do_not_fail_a_good_part():
+    image, pixel = scan("camera", 42)
+    depth, (row, col), (hole_row, hole_col) = image.samples.copy(), pixel(BARE), pixel(HOLE)
+    depth[row, col] -= 8
+    depth[row + 6 : row + 8, col : col + 2] = 0
+    depth[hole_row : hole_row + 2, hole_col : hole_col + 2] -= 5
+    (part,) = gr.inspect(gr.RangeImage.from_depth(depth, image.projection, scale=1), taught("camera"))
+    assert part.verdict == "pass", part.reason
+
+
+def test_the_score_does_not_depend_on_what_the_belt_returns():
+    image = scan("camera", 43, flaw=bump(-0.5, 3))[0]
+    (part,) = gr.inspect(image, taught("camera"))
+    lost = ~ndimage.binary_dilation(part.mask) & (np.random.default_rng(0).random(SHAPE) < 0.4)
+    darker = gr.RangeImage.from_depth(np.where(lost, 0, image.samples), image.projection, scale=1)
+    assert gr.inspect(darker, taught("camera"))[0].score == pytest.approx(part.score, rel=0.02)
+
+
+def test_a_batch_gives_what_single_scans_give():
+    images = [scan("camera", seed, flaw=bump(0.5, 3))[0] for seed in (44, 45, 46)]
+    for image, (part,) in zip(images, gr.inspect_all(images, taught("camera")), strict=True):
+        (alone,) = gr.inspect(image, taught("camera"))
+        np.testing.assert_array_equal(part.anomaly, alone.anomaly)
+        np.testing.assert_array_equal(part.deviation, alone.deviation)
+
+
+def test_what_was_learnt_survives_saving_pickling_and_further_teaching(tmp_path):
+    library, image = taught("camera"), scan("camera", 47, flaw=bump(0.5, 3))[0]
+    library.save(tmp_path / "lid.grlib")
+    loaded = gr.Library.load(tmp_path / "lid.grlib")
+    assert loaded.sha256 == library.sha256
+    larger = gr.teach({"cube": gr.Solid("cube", (Primitive("box", (15, 15, 15)),))}, library=loaded)
+    score = gr.inspect(image, library)[0].score
+    for copy in (loaded, pickle.loads(pickle.dumps(library)), larger):
+        assert gr.inspect(image, copy)[0].score == score
+
+
+def test_a_defective_sample_is_named_and_does_not_loosen_the_limits():
+    images = [scan("profiler", seed, flaw=bump(-1, 5) if seed == 3 else None)[0] for seed in range(10)]
+    library = gr.teach({"lid": images})
+    assert [one.scan for one in library.objects[0].left_out] == [3]
+    assert gr.inspect(scan("profiler", 40, flaw=bump(-0.5, 3))[0], library)[0].verdict == "fail"
+
+
+def test_a_library_of_the_second_format_opens_whole():
+    """It has the lid from the profiler's scans 0 to 5, and a seventh of something larger. Never write it again."""
+    library = gr.Library.load(STORED)
+    assert library.sha256.startswith("d153e35331c4abc7")
+    assert [one.scan for one in library.objects[0].left_out] == [6]
+    images = [scan("profiler", 40, flaw=flaw)[0] for flaw in (None, bump(-1, 4))]
+    assert [part.verdict for (part,) in gr.inspect_all(images, library)] == ["pass", "fail"]
+
+
+@pytest.mark.parametrize(
+    ("name", "change"), [("steps", lambda a: a[:, :1]), ("limits", np.negative), ("numbers", np.diff)]
+)
+def test_damaged_good_scans_are_refused(tmp_path, name, change):
+    with np.load(STORED) as stored, (tmp_path / "lid.grlib").open("wb") as file:
+        np.savez(file, **dict(stored) | {f"0/good/{name}": change(stored[f"0/good/{name}"])})
+    with pytest.raises(gr.InputError, match="damaged"):
+        gr.Library.load(tmp_path / "lid.grlib")
+
+
+def test_a_part_without_good_scans_says_that_it_needs_teaching_again():
+    library = taught("camera")
+    bare = dataclasses.replace(library, objects=(dataclasses.replace(library.objects[0], good_scans=None),))
+    (part,) = gr.inspect(scan("camera", 48)[0], bare)
+    assert (part.name, part.verdict) == ("lid", "unknown")
+    assert "teach it again" in part.reason
+
+
+def test_a_scan_of_another_resolution_is_not_judged():
+    image = scan("profiler", 49)[0]
+    coarse = gr.RangeImage.from_height(image.points[::2, ::2, 2], pitch=(0.9, 1.2), scale=1)
+    (part,) = gr.inspect(coarse, taught("profiler"))
+    assert part.verdict == "unknown"
+    assert "this sensor" in part.reason

@@ -1,0 +1,101 @@
+"""Teaching from several sample scans: one model where they overlap, and a name for the one that does not belong."""
+
+import functools
+import logging
+
+import numpy as np
+import pytest
+
+import gpurange as gr
+from gpurange.geometry.solids import Primitive
+
+CAMERA, SHAPE = gr.Pinhole(500, 500, 79.5, 79.5), (160, 160)
+
+
+def figure(seed):
+    """Some balls and a block, with no symmetry."""
+    random = np.random.default_rng(seed)
+    balls = [
+        Primitive("sphere", (2 * radius,) * 3, (radius, radius), at=tuple(random.uniform(-22, 22, 3)))
+        for radius in random.uniform(11, 19, 9).tolist()
+    ]
+    return gr.Mesh.of(gr.Solid("figure", (Primitive("box", (44, 36, 30), rotate=(20, 30, 0)), *balls)))
+
+
+FIGURE = figure(1)
+TRAY = gr.Mesh.of(
+    gr.Solid(
+        "tray",
+        (
+            Primitive("box", (70, 46, 10)),
+            Primitive("box", (30, 26, 12), at=(-14, 3, -5), cut=True),
+            Primitive("cylinder", (18, 18, 16), (9, 9), at=(20, -8, 10)),
+        ),
+    )
+)
+
+
+def view(mesh, angles, table=None):
+    """The image, and the pose of the mesh in it."""
+    pose = gr.view(mesh, CAMERA, SHAPE, angles, distance=400)
+    table = table and (mesh.vertices @ pose[2, :3] + pose[2, 3]).max()
+    return gr.render(mesh, pose, CAMERA, SHAPE, noise=0.1, table=table, seed=abs(round(sum(angles)))).image, pose
+
+
+def error(mesh, found, samples, true_pose):
+    """Millimetres. `pose` takes the scan numbered `sample` to this one."""
+    difference = found.pose @ samples[found.sample][1] - true_pose
+    return np.linalg.norm(mesh.vertices @ difference[:3, :3].T + difference[:3, 3], axis=1).max()
+
+
+@functools.cache
+def all_round():
+    samples = [view(FIGURE, (0, turn, 0)) for turn in (0, 180, 60, 300, 120, 240)]  # the second is opposite the first
+    return samples, gr.teach({"figure": [image for image, _ in samples]})
+
+
+def test_overlapping_scans_become_one_model_in_the_frame_of_the_first():
+    _, library = all_round()
+    (model,) = library.objects[0].models
+    assert model.sample == 0
+    true_size = np.linalg.norm(FIGURE.vertices[::7, None] - FIGURE.vertices[::7], axis=2).max()
+    assert library.objects[0].diameter == pytest.approx(true_size, rel=0.04)
+
+
+@pytest.mark.parametrize("angles", [(0, 30, 40), (20, 150, 200), (-35, 270, 90), (60, 200, 10)])
+def test_a_view_between_the_samples_is_named_and_posed(angles):
+    (samples, library), (image, pose) = all_round(), view(FIGURE, angles)
+    (found,) = gr.recognize(image, library)
+    assert (found.name, found.sample) == ("figure", 0)
+    assert error(FIGURE, found, samples, pose) < 1.5
+
+
+def test_another_figure_is_unknown():
+    for angles in [(0, 30, 40), (40, 200, 0)]:
+        assert [found.name for found in gr.recognize(view(figure(2), angles)[0], all_round()[1])] == [None]
+
+
+def test_sides_that_do_not_overlap_stay_usable():
+    samples = [view(TRAY, (flip, 0, yaw), table=True) for flip, yaw in [(0, 10), (180, 50), (0, 130), (0, 250)]]
+    library = gr.teach({"tray": [image for image, _ in samples]})
+    assert [model.sample for model in library.objects[0].models] == [0, 1]
+    assert not library.objects[0].left_out
+    for sample, flip in enumerate((0, 180)):
+        image, pose = view(TRAY, (flip, 0, 200), table=True)
+        (found,) = gr.recognize(image, library)
+        assert (found.name, found.sample) == ("tray", sample)
+        assert error(TRAY, found, samples, pose) < 1
+
+
+@pytest.mark.parametrize("scale", [1.45, 0.5])
+def test_a_sample_of_something_else_is_named_and_left_out(scale, caplog, tmp_path):
+    other = gr.Mesh(TRAY.vertices * scale, TRAY.triangles)
+    images = [view(mesh, (0, 0, 10 + 70 * i), table=True)[0] for i, mesh in enumerate([other, TRAY, TRAY, TRAY])]
+    with caplog.at_level(logging.WARNING, "gpurange"):
+        gr.teach({"tray": images}).save(tmp_path / "tray.grlib")
+    library = gr.Library.load(tmp_path / "tray.grlib")
+    assert "part tray: scan 0 was left out" in caplog.text
+    assert "scan 0 was left out" in library.summary()
+    assert library.objects[0].diameter < 90
+    assert [(found.name, found.sample) for found in gr.recognize(images[2], library)] == [("tray", 1)]
+    assert [found.name for found in gr.recognize(images[0], library)] == [None]
