@@ -193,7 +193,9 @@ def _warm_up_scans(library: Library | None) -> list[WarmUpScan]:
     if library is None or not library.taught:
         return scans_of_shapes()
     scans = scans_of_shapes(library.longest)
-    for model in {known.models[0].sample is None: known.models[0] for known in library.objects}.values():
+    # The most nearly symmetric, since only such a part has its turns compared.
+    models = sorted((known.models[0] for known in library.objects), key=lambda model: len(model.near_symmetries))
+    for model in {model.sample is None: model for model in models}.values():
         scans += scans_of_a_part(model.mesh, model.rests["up"][0] if len(model.rests) else (0, 0, -1))
     return scans
 

@@ -1,5 +1,6 @@
 """Small scans of every kind that the kernels are compiled for."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from gpurange.geometry.meshes import Mesh
 from gpurange.geometry.projections import Orthographic, Pinhole
+from gpurange.geometry.rasterizer import frame_about
 from gpurange.image import RangeImage
 from gpurange.synthetic.belts import Belt
 from gpurange.synthetic.patterns import dome_roof_and_block
@@ -35,12 +37,24 @@ def scans_of_shapes(size: float = _OBJECT_PIXELS) -> list[WarmUpScan]:
 
 
 def scans_of_a_part(part: Mesh, up: ArrayLike) -> list[WarmUpScan]:
-    """One copy of a part lying apart, and two that overlap. `up` points away from the ground, in the part's frame."""
+    """Copies of a part: one apart, one out of shape, and two that touch. `up` points away from the ground."""
     size = float(np.linalg.norm(np.ptp(part.bounds, axis=0)))
-    places = [(20, -0.7, 0.7), (65, 0.3, -0.5), (140, 0.7, -0.4)]  # the yaw in degrees, and x and y in sizes
+    # A copy that is shifted by nearly the longest chord of its footprint overlaps the original at the tip.
+    footprint = part.vertices @ frame_about(np.asarray(up, float))[:2].T
+    one_end = footprint[np.linalg.norm(footprint - footprint.mean(axis=0), axis=1).argmax()]
+    along, across = footprint[np.linalg.norm(footprint - one_end, axis=1).argmax()] - one_end
+    chord_yaw, half_shift = -math.degrees(math.atan2(across, along)), 0.47 * math.hypot(along, across)
+    out_of_shape = Mesh(part.vertices * (1.12, 0.88, 1.06), part.triangles)
+    copies = [  # each with its yaw in degrees, x and y
+        (part, 20, -0.7 * size, 0.7 * size),
+        (out_of_shape, 65, 0.7 * size, 0.7 * size),
+        (part, chord_yaw, -half_shift, -0.6 * size),
+        (part, chord_yaw, half_shift, -0.6 * size),
+    ]
 
     def true_depths(belt: Belt) -> Array:
-        return belt.depth([part] * len(places), [belt.place(part, up, yaw, x * size, y * size) for yaw, x, y in places])
+        poses = [belt.place(mesh, up, yaw, x, y) for mesh, yaw, x, y in copies]
+        return belt.depth([mesh for mesh, *_ in copies], poses)
 
     return _from_each_sensor(size / _OBJECT_PIXELS, true_depths)
 
