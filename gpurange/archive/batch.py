@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from gpurange.archive.summary import Summary
 from gpurange.common.extras import EXTRAS, require
 from gpurange.config import Config
@@ -13,6 +15,7 @@ from gpurange.errors import InputError
 from gpurange.geometry.projections import Pinhole, Spherical
 from gpurange.image import RangeImage
 from gpurange.io.raw import FilePath, Options
+from gpurange.recognition.box import Box
 from gpurange.recognition.library import Library
 from gpurange.report.files import check_report_path
 from gpurange.report.records import version
@@ -34,6 +37,7 @@ def batch(
     workers: int | None = None,
     scheduler: Any = None,
     background: RangeImage | None = None,
+    region: ArrayLike | None = None,
     config: Config | None = None,
     device: str = "auto",
     progress: Callable[[Summary], object] | None = None,
@@ -67,6 +71,8 @@ def batch(
         A Dask cluster to use in place of that one.
     background, config, device
         As for `segment`.
+    region : ((x0, y0, z0), (x1, y1, z1)), optional
+        As for `recognize`.
     progress : callable, optional
         Called with the `Summary` so far, at least twice a second.
     report : path, optional
@@ -100,7 +106,9 @@ def batch(
     known = Library.load(library) if isinstance(library, str | os.PathLike) else library
     config = Config() if config is None else config
     checks = None if checks is None else Path(_text(checks)).absolute()
-    engine_settings = EngineSettings(config, known, background, bool(group), bool(inspect), tolerance, checks)
+    engine_settings = EngineSettings(
+        config, known, background, bool(group), bool(inspect), tolerance, checks, Box.of(region)
+    )
     engine_settings.inspector("cpu")  # a mistake in the checks is reported before any work
     job = Job(engine_settings, _options(reading), device, places.name_of(_text(output)), bool(labels), version())
     paths = [inputs] if isinstance(inputs, str | os.PathLike) or not isinstance(inputs, Iterable) else inputs

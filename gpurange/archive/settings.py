@@ -30,6 +30,7 @@ def resolved(engine_settings: EngineSettings, options: Options, labels: bool) ->
         "background": empty and {"sha256": digest(to_host(empty.samples).tobytes()), "scale": empty.scale},
         "group": engine_settings.group,
         "labels": labels,
+        "region": engine_settings.region and ",".join(map(str, sum(engine_settings.region, ()))),  # JSON has no inf
         "inspect": engine_settings.inspect and _inspection(engine_settings),
     }
     return json.loads(to_json(settings))

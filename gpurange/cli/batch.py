@@ -9,7 +9,18 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 import gpurange as gr
-from gpurange.cli.options import Background, Computing, Inspect, Inspecting, Json, Reading, Report, library_of
+from gpurange.cli.options import (
+    Background,
+    Computing,
+    Inspect,
+    Inspecting,
+    Json,
+    Reading,
+    Region,
+    Report,
+    library_of,
+    region_of,
+)
 from gpurange.cli.terminal import note, progress_bars, redraw_progress, show, show_json
 
 if TYPE_CHECKING:
@@ -31,6 +42,7 @@ def batch(
     group: Annotated[bool, Option("--group", help="Also store the relations between faces.")] = False,
     labels: Annotated[bool, Option("--labels", help="Also store each scan's label image.")] = False,
     background: Background = None,
+    region: Region = None,
     retry_failed: Annotated[bool, Option("--retry-failed", help="Do again the inputs that failed.")] = False,
     workers: Annotated[int | None, Option(metavar="N", help="By default one a core.")] = None,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Use this Dask cluster instead.")] = None,
@@ -53,6 +65,7 @@ def batch(
             workers=workers,
             scheduler=scheduler,
             background=None if background is None else reading.read_with_notes(background),
+            region=region_of(region),
             config=computing.settings(),
             device=computing.device,
             progress=progress,

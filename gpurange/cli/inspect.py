@@ -13,9 +13,11 @@ from gpurange.cli.options import (
     Json,
     LibraryFile,
     Reading,
+    Region,
     Report,
     Scan,
     library_of,
+    region_of,
 )
 from gpurange.cli.outputs import check_folder, check_report
 from gpurange.cli.scans import save_results, segmented, show_advice
@@ -31,6 +33,7 @@ def inspect(
     reading: Reading,
     computing: Computing,
     background: Background = None,
+    region: Region = None,
     output: Folder = None,
     report: Report = None,
     json: Json = False,
@@ -43,7 +46,8 @@ def inspect(
     check_report(report)
     known = library_of(library)
     scene, facts = segmented(scan, background, reading, computing)
-    parts = cast(list[gr.Inspection], gr.inspect(scene, known, device=computing.device, **inspecting.options()))
+    found = gr.inspect(scene, known, device=computing.device, region=region_of(region), **inspecting.options())
+    parts = cast(list[gr.Inspection], found)
     record = save_results(scene, parts, facts | {"library": library} | inspecting.options(), output, report)
     if json:
         show_json(record)

@@ -27,6 +27,9 @@ Scan = Annotated[Path, Argument(metavar="SCAN", help="A depth image, organized c
 Background = Annotated[
     Path | None, Option(metavar="SCAN", help="A scan of the empty scene; what matches it is left out.")
 ]
+Region = Annotated[
+    str | None, Option(metavar="x0,y0,z0,x1,y1,z1", help="Take only the objects whose middle is in this box, in mm.")
+]
 Camera = Annotated[
     str | None,
     Option(metavar="FILE|fx,fy,cx,cy", help="The depth camera. Write FILE#NAME for one of several in a file."),
@@ -165,6 +168,13 @@ def camera_of(given: str | None) -> "Pinhole | str | None":
         return given
     fx, fy, cx, cy = numbers(given, "--camera", "a camera file or fx,fy,cx,cy", 4) or ()
     return gr.Pinhole(fx, fy, cx, cy)
+
+
+def region_of(text: str | None) -> list[tuple[float, ...]] | None:
+    bounds = numbers(text, "--region", "x0,y0,z0,x1,y1,z1")  # inf is allowed
+    if bounds is not None and len(bounds) != 6:
+        raise InputError(f"--region is {text!r}; give six numbers, x0,y0,z0,x1,y1,z1")
+    return None if bounds is None else [tuple(bounds[:3]), tuple(bounds[3:])]
 
 
 def pitch_of(given: str | None) -> tuple[float, float] | None:

@@ -5,7 +5,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import gpurange as gr
-from gpurange.cli.options import Background, Computing, Folder, Json, LibraryFile, Reading, Report, Scan, library_of
+from gpurange.cli.options import (
+    Background,
+    Computing,
+    Folder,
+    Json,
+    LibraryFile,
+    Reading,
+    Region,
+    Report,
+    Scan,
+    library_of,
+    region_of,
+)
 from gpurange.cli.outputs import check_folder, check_report, report_file, save
 from gpurange.cli.terminal import note, show, show_json
 
@@ -36,6 +48,7 @@ def recognize(
     reading: Reading,
     computing: Computing,
     background: Background = None,
+    region: Region = None,
     output: Folder = None,
     report: Report = None,
     json: Json = False,
@@ -45,7 +58,7 @@ def recognize(
     check_report(report)
     known = library_of(library)
     scene, facts = segmented(scan, background, reading, computing)
-    detections = gr.recognize(scene, known, device=computing.device)
+    detections = gr.recognize(scene, known, device=computing.device, region=region_of(region))
     _save_and_print(scene, detections, facts | {"library": library}, output, report, json)
 
 

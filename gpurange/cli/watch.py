@@ -11,7 +11,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import gpurange as gr
-from gpurange.cli.options import Background, Computing, Inspect, Inspecting, LibraryFile, Reading, library_of
+from gpurange.cli.options import (
+    Background,
+    Computing,
+    Inspect,
+    Inspecting,
+    LibraryFile,
+    Reading,
+    Region,
+    library_of,
+    region_of,
+)
 from gpurange.cli.terminal import note
 from gpurange.errors import InputError, in_words
 
@@ -29,6 +39,7 @@ def watch(
     inspecting: Inspecting,
     inspect: Inspect = False,
     background: Background = None,
+    region: Region = None,
     settle: Annotated[float, Option(metavar="SECONDS", help=_SETTLE_HELP)] = 5.0,
     skip_existing: Annotated[bool, Option("--skip-existing", help="Leave out the files already there.")] = False,
 ) -> None:
@@ -47,6 +58,7 @@ def watch(
         config=computing.settings(),
         device=computing.device,
         background=None if background is None else reading.read_with_notes(background),
+        region=region_of(region),
         inspect=inspect,
         convert=_raise,
         **inspecting.options(),

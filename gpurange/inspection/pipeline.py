@@ -13,6 +13,7 @@ from dataclasses import fields
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gpurange.common.arrays import positive
 from gpurange.common.devices import resolve_device
@@ -49,6 +50,7 @@ def inspect(
     config: Config | None = None,
     device: str = "auto",
     background: RangeImage | None = None,
+    region: ArrayLike | None = None,
 ) -> Detections:
     """Find the parts in a scan, and pass or fail each.
 
@@ -63,7 +65,7 @@ def inspect(
         noise can show. A part that was taught from good scans is held to how they vary.
     checks
         A TOML file of dimensions to gauge on parts that were taught from CAD.
-    config, device, background
+    config, device, background, region
         As for `recognize`.
 
     Returns
@@ -80,7 +82,7 @@ def inspect(
     >>> part.name, part.verdict, part.defects
     ('wedge', 'pass', ())
     """
-    options: dict[str, Any] = {"config": config, "device": device, "background": background}
+    options: dict[str, Any] = {"config": config, "device": device, "background": background, "region": region}
     return inspect_all([scan], library, tolerance=tolerance, checks=checks, **options)[0]
 
 
@@ -93,6 +95,7 @@ def inspect_all(
     config: Config | None = None,
     device: str = "auto",
     background: RangeImage | None = None,
+    region: ArrayLike | None = None,
 ) -> list[Detections]:
     """`inspect` each scan, in batches. The results are the same as one at a time.
 
@@ -100,7 +103,7 @@ def inspect_all(
     ----------
     scans
         Range images or Scenes, of any sizes.
-    library, tolerance, checks, config, device, background
+    library, tolerance, checks, config, device, background, region
         As for `inspect`.
 
     Examples
@@ -113,7 +116,7 @@ def inspect_all(
     ['pass', 'pass']
     """
     inspector = Inspector(library, tolerance=tolerance, checks=checks, device=device)
-    return inspector.inspect_all(scans, config=config, background=background)
+    return inspector.inspect_all(scans, config=config, background=background, region=region)
 
 
 class Inspector:
@@ -136,14 +139,19 @@ class Inspector:
         self.checks = {} if checks is None else read_checks(checks, library)
 
     def inspect_all(
-        self, scans: Iterable[RangeImage | Scene], *, config: Config | None = None, background: RangeImage | None = None
+        self,
+        scans: Iterable[RangeImage | Scene],
+        *,
+        config: Config | None = None,
+        background: RangeImage | None = None,
+        region: ArrayLike | None = None,
     ) -> list[Detections]:
         device = self.device.name
         scenes = [
             s if isinstance(s, Scene) else segment(s, background=background, config=config, device=device)
             for s in scans
         ]
-        detections = [recognize(scene, self.library, device=device) for scene in scenes]
+        detections = [recognize(scene, self.library, device=device, region=region) for scene in scenes]
         return self.inspect(find_foreground(scenes, self.device, self.library.longest), detections)
 
     def inspect(self, foregrounds: Sequence[Foreground], detections: Sequence[Detections]) -> list[Detections]:

@@ -11,12 +11,14 @@
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gpurange.common.devices import resolve_device
 from gpurange.config import Config
 from gpurange.errors import InputError
 from gpurange.image import RangeImage
 from gpurange.recognition import parameters
+from gpurange.recognition.box import Box
 from gpurange.recognition.detection import Detection, Detections
 from gpurange.recognition.findings import detections_of
 from gpurange.recognition.foreground import Foreground, find_foreground
@@ -30,6 +32,7 @@ from gpurange.recognition.verify import verify_candidates
 from gpurange.segmentation.pipeline import segment_all
 from gpurange.segmentation.scene import Scene
 from gpurange_kernels.runtime.device import Device
+from gpurange_kernels.runtime.language import Array
 
 _BATCH = 32  # scans, which bounds the memory
 _MOST_PIECES = 12
@@ -42,6 +45,7 @@ def recognize(
     config: Config | None = None,
     device: str = "auto",
     background: RangeImage | None = None,
+    region: ArrayLike | None = None,
 ) -> Detections:
     """Find the objects in a scan, and name each or say why it is unknown.
 
@@ -56,7 +60,10 @@ def recognize(
     device
         "auto", "cpu", "cuda" or "cuda:1".
     background
-        A scan of the empty scene from the same sensor. A flat belt or table is found without one.
+        A scan of the empty scene from the same sensor, which shows jigs and other fixtures. A belt, a table or a bin is
+        found without one.
+    region
+        Two opposite corners of a box, in millimetres in the scan's frame. Only objects whose middle is in it are taken.
 
     Returns
     -------
@@ -71,7 +78,7 @@ def recognize(
     >>> [found.name for found in gr.recognize(image, gr.Library.load(examples.RULES))]
     ['tunnel']
     """
-    return recognize_all([scan], library, config=config, device=device, background=background)[0]
+    return recognize_all([scan], library, config=config, device=device, background=background, region=region)[0]
 
 
 def recognize_all(
@@ -81,6 +88,7 @@ def recognize_all(
     config: Config | None = None,
     device: str = "auto",
     background: RangeImage | None = None,
+    region: ArrayLike | None = None,
 ) -> list[Detections]:
     """`recognize` each scan, in batches. The results are the same as one at a time, and on a GPU come much sooner.
 
@@ -88,7 +96,7 @@ def recognize_all(
     ----------
     scans
         Range images or Scenes, of any sizes.
-    library, config, device, background
+    library, config, device, background, region
         As for `recognize`.
 
     Examples
@@ -103,10 +111,10 @@ def recognize_all(
         raise InputError(f"the library must be a Library, not {type(library).__name__}; read it with Library.load")
     if isinstance(scans, RangeImage | Scene):
         raise InputError("recognize_all takes a list of scans; for one, use recognize")
-    scans, target, results = list(scans), resolve_device(device), []
+    scans, target, box, results = list(scans), resolve_device(device), Box.of(region), []
     for start in range(0, len(scans), _BATCH):
         scenes = as_scenes(scans[start : start + _BATCH], config, device, background)
-        results += recognize_foregrounds(find_foreground(scenes, target, library.longest), library, target)
+        results += recognize_foregrounds(find_foreground(scenes, target, library.longest, box), library, target)
     return results
 
 
@@ -116,7 +124,17 @@ def recognize_foregrounds(foregrounds: Sequence[Foreground], library: Library, d
         found = _detections_by_poses(foregrounds, library, device)
     else:
         found = [detections_by_evidence(foreground, library) for foreground in foregrounds]
-    return [Detections(foreground.image, some) for foreground, some in zip(foregrounds, found, strict=True)]
+    return [
+        Detections(foreground.image, [one for one in some if foreground.is_wanted(one.region, _middle(one))])
+        for foreground, some in zip(foregrounds, found, strict=True)
+    ]
+
+
+def _middle(found: Detection) -> Array | None:
+    """Of a posed part's bounding box, in the sensor's frame."""
+    if found.overlay is None:
+        return None
+    return found.overlay.pose[:3] @ np.append(found.overlay.mesh.bounds.mean(0), 1)
 
 
 def search_regions(

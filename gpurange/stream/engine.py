@@ -19,6 +19,7 @@ from gpurange.errors import DeviceError, InputError
 from gpurange.image import RangeImage
 from gpurange.inspection.pipeline import Inspector
 from gpurange.io.raw import FilePath
+from gpurange.recognition.box import Box
 from gpurange.recognition.library import Library
 from gpurange.segmentation.pipeline import segment_all
 from gpurange.segmentation.scene import Scene
@@ -90,6 +91,7 @@ class EngineSettings:
     inspect: bool = False
     tolerance: float | None = None
     checks: FilePath | None = None
+    region: Box | None = None
 
     def __post_init__(self) -> None:
         for name, kind in (("config", Config), ("library", Library), ("background", RangeImage)):
@@ -97,6 +99,8 @@ class EngineSettings:
                 raise InputError(f"{name} is a {type(value).__name__}; give a gpurange.{kind.__name__}")
         if self.inspect and self.library is None:
             raise InputError("inspection needs the parts to compare with; give a library")
+        if self.region is not None and self.library is None:
+            raise InputError("a region chooses among the objects that are found; give a library")
         if not self.inspect and (self.tolerance is not None or self.checks is not None):
             raise InputError("a tolerance or checks are given, but inspection is off; add inspect=True, or --inspect")
 
@@ -136,7 +140,7 @@ class Engine:
 
     def _try_out(self, images: Sequence[RangeImage], background: RangeImage | None) -> None:
         trial = copy.copy(self)
-        trial.settings = dataclasses.replace(self.settings, background=background)
+        trial.settings = dataclasses.replace(self.settings, background=background, region=None)
         trial.max_frames, trial.max_pixels = len(images), _GPU_BATCH_PIXELS
         for result in trial.run(images):
             checked(result)
@@ -173,10 +177,10 @@ class Engine:
 
     def _objects(self, scenes: list[Scene]) -> Sequence[Sequence["Detection"]]:
         if self._inspector is not None:
-            return self._inspector.inspect_all(scenes)
+            return self._inspector.inspect_all(scenes, region=self.settings.region)
         if self.settings.library is None:
             return [()] * len(scenes)
-        return gr.recognize_all(scenes, self.settings.library, device=self.device.name)
+        return gr.recognize_all(scenes, self.settings.library, device=self.device.name, region=self.settings.region)
 
     def _explained(self, error: Exception, image: RangeImage) -> Exception:
         if not isinstance(error, MemoryError):

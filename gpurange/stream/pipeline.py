@@ -10,12 +10,14 @@ from os import getpid
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gpurange.common.devices import resolve_device
 from gpurange.config import Config
 from gpurange.errors import InputError
 from gpurange.image import RangeImage
 from gpurange.io.raw import FilePath
+from gpurange.recognition.box import Box
 from gpurange.recognition.library import Library
 from gpurange.stream.engine import Engine, EngineSettings, Result, checked, whole_number, without_locals
 from gpurange.stream.strips import BeltDetection, Windows
@@ -45,6 +47,8 @@ class Pipeline:
         The parts to recognise. Without one, frames are only segmented.
     config, device, background : optional
         As for `segment`.
+    region : ((x0, y0, z0), (x1, y1, z1)), optional
+        As for `recognize`.
     inspect : bool
         Whether each of the `detections` is an `Inspection`, with a verdict.
     tolerance, checks : optional
@@ -78,6 +82,7 @@ class Pipeline:
         config: Config | None = None,
         device: str = "auto",
         background: RangeImage | None = None,
+        region: ArrayLike | None = None,
         inspect: bool = False,
         tolerance: float | None = None,
         checks: FilePath | None = None,
@@ -91,7 +96,14 @@ class Pipeline:
         if convert is not None and not callable(convert):
             raise InputError(f"convert is a {type(convert).__name__}; give a function from a frame to a RangeImage")
         settings = EngineSettings(
-            Config() if config is None else config, library, background, group, inspect, tolerance, checks
+            Config() if config is None else config,
+            library,
+            background,
+            group,
+            inspect,
+            tolerance,
+            checks,
+            Box.of(region),
         )
         self._engine = Engine(settings, device, whole_number(batch, "batch"), detach=True)
         self._convert = convert
@@ -164,7 +176,7 @@ class Pipeline:
         """
         if self._engine.settings.library is None or self._engine.settings.background is not None:
             raise InputError("follow needs a Pipeline with a library and with no background; it finds the belt itself")
-        windows = Windows(max_length)
+        windows = Windows(max_length, self.device)
         return windows.parts(self.map(windows.cut(self._image(strip) for strip in strips)))
 
     def latency(self, *, reset: bool = False) -> Latency:

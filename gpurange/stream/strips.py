@@ -1,12 +1,13 @@
 """An endless height map: strips are joined into overlapping windows, and each part is reported from one of them.
 
-A window reports the parts that begin early enough to lie in it whole. The next window starts just ahead of the
-others. Pixels that have been reported are remembered, so that a part on the dividing line is not reported again.
+A window reports the parts that begin early enough to lie in it whole, and those that touch them. The next window starts
+just ahead of the others. Pixels that have been reported are remembered, so that a part on the dividing line is not
+reported again. The belt's cross-section is remembered too, for windows in which parts hide it.
 """
 
 import dataclasses
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -18,6 +19,8 @@ from gpurange.geometry.projections import Orthographic
 from gpurange.image import RangeImage
 from gpurange.inspection.results import UNKNOWN, Inspection
 from gpurange.recognition.detection import Detection
+from gpurange.recognition.foreground.belt_memory import BeltMemory
+from gpurange.recognition.silhouettes import Region
 from gpurange.segmentation.scene import Scene
 from gpurange.stream.engine import Result
 from gpurange_kernels.runtime.language import Array
@@ -57,9 +60,10 @@ class _WindowPlace(NamedTuple):
 class Windows:
     """`cut` makes them and `parts` reads their results; the two may run in different threads."""
 
-    def __init__(self, max_length: float) -> None:
+    def __init__(self, max_length: float, device: str = "cpu") -> None:
         self.max_length = positive(max_length, "max_length")
         self.step = self.overlap = 0  # rows from one window to the next, and rows that they share
+        self._belt = BeltMemory(self.max_length, device)
         self._overlong: Any = False  # the columns in which a part has run past the end of a window
 
     def cut(self, strips: Iterable[RangeImage]) -> Iterator[tuple[_WindowPlace, RangeImage]]:
@@ -71,45 +75,91 @@ class Windows:
                 rows += strip.shape[0]
                 while rows >= self.step + self.overlap:
                     held = _joined(pieces)
-                    yield _WindowPlace(start, False), _window(held[: self.step + self.overlap], first, start)
+                    yield _WindowPlace(start, False), self._window(held[: self.step + self.overlap], first, start)
                     pieces, start, rows = [held[self.step :]], start + self.step, rows - self.step
         except Exception:
-            yield from _rest(pieces, first, start)  # the parts before a bad strip are not lost
+            yield from self._rest(pieces, first, start)  # the parts before a bad strip are not lost
             raise
-        yield from _rest(pieces, first, start)
+        yield from self._rest(pieces, first, start)
 
     def parts(self, results: Iterable[Result]) -> Iterator[BeltDetection]:
-        reported = None
+        """In the order in which they begin on the belt."""
+        reported, waiting = None, list[BeltDetection]()
         for result in results:
             if result.scene is None:
+                yield from waiting
                 raise result.error or AssertionError
-            before, reported = reported, np.zeros(result.scene.labels.shape, bool)
+            place, before, reported = result.id, reported, np.zeros(result.scene.labels.shape, bool)
             if before is not None:
                 reported[: self.overlap] = before[self.step :]
-            yield from self._new_parts(result, result.scene, reported)
+            parts = sorted(waiting + self._new_parts(result, result.scene, reported), key=_place_on_belt)
+            # A part that was reported with its neighbour may begin after one that the next window has yet to report.
+            line = math.inf if place.last else place.start + self.step + _MARGIN
+            waiting = [part for part in parts if part.rows.start >= line]
+            yield from parts[: len(parts) - len(waiting)]
+        yield from waiting
 
     def _new_parts(self, result: Result, scene: Scene, reported: Array) -> list[BeltDetection]:
         """Marks them in `reported`, and with them whatever continues an earlier part."""
-        place, earlier, parts = result.id, reported[: self.overlap].copy(), []
-        for found in result.detections:
-            covered = np.flatnonzero(found.mask.any(1)).tolist()
-            if not covered or (covered[0] >= self.step + _MARGIN and not place.last):
+        place, earlier, parts = result.id, reported.copy(), []
+        last_whole = len(reported) if place.last else len(reported) - _MARGIN // 2
+        for found in result.detections if place.last else self._due(result.detections, last_whole):
+            window, mask = found.region.window, found.region.mask
+            reported[window] |= mask
+            covered = np.flatnonzero(mask.any(1))[[0, -1]] + window[0].start
+            if place.start > 0 and covered[0] == 0:  # its start was in the window before
+                seen_whole = covered[1] < self.overlap - _MARGIN // 2
+                if seen_whole or (found.mask[0] & self._overlong).any():
+                    continue
+            elif 2 * np.count_nonzero(mask & earlier[window]) > np.count_nonzero(mask):
                 continue
-            reported |= found.mask
-            seen = found.mask[: self.overlap]
-            if 2 * np.count_nonzero(seen & earlier) > np.count_nonzero(seen) or (seen[0] & self._overlong).any():
-                continue  # the second is for the tail of a part whose middle filled a window, and passed for the belt
             fields = {item.name: getattr(found, item.name) for item in dataclasses.fields(found) if item.init}
-            if covered[-1] >= len(reported) - _MARGIN // 2 and not place.last:
+            if covered[1] >= last_whole:
                 self._overlong = found.mask.any(0) | self._overlong
                 reason = f"it is longer than max_length, {self.max_length:g} mm, so only its start was examined"
                 fields |= {"name": None, "pose": None, "reason": reason, "runner_up": found.name or found.runner_up}
                 fields |= dict.fromkeys(("symmetry", "sample", "overlay", "visible")) | {"alternatives": ()}
                 fields |= {"verdict": UNKNOWN, "score": None} if isinstance(found, Inspection) else {}
-            rows = range(place.start + covered[0], place.start + covered[-1] + 1)
+            rows = range(place.start + int(covered[0]), place.start + int(covered[1]) + 1)
             kind = BeltInspection if isinstance(found, Inspection) else BeltDetection
             parts.append(kind(**fields, scene=scene, first_row=place.start, rows=rows))
-        return sorted(parts, key=lambda part: part.rows.start)
+        return parts
+
+    def _due(self, detections: Sequence[Detection], last_whole: int) -> list[Detection]:
+        """Those that begin before the next window can show them whole, and whole ones that touch those.
+
+        In the next window, such a neighbour would be joined to the unrecognisable tail of the part before it.
+        """
+        due, later = [], []
+        for found in detections:
+            rows = np.flatnonzero(found.region.mask.any(1)) + found.region.corner[0]
+            if len(rows) and rows[0] < self.step + _MARGIN:
+                due.append(found)
+            elif len(rows) and rows[-1] < last_whole:
+                later.append(found)
+        for found in due:  # which grows
+            for neighbour in [other for other in later if _touch(found.region, other.region)]:
+                later.remove(neighbour)
+                due.append(neighbour)
+        return due
+
+    def _rest(
+        self, pieces: list[Array], first: RangeImage | None, start: int
+    ) -> Iterator[tuple[_WindowPlace, RangeImage]]:
+        if first is not None and pieces:
+            yield _WindowPlace(start, True), self._window(_joined(pieces), first, start)
+
+    def _window(self, depths: Array, first: RangeImage, start: int) -> RangeImage:
+        """The image of these rows. Its own pose carries the distance travelled, in float64."""
+        assert isinstance(first.projection, Orthographic)
+        with working_on(depths) as xp:
+            nearest = float(xp.where(xp.isfinite(depths), depths, np.inf).min())
+            nearest = nearest if math.isfinite(nearest) else 0.0
+            samples = (depths - nearest).astype(np.float32)
+        shift = np.eye(4)
+        shift[1:3, 3] = start * first.projection.dy, nearest * first.scale
+        window = RangeImage(samples, first.scale, first.projection, first.pose @ shift)
+        return self._belt.with_belt(window, -nearest * first.scale)
 
     def _begin(self, first: RangeImage) -> RangeImage:
         if not isinstance(first.projection, Orthographic):
@@ -138,18 +188,11 @@ def _joined(pieces: list[Array]) -> Array:
         return xp.concatenate(pieces) if len(pieces) > 1 else pieces[0]
 
 
-def _rest(pieces: list[Array], first: RangeImage | None, start: int) -> Iterator[tuple[_WindowPlace, RangeImage]]:
-    if first is not None and pieces:
-        yield _WindowPlace(start, True), _window(_joined(pieces), first, start)
+def _place_on_belt(part: BeltDetection) -> tuple[int, int]:
+    return part.rows.start, part.region.corner[1]
 
 
-def _window(depths: Array, first: RangeImage, start: int) -> RangeImage:
-    """The image of these rows. Its own pose carries the distance travelled, in float64."""
-    assert isinstance(first.projection, Orthographic)
-    with working_on(depths) as xp:
-        nearest = float(xp.where(xp.isfinite(depths), depths, np.inf).min())
-        nearest = nearest if math.isfinite(nearest) else 0.0
-        samples = (depths - nearest).astype(np.float32)
-    shift = np.eye(4)
-    shift[1:3, 3] = start * first.projection.dy, nearest * first.scale
-    return RangeImage(samples, first.scale, first.projection, first.pose @ shift)
+def _touch(first: Region, second: Region) -> bool:
+    """Whether their windows come within a margin of each other."""
+    sides = zip(first.window, second.window, strict=True)
+    return all(one.start < other.stop + _MARGIN and other.start < one.stop + _MARGIN for one, other in sides)

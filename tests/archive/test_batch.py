@@ -468,3 +468,11 @@ def test_results_may_share_the_folder_of_their_scans(batch, scans, camera, remot
     assert batch(folder, folder, camera=camera, labels=True).scans == 6
     again = batch(folder, folder, camera=camera, labels=True)
     assert (again.inputs, again.reused) == (6, 6)
+
+
+def test_a_region_chooses_the_objects_and_is_among_the_stored_settings(batch, scans, tmp_path):
+    everywhere, nowhere = [(-np.inf,) * 3, (np.inf,) * 3], [(0, 0, 0), (1, 1, 1)]
+    assert batch(scans, library=examples.RULES, region=everywhere).unknowns > 0
+    assert batch(scans, tmp_path / "other", library=examples.RULES, region=nowhere).unknowns == 0
+    with pytest.raises(gr.InputError, match="region was"):
+        batch(scans, library=examples.RULES, region=nowhere)

@@ -189,3 +189,10 @@ def test_a_read_only_folder_is_refused_before_the_work(arguments, monkeypatch):
     access = os.access  # permissions do not bind root, who may be running the tests
     monkeypatch.setattr(os, "access", lambda path, mode: access(path, mode) and not (mode and path == Path("locked")))
     assert "locked: you cannot write in this folder" in run(*arguments, status=2).stderr
+
+
+def test_a_region_chooses_the_objects():
+    command = "recognize", "box.png", CAMERA, "--library=examples"
+    assert len(answer(*command, "--region=-100,-100,500,100,100,inf")["detections"]) == 1
+    assert answer(*command, "--region=150,-100,500,400,100,inf")["detections"] == []
+    assert "six numbers" in run(*command, "--region=1,2,3", status=2).stderr

@@ -116,6 +116,12 @@ def test_what_covers_whole_rows_or_columns_is_not_taken_for_the_belt(load, rail_
     assert_only(foreground_of(profiled(parts, rail_height=rail_height)), parts > 0)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_sheets_that_are_thinner_than_the_bounce_are_found(seed):
+    sheets = blocks(*((y, y + 90, x, x + 130, 1) for y in (20, 200) for x in (40, 230)))
+    assert_objects(foreground_of(profiled(sheets, seed, bounce=1, bounce_length=110, noise=0.08)), sheets > 0)
+
+
 def test_a_tilted_belt_is_not_sheared():
     rows, cols = np.indices(TWO.shape)
     heights = PROFILER.measure(TWO, np.random.default_rng(0)) + 0.15 * rows - 0.05 * cols

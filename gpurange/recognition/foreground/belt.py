@@ -25,6 +25,7 @@ from gpurange_kernels.runtime.language import Array
 COLUMNS, ROWS = 64, 96
 """Sampled for each profile's offset, and for each column's height."""
 _APART = 4  # columns: neighbours share some of their noise
+_AS_CLEAR = 0.03  # of the rows: by so many, spikes and dropouts make one clear column differ from another
 _JOLT = 6  # profiles: how long the crest of a jolt may last
 _STILL = 2.5  # times less than the belt: how little a column moves that is the machine's frame
 _LARGEST_BOUNCE = 0.02  # of the scan's width
@@ -85,21 +86,22 @@ def fit_motion(heights: Array, noise: float, width: float) -> Motion:
             heights[y, j] -= slope * y
     spread = _keep_moving_columns(heights, rows, noise)
 
+    clear = _clear_columns(heights, noise)
+
     # Alternate between the section and the offsets on a few rows. The tolerance narrows as the bounce is explained.
     section, offsets = np.zeros(heights.shape[1], np.float32), np.zeros(len(heights), np.float32)
-    columns, misses = np.empty((len(section), len(rows)), np.float32), np.empty((len(rows), len(section)), np.float32)
-    for _ in range(4):
+    column, misses = np.empty(len(rows), np.float32), np.empty((len(rows), len(section)), np.float32)
+    for _ in range(3):
         for j in range(len(section)):
             for k in range(len(rows)):
-                columns[j, k] = heights[rows[k], j] - np.nan_to_num(offsets[rows[k]])
-            section[j] = lowest_level(columns[j], ON_SUPPORT * spread, LEAST_SUPPORT_SHARE)
-        reach_between_parts(section, columns, ON_SUPPORT * spread)
+                column[k] = heights[rows[k], j] - np.nan_to_num(offsets[rows[k]])
+            section[j] = lowest_level(column, ON_SUPPORT * spread, LEAST_SUPPORT_SHARE)
         for k in range(len(rows)):
-            offsets[rows[k]] = _offset(heights[rows[k]], section, spread, misses[k])
+            offsets[rows[k]] = _offset(heights[rows[k]], section, clear, spread, False, misses[k])
         spread = max(noise, spread_about(misses.ravel(), 0.0))
     profile = np.empty(len(section), np.float32)
     for y in range(len(heights)):
-        offsets[y] = _offset(heights[y], section, spread, profile)
+        offsets[y] = _offset(heights[y], section, clear, spread, True, profile)
 
     _forget_covered_profiles(offsets, spread, _LARGEST_BOUNCE * width)
     _fill_gaps(offsets)
@@ -153,23 +155,49 @@ def _keep_moving_columns(heights: Array, rows: Array, noise: float) -> float:
     return usual
 
 
+def _clear_columns(heights: Array, noise: float) -> Array:
+    """Which columns are least covered by parts, as their edges along the belt and their gaps show.
+
+    Levels alone cannot tell a thin part from the bounce, but an edge is a step that the rest of its profile lacks.
+    """
+    rows, cols = heights.shape
+    steps, last = np.empty((rows, cols), np.float32), np.full(cols, np.nan, np.float32)
+    for y in range(rows):
+        for j in range(cols):
+            steps[y, j] = heights[y, j] - last[j]
+            last[j] = last[j] if np.isnan(heights[y, j]) else heights[y, j]
+    usual = ON_SUPPORT * max(np.sqrt(2) * noise, spread_about(steps.ravel()[:: (rows // 32) | 1].copy(), 0.0))
+    edge, over, covered = 2 * ON_SUPPORT * noise, np.zeros(cols, np.float32), np.zeros(cols, np.float32)
+    for y in range(rows):
+        motion = np.nan_to_num(mean_near(steps[y], mean_near(steps[y], 0.0, usual), edge))
+        for j in range(cols):
+            step = steps[y, j] - motion
+            if abs(over[j] + step) < edge:
+                over[j] = 0.0
+            elif abs(step) > edge:
+                over[j] += step
+            covered[j] += over[j] != 0 or np.isnan(step)
+    most, clear = quantile(covered, LEAST_SUPPORT_SHARE) + _AS_CLEAR * rows, np.empty(cols, np.bool_)
+    for j in range(cols):
+        clear[j] = covered[j] <= most
+    return clear
+
+
 @borrowing
-def reach_between_parts(section: Array, columns: Array, tolerance: float) -> None:
-    """Where parts cover nearly all of a column, take the few returns that are level with the belt beside it."""
-    for direction in (1, -1):
-        for n in range(1, len(section)):
-            x = n if direction > 0 else len(section) - 1 - n
-            beside = section[x - direction]
-            stepped = not section[x] < beside + 4 * tolerance
-            if stepped and count_between(columns[x], beside - tolerance, beside + tolerance) > 1:
-                section[x] = mean_near(columns[x], beside, tolerance)
+def _offset(profile: Array, section: Array, clear: Array, spread: float, refine: bool, misses: Array) -> float:
+    """Of one profile over the section, from the clear columns and then, to `refine` it, from all that agree.
 
-
-def _offset(profile: Array, section: Array, spread: float, misses: Array) -> float:
-    """Of one profile over the section. Fills `misses` with what is left."""
+    Fills `misses` with what is left in those columns.
+    """
     for j in range(len(section)):
-        misses[j] = profile[j] - section[j]
+        misses[j] = profile[j] - section[j] if clear[j] else np.nan
     offset = lowest_level(misses, ON_SUPPORT * spread, LEAST_SUPPORT_SHARE)
+    if refine:
+        for j in range(len(section)):
+            misses[j] = profile[j] - section[j]
+        if np.isnan(offset):
+            offset = lowest_level(misses, ON_SUPPORT * spread, LEAST_SUPPORT_SHARE)
+        offset = mean_near(misses, offset, ON_SUPPORT * spread)
     for j in range(len(section)):
         misses[j] -= offset
     return offset

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurange.recognition.foreground.belt import ROWS, Motion, reach_between_parts
-from gpurange.recognition.foreground.robust import count_between, lowest_level
+from gpurange.recognition.foreground.belt import ROWS, Motion
+from gpurange.recognition.foreground.robust import count_between, lowest_level, mean_near, quantile
 from gpurange.recognition.foreground.samples import WIDEST_DROPOUT, StoredDepths, depth_at
 from gpurange.recognition.parameters import BLANK_RIM, LEAST_SUPPORT_SHARE, LONGEST_SHADOW, MOST_BOW, ON_SUPPORT
 from gpurange_kernels.runtime.device import borrowing, host
@@ -81,17 +81,30 @@ def fit_section(columns: Columns, motion: Motion, pitch: tuple[float, float]) ->
                 section[x] = still
                 for k in range(len(as_scanned)):
                     heights[x, k] = as_scanned[k]
-    reach_between_parts(section, heights, tolerance)
+    _reach_between_parts(section, heights, tolerance)
     if motion.spread < MOST_BOW * len(heights) * pitch[0]:  # or it is a heap, and no surface
         for x in range(len(heights)):
             unbroken[x] = _is_unbroken(heights, x, section[x], tolerance, columns.step * pitch[1])
-    _keep_joined(section, unbroken, tolerance + _GENTLE * pitch[0])
+    start, stop = _keep_joined(section, unbroken, tolerance + _GENTLE * pitch[0])
+    _cover_rails(section, heights, section[start:stop], travel, tolerance)
     return section
 
 
 @borrowing
 def _count_near(heights: Array, level: float, tolerance: float) -> int:
     return count_between(heights, level - tolerance, level + tolerance)
+
+
+@borrowing
+def _reach_between_parts(section: Array, columns: Array, tolerance: float) -> None:
+    """Where parts cover nearly all of a column, take the few returns that are level with the belt beside it."""
+    for direction in (1, -1):
+        for n in range(1, len(section)):
+            x = n if direction > 0 else len(section) - 1 - n
+            beside = section[x - direction]
+            stepped = not section[x] < beside + 4 * tolerance
+            if stepped and count_between(columns[x], beside - tolerance, beside + tolerance) > 1:
+                section[x] = mean_near(columns[x], beside, tolerance)
 
 
 @borrowing
@@ -117,9 +130,9 @@ def _is_unbroken(heights: Array, x: int, level: float, tolerance: float, step: f
 
 
 @borrowing
-def _keep_joined(section: Array, unbroken: Array, tolerance: float) -> None:
-    """Blank each run of columns that continue each other, if none of them is unbroken."""
-    start, last, slope, proven = 0, -1, 0.0, False
+def _keep_joined(section: Array, unbroken: Array, tolerance: float) -> tuple[int, int]:
+    """Blank each run of columns that continue each other, if none of them is unbroken. Returns the widest run left."""
+    start, last, slope, proven, widest = 0, -1, 0.0, False, (0, 0)
     for x in range(len(section)):
         if np.isnan(section[x]):
             continue
@@ -129,8 +142,26 @@ def _keep_joined(section: Array, unbroken: Array, tolerance: float) -> None:
                 section[start:x] = np.nan
             start, proven = x, False
         last, slope, proven = x, rise, proven or unbroken[x]
+        if proven and x + 1 - start > widest[1] - widest[0]:
+            widest = start, x + 1
     if not proven:
         section[start:] = np.nan
+    return widest
+
+
+@borrowing
+def _cover_rails(section: Array, heights: Array, belt: Array, travel: float, tolerance: float) -> None:
+    """Raise each column that is well above or below the belt's own to the top of its wandering.
+
+    A rail shares the sensor's shake but not the belt's bounce, so no one height fits it, with the offsets or without.
+    """
+    lowest, highest = quantile(belt, 0.01) - travel - tolerance, quantile(belt, 1.0) + travel + tolerance
+    for x in range(len(section)):
+        level = section[x]
+        if (level < lowest or level > highest) and count_between(heights[x], level + tolerance, level + travel) > 2:
+            for height in heights[x]:
+                if section[x] < height < level + travel:
+                    section[x] = height
 
 
 @host

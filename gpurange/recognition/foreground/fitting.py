@@ -1,5 +1,6 @@
 """Fitting one scan's support on the host, from a few thousand of its pixels."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,14 @@ from gpurange.segmentation.scene import Scene
 from gpurange_kernels.runtime.language import Array
 
 _FINEST = 0.02  # of the pitch: a scan without noise still needs a tolerance
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class BeltWindow(RangeImage):
+    """A stretch of an endless height map, whose belt has been fitted in the light of the earlier stretches."""
+
+    belt: tuple[Motion, Array]
+    """As `fit_belt` gives it."""
 
 
 class FittedSupport(NamedTuple):
@@ -74,7 +83,8 @@ def _level_samples(surface: Surface | None) -> int:
 
 
 def _as_belt(scene: Scene, scan: StoredDepths, rays: Array, longest: float) -> tuple[Samples, Surface | None] | None:
-    motion, section = fit_belt(scene.image, scan, scene.noise, longest)
+    image = scene.image
+    motion, section = image.belt if isinstance(image, BeltWindow) else fit_belt(image, scan, scene.noise, longest)
     if np.isnan(section).all():
         return None
     samples = take_samples(scan, rays, False, scene.labels, motion.shake, SUPPORT_SAMPLES)

@@ -9,6 +9,7 @@ import numpy as np
 
 from gpurange.common.lazy import lazy
 from gpurange.geometry.ray_cache import cached_per_sensor
+from gpurange.recognition.box import Box
 from gpurange.recognition.foreground.background import prepare_background
 from gpurange.recognition.foreground.classifying import classify
 from gpurange.recognition.foreground.fitting import fit_support
@@ -22,12 +23,18 @@ from gpurange_kernels.foreground import VOID
 from gpurange_kernels.runtime.device import CPU, Device, to_host
 from gpurange_kernels.runtime.language import MARGIN, Array
 
+_MOST_POINTS = 4000
 Index = tuple[slice | Array, ...]
 
 
-def find_foreground(scenes: Sequence[Scene], device: Device = CPU, longest: float = math.inf) -> list["Foreground"]:
-    """One Foreground for each scene. `longest` is the size of the largest known part, in millimetres."""
-    foregrounds = [Foreground(scene, device, longest) for scene in scenes]
+def find_foreground(
+    scenes: Sequence[Scene], device: Device = CPU, longest: float = math.inf, box: Box | None = None
+) -> list["Foreground"]:
+    """One Foreground for each scene.
+
+    `longest` is the size of the largest known part, in millimetres. With a `box`, only objects in it are wanted.
+    """
+    foregrounds = [Foreground(scene, device, longest, box) for scene in scenes]
     _classify_all(foregrounds, device)
     return foregrounds
 
@@ -55,7 +62,8 @@ class Foreground:
         Whether a support was seen, so that a gap in the returns is a dropout and not empty space.
     """
 
-    def __init__(self, scene: Scene, device: Device = CPU, longest: float = math.inf) -> None:
+    def __init__(self, scene: Scene, device: Device = CPU, longest: float = math.inf, box: Box | None = None) -> None:
+        self._longest, self._box = longest, box
         self.scene, self.device, self.image = scene, device, scene.image
         self.central, self.rays = scene.image.projection.central, _host_rays(scene.image.projection, scene.image.shape)
         self._scan = StoredDepths.of(scene.image)
@@ -78,9 +86,38 @@ class Foreground:
 
     @lazy
     def regions(self) -> list[Region]:
-        """The sets of object pixels that stand apart, in reading order."""
+        """The sets of object pixels that stand apart, in reading order, less those that are far outside the box."""
         classes, counts = self._classified
-        return find_regions(classes, counts, self.scene.labels, self.scene.config.min_face_pixels)
+        regions = find_regions(classes, counts, self.scene.labels, self.scene.config.min_face_pixels)
+        if self._box is None:
+            return regions
+        return [one for one in regions if self._box.meets(self._in_input_frame(self._points_of(one)), self._longest)]
+
+    def is_wanted(self, region: Region, middle: Array | None) -> bool:
+        """Whether an object's middle, in the sensor's frame, lies in the box.
+
+        The middle of an unknown object is anywhere from that of its visible surface to halfway down to its support.
+        """
+        if self._box is None:
+            return True
+        if middle is not None:
+            return self._box.meets(self._in_input_frame(middle[None]))
+        points, support = self._points_of(region), self.support_near(region)
+        seen = (points.min(0) + points.max(0)) / 2
+        height = 0.0 if support is None else (points @ support.normal).max() - support.offset
+        lowest = (
+            seen if support is None else seen - (seen @ support.normal - support.offset - height / 2) * support.normal
+        )
+        return self._box.meets(self._in_input_frame(np.array([seen, lowest])))
+
+    def _points_of(self, region: Region) -> Array:
+        """(n, 3): at most a few thousand of a region's returns."""
+        rows, cols = np.nonzero(region.mask & (self.classes[region.window] != VOID))
+        every = len(rows) // _MOST_POINTS + 1
+        return self.points((rows[::every] + region.corner[0], cols[::every] + region.corner[1])).T
+
+    def _in_input_frame(self, points: Array) -> Array:
+        return points @ self.image.pose[:3, :3].T + self.image.pose[:3, 3]
 
     def depth(self, index: Index) -> Array:
         """Float32 depths at these pixels, without a profiler's shake. NaN where there is no return, or a spike."""

@@ -1,0 +1,55 @@
+"""What the earlier windows of an endless height map have shown of its belt."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpurange.image import RangeImage
+from gpurange.recognition.foreground.belt import Motion
+from gpurange.recognition.foreground.cross_section import sample_columns
+from gpurange.recognition.foreground.fitting import BeltWindow, fit_belt
+from gpurange.recognition.foreground.samples import StoredDepths
+from gpurange.recognition.parameters import ON_SUPPORT
+from gpurange.segmentation.pipeline import measure_noise
+from gpurange_kernels.runtime.language import Array
+
+_WINDOWS_FOR_A_RAIL = 3
+_AS_A_RAIL = 0.95  # of a column's returns at one height
+
+
+@dataclass
+class BeltMemory:
+    """Parts that follow each other closely can hide the belt for a whole window, and would then pass for a rail."""
+
+    longest: float
+    """Millimetres along the belt that a part may cover."""
+    device: str = "cpu"
+    _heights: Array | None = None
+    """Of each column's support, in the stream's frame."""
+    _risen_for: Array | int = 0
+    """The windows for which each column has been higher than that, and as even as a rail."""
+
+    def with_belt(self, window: RangeImage, origin: float) -> BeltWindow:
+        """The stream's next window, with its support. `origin` is the height of its zero depth, in millimetres."""
+        scan = StoredDepths.of(window)
+        motion, section = fit_belt(window, scan, measure_noise(window, device=self.device), self.longest)
+        base = origin + float(np.median(motion.offsets))
+        heights = section.astype(float) + base
+        if self._heights is not None:
+            risen = heights > self._heights + 2 * ON_SUPPORT * motion.spread + np.ptp(motion.offsets)
+            self._risen_for = np.where(risen & _is_even(scan, motion, section, risen), self._risen_for + 1, 0)
+            hidden = (risen & (self._risen_for <= _WINDOWS_FOR_A_RAIL)) | np.isnan(heights)
+            change = (heights - self._heights)[~hidden & ~risen]  # the belt's slow drift, which the hidden part shares
+            drift = np.nanmedian(change) if np.isfinite(change).any() else 0.0
+            heights = np.where(hidden, self._heights + drift, heights)
+        self._heights = heights
+        belt = motion, (heights - base).astype(np.float32)
+        return BeltWindow(window.samples, window.scale, window.projection, window.pose, belt=belt)
+
+
+def _is_even(scan: StoredDepths, motion: Motion, section: Array, wanted: Array) -> Array:
+    """Whether each column is at its section's height from end to end, as a guide is that has just been moved there."""
+    if not wanted.any():
+        return wanted
+    heights = sample_columns(scan, motion, np.inf).heights
+    return (np.abs(heights - section[:, None]) < 2 * ON_SUPPORT * motion.spread).mean(1) > _AS_A_RAIL
