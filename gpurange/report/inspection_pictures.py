@@ -43,7 +43,7 @@ def scale_ends(limit: float) -> tuple[str, str]:
 
 def deviation_picture(image: RangeImage, parts: Sequence[Inspection], view: Viewport, limit: float) -> Array:
     """The deviation on a scale of ± `limit` millimetres over the grey relief, with a line round each defect."""
-    brightness = view.sample(relief(image, PASSES))
+    brightness = view.sample(relief(image, PASSES).brightness)
     greys = np.array([np.multiply(NO_FACE, 0.7), NOT_COMPARED], np.uint8)
     pixels = (greys.take(object_labels(parts, view) > 0, 0) * brightness[..., None]).astype(np.uint8)
     pixels[~view.sample(image.valid)] = NO_RETURN

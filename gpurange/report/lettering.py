@@ -108,9 +108,10 @@ def _one_line(text: str, longest: int = _LONGEST) -> str:
 
 
 def _width(text: str) -> float:
-    """In font sizes. If no font here has its letters, a browser may, and none is wider than it is high."""
-    file = _font_file(text)
-    return _font(file, _MEASURING_SIZE).getlength(text) / _MEASURING_SIZE if file else len(text)
+    """In font sizes. A letter that no font here has may be drawn by a browser, and is no wider than it is high."""
+    if file := _font_file(text):
+        return _font(file, _MEASURING_SIZE).getlength(text) / _MEASURING_SIZE
+    return sum(_width(letter) if _font_file(letter) else 1 for letter in text)
 
 
 def _font_file(text: str) -> str | None:

@@ -2,14 +2,16 @@
 
 import weakref
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from gpurange.config import Config
+from gpurange.geometry.projections import row_bands
 from gpurange.image import RangeImage
 from gpurange.report.viewport import Viewport
 from gpurange.segmentation.frames import Frames
-from gpurange_kernels.runtime.device import CPU, to_host
+from gpurange_kernels.runtime.device import CPU
 from gpurange_kernels.runtime.language import Array
 
 Colour = tuple[int, int, int]
@@ -23,24 +25,42 @@ PASSES = Config().smoothing_passes
 _BORDER_BRIGHTNESS = 0.3
 _LIGHT_OFFSET = np.array([0.3, 0.45, 0], np.float32)[:, None, None]  # so that opposite slopes differ
 _OPTICAL_AXIS = np.array([0, 0, 1], np.float32)[:, None, None]
+_RIGHT_UP_NEAR = np.array([127.4, -127.4, -127.4], np.float32)[:, None, None]  # colour levels, by the sensor's axes
 _NEIGHBOUR_DISTANCES = (1, 3, 8)  # pixels; faces across a narrow gap count as neighbours too
-_reliefs: weakref.WeakKeyDictionary[RangeImage, dict[int, Array]] = weakref.WeakKeyDictionary()
 
 
-def relief(image: RangeImage, passes: int) -> Array:
-    """(rows, cols) brightness up to 1, after so many passes of smoothing, lit from beside the sensor."""
+class Relief(NamedTuple):
+    """What pictures need of a scan's normals."""
+
+    brightness: Array
+    """(rows, cols) up to 1, lit from beside the sensor."""
+    normals: Array
+    """(rows, cols, 3) uint8: red is to the right, green is up and blue is toward the sensor. Black if unknown."""
+
+
+_reliefs: weakref.WeakKeyDictionary[RangeImage, dict[int, Relief]] = weakref.WeakKeyDictionary()
+
+
+def relief(image: RangeImage, passes: int) -> Relief:
+    """After so many passes of smoothing. It is kept for as long as the image is."""
     if passes not in (known := _reliefs.setdefault(image, {})):
         frames = Frames([image], Config(smoothing_passes=passes), CPU)
-        rays = to_host(image.projection.rays(image.shape)) if frames.central else _OPTICAL_AXIS
-        light = rays / np.linalg.norm(rays, axis=0) + _LIGHT_OFFSET
-        facing = -(frames.crop(frames.normals[0]) * light).sum(0) / np.linalg.norm(light, axis=0)
-        known[passes] = 0.5 + 0.5 * np.nan_to_num(facing, nan=0.4).clip(0, 1)
+        normals, rays = frames.crop(frames.normals[0]), frames.crop(frames.rays[0])
+        made = Relief(np.empty(image.shape, np.float32), np.empty((*image.shape, 3), np.uint8))
+        for band in row_bands(image.shape):
+            sight = rays[:, band] / np.linalg.norm(rays[:, band], axis=0) if frames.central else _OPTICAL_AXIS
+            light = sight + _LIGHT_OFFSET
+            facing = -(normals[:, band] * light).sum(0) / np.linalg.norm(light, axis=0)
+            made.brightness[band] = 0.5 + 0.5 * np.nan_to_num(facing, nan=0.4).clip(0, 1)
+            colours = 127.5 + _RIGHT_UP_NEAR * normals[:, band]
+            made.normals[band] = np.moveaxis(np.where(np.isnan(colours), NO_RETURN[0], colours), 0, 2)
+        known[passes] = made
     return known[passes]
 
 
 def shaded(image: RangeImage, colours: Array, view: Viewport, passes: int = PASSES) -> Array:
     """One colour, or one for each pixel of the view, laid on the relief. No return is black."""
-    brightness = view.sample(relief(image, passes))
+    brightness = view.sample(relief(image, passes).brightness)
     pixels = np.empty((*view.shape, 3), np.uint8)
     np.multiply(colours, brightness[..., None], out=pixels, casting="unsafe")
     pixels[~view.sample(image.valid)] = NO_RETURN

@@ -58,10 +58,9 @@ def jump_picture(scene: "Scene", view: Viewport) -> Array:
 
 def normal_picture(scene: "Scene", view: Viewport) -> Array:
     """Red is to the right, green is up and blue is toward the sensor."""
-    normals = view.sample(scene.normals).astype(np.float32) @ (scene.image.pose[:3, :3] * (1, -1, -1)).astype(
-        np.float32
-    )
-    return np.where(np.isnan(normals), np.array(NO_RETURN, np.float32), 127.5 + 127.4 * normals).astype(np.uint8)
+    pixels = view.sample(painting.relief(scene.image, scene.config.smoothing_passes).normals)
+    pixels[~view.sample(scene.foreground)] = NO_RETURN
+    return pixels
 
 
 def face_picture(scene: "Scene", view: Viewport) -> Array:
@@ -116,7 +115,7 @@ def detection_picture(image: RangeImage, detections: Sequence["Detection"], view
 def draw_outline(pixels: Array, place: Window, covered: Array, colour: Colour) -> None:
     """Draw the border of a mask that lies at some place in a picture, with a dark rim."""
     if covered.size:
-        thickness = 1 + round(math.sqrt(pixels.size / 3) / 1500)
+        thickness = 1 + round(min(math.sqrt(pixels.size / 3) / 1500, max(covered.shape) / 100))
         outline = covered & ~ndimage.binary_erosion(covered, iterations=thickness, border_value=1)
         pixels[place][ndimage.binary_dilation(outline)] = NO_RETURN
         pixels[place][outline] = colour

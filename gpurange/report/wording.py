@@ -19,7 +19,7 @@ _REMEDIES = {  # by a phrase of the documented reasons
     "equally well": "scan it from a side on which the two parts differ",
     "it is larger": "check the units of the scan and of the model, or teach this size as another part",
     "it is smaller": "check the units of the scan and of the model, or teach this size as another part",
-    "touching or hidden": "scan it again when the objects on or beside it are gone",
+    "touching or hidden": "scan it again once it lies free, and teach it if it is a new part",
     "too little of it is seen": "scan it from closer, or from a side that shows more of it",
 }
 
