@@ -1,4 +1,4 @@
-"""Make the README's picture from a generated scan: `python docs/picture.py [FILE.png]`."""
+"""Make the README's picture from generated scans: `python docs/picture.py [FILE.png]`."""
 
 import sys
 from pathlib import Path
@@ -8,51 +8,49 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 import gpurange as gr
-from gpurange.geometry.solids import rigid
-from gpurange.report import pictures
+from gpurange.cli.demo_steps import Line
+from gpurange.geometry.solids import Primitive, rigid
+from gpurange.report import inspection_pictures, pictures
+from gpurange.report.belief_graph import belief_picture
 from gpurange.report.viewport import Viewport
-from gpurange.synthetic import examples
 
-CAMERA, SHAPE = gr.Pinhole(2250, 2250, 407.5, 407.5), (816, 816)
-NOISE = 0.05  # mm
-INSIDE = np.s_[8:-8, 8:-8]  # the outermost pixels have no normals to be shaded by
-TAUGHT = ("cup", "engine", "nut", "plug", "tunnel", "wedge")
-# A part, its turn about x, y and z in degrees, and its place on the belt in millimetres.
-LAID_OUT = [
-    ("engine", (0, 0, 25), (-100, 120)),
-    ("nut", (0, 0, 10), (100, 125)),
-    ("tee", (0, 0, 35), (85, -85)),
-    ("cup", (0, 0, 200), (-72, -105)),
-]
-BELT = rigid(Rotation.from_euler("x", 145, degrees=True).as_matrix(), (0, 25, 1060))
+# Millimetres. The floor is z = 0, and two walls meet at x = y = 0.
+FURNISHED_ROOM = (
+    Primitive("box", (7000, 7000, 100), at=(3000, 3000, -50)),
+    Primitive("box", (100, 7000, 4000), at=(-50, 3000, 2000)),
+    Primitive("box", (7000, 100, 4000), at=(3000, -50, 2000)),
+    Primitive("box", (600, 1100, 900), at=(300, 1500, 450)),
+    Primitive("box", (350, 350, 4000), at=(1700, 900, 2000)),
+)
+EYE = (3900, 3700, 1700)
 
 
-def belt_scan(layout: list) -> gr.RangeImage:
-    """The parts lying on a belt, seen from above and in front."""
-    solids, poses = [examples.solid(name) for name, *_ in layout], []
-    for solid, (_, angles, (x, y)) in zip(solids, layout, strict=True):
-        turn = Rotation.from_euler("xyz", angles, degrees=True).as_matrix()
-        poses.append(BELT @ rigid(turn, (x, y, -(gr.Mesh.of(solid).vertices @ turn[2]).min())))
-    belt = gr.Plane(tuple(BELT[:3, 3]), tuple(BELT[:3, 2]))
-    return gr.render(solids, poses, CAMERA, SHAPE, noise=NOISE, table=belt).image
+def room_scan() -> gr.RangeImage:
+    """From across the room, toward its corner and a little down."""
+    turn = Rotation.from_euler("zx", (-133, 102), degrees=True).as_matrix()
+    camera = gr.Pinhole(620, 620, 319.5, 239.5)
+    return gr.render(gr.Solid("room", FURNISHED_ROOM), rigid(turn, -turn @ EYE), camera, (480, 640), noise=1.5).image
 
 
 def main(path: Path) -> None:
-    image = belt_scan(LAID_OUT)
-    scene = gr.segment(image)
-    detections = gr.recognize(scene, gr.teach({name: examples.solid(name) for name in TAUGHT}, like=image))
-    print(*detections, sep="\n")
-    view = Viewport.of(image)
-    panels = (
-        pictures.scan_picture(image, view),
-        pictures.face_picture(scene, view),
-        pictures.detection_picture(image, detections, view),
-    )
-    sheet = pictures.contact_sheet(
-        [panel[INSIDE] for panel in panels], ["a scan", "its faces", "the parts, named and posed"], across=3
-    )
-    coarser = Image.fromarray(sheet).reduce(2).point(lambda level: level // 5 * 5)  # for a small file
-    coarser.save(path, optimize=True)
+    line = Line(config=None, device="cpu", seed=0)
+    belt, inspection, heap = line.run_belt(), line.inspect(), line.pick_from_bin()
+    whole, parts = Viewport.of(belt.scene.image), inspection.detections
+    limit = inspection_pictures.scale_limit(parts)
+    above_scale = Viewport.of(parts.image, window=np.s_[22:-23, :])
+    panels = {
+        "a range image": pictures.scan_picture(belt.scene.image, whole),
+        "its faces": pictures.face_picture(belt.scene, whole),
+        "its parts, named and posed": pictures.detection_picture(belt.scene.image, belt.detections, whole),
+        "parts inspected against CAD": inspection_pictures.with_scale(
+            inspection_pictures.inspection_picture(parts.image, parts, above_scale, limit), limit
+        ),
+        "a bin, in the order to pick": pictures.detection_picture(heap.scene.image, heap.detections, whole),
+        "a room's corners and surfaces": belief_picture(gr.group(room_scan()), whole),
+    }
+    inside = [np.pad(panel[4:-4, 4:-4], ((4, 4), (4, 4), (0, 0)), constant_values=18) for panel in panels.values()]
+    sheet = Image.fromarray(pictures.contact_sheet(inside, list(panels), across=3))
+    sheet.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=4, dither=Image.Dither.NONE).save(path, optimize=True)
 
 
 if __name__ == "__main__":

@@ -81,7 +81,7 @@ def backdrop(structure: "Structure", view: Viewport) -> Array:
 def belief_picture(structure: "Structure", view: Viewport) -> Array:
     """The numbered faces and their links. A doubtful link is faint, and an occlusion has a dot at its front end."""
     picture, nodes = Image.fromarray(backdrop(structure, view)), face_nodes(view.sample(structure.scene.labels))
-    pen, size = ImageDraw.Draw(picture, "RGBA"), max(round(math.sqrt(math.prod(view.shape)) / 55), 11)
+    pen, size = ImageDraw.Draw(picture, "RGBA"), max(round(math.sqrt(math.prod(view.shape)) / 42), 11)
     for kind, doubtful, first, second in links_of(structure, nodes):
         colour = (*LINK_COLOURS[kind], 110 if doubtful else 255)
         pen.line([first.x, first.y, second.x, second.y], colour, max(size // (14 if kind == "occlusion" else 6), 1))

@@ -32,14 +32,17 @@ def add_inspections(panel: ScanPanel, image: RangeImage, parts: Sequence[Inspect
 
     limit = inspection_pictures.scale_limit(parts)
     low, high = inspection_pictures.scale_ends(limit)
-    legend = [
-        Key.scale(low, inspection_pictures.MISSING_TO_EXCESS, high),
+    keys = [
         Key("defect", css_colour(inspection_pictures.DEFECT_OUTLINE)),
         Key("not compared", css_colour(inspection_pictures.NOT_COMPARED)),
         Key("names", switch="names"),
     ]
-    picture = inspection_pictures.deviation_picture(image, parts, panel.view, limit)
-    panel.add_view(picture, View("Deviation", legend, "objects", "names", "Objects"))
+    deviation = inspection_pictures.deviation_picture(image, parts, panel.view, limit)
+    scale = Key.scale(low, inspection_pictures.MISSING_TO_EXCESS, high)
+    panel.add_view(deviation, View("Deviation", [scale, *keys], "objects", "names", "Objects"))
+    scores = inspection_pictures.score_picture(image, parts, panel.view)
+    scale = Key.scale("0", inspection_pictures.GOOD_TO_FAILING, "2, where above 1 fails")
+    panel.add_view(scores, View("Score", [scale, *keys], "objects", "names", "Objects"))
     panel.names = place_names(objects, [inspection_pictures.name_and_verdict(part) for part in parts])
     verdicts = Counter(part.verdict for part in parts)
     panel.summary.append(

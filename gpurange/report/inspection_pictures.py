@@ -11,16 +11,17 @@ from gpurange.image import RangeImage
 from gpurange.inspection.results import Defect, Inspection
 from gpurange.report import lettering
 from gpurange.report.formatting import name_of
-from gpurange.report.painting import NO_FACE, NO_RETURN, PASSES, Colour, ramp, relief
-from gpurange.report.pictures import draw_outline, object_labels
+from gpurange.report.painting import NO_RETURN, PASSES, Colour, ramp, relief, shaded
+from gpurange.report.pictures import object_labels
 from gpurange.report.viewport import Viewport, grown
 from gpurange_kernels.runtime.language import Array
 
 MISSING_TO_EXCESS: tuple[Colour, ...] = (20, 70, 215), (110, 175, 250), (240, 244, 240), (255, 165, 95), (215, 25, 35)
+GOOD_TO_FAILING: tuple[Colour, ...] = (240, 244, 240), (245, 235, 190), (255, 165, 60), (215, 25, 35), (110, 0, 25)
 NOT_COMPARED: Colour = 150, 152, 158
-DEFECT_OUTLINE: Colour = 255, 235, 0
+DEFECT_OUTLINE: Colour = 235, 0, 215
 _ROUND_NUMBERS = (1, 1.5, 2, 3, 4, 5, 6, 8, 10)
-_DEFECT_MARGIN = 3  # pixels of the picture between a defect and the line round it
+_GREYS = np.array([(73, 76, 83), NOT_COMPARED], np.uint8)  # off a part and on it
 
 
 def scale_limit(parts: Sequence[Inspection]) -> float:
@@ -42,17 +43,31 @@ def scale_ends(limit: float) -> tuple[str, str]:
 
 
 def deviation_picture(image: RangeImage, parts: Sequence[Inspection], view: Viewport, limit: float) -> Array:
-    """The deviation on a scale of ± `limit` millimetres over the grey relief, with a line round each defect."""
+    """The deviation, on a scale of ± `limit` millimetres."""
+    shares = [0.5 + part.window_deviation / (2 * limit) for part in parts]
+    return _coloured(image, parts, view, MISSING_TO_EXCESS, shares)
+
+
+def score_picture(image: RangeImage, parts: Sequence[Inspection], view: Viewport) -> Array:
+    """The anomaly, from 0 to 2. Unlike the deviation, it is low where good parts differ too, as on a nut that turns."""
+    shares = [
+        np.where(np.isfinite(part.window_deviation) | (part.window_anomaly > 0), part.window_anomaly / 2, np.nan)
+        for part in parts
+    ]
+    return _coloured(image, parts, view, GOOD_TO_FAILING, shares)
+
+
+def _coloured(
+    image: RangeImage, parts: Sequence[Inspection], view: Viewport, scale: Sequence[Colour], shares: list[Array]
+) -> Array:
+    """Each part's window in the colours at these shares of a scale, or grey at NaN, with a line round each defect."""
     brightness = view.sample(relief(image, PASSES).brightness)
-    greys = np.array([np.multiply(NO_FACE, 0.7), NOT_COMPARED], np.uint8)
-    pixels = (greys.take(object_labels(parts, view) > 0, 0) * brightness[..., None]).astype(np.uint8)
-    pixels[~view.sample(image.valid)] = NO_RETURN
-    for part in parts:
-        place, deviation = view.sample_window(part.window, part.window_deviation)
-        compared = np.isfinite(deviation)
-        colours = ramp(MISSING_TO_EXCESS, 0.5 + deviation[compared] / (2 * limit))
+    pixels = shaded(image, _GREYS.take(object_labels(parts, view) > 0, 0), view)
+    for part, of_window in zip(parts, shares, strict=True):
+        place, shown = view.sample_window(part.window, of_window)
+        known = np.isfinite(shown)
         # Faint shading shows the part's shape, and leaves the colours close to those of the scale.
-        pixels[place][compared] = colours * (0.6 + 0.4 * brightness[place][compared, None])
+        pixels[place][known] = ramp(scale, shown[known]) * (0.6 + 0.4 * brightness[place][known, None])
     for defect in (defect for part in parts for defect in part.defects):
         _outline_defect(pixels, view, defect)
     return pixels
@@ -60,14 +75,13 @@ def deviation_picture(image: RangeImage, parts: Sequence[Inspection], view: View
 
 def _outline_defect(pixels: Array, view: Viewport, defect: Defect) -> None:
     """The line runs a little outside the defect, so that even a small one keeps its colour."""
+    thickness = max(round(math.sqrt(math.prod(view.shape)) / 300), 2)
     inner, mask = view.sample_window(defect.region.window, defect.region.mask)
-    outer = grown(inner, _DEFECT_MARGIN + 2, view.shape)
-    margins = [
-        (inside.start - outside.start, outside.stop - inside.stop) for inside, outside in zip(inner, outer, strict=True)
-    ]
-    draw_outline(
-        pixels, outer, ndimage.binary_dilation(np.pad(mask, margins), iterations=_DEFECT_MARGIN), DEFECT_OUTLINE
-    )
+    outer = grown(inner, 2 * thickness, view.shape)
+    margins = [(part.start - whole.start, whole.stop - part.stop) for part, whole in zip(inner, outer, strict=True)]
+    if mask.any():
+        distance = ndimage.distance_transform_edt(~np.pad(mask, margins))
+        pixels[outer][(distance > thickness) & (distance <= 2 * thickness)] = DEFECT_OUTLINE
 
 
 def name_and_verdict(part: Inspection) -> str:

@@ -11,7 +11,7 @@ from gpurange.geometry.projections import row_bands
 from gpurange.image import RangeImage
 from gpurange.report.viewport import Viewport
 from gpurange.segmentation.frames import Frames
-from gpurange_kernels.runtime.device import CPU
+from gpurange_kernels.runtime.device import CPU, to_host
 from gpurange_kernels.runtime.language import Array
 
 Colour = tuple[int, int, int]
@@ -45,7 +45,7 @@ def relief(image: RangeImage, passes: int) -> Relief:
     """After so many passes of smoothing. It is kept for as long as the image is."""
     if passes not in (known := _reliefs.setdefault(image, {})):
         frames = Frames([image], Config(smoothing_passes=passes), CPU)
-        normals, rays = frames.crop(frames.normals[0]), frames.crop(frames.rays[0])
+        normals, rays = frames.crop(frames.normals[0]), to_host(image.projection.rays(image.shape))
         made = Relief(np.empty(image.shape, np.float32), np.empty((*image.shape, 3), np.uint8))
         for band in row_bands(image.shape):
             sight = rays[:, band] / np.linalg.norm(rays[:, band], axis=0) if frames.central else _OPTICAL_AXIS

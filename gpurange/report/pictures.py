@@ -102,7 +102,7 @@ def object_picture(image: RangeImage, detections: Sequence["Detection"], view: V
     pixels = painted(image, objects, object_colours(objects, detections), view)
     for found in detections:
         if found.overlay is not None:
-            draw_outline(pixels, *view.sample_window(*_silhouette(found.overlay, found.region)), OUTLINE)
+            _draw_outline(pixels, *view.sample_window(*_silhouette(found.overlay, found.region)))
     return pixels
 
 
@@ -112,13 +112,13 @@ def detection_picture(image: RangeImage, detections: Sequence["Detection"], view
     return lettering.write_names(object_picture(image, detections, view), names)
 
 
-def draw_outline(pixels: Array, place: Window, covered: Array, colour: Colour) -> None:
+def _draw_outline(pixels: Array, place: Window, covered: Array) -> None:
     """Draw the border of a mask that lies at some place in a picture, with a dark rim."""
     if covered.size:
         thickness = 1 + round(min(math.sqrt(pixels.size / 3) / 1500, max(covered.shape) / 100))
         outline = covered & ~ndimage.binary_erosion(covered, iterations=thickness, border_value=1)
         pixels[place][ndimage.binary_dilation(outline)] = NO_RETURN
-        pixels[place][outline] = colour
+        pixels[place][outline] = OUTLINE
 
 
 def _silhouette(overlay: "Overlay", region: "Region") -> tuple[Window, Array]:

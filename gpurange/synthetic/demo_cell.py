@@ -40,7 +40,7 @@ _SHAPE = (480, 640)
 _BELT = Belt(Sensor(centred_pinhole(1200, _SHAPE), _SHAPE, noise=0.04, step=0.02), distance=500, tilt=12)
 _BIN_LENGTH, _BIN_WIDTH, _BIN_HEIGHT, _BIN_WALL = 215.0, 150.0, 60.0, 4.0
 _MOST_TILT = 22  # degrees, of a part in the bin
-_TRIED_PLACES = 6  # for each part that is dropped; it takes the lowest, as if it had slid there
+_TRIED_PLACES = 15  # for each part that is dropped; it takes the lowest, as if it had slid there
 
 
 class Item(NamedTuple):

@@ -10,7 +10,13 @@ from typer.testing import CliRunner
 import gpurange as gr
 from gpurange.cli import app
 from gpurange.io.writing import scan_files, write_files
-from gpurange.report.inspection_pictures import MISSING_TO_EXCESS, deviation_picture
+from gpurange.report.inspection_pictures import (
+    DEFECT_OUTLINE,
+    GOOD_TO_FAILING,
+    MISSING_TO_EXCESS,
+    deviation_picture,
+    score_picture,
+)
 from gpurange.report.trends import Trend
 from gpurange.report.viewport import Viewport
 
@@ -51,6 +57,10 @@ def test_the_colours_are_those_of_the_scale(parts):
     missing, _, nominal, half_excess, _ = MISSING_TO_EXCESS
     for (row, col), colour in {(60, 240): missing, (60, 100): nominal, (50, 190): half_excess}.items():
         np.testing.assert_allclose(picture[row, col], colour, atol=22)
+    scores = score_picture(parts.image, parts, Viewport.of(parts.image)).astype(int)
+    np.testing.assert_allclose(scores[60, [100, 240]], [GOOD_TO_FAILING[0], GOOD_TO_FAILING[-1]], atol=22)
+    ring = np.argwhere((scores == DEFECT_OUTLINE).all(2))
+    np.testing.assert_allclose(ring.mean(0), (60, 240), atol=1)
 
 
 def test_the_page_shows_the_scale_the_defects_and_each_check_against_its_limits(cell, visit):
