@@ -1,5 +1,8 @@
 """The tuned constants of inspection, each with its unit and its reason. Those of the kernels are at their tops."""
 
+BATCH = 32
+"""Scans that are inspected together, which bounds the memory."""
+
 # Verdicts
 LEAST_COVERAGE = 0.5
 """The share of its surface that must be compared before a part can pass."""
@@ -26,9 +29,9 @@ SUPPORT_SIGMAS = 3.0
 """Standard deviations above the support, up to which a return beside the part may be of the support itself."""
 WINDOW_ROOM = 6
 """Pixels round a part and its model, in which alignment looks for the rim."""
-ALIGNMENT = ((5, 6.0), (4, 1.5))
-"""Rounds of alignment with the simplified mesh: each one's steps, and its first reach in pixels."""
-FINAL_ALIGNMENT = (3, 0.5)
+ALIGNMENT = ((1, 4, 6.0), (5, 4, 1.0))
+"""Rounds of alignment with the simplified mesh: each one's starts, steps, and first reach in pixels."""
+FINAL_ALIGNMENT = (1, 3, 0.25)
 """The same for the last round, with the exact mesh."""
 FINER_SCREEN = 2.0
 """Under a projection that the rasteriser cannot draw, its screen has this many pixels for each of the scan's."""

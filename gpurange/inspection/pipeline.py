@@ -31,11 +31,11 @@ from gpurange.inspection.nominal import NominalTables
 from gpurange.inspection.placing import subjects_of
 from gpurange.inspection.results import FAIL, PASS, UNKNOWN, Defect, Inspection, Measurement
 from gpurange.inspection.variation import compare_with_samples
+from gpurange.recognition.box import Box
 from gpurange.recognition.detection import Detection, Detections, Overlay
 from gpurange.recognition.foreground import Foreground, find_foreground
 from gpurange.recognition.library import Library
-from gpurange.recognition.pipeline import recognize
-from gpurange.segmentation.pipeline import segment
+from gpurange.recognition.pipeline import as_scenes, recognize_foregrounds
 from gpurange.segmentation.scene import Scene
 
 _Measured = tuple[Comparison, dict[str, Measurement]]
@@ -146,13 +146,15 @@ class Inspector:
         background: RangeImage | None = None,
         region: ArrayLike | None = None,
     ) -> list[Detections]:
-        device = self.device.name
-        scenes = [
-            s if isinstance(s, Scene) else segment(s, background=background, config=config, device=device)
-            for s in scans
-        ]
-        detections = [recognize(scene, self.library, device=device, region=region) for scene in scenes]
-        return self.inspect(find_foreground(scenes, self.device, self.library.longest), detections)
+        """Stages 1 to 5."""
+        if isinstance(scans, RangeImage | Scene):
+            raise InputError("inspect_all takes a list of scans; for one, use inspect")
+        scans, box, results = list(scans), Box.of(region), []
+        for start in range(0, len(scans), parameters.BATCH):
+            scenes = as_scenes(scans[start : start + parameters.BATCH], config, self.device.name, background)
+            foregrounds = find_foreground(scenes, self.device, self.library.longest, box)
+            results += self.inspect(foregrounds, recognize_foregrounds(foregrounds, self.library, self.device))
+        return results
 
     def inspect(self, foregrounds: Sequence[Foreground], detections: Sequence[Detections]) -> list[Detections]:
         """Stages 2 to 5, for what recognition found in each of some scans."""

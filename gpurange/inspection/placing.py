@@ -10,7 +10,7 @@ from gpurange.geometry.solids import rigid
 from gpurange.inspection import parameters
 from gpurange.inspection.comparison import PlacedPart
 from gpurange.inspection.windows import grown, mask_in
-from gpurange.recognition.detection import Detection
+from gpurange.recognition.detection import BestFit, Detection
 from gpurange.recognition.foreground import Foreground
 from gpurange.recognition.library import Library
 from gpurange.recognition.silhouettes import Region
@@ -43,8 +43,7 @@ def subjects_of(detections: list[Detection], foreground: Foreground, library: Li
 
 def _placed(found: Detection, foreground: Foreground, library: Library) -> PlacedPart | None:
     name, pose, sample = found.name, found.pose, found.sample
-    if name is None and _is_damaged_part(found, foreground):
-        best = getattr(found, "best_fit")  # noqa: B009
+    if (best := found.best_fit) and name is None and _is_damaged_part(best) and not foreground.on_edge(found.region):
         name, pose, sample = best.name, best.pose, best.sample
     if name is None or pose is None:
         return None
@@ -54,12 +53,9 @@ def _placed(found: Detection, foreground: Foreground, library: Library) -> Place
     return PlacedPart(foreground, found.region, known, model, to_sensor)
 
 
-def _is_damaged_part(found: Detection, foreground: Foreground) -> bool:
+def _is_damaged_part(best: BestFit) -> bool:
     """Whether most of an object that recognition refused fits one part, and no other nearly as well."""
-    best = getattr(found, "best_fit", None)
-    if best is None or foreground.on_edge(found.region):
-        return False
-    return bool(best.share >= parameters.LEAST_MATCH and best.runner_up_share < parameters.RIVAL_MATCH * best.share)
+    return best.share >= parameters.LEAST_MATCH and best.runner_up_share < parameters.RIVAL_MATCH * best.share
 
 
 def _owner_of(piece: Region, subjects: list[Subject], foreground: Foreground) -> int | None:

@@ -91,7 +91,7 @@ def _fit(scan: AlignedScan, usable: Array, feature: PlaneFeature) -> Estimate | 
 
 
 def flatness(scan: AlignedScan, feature: PlaneFeature) -> Value | None:
-    """Peak to valley about the least-squares plane, with the noise filtered out. None if the face is not seen.
+    """The least distance between two parallel planes that hold the face, less its noise. None if it is not seen.
 
     The face's form is the polynomial of the lowest degree that the noise allows, with any dents and burrs added.
     """
@@ -153,6 +153,15 @@ def _monomials(places: Array, degree: int) -> Array:
     return np.column_stack([u[:, total - k] * v[:, k] for total in range(degree + 1) for k in range(total + 1)])
 
 
+def _levelled(form: Array, places: Array) -> Array:
+    """Tilted so that its peak to valley is least. That is convex in the tilt, so a shrinking grid of tilts finds it."""
+    grid, step = np.mgrid[-2:3, -2:3].reshape(2, -1).T @ places.T, float(np.ptp(form)) / 4
+    for _ in range(8):
+        tilted = form + step * grid
+        form, step = tilted[np.ptp(tilted, axis=1).argmin()], step / 2
+    return form
+
+
 def _peak_to_valley(heights: Array, places: Array, edge_places: Array) -> Value:
     degrees = [d for d in range(2, _HIGHEST_DEGREE + 1) if _CELLS_A_TERM * _terms(d) <= len(heights)]
     design = _monomials(np.vstack([places, edge_places]), degrees[-1])
@@ -177,6 +186,7 @@ def _peak_to_valley(heights: Array, places: Array, edge_places: Array) -> Value:
     form = form_terms @ coefficients
     form[: len(heights)] += np.where(smooth, 0, heights - at_cells @ coefficients)
 
+    form = _levelled(form, design[:, 1:3])
     peak, valley = int(form.argmax()), int(form.argmin())
     local_extremes = sum(index < len(heights) and not smooth[index] for index in (peak, valley))
     gain = math.hypot(*(form_terms[peak] - form_terms[valley]) @ solver, math.sqrt(local_extremes))

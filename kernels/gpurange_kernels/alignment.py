@@ -2,11 +2,11 @@
 
 Two kinds of constraint tie the model to the scan. A return on the surface should lie on the nominal tangent plane. A
 rim, where the surface ends in a jump, should lie where the nominal rim does: seen from above, a plate has nothing else
-to say where it is. Each constraint is a point p, a direction n and a residual d. A small turn w and shift t change d by
-(p x n) · w + n · t, so the fit is iteratively reweighted linear least squares, with Tukey's weights.
+to say where it is. The fit is iteratively reweighted linear least squares (see `rigid_fit`), with Tukey's
+weights.
 """
 
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 from gpurange_kernels.nominal import (
     NominalImages,
@@ -21,29 +21,29 @@ from gpurange_kernels.poses import (
     Pose,
     Poses,
     direction_to_model,
-    direction_to_sensor,
     point_to_model,
     pose_at,
     set_pose,
 )
+from gpurange_kernels.rigid_fit import SUMS, LaneSums, System, add_constraint, advanced, lever_of, solve_step
 from gpurange_kernels.runtime.language import (
     INF,
     MARGIN,
     Array,
     Vector,
     barrier,
+    block_sum,
     blocks,
     cells,
     f32,
     i32,
     lanes,
-    local,
     pick,
     scratch,
     sqrt,
     unroll,
 )
-from gpurange_kernels.runtime.records import Axes, In, InOut, width
+from gpurange_kernels.runtime.records import Axes, In, InOut
 from gpurange_kernels.vectors import cross, dot, minus, plus, times
 
 GRID = 48
@@ -57,6 +57,7 @@ _SURFACE_FACING, _RIM_FACING = 0.04, 0.25  # squared cosines: steeper surfaces r
 _TUKEY = 3.5  # standard deviations at which a constraint's weight reaches 0
 _RIM_TUKEY = 7.0  # a rim's residuals are whole pixels, and those of one pixel hold all that it says
 _DAMPING = 2e-5
+_CLEARLY_BETTER = 0.9  # of the spread; a fit to half of a part that is wavy all over may be a little tighter by chance
 
 
 class Constraint(NamedTuple):
@@ -75,32 +76,22 @@ class Constraint(NamedTuple):
 
 
 class Schedule(NamedTuple):
-    """Residuals within the reach always count. It halves with each step."""
-
+    starts: int
+    """1 to fit to the whole window. With 5, each half of it is fitted to as well, and the fit that most of the whole
+    agrees with is taken: a defect along one side tilts a plain fit so far that it no longer stands out."""
     steps: int
     first_reach: float
-    """Pixels."""
+    """Pixels. Residuals within the reach always count. It halves with each step."""
 
 
 class FitState(NamedTuple):
     radius: float
-    """Of the model. Turns are solved for in this unit, so that all six unknowns are lengths."""
+    """Of the model."""
     spread: float
     """A robust scale of the residuals, so that a part that is wavy all over is still fitted as a whole."""
 
 
-class _Sums(NamedTuple):
-    matrix: Annotated[tuple[float, ...], 21]
-    """Of the normal equations: the lower triangle, row by row."""
-    right: Annotated[tuple[float, ...], 6]
-    loss: float
-    returns: float
-
-
 Constraints = Annotated[Array, Axes("frames", Constraint, CONSTRAINTS)]
-_System = Annotated[Any, Axes(_Sums)]
-_LaneSums = Annotated[Array, Axes(_Sums, "lanes")]
-_SUMS = width(_Sums)
 
 
 def _height(windows: Windows, f: int, y: int, x: int, depth: float, point: Vector, normal: Vector) -> float:
@@ -204,39 +195,21 @@ def gather_constraints(
             _store(constraints, f, i * GRID + j, pose, _surface_constraint(windows, nominal, f, row, col))
 
 
-def _step(system: _System) -> tuple[Vector, Vector]:
-    """The turn and the shift that solve the damped normal equations, by Cholesky's method."""
-    factor, inverse, x = local((6, 6), f32), local(6, f32), local(6, f32)
-    total_weight = 0.0
-    for i in unroll(range(3, 6)):
-        total_weight += system.matrix[i * (i + 1) // 2 + i]
-    for i in unroll(range(6)):
-        x[i] = system.right[i]
-        for j in unroll(range(i + 1)):
-            factor[i, j] = system.matrix[i * (i + 1) // 2 + j]
-            for k in unroll(range(j)):
-                factor[i, j] -= factor[i, k] * factor[j, k]
-            if j < i:
-                factor[i, j] *= inverse[j]
-                x[i] -= factor[i, j] * x[j]
-        inverse[i] = 1.0 / sqrt(max(factor[i, i], 0.0) + _DAMPING * total_weight + 1e-12)
-        x[i] *= inverse[i]
-    for i in unroll(range(5, -1, -1)):
-        for k in unroll(range(i + 1, 6)):
-            x[i] -= factor[k, i] * x[k]
-        x[i] *= inverse[i]
-    return (x[0], x[1], x[2]), (x[3], x[4], x[5])
+def _is_in_start(start: int, index: int) -> bool:
+    """Start 0 has all constraints. The others have the rims, and the top, bottom, left or right half of the surface."""
+    first_half = pick(start <= 2, index // GRID, index % GRID) < GRID // 2
+    return (start == 0) | (index >= GRID * GRID) | (first_half == (start % 2 == 1))
 
 
-def _rotated(v: Vector, half_turn: Vector) -> Vector:
-    swing = cross(half_turn, v)
-    return plus(v, times(plus(swing, cross(half_turn, swing)), 2.0 / (1.0 + dot(half_turn, half_turn))))
+def _tukey_weight(one: Constraint, residual: float, spread: float, reach: float) -> float:
+    sigma = max(one.sigma, spread)
+    share = residual / max(pick(one.line == 0.0, _TUKEY, _RIM_TUKEY) * sigma, reach)
+    closeness = max(1.0 - share * share, 0.0) / sigma
+    return pick(one.sigma > 0.0, closeness * closeness, 0.0)
 
 
-def _advanced(pose: Pose, turn: Vector, shift: Vector, radius: float) -> Pose:
-    half = direction_to_sensor(pose, times(turn, -0.5 / radius))
-    turned = Pose(_rotated(pose.x, half), _rotated(pose.y, half), _rotated(pose.z, half), pose.origin)
-    return Pose(turned.x, turned.y, turned.z, minus(pose.origin, direction_to_sensor(turned, shift)))
+def _residual_after(one: Constraint, turn: Vector, shift: Vector, radius: float) -> float:
+    return one.residual + dot(lever_of(one.point, one.direction, radius), turn) + dot(one.direction, shift)
 
 
 def fit_poses(
@@ -246,50 +219,53 @@ def fit_poses(
     constraints: InOut[Constraints],
     poses: InOut[Poses],
 ) -> None:
-    """Move each pose, and leave the constraints with their weights and with their residuals at the new pose."""
-    for f in blocks(constraints.shape[0]):
-        sums: _LaneSums = scratch((_SUMS, _LANES), f32)
-        system: _System = scratch(_SUMS, f32)
-        radius, spread = states[f].radius, states[f].spread
-        reach, turn, shift = schedule.first_reach * sampling[f].pitch, (0.0, 0.0, 0.0), (0.0, 0.0, 0.0)
-        for step in range(schedule.steps + 1):
-            for lane in lanes(_LANES):
-                for k in unroll(range(_SUMS)):
-                    sums[k, lane] = 0.0
-            for batch in range(CONSTRAINTS // _LANES):
+    """Move each pose, and leave the constraints with their residuals and weights at the new pose."""
+    for f in blocks(constraints.shape[0], _LANES):
+        sums: LaneSums = scratch((SUMS, _LANES), f32)
+        system: System = scratch(SUMS, f32)
+        radius, first_spread, mine = states[f].radius, states[f].spread, 0
+        for index in lanes(GRID * GRID):
+            mine += pick(constraints[f, index].sigma > 0.0, 1, 0)
+        returns = f32(max(block_sum(mine), 1))
+        best_turn, best_shift, best_spread = (0.0, 0.0, 0.0), (0.0, 0.0, 0.0), INF
+        for start in range(schedule.starts):
+            turn, shift, spread = (0.0, 0.0, 0.0), (0.0, 0.0, 0.0), first_spread
+            reach = schedule.first_reach * sampling[f].pitch
+            for _step in range(schedule.steps):
                 for lane in lanes(_LANES):
-                    index = batch * _LANES + lane
-                    one = constraints[f, index]
-                    lever = times(cross(one.point, one.direction), 1.0 / radius)
-                    residual = one.residual + dot(lever, turn) + dot(one.direction, shift)
-                    sigma = max(one.sigma, spread)
-                    share = residual / max(pick(one.line == 0.0, _TUKEY, _RIM_TUKEY) * sigma, reach)
-                    closeness = max(1.0 - share * share, 0.0) / sigma
-                    weight = pick(one.sigma > 0.0, closeness * closeness, 0.0)
-                    constraints[f, index].residual, constraints[f, index].weight = residual, weight
-                    jacobian = (lever[0], lever[1], lever[2], one.direction[0], one.direction[1], one.direction[2])
-                    for i in unroll(range(6)):
-                        sums[lane].right[i] -= weight * jacobian[i] * residual
-                        for j in unroll(range(i + 1)):
-                            sums[lane].matrix[i * (i + 1) // 2 + j] += weight * jacobian[i] * jacobian[j]
-                    on_surface = (one.sigma > 0.0) & (one.line == 0.0)
-                    sums[lane].loss += pick(on_surface, min(residual * residual / (spread * spread), 1.0), 0.0)
-                    sums[lane].returns += pick(on_surface, 1.0, 0.0)
-            barrier()
-            for field in lanes(_SUMS):
-                a, b, c, d = 0.0, 0.0, 0.0, 0.0
-                for quad in range(_LANES // 4):
-                    a, b = a + sums[field, 4 * quad], b + sums[field, 4 * quad + 1]
-                    c, d = c + sums[field, 4 * quad + 2], d + sums[field, 4 * quad + 3]
-                system.matrix[field] = (a + b) + (c + d)  # and on through the other fields
-            barrier()
-            turn, shift = _step(system)
-            # An M-estimate of scale: the mean of min(d² / spread², 1) is a half where `spread` is about Gaussian
-            # noise's standard deviation, and up to half of the residuals may be of any size.
-            spread = max(spread * sqrt(2.0 * system.loss / max(system.returns, 1.0)), 0.1 * sampling[f].sigma)
-            reach *= 0.5
-            for _ in lanes(1):
-                if step < schedule.steps:
-                    set_pose(poses, f, _advanced(pose_at(poses, f), turn, shift, radius))
-                    states[f].spread = spread
-            barrier()
+                    for k in unroll(range(SUMS)):
+                        sums[k, lane] = 0.0
+                for batch in range(CONSTRAINTS // _LANES):
+                    for lane in lanes(_LANES):
+                        one = constraints[f, batch * _LANES + lane]
+                        residual = _residual_after(one, turn, shift, radius)
+                        counts = _is_in_start(start, batch * _LANES + lane)
+                        weight = pick(counts, _tukey_weight(one, residual, spread, reach), 0.0)
+                        add_constraint(
+                            sums, lane, lever_of(one.point, one.direction, radius), one.direction, residual, weight
+                        )
+                        loss = min(residual * residual / (spread * spread), 1.0)
+                        sums[lane].score += pick((one.sigma > 0.0) & (one.line == 0.0), loss, 0.0)
+                barrier()
+                for field in lanes(SUMS):
+                    a, b, c, d = 0.0, 0.0, 0.0, 0.0
+                    for quad in range(_LANES // 4):
+                        a, b = a + sums[field, 4 * quad], b + sums[field, 4 * quad + 1]
+                        c, d = c + sums[field, 4 * quad + 2], d + sums[field, 4 * quad + 3]
+                    system.matrix[field] = (a + b) + (c + d)  # and on through the other fields
+                barrier()
+                further_turn, further_shift = solve_step(system, _DAMPING)
+                turn, shift, reach = plus(turn, further_turn), plus(shift, further_shift), 0.5 * reach
+                # An M-estimate of scale: the mean of min(d² / spread², 1) is a half where `spread` is about Gaussian
+                # noise's standard deviation, and up to half of the residuals may be of any size.
+                spread = max(spread * sqrt(2.0 * system.score / returns), 0.1 * sampling[f].sigma)
+                barrier()
+            if spread < _CLEARLY_BETTER * best_spread:
+                best_turn, best_shift, best_spread = turn, shift, spread
+        for index in lanes(CONSTRAINTS):
+            left = _residual_after(constraints[f, index], best_turn, best_shift, radius)
+            constraints[f, index].weight = _tukey_weight(constraints[f, index], left, best_spread, 0.0)
+            constraints[f, index].residual = left
+        for _ in lanes(1):
+            set_pose(poses, f, advanced(pose_at(poses, f), best_turn, best_shift, radius))
+            states[f].spread = best_spread

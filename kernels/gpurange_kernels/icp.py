@@ -5,11 +5,12 @@ how far it lies off the model, in the direction n. A small turn w and shift t ch
 solves the normal equations of that linear model, with Tukey's weight (1 - d² / reach²)² on each point.
 """
 
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 from gpurange_kernels.hypotheses import Hypotheses, RegionImages, SamplePoint, Searches, combined_tolerance
 from gpurange_kernels.model_tables import UNSEEN, ModelGeometry, ModelLayout, OrientedPoint, Surfaces, grid_cell
-from gpurange_kernels.poses import Pose, direction_to_model, direction_to_sensor, point_to_model, pose_at, set_pose
+from gpurange_kernels.poses import Pose, direction_to_model, point_to_model, pose_at, set_pose
+from gpurange_kernels.rigid_fit import SUMS, LaneSums, System, add_constraint, advanced, lever_of, solve_step
 from gpurange_kernels.runtime.device import borrowing
 from gpurange_kernels.runtime.language import (
     Array,
@@ -19,14 +20,13 @@ from gpurange_kernels.runtime.language import (
     f32,
     i32,
     lanes,
-    local,
     pick,
     scratch,
     sqrt,
     unroll,
 )
 from gpurange_kernels.runtime.records import Axes, In, InOut, width
-from gpurange_kernels.vectors import cross, dot, minus, plus, times
+from gpurange_kernels.vectors import dot, minus, plus, times
 
 LANES = 64
 """Sample points are taken so many at a time."""
@@ -61,13 +61,6 @@ class Residual(NamedTuple):
     """Its share in the score, were the distance 0."""
 
 
-class _NormalEquations(NamedTuple):
-    matrix: Annotated[tuple[float, ...], 21]
-    """The lower triangle, row by row: three unknowns of the turn, in radii, and three of the shift."""
-    right: Annotated[tuple[float, ...], 6]
-    score: float
-
-
 class Pair(NamedTuple):
     """In the model's frame."""
 
@@ -82,11 +75,8 @@ class _Lookup(NamedTuple):
     outward: int
 
 
-_System = Annotated[Any, Axes(_NormalEquations)]
-_LaneSums = Annotated[Array, Axes(_NormalEquations, "lanes")]
 _Pairs = Annotated[Array, Axes(Pair, "lanes")]
 _Lookups = Annotated[Array, Axes(_Lookup, "lanes")]
-_SUMS = width(_NormalEquations)
 
 
 def _look_up(layout: ModelLayout, geometry: ModelGeometry, scan: OrientedPoint, outline: bool) -> _Lookup:
@@ -141,57 +131,16 @@ def residual(scan: OrientedPoint, model: OrientedPoint, outline: bool, cell: flo
 
 
 def _add(
-    pair: Pair, outline: bool, geometry: ModelGeometry, reach: float, rough: bool, sums: _LaneSums, lane: int
+    pair: Pair, outline: bool, geometry: ModelGeometry, reach: float, rough: bool, sums: LaneSums, lane: int
 ) -> None:
     off = residual(pair.scan, pair.model, outline, geometry.cell)
     closeness = max(1.0 - off.distance * off.distance * (1.0 / (reach * reach)), 0.0)
     # Once the pose is roughly right, surface that lies beside the model is a flush neighbour's.
     weight = pick(off.pulls & (rough | outline | (not off.is_beside)), closeness * closeness, 0.0)
-    lever = times(cross(pair.scan.point, off.direction), 1.0 / geometry.radius)
-    jacobian = (lever[0], lever[1], lever[2], off.direction[0], off.direction[1], off.direction[2])
     sums[lane].score += off.worth * closeness
-    for i in unroll(range(6)):
-        sums[lane].right[i] -= weight * jacobian[i] * off.distance
-        for j in unroll(range(i + 1)):
-            sums[lane].matrix[i * (i + 1) // 2 + j] += weight * jacobian[i] * jacobian[j]
-
-
-def _step(system: _System) -> tuple[Vector, Vector]:
-    """The turn and the shift that solve the damped normal equations, by Cholesky's method."""
-    factor, inverse, x = local((6, 6), f32), local(6, f32), local(6, f32)
-    total_weight = 0.0
-    for i in unroll(range(3, 6)):
-        total_weight += system.matrix[i * (i + 1) // 2 + i]
-    for i in unroll(range(6)):
-        x[i] = system.right[i]
-        for j in unroll(range(i + 1)):
-            factor[i, j] = system.matrix[i * (i + 1) // 2 + j]
-            for k in unroll(range(j)):
-                factor[i, j] -= factor[i, k] * factor[j, k]
-            if j < i:
-                factor[i, j] *= inverse[j]
-                x[i] -= factor[i, j] * x[j]
-        inverse[i] = 1.0 / sqrt(max(factor[i, i], 0.0) + _DAMPING * total_weight + 1e-12)
-        x[i] *= inverse[i]
-    for i in unroll(range(5, -1, -1)):
-        for k in unroll(range(i + 1, 6)):
-            x[i] -= factor[k, i] * x[k]
-        x[i] *= inverse[i]
-    return (x[0], x[1], x[2]), (x[3], x[4], x[5])
-
-
-def _rotated(v: Vector, half_turn: Vector) -> Vector:
-    """Cayley's formula makes an exact rotation of a small turn without trigonometry."""
-    swing = cross(half_turn, v)
-    return plus(v, times(plus(swing, cross(half_turn, swing)), 2.0 / (1.0 + dot(half_turn, half_turn))))
-
-
-def _advanced(pose: Pose, system: _System, radius: float) -> Pose:
-    """The step moves the scan's points in the model's frame, so the model moves the other way in the sensor's."""
-    turn, shift = _step(system)
-    half = direction_to_sensor(pose, times(turn, -0.5 / radius))
-    turned = Pose(_rotated(pose.x, half), _rotated(pose.y, half), _rotated(pose.z, half), pose.origin)
-    return Pose(turned.x, turned.y, turned.z, minus(pose.origin, direction_to_sensor(turned, shift)))
+    add_constraint(
+        sums, lane, lever_of(pair.scan.point, off.direction, geometry.radius), off.direction, off.distance, weight
+    )
 
 
 def align(
@@ -203,8 +152,8 @@ def align(
 ) -> None:
     """Refine each row's pose on its search's points, and score it by the share of them that then lie on the model."""
     for h in blocks(len(hypotheses.scores)):
-        sums: _LaneSums = scratch((_SUMS, LANES), f32)
-        system: _System = scratch(_SUMS, f32)
+        sums: LaneSums = scratch((SUMS, LANES), f32)
+        system: System = scratch(SUMS, f32)
         pairs: _Pairs = scratch((width(Pair), LANES), f32)
         lookups: _Lookups = scratch((width(_Lookup), LANES), i32)
         if hypotheses.scores[h] < 0.0:
@@ -218,7 +167,7 @@ def align(
         for step in range(schedule.steps + 1):
             pose = pose_at(hypotheses.poses, h)
             for lane in lanes(LANES):
-                for k in unroll(range(_SUMS)):
+                for k in unroll(range(SUMS)):
                     sums[k, lane] = 0.0
             for batch in range(count // LANES):  # in three loops, so that the CPU vectorises the two that compute
                 first = search.first_point + batch * LANES
@@ -236,11 +185,11 @@ def align(
                     _add(pairs[lane], outline, geometry, tolerance + spare, schedule.coarse, sums, lane)
             barrier()
             for lane in lanes(_FOLDED):
-                for k in unroll(range(_SUMS)):
+                for k in unroll(range(SUMS)):
                     halves = sums[k, lane] + sums[k, lane + _FOLDED]
                     sums[k, lane] = halves + (sums[k, lane + 2 * _FOLDED] + sums[k, lane + 3 * _FOLDED])
             barrier()
-            for field in lanes(_SUMS):
+            for field in lanes(SUMS):
                 even, odd = 0.0, 0.0
                 for k in unroll(range(0, _FOLDED, 2)):
                     even, odd = even + sums[field, k], odd + sums[field, k + 1]
@@ -248,7 +197,8 @@ def align(
             barrier()
             for _ in lanes(1):
                 if step < schedule.steps:
-                    set_pose(hypotheses.poses, h, _advanced(pose, system, geometry.radius))
+                    turn, shift = solve_step(system, _DAMPING)
+                    set_pose(hypotheses.poses, h, advanced(pose, turn, shift, geometry.radius))
                 else:
                     hypotheses.scores[h] = min(system.score / f32(count), 1.0)
             barrier()
