@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gpurange.geometry.rasterizer import frame_about
 from gpurange.inspection import parameters
 from gpurange.inspection.checks import Check
 from gpurange.inspection.comparison import Comparison
@@ -53,6 +54,14 @@ def _severity(result: Measurement) -> tuple[int, float]:
     return (UNKNOWN, PASS, FAIL).index(result.verdict), abs(result.value - sum(result.limits) / 2)
 
 
+def _position(feature: CylinderFeature, found: Estimate, correction: Estimate) -> Value:
+    """The error of a distance from a point is at most that of the point, so the uncertainty is the point's."""
+    across = frame_about(feature.direction)[:2]
+    offset = found.best.point + correction.best.point - feature.point
+    errors = [across @ (moved.point - one.best.point) for one in (found, correction) for moved in one.errors]
+    return Value(float(np.linalg.norm(across @ offset)), float(np.linalg.norm(errors)))
+
+
 class _Measurer:
     """Fits each feature of one scanned part once, however many checks use it."""
 
@@ -93,12 +102,7 @@ class _Measurer:
             return None
         if measure == "diameter":
             return propagate(lambda found: 2 * found.radius, cylinder)
-
-        def position(found: Geometry, correction: Geometry) -> float:
-            offset = found.point + correction.point - feature.point
-            return float(np.linalg.norm(np.cross(offset, feature.direction)))
-
-        return propagate(position, cylinder, self._alignment_without(feature, cylinder.best))
+        return _position(feature, cylinder, self._alignment_without(feature, cylinder.best))
 
     def _alignment_without(self, feature: CylinderFeature, found: Geometry) -> Estimate:
         """How the feature's place changes when the part is aligned on the rest of its surface, as `point`.

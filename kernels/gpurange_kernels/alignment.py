@@ -53,8 +53,9 @@ RIM_SIGMA = 0.35
 """Pixels: the error of one rim constraint, which compares two places that are each rounded to a pixel."""
 _LANES = 128
 _RIM_SEARCH = 5  # pixels to either side of the nominal rim; less than MARGIN
-_SURFACE_FACING, _RIM_FACING = 0.04, 0.25  # squared cosines: steeper surfaces return badly, and end in no sharp rim
-_TUKEY = 3.5  # standard deviations at which a constraint's weight reaches 0
+_SURFACE_FACING = 0.04  # a squared cosine to the line of sight; steeper surfaces return badly
+_RIM_COSINE, _WALL_COSINE = 0.5, 0.4  # to the line of sight: the least for a face with a sharp rim, the most for a wall
+_TUKEY = 2.5  # standard deviations at which a constraint's weight reaches 0
 _RIM_TUKEY = 7.0  # a rim's residuals are whole pixels, and those of one pixel hold all that it says
 _DAMPING = 2e-5
 _CLEARLY_BETTER = 0.9  # of the spread; a fit to half of a part that is wavy all over may be a little tighter by chance
@@ -115,9 +116,12 @@ def _surface_constraint(windows: Windows, nominal: NominalImages, f: int, y: int
 
 
 def _is_rim(nominal: NominalImages, f: int, y: int, x: int, jump: float) -> bool:
-    beyond = nominal[f, y, x].depth + jump
-    sideways = (nominal[f, y, x - 1].depth > beyond) | (nominal[f, y, x + 1].depth > beyond)
-    return sideways | (nominal[f, y - 1, x].depth > beyond) | (nominal[f, y + 1, x].depth > beyond)
+    """Whether a surface that faces the sensor ends at this pixel, in a jump or at the top of a steep wall."""
+    depth, ends = nominal[f, y, x].depth, False
+    for dy, dx in unroll(((0, -1), (0, 1), (-1, 0), (1, 0))):
+        is_steep = abs(nominal[f, y + dy, x + dx].normal[2]) < _WALL_COSINE
+        ends = ends | (nominal[f, y + dy, x + dx].depth > depth + pick(is_steep, 0.0, jump))
+    return ends & (abs(nominal[f, y, x].normal[2]) > _RIM_COSINE)
 
 
 def _outward(windows: Windows, nominal: NominalImages, f: int, y: int, x: int, point: Vector) -> tuple[int, int]:
@@ -138,12 +142,16 @@ def _rim_offset(windows: Windows, nominal: NominalImages, f: int, y: int, x: int
     sampling, here = windows.sampling[f], nominal[f, y, x]
     point = point_on_ray(windows.rays[f, y, x].numbers, sampling.central > 0.0, here.depth)
     jump, offset, was_on = _least_jump(sampling), INF, False
-    if _height(windows, f, y + dy, x + dx, nominal[f, y + dy, x + dx].depth, point, here.normal) < -jump:
+    beyond = nominal[f, y + dy, x + dx]
+    cos2 = squared_facing(windows.rays[f, y, x].numbers, sampling.central > 0.0, beyond.normal)
+    # A wall in view that gives returns places itself, and they would blur its rim. So its rim counts only without them.
+    is_wall = cos2 > 0.01 and cos2 < _WALL_COSINE * _WALL_COSINE and dot(beyond.normal, here.normal) < _RIM_COSINE
+    if _height(windows, f, y + dy, x + dx, beyond.depth, point, here.normal) < pick(is_wall, 0.0, -jump):
         for k in range(-_RIM_SEARCH, _RIM_SEARCH + 2):
             row, col = y + k * dy, x + k * dx
             height = _height(windows, f, row, col, windows.depth[f, row, col], point, here.normal)
             is_on = windows.own[f, row, col] > 0 and abs(height) <= jump
-            hidden = height > jump or nominal[f, row, col].depth != nominal[f, row, col].depth
+            hidden = height > pick(is_wall, -INF, jump) or nominal[f, row, col].depth != nominal[f, row, col].depth
             if was_on and not is_on and not hidden and abs(f32(k - 1)) < abs(offset):
                 offset = f32(k - 1)
             was_on = is_on
@@ -164,7 +172,7 @@ def _rim_constraint(windows: Windows, nominal: NominalImages, f: int, y: int, x:
     a_step = dot(direction, plus(times(next_row, f32(dy)), times(next_col, f32(dx))))
     scale = pick(a_step < 0.0, -1.0, 1.0) / sqrt(dot(direction, direction) + 1e-30)
     residual = _rim_offset(windows, nominal, f, y, x, dy, dx) * a_step * scale
-    usable = abs(residual) < INF and squared_facing(ray, central, here.normal) > _RIM_FACING
+    usable = abs(residual) < INF
     sigma = RIM_SIGMA * a_step * scale if usable else 0.0
     return Constraint(point, times(direction, scale), residual, sigma, 0.0, f32(pick(dy == 0, x, -y)))
 

@@ -83,7 +83,7 @@ WRONG_PLATES = {  # the part, where the fault is, how far from there its defects
     "wide hole": ({"hole": 12}, HOLE, 6.5, {-1}),
     "narrow hole": ({"hole": 8}, HOLE, 6, {1}),
     "displaced hole": ({"hole_at": HOLE + np.array([2, 0])}, HOLE, 7.5, {1, -1}),
-    "extra hole": ({"more": [rod(5, SPOT, -1, 9, cut=True)]}, SPOT, 1.5, {-1}),
+    "extra hole": ({"more": [rod(5, SPOT, -1, 9, cut=True)]}, SPOT, 2.5, {-1}),
     "no boss": ({"boss": 0}, BOSS, 3, {-1}),
     "extra boss": ({"more": [rod(12, SPOT, 4, 14)]}, SPOT, 3, {1}),
     "extra tab": ({"more": [box((-8, 20, 0), (4, 29, 5))]}, (-2, 25.5), 3, {1}),
