@@ -38,7 +38,15 @@ def read_checks(path: str | os.PathLike[str], library: Library) -> dict[str, lis
     """The checks of each part that has any. A mistake is an InputError that names its check and field."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"checks is a {type(path).__name__}; give the path of a TOML file")
-    file, checks, features = Fields.read(path), dict[str, list[Check]](), dict[str, Features]()
+    file, (last_table, checks) = Fields.read(path), vars(library).get("_last_checks", (None, {}))
+    if repr(file.table) != last_table:  # `inspect` comes here for every scan, and finding features takes longer than it
+        checks = _checks(file, library)
+        vars(library)["_last_checks"] = repr(file.table), checks
+    return checks
+
+
+def _checks(file: Fields, library: Library) -> dict[str, list[Check]]:
+    checks, features = dict[str, list[Check]](), dict[str, Features]()
     file.allow(["check"])
     for entry in file.entries("check", "name"):
         entry.allow(["name", "part", "measure", "faces", "nominal", "tolerance"])

@@ -152,4 +152,7 @@ def _wall_returns(scan: AlignedScan, feature: CylinderFeature, origin: Array, fr
     # By the nominal point, since a choice by the return's own height would be a choice of its noise.
     from_middle = np.abs(nominal[:, 2] + (origin - feature.point) @ frame[2])
     kept = (facing > parameters.LEAST_FACING) & (from_middle < feature.length / 2 - window.sampling.pitch)
+    # Where there is no hole or no boss, the same rays end on the face at one of its ends.
+    levels = np.abs(points[kept, 2] + (origin - feature.point) @ frame[2])
+    kept &= 2 * np.count_nonzero(levels < feature.length / 2 - window.sampling.pitch) > len(levels)
     return _Wall(points[kept], nominal[kept], sigmas[kept], rows[kept], cols[kept])

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpurange.geometry.rasterizer import starts_of
 from gpurange.geometry.solids import rigid
 from gpurange.inspection import parameters
 from gpurange.inspection.comparison import Comparison, PlacedPart
@@ -13,6 +14,7 @@ from gpurange.inspection.nominal import NominalShape, NominalTables
 from gpurange.inspection.windows import Window, stackable, upload_stack, window_round
 from gpurange_kernels import alignment, deviation, raster
 from gpurange_kernels.nominal import NO_TRIANGLE, Nominal, sample_nominal
+from gpurange_kernels.runtime.device import Device
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.runtime.records import columns, pack_fields, width
 
@@ -53,16 +55,30 @@ def compare_with_cad(
     windows, results = [window_round(part) for part in parts], {}
     for group in stackable(windows):
         stack = _Stack([parts[index] for index in group], [windows[index] for index in group], tables)
+        stack.choose_meshes(exact=False)
         for schedule in parameters.ALIGNMENT:
-            stack.draw(exact=False)
+            stack.draw()
             stack.align(alignment.Schedule(*schedule))
-        stack.draw(exact=True)
+        stack.choose_meshes(exact=True)
+        stack.draw()
         stack.align(alignment.Schedule(*parameters.FINAL_ALIGNMENT))
         outputs = _Outputs(*tables.device.download_all(*stack.compare(tolerance)))
         for row, index in enumerate(group):
             own = _Outputs(*(output[row] for output in outputs))
             results[index] = _result(parts[index], windows[index], own, tolerance)
     return [results[index] for index in range(len(parts))]
+
+
+def views_of(
+    meshes: Array, windows: Sequence[Window], poses: Array, radii: Array | float, device: Device
+) -> tuple[raster.Views, int]:
+    """The rasteriser's views of meshes at (n, 3, 4) poses on the windows' screens, and their pixels in all."""
+    rows, cols = np.array([window.screen.shape for window in windows]).T
+    sizes, lenses = rows * cols, raster.Lens(*np.array([window.screen.lens for window in windows]).T)
+    layout = pack_fields(raster.ViewLayout, np.int32, mesh=meshes, first_pixel=starts_of(sizes), rows=rows, cols=cols)
+    near, gain = poses[:, 2, 3] - _DEPTH_ROOM * radii, raster.LEVELS / (2 * _DEPTH_ROOM * radii)
+    optics = pack_fields(raster.ViewOptics, np.float32, lens=lenses, near=near, gain=gain)
+    return raster.Views(*map(device.upload, (layout, optics, poses.astype(np.float32)))), int(sizes.sum())
 
 
 class _Stack:
@@ -72,16 +88,11 @@ class _Stack:
         self.tables, self.device, self.models = tables, tables.device, [part.model for part in parts]
         device = self.device
         self.windows = upload_stack(windows, device)
-        poses = np.array([window.turn @ part.pose[:3] for part, window in zip(parts, windows, strict=True)])
-        self.poses = device.upload(poses.astype(np.float32))
-
-        radii = np.array([model.radius for model in self.models])
+        self._windows, self._radii = windows, np.array([model.radius for model in self.models])
+        self._first_poses = np.array([window.turn @ part.pose[:3] for part, window in zip(parts, windows, strict=True)])
+        self.poses = device.upload(self._first_poses.astype(np.float32))
         spreads = [window.sampling.sigma + window.sampling.pitch / 2 for window in windows]
-        self.states = device.upload(pack_fields(alignment.FitState, np.float32, radius=radii, spread=spreads))
-        self.screen_shapes = np.array([window.screen.shape for window in windows])
-        lenses = raster.Lens(*np.array([window.screen.lens for window in windows]).T)
-        near, gain = poses[:, 2, 3] - _DEPTH_ROOM * radii, raster.LEVELS / (2 * _DEPTH_ROOM * radii)
-        self.optics = device.upload(pack_fields(raster.ViewOptics, np.float32, lens=lenses, near=near, gain=gain))
+        self.states = device.upload(pack_fields(alignment.FitState, np.float32, radius=self._radii, spread=spreads))
         self.nominal = self._images(Nominal, np.nan)
         self.triangles = device.full(self.windows.depth.shape, NO_TRIANGLE, np.int32)
 
@@ -89,14 +100,14 @@ class _Stack:
         count, rows, cols = self.windows.depth.shape
         return self.device.full((count, width(record), rows, cols), margin, np.float32)
 
-    def draw(self, *, exact: bool) -> None:
+    def choose_meshes(self, *, exact: bool) -> None:
+        self._meshes = self.tables.mesh_rows(self.models, exact=exact)
+        views, self._pixels = views_of(self._meshes, self._windows, self._first_poses, self._radii, self.device)
+        self.views = views._replace(poses=self.poses)
+
+    def draw(self) -> None:
         """Find the triangle that each pixel would show."""
-        meshes, (rows, cols) = self.tables.mesh_rows(self.models, exact=exact), self.screen_shapes.T
-        ends = np.cumsum(rows * cols)
-        firsts = ends - rows * cols
-        layout = pack_fields(raster.ViewLayout, np.int32, mesh=meshes, first_pixel=firsts, rows=rows, cols=cols)
-        self.views = raster.Views(self.device.upload(layout), self.optics, self.poses)
-        self.drawing = self.tables.rasterizer.draw_views(meshes, self.views, int(ends[-1]), identify=True)
+        self.drawing = self.tables.rasterizer.draw_views(self._meshes, self.views, self._pixels, identify=True)
 
     def _sample_nominal(self) -> None:
         levels, hits = self.drawing

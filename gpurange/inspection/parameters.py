@@ -33,6 +33,10 @@ ALIGNMENT = ((1, 4, 6.0), (5, 4, 1.0))
 """Rounds of alignment with the simplified mesh: each one's starts, steps, and first reach in pixels."""
 FINAL_ALIGNMENT = (1, 3, 0.25)
 """The same for the last round, with the exact mesh."""
+OTHER_POSES = 2
+"""The most near symmetries in which a failing part is inspected again."""
+BETTER_POSE = 1.0
+"""Pixels of misfit by which such a pose must be the better for it to be tried."""
 FINER_SCREEN = 2.0
 """Under a projection that the rasteriser cannot draw, its screen has this many pixels for each of the scan's."""
 PADDING = 1.5

@@ -25,9 +25,10 @@ from gpurange.inspection import parameters
 from gpurange.inspection.checks import read_checks
 from gpurange.inspection.comparison import Comparison, PlacedPart
 from gpurange.inspection.defects import find_defects
-from gpurange.inspection.deviation import compare_with_cad
+from gpurange.inspection.deviation import AlignedScan, compare_with_cad
 from gpurange.inspection.gauging import gauge
 from gpurange.inspection.nominal import NominalTables
+from gpurange.inspection.other_poses import other_poses
 from gpurange.inspection.placing import subjects_of
 from gpurange.inspection.results import FAIL, PASS, UNKNOWN, Defect, Inspection, Measurement
 from gpurange.inspection.variation import compare_with_samples
@@ -174,13 +175,26 @@ class Inspector:
         ]
 
     def _against_cad(self, parts: list[PlacedPart]) -> list[_Measured]:
+        """A part that would fail is tried in the poses that look nearly alike, and judged in the one that fits best."""
         if not parts:
             return []
-        compared = compare_with_cad(parts, NominalTables.of(self.library, self.device), self.tolerance)
-        return [
-            (comparison, gauge(self.checks.get(part.known.name, ()), scan, comparison))
-            for part, (comparison, scan) in zip(parts, compared, strict=True)
-        ]
+        tables = NominalTables.of(self.library, self.device)
+        compared = compare_with_cad(parts, tables, self.tolerance)
+        results = [self._gauged(part, *one) for part, one in zip(parts, compared, strict=True)]
+
+        retried, retries = [], []
+        for index, (part, (comparison, scan)) in enumerate(zip(parts, compared, strict=True)):
+            if comparison.anomaly.max() > 1 or any(one.verdict == FAIL for one in results[index][1].values()):
+                for pose in other_poses(part.model, scan, tables):
+                    retried.append(index)
+                    retries.append(part._replace(pose=pose))
+        for index, (comparison, scan) in zip(retried, compare_with_cad(retries, tables, self.tolerance), strict=True):
+            if np.square(comparison.anomaly).sum() < np.square(results[index][0].anomaly).sum():
+                results[index] = self._gauged(parts[index], comparison, scan)
+        return results
+
+    def _gauged(self, part: PlacedPart, comparison: Comparison, scan: AlignedScan) -> _Measured:
+        return comparison, gauge(self.checks.get(part.known.name, ()), scan, comparison)
 
     def _against_samples(self, parts: list[PlacedPart]) -> list[_Measured]:
         return [(comparison, {}) for comparison in compare_with_samples(parts, self.device)]

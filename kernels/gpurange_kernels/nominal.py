@@ -8,7 +8,7 @@ therefore need not be the scan's own grid, and any projection will do.
 from typing import Annotated, NamedTuple
 
 from gpurange_kernels.poses import direction_to_sensor, pose_at
-from gpurange_kernels.raster import EMPTY, Buffers, Views, project
+from gpurange_kernels.raster import EMPTY, Buffers, ViewLayout, ViewOptics, Views, project
 from gpurange_kernels.runtime.language import INF, NAN, Array, Images, Vector, f32, i32, pick, pixels
 from gpurange_kernels.runtime.records import Axes, In, Out
 from gpurange_kernels.vectors import dot, plus, times
@@ -105,6 +105,14 @@ def normal_variance(sampling: Sampling, cos2: float) -> float:
     return along_ray + 0.01 * sampling.pitch * sampling.pitch * (1.0 - cos2)
 
 
+def screen_cell(view: ViewLayout, optics: ViewOptics, ray: Vector) -> int:
+    """The index within a view of the pixel that a ray passes through, or -1."""
+    place = project(optics.lens, ray)
+    row, col = place.row + 0.5, place.col + 0.5
+    inside = row > 0.0 and col > 0.0 and row < f32(view.rows) and col < f32(view.cols)
+    return i32(i32(row) * view.cols + i32(col)) if inside else -1
+
+
 def sample_nominal(
     windows: In[Windows],
     views: In[Views],
@@ -119,27 +127,16 @@ def sample_nominal(
         view, optics, ray = views.layout[f], views.optics[f], windows.rays[f, y, x].numbers
         central, triangle = optics.lens.central > 0.0, NO_TRIANGLE
         depth, normal, chord_error = pick(ray[2] == ray[2], INF, NAN), (0.0, 0.0, 0.0), 0.0
-        place = project(optics.lens, ray)
-        if (
-            place.row > -0.5
-            and place.col > -0.5
-            and place.row < f32(view.rows) - 0.5
-            and place.col < f32(view.cols) - 0.5
-        ):
-            cell = (
-                view.first_pixel
-                + min(i32(place.row + 0.5), view.rows - 1) * view.cols
-                + min(i32(place.col + 0.5), view.cols - 1)
-            )
-            if hits[cell] != EMPTY:
-                triangle = hits[cell]
-                facet, pose = facets.table[facets.first[view.mesh] + triangle], pose_at(views.poses, f)
-                turned = direction_to_sensor(pose, facet.normal)
-                approach = dot(ray_step(ray, central), turned)
-                gap = facet.offset + dot(turned, pose.origin) - dot(turned, point_on_ray(ray, central, 0.0))
-                drawn = (f32(levels[cell]) / optics.gain + optics.near) / ray[2]
-                near_drawn = abs(gap - drawn * approach) < _GRAZING_REACH * windows.sampling[f].pitch * abs(approach)
-                depth = gap / approach if near_drawn else drawn
-                normal, chord_error = times(turned, pick(approach > 0.0, -1.0, 1.0)), facet.chord_error
+        cell = view.first_pixel + screen_cell(view, optics, ray)
+        if cell >= view.first_pixel and hits[cell] != EMPTY:
+            triangle = hits[cell]
+            facet, pose = facets.table[facets.first[view.mesh] + triangle], pose_at(views.poses, f)
+            turned = direction_to_sensor(pose, facet.normal)
+            approach = dot(ray_step(ray, central), turned)
+            gap = facet.offset + dot(turned, pose.origin) - dot(turned, point_on_ray(ray, central, 0.0))
+            drawn = (f32(levels[cell]) / optics.gain + optics.near) / ray[2]
+            near_drawn = abs(gap - drawn * approach) < _GRAZING_REACH * windows.sampling[f].pitch * abs(approach)
+            depth = gap / approach if near_drawn else drawn
+            normal, chord_error = times(turned, pick(approach > 0.0, -1.0, 1.0)), facet.chord_error
         nominal[f, y, x] = Nominal(depth, normal, chord_error)
         triangles[f, y, x] = triangle

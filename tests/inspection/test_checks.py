@@ -60,6 +60,10 @@ def test_a_nominal_is_the_cads_unless_it_is_given_and_a_file_may_come_from_windo
     assert [check.nominal for check in _read(tmp_path, text)["plate"]] == [10, 10.1]
 
 
+def test_an_edited_file_is_read_again(tmp_path):
+    assert [_read(tmp_path, _text(tolerance=value))["plate"][0].tolerance for value in ("0.2", "0.3")] == [0.2, 0.3]
+
+
 def test_the_listing_is_a_checks_file_with_each_feature_once(tmp_path):
     checks = _read(tmp_path, starting_checks(library()))
 

@@ -39,7 +39,7 @@ def find_symmetry(model: Model, exact: Mesh, ups: Array, device: Device) -> Symm
         rotations = [np.eye(3), flip] if len(axes) == 1 and holds(flip) else [np.eye(3)]
         return Symmetry(np.array(rotations), np.eye(3) if len(axes) > 1 else np.array(axes), model.centre)
     rotations, failed = [np.eye(3)], list[Array]()
-    for rotation in _candidates(model, ups, device):
+    for rotation in self_fits(model, ups, device):
         if np.abs(np.array(rotations + failed) - rotation).max((1, 2)).min() > _SAME:
             (rotations if holds(rotation) else failed).append(rotation)
         if len(failed) == _MOST_FAILURES:
@@ -60,7 +60,7 @@ def _principal_axes(mesh: Mesh) -> Array:
     return axes * np.sign(axes[range(3), np.abs(axes).argmax(1)])[:, None]
 
 
-def _candidates(model: Model, ups: Array, device: Device) -> Array:
+def self_fits(model: Model, ups: Array, device: Device) -> Array:
     """The rotations that take the broadest side to a like one and then fit the model to itself, the best first."""
     heights = model.mesh.vertices @ ups.T
     extents = np.stack([heights.min(0), heights.max(0)], 1)

@@ -1,0 +1,93 @@
+"""The other poses that a part must be tried in before it is failed.
+
+A part may be symmetric but for a chamfer or a pin. Recognition can overlook so little and pose it the wrong way round,
+and a good part would then show that feature as missing in one place and extra in another.
+"""
+
+import math
+import weakref
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from gpurange.geometry.solids import rigid
+from gpurange.inspection import parameters
+from gpurange.inspection.deviation import AlignedScan, views_of
+from gpurange.inspection.nominal import NominalTables
+from gpurange.inspection.windows import upload_stack
+from gpurange.recognition.models import Model
+from gpurange.recognition.teaching.resting import resting_directions
+from gpurange.recognition.teaching.symmetries import self_fits
+from gpurange_kernels.misfit import WHOLE_PIXEL, sum_misfits
+from gpurange_kernels.model_tables import UNSEEN
+from gpurange_kernels.runtime.device import CPU
+from gpurange_kernels.runtime.language import Array
+
+_SPINS = 120
+_SAME_TURN = 0.04  # radians
+_NEARLY_ROUND = 0.7  # of a model's surface, that stays on it through a turn about its axis
+_DRAWN_PIXELS = 1 << 24  # at a time
+
+_motions: weakref.WeakKeyDictionary[Model, Array] = weakref.WeakKeyDictionary()
+
+
+def other_poses(model: Model, scan: AlignedScan, tables: NominalTables) -> list[Array]:
+    """The near symmetries of a part's pose that fit its scan clearly better, if any. They are in the sensor's frame."""
+    poses = scan.pose @ _near_symmetries(model)
+    if len(poses) == 1:
+        return []
+    device, window = tables.device, scan.window
+    stack, tolerance, misfits = upload_stack([window], device), 4 * window.sampling.sigma + model.error, []
+    for some in np.array_split(
+        poses, min(1 + len(poses) * math.prod(window.screen.shape) // _DRAWN_PIXELS, len(poses))
+    ):
+        meshes = tables.mesh_rows([model] * len(some), exact=False)
+        views, pixels = views_of(meshes, [window] * len(some), some[:, :3], model.radius, device)
+        levels, _ = tables.rasterizer.draw_views(meshes, views, pixels)
+        misfits.append(device.empty(len(some), np.int32))
+        device.run(sum_misfits, stack, views, levels, float(tolerance), misfits[-1])
+    scores = np.concatenate(device.download_all(*misfits)) / WHOLE_PIXEL
+    best = np.argsort(scores, kind="stable")[: parameters.OTHER_POSES]
+    return list(rigid(window.turn.T, np.zeros(3)) @ poses[best[scores[best] < scores[0] - parameters.BETTER_POSE]])
+
+
+def _near_symmetries(model: Model) -> Array:
+    """(n, 4, 4) motions after which the model nearly fits itself. The first is none at all."""
+    if model not in _motions:
+        motions = [np.eye(4)]
+        if not len(model.symmetry.axes) and (axis := _axis_if_nearly_round(model)):
+            motions = [_spin(*axis, angle) for angle in np.arange(_SPINS) * 2 * np.pi / _SPINS]
+        for turn in self_fits(model, resting_directions(model.mesh), CPU):
+            known = np.array(motions)[:, None, :3, :3] @ (model.symmetries if len(model.symmetry.axes) else np.eye(3))
+            if np.abs(known - turn).max((2, 3)).min() > _SAME_TURN:
+                motions.append(rigid(turn, np.zeros(3)))
+        _motions[model] = np.array(motions)
+    return _motions[model]
+
+
+def _spin(point: Array, direction: Array, angle: float) -> Array:
+    turn = Rotation.from_rotvec(direction * angle).as_matrix()
+    return rigid(turn, point - turn @ point)
+
+
+def _axis_if_nearly_round(model: Model) -> tuple[Array, Array] | None:
+    """A point and a direction.
+
+    A turn about the axis through the point a with the direction c moves a point p by c x (p - a). On a surface of
+    revolution that is at right angles to the normal n, so c · (p x n) + m · n = 0, where m = a x c. This is solved for c
+    and m by least squares, with ever less weight on the points of features that are not round.
+    """
+    points, normals = model.samples[:, :3].astype(float), model.samples[:, 3:].astype(float)
+    moments, weights = np.cross(points, normals), np.ones(len(points))
+    for reach in model.radius * np.geomspace(0.3, 0.03, 8):
+        best_m = -np.linalg.lstsq((normals.T * weights) @ normals, (normals.T * weights) @ moments)[0]  # for each c
+        slips = moments + normals @ best_m
+        direction = np.linalg.eigh((slips.T * weights) @ slips)[1][:, 0]
+        weights = 1 / (1 + (slips @ direction / reach) ** 2) ** 2
+    point = np.cross(direction, best_m @ direction)
+
+    motion = _spin(point, direction, 1.0)
+    moved = points @ motion[:3, :3].T + motion[:3, 3]
+    cells = np.clip((moved - model.corner) / model.cell, 0, np.array(model.grid.shape) - 1).astype(int)
+    misses = np.linalg.norm(moved - points[model.grid[*cells.T] % UNSEEN], axis=1)
+    return (point, direction) if np.mean(misses < 1.5 * model.cell) >= _NEARLY_ROUND else None
