@@ -33,12 +33,15 @@ class AlignedScan(NamedTuple):
     """The triangle of the exact mesh that each pixel would show, or NO_TRIANGLE."""
     constraints: Array
     """The last round of alignment, as a table of `alignment.Constraint` along its first axis."""
+    has_settled: bool
+    """Whether that round moved the model so little that the rims are still where they were drawn."""
 
 
 class _Outputs(NamedTuple):
     """Of a stack of windows."""
 
     poses: Array
+    states: Array
     deviation: Array
     anomaly: Array
     nominal: Array
@@ -55,13 +58,10 @@ def compare_with_cad(
     windows, results = [window_round(part) for part in parts], {}
     for group in stackable(windows):
         stack = _Stack([parts[index] for index in group], [windows[index] for index in group], tables)
-        stack.choose_meshes(exact=False)
-        for schedule in parameters.ALIGNMENT:
-            stack.draw()
-            stack.align(alignment.Schedule(*schedule))
-        stack.choose_meshes(exact=True)
-        stack.draw()
-        stack.align(alignment.Schedule(*parameters.FINAL_ALIGNMENT))
+        stack.draw(exact=False)
+        stack.align(parameters.ALIGNMENT)
+        stack.draw(exact=True)
+        stack.align(parameters.FINAL_ALIGNMENT)
         outputs = _Outputs(*tables.device.download_all(*stack.compare(tolerance)))
         for row, index in enumerate(group):
             own = _Outputs(*(output[row] for output in outputs))
@@ -92,7 +92,9 @@ class _Stack:
         self._first_poses = np.array([window.turn @ part.pose[:3] for part, window in zip(parts, windows, strict=True)])
         self.poses = device.upload(self._first_poses.astype(np.float32))
         spreads = [window.sampling.sigma + window.sampling.pitch / 2 for window in windows]
-        self.states = device.upload(pack_fields(alignment.FitState, np.float32, radius=self._radii, spread=spreads))
+        self.states = device.upload(
+            pack_fields(alignment.FitState, np.float32, radius=self._radii, spread=spreads, moved=0)
+        )
         self.nominal = self._images(Nominal, np.nan)
         self.triangles = device.full(self.windows.depth.shape, NO_TRIANGLE, np.int32)
 
@@ -100,26 +102,25 @@ class _Stack:
         count, rows, cols = self.windows.depth.shape
         return self.device.full((count, width(record), rows, cols), margin, np.float32)
 
-    def choose_meshes(self, *, exact: bool) -> None:
-        self._meshes = self.tables.mesh_rows(self.models, exact=exact)
-        views, self._pixels = views_of(self._meshes, self._windows, self._first_poses, self._radii, self.device)
-        self.views = views._replace(poses=self.poses)
-
-    def draw(self) -> None:
+    def draw(self, *, exact: bool) -> None:
         """Find the triangle that each pixel would show."""
-        self.drawing = self.tables.rasterizer.draw_views(self._meshes, self.views, self._pixels, identify=True)
+        meshes = self.tables.mesh_rows(self.models, exact=exact)
+        views, pixels = views_of(meshes, self._windows, self._first_poses, self._radii, self.device)
+        self.views = views._replace(poses=self.poses)
+        self.drawing = self.tables.rasterizer.draw_views(meshes, self.views, pixels, identify=True)
 
     def _sample_nominal(self) -> None:
         levels, hits = self.drawing
         facets = self.tables.facets
         self.device.run(sample_nominal, self.windows, self.views, levels, hits, facets, self.nominal, self.triangles)
 
-    def align(self, schedule: alignment.Schedule) -> None:
+    def align(self, schedules: Sequence[alignment.Schedule]) -> None:
         device, shape = self.device, (len(self.models), width(alignment.Constraint), alignment.CONSTRAINTS)
         self._sample_nominal()
         self.constraints = device.full(shape, 0, np.float32)
         device.run(alignment.gather_constraints, self.windows, self.nominal, self.poses, self.constraints)
-        device.run(alignment.fit_poses, self.windows.sampling, schedule, self.states, self.constraints, self.poses)
+        for schedule in schedules:
+            device.run(alignment.fit_poses, self.windows.sampling, schedule, self.states, self.constraints, self.poses)
 
     def compare(self, tolerance: float | None) -> _Outputs:
         device, windows, count = self.device, self.windows, len(self.models)
@@ -137,7 +138,7 @@ class _Stack:
         counts = device.full((count, width(deviation.Counts)), 0, np.int32)
         device.run(deviation.count_coverage, windows, self.nominal, deviations, counts)
         images = deviations, anomalies, self.nominal, self.triangles
-        return _Outputs(self.poses, *images, self.constraints, filtered.gains, counts)
+        return _Outputs(self.poses, self.states, *images, self.constraints, filtered.gains, counts)
 
     def _filter(self, distances: Array) -> deviation.Filtered:
         """Average the noise out, and measure how much of it is left."""
@@ -180,4 +181,6 @@ def _result(
         nominal_depth=nominal.depth,
         nominal_normal=nominal.normal if np.array_equal(window.turn, np.eye(3)) else nominal.normal @ window.turn,
     )
-    return comparison, AlignedScan(window, pose, nominal.depth, outputs.triangles[inside], outputs.constraints)
+    has_settled = alignment.FitState(*outputs.states.tolist()).moved < parameters.SETTLED * window.sampling.pitch
+    scan = AlignedScan(window, pose, nominal.depth, outputs.triangles[inside], outputs.constraints, has_settled)
+    return comparison, scan

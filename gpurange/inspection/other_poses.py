@@ -74,8 +74,8 @@ def _axis_if_nearly_round(model: Model) -> tuple[Array, Array] | None:
     """A point and a direction.
 
     A turn about the axis through the point a with the direction c moves a point p by c x (p - a). On a surface of
-    revolution that is at right angles to the normal n, so c · (p x n) + m · n = 0, where m = a x c. This is solved for c
-    and m by least squares, with ever less weight on the points of features that are not round.
+    revolution that is at right angles to the normal n, so c · (p x n) + m · n = 0, where m = a x c. This is solved for
+    c and m by least squares, with ever less weight on the points of features that are not round.
     """
     points, normals = model.samples[:, :3].astype(float), model.samples[:, 3:].astype(float)
     moments, weights = np.cross(points, normals), np.ones(len(points))

@@ -1,5 +1,7 @@
 """The tuned constants of inspection, each with its unit and its reason. Those of the kernels are at their tops."""
 
+from gpurange_kernels.alignment import Schedule
+
 BATCH = 32
 """Scans that are inspected together, which bounds the memory."""
 
@@ -29,10 +31,12 @@ SUPPORT_SIGMAS = 3.0
 """Standard deviations above the support, up to which a return beside the part may be of the support itself."""
 WINDOW_ROOM = 6
 """Pixels round a part and its model, in which alignment looks for the rim."""
-ALIGNMENT = ((1, 4, 6.0), (5, 4, 1.0))
-"""Rounds of alignment with the simplified mesh: each one's starts, steps, and first reach in pixels."""
-FINAL_ALIGNMENT = (1, 3, 0.25)
-"""The same for the last round, with the exact mesh."""
+ALIGNMENT = (Schedule(starts=1, steps=4, first_reach=6.0), Schedule(starts=5, steps=4, first_reach=1.0))
+"""With the simplified mesh: from a pose that is some pixels out, and then away from any large defect."""
+FINAL_ALIGNMENT = (Schedule(starts=1, steps=4, first_reach=0.25),)
+"""With the exact mesh."""
+SETTLED = 0.25
+"""Pixels. If the final alignment moves a failing part farther, it is compared once more from there."""
 OTHER_POSES = 2
 """The most near symmetries in which a failing part is inspected again."""
 BETTER_POSE = 1.0

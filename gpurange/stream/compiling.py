@@ -28,6 +28,7 @@ _CAMERAS = (
     gr.Orthographic(1.5, 1.5),
 )
 _PART = gr.Solid("part", (Primitive("box", (70, 50, 24)), Primitive("cylinder", (24, 24, 44), (12, 12), (-16, 6, 10))))
+_BLOCK = gr.Solid("block", (Primitive("box", (70, 50, 44)),))
 
 
 def _segmenting(device: str) -> None:
@@ -64,6 +65,8 @@ def _taught_parts(device: str) -> None:
         for scan in scans:
             _report(gr.segment(scan, device=device), library, device)
         gr.inspect_all([*scans, *map(_with_a_dent, scans)], library, device=device)
+    dented = _with_a_dent(_part_on_a_table(_BLOCK, _CAMERAS[0], device))  # a symmetric part that fails is posed again
+    gr.inspect(dented, gr.teach({"block": _BLOCK}, like=scans[0], device=device), device=device)
 
 
 def _grouping(device: str) -> None:

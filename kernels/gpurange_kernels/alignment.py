@@ -90,6 +90,8 @@ class FitState(NamedTuple):
     """Of the model."""
     spread: float
     """A robust scale of the residuals, so that a part that is wavy all over is still fitted as a whole."""
+    moved: float
+    """About how far the last fit moved the model's farthest points."""
 
 
 Constraints = Annotated[Array, Axes("frames", Constraint, CONSTRAINTS)]
@@ -276,4 +278,5 @@ def fit_poses(
             constraints[f, index].residual = left
         for _ in lanes(1):
             set_pose(poses, f, advanced(pose_at(poses, f), best_turn, best_shift, radius))
-            states[f].spread = best_spread
+            moved = sqrt(dot(best_turn, best_turn) + dot(best_shift, best_shift))
+            states[f] = FitState(radius, best_spread, moved)

@@ -48,7 +48,7 @@ def plate(hole=10.0, hole_at=HOLE, boss=12.0, step=4.0, ramp=20.0, more=()):
 
 def flange(bolt_holes=(6, 6, 6, 6)):
     """A disc with a chamfered bore and four bolt holes, which are all alike unless they are given other diameters."""
-    chamfer = Primitive("cone", (20, 20, 2), (8, 10), (0, 0, 6), cut=True)
+    chamfer = Primitive("cone", (22, 22, 3), (8, 11), (0, 0, 6), cut=True)
     places = (20, 0), (0, 20), (-20, 0), (0, -20)
     holes = [rod(diameter, place, -1, 7, cut=True) for diameter, place in zip(bolt_holes, places, strict=True)]
     return mesh(rod(56, (0, 0), 0, 6), rod(16, (0, 0), -1, 7, cut=True), chamfer, *holes)

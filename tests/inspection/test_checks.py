@@ -46,7 +46,7 @@ def _read(tmp_path, text, taught=None):
         ({"measure": '"distance"'}, "faces", "two points"),
         ({"measure": '"distance"', "faces": "[[0, 10, 8], [5, 10, 8]]"}, "faces", "one face twice"),
         ({"measure": '"distance"', "faces": "[[0, 10, 8], [-30, 0, 6.54]]"}, "faces", "20° to each other"),
-        ({"part": '"flange"', "faces": "[[8.5, 0.2, 5.5]]"}, "faces", "neither a plane nor a cylinder"),
+        ({"part": '"flange"', "faces": "[[9, 0.2, 5.5]]"}, "faces", "neither a plane nor a cylinder"),
         ({"name": '"first"'}, "name", "earlier check"),
     ],
 )

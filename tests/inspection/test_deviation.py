@@ -137,7 +137,7 @@ def test_a_good_part_passes_though_recognition_has_it_the_wrong_way_up(belt):
     image, pose = scan_one(belt, flange())
     (found,) = gr.recognize(scene := gr.segment(image, device="cpu"), library(), device="cpu")
     upside_down = dataclasses.replace(found, pose=pose @ rigid(np.diag([1.0, -1, -1]), (0, 0, 6)))
-    inspector = Inspector(library(), tolerance=2.3 * belt.sensor.noise + 0.03, device="cpu")
+    inspector = Inspector(library(), device="cpu")
     ((part,),) = inspector.inspect(find_foreground([scene]), [gr.Detections(image, [upside_down])])
     assert part.verdict == "pass"
     assert part.pose[:3, 2] == pytest.approx(pose[:3, 2], abs=0.01)

@@ -29,6 +29,7 @@ PART = gr.Solid(
         Primitive("sphere", (36, 36, 36), (18, 18), at=(20, -8, -18), cut=True),
     ),
 )
+BLOCK = gr.Solid("block", (Primitive("box", (70, 50, 24)), Primitive("cylinder", (20, 20, 30), (10, 10), cut=True)))
 
 
 def _render(camera, turn, device="cpu"):
@@ -127,13 +128,21 @@ def recognition(device):
     return results
 
 
+@functools.cache
+def _block_library():
+    return gr.teach({"block": BLOCK}, device="cpu")
+
+
 def inspection(device):
-    """A part with a burr, under a camera and in a height map, in one batch. Only inspection runs on the device."""
-    library, scenes = gr.Library(_library().objects, _library().rules), []
+    """A block with a burr, under a camera and in a height map, in one batch. Only inspection runs on the device.
+
+    The block is symmetric, so its other poses are tried too.
+    """
+    library, scenes = _block_library(), []
     for camera in (PINHOLE, PARALLEL):
-        pose = gr.view(PART, camera, SHAPE, (180, 0, 25), distance=TABLE - 30)
-        image = gr.render(PART, pose, camera, SHAPE, noise=0.1, table=TABLE, device="cpu").image
-        image.samples[36:39, 48:51] -= 2
+        pose = gr.view(BLOCK, camera, SHAPE, (180, 0, 25), distance=TABLE - 12)
+        image = gr.render(BLOCK, pose, camera, SHAPE, noise=0.1, table=TABLE, device="cpu").image
+        image.samples[36:39, 61:64] -= 2
         scenes.append(gr.segment(image, device="cpu"))
     detections = [gr.recognize(scene, library, device="cpu") for scene in scenes]
     parts = [found[0] for found in Inspector(library, device=device).inspect(find_foreground(scenes), detections)]
