@@ -11,6 +11,7 @@ from gpurange.geometry.solids import rigid
 from gpurange.inspection import parameters
 from gpurange.inspection.comparison import Comparison, PlacedPart
 from gpurange.inspection.nominal import NominalShape, NominalTables
+from gpurange.inspection.voids import unexplained_void
 from gpurange.inspection.windows import Window, stackable, upload_stack, window_round
 from gpurange_kernels import alignment, deviation, raster
 from gpurange_kernels.nominal import NO_TRIANGLE, Nominal, sample_nominal
@@ -170,6 +171,8 @@ def _result(
     objection = None
     if tolerance is not None and tolerance < least:
         objection = f"the scan's noise hides deviations below {least:.2g} mm, and the tolerance is {tolerance:g} mm"
+    elif area := unexplained_void(window, nominal.depth, nominal.normal):
+        objection = f"about {area:.0f} mm² of it give no returns, and on so dark a support a hole would look the same"
     comparison = Comparison(
         window=window.box,
         anomaly=outputs.anomaly[inside].copy(),

@@ -174,9 +174,9 @@ def filter_along(terms: In[WeightedImages], dy: int, dx: int, sums: Out[Weighted
 
 
 def count_differences(filtered: In[WeightedImages], histograms: InOut[Histograms]) -> None:
-    """Histograms, down and across, of the squared differences between filtered values, in variances of a single pixel.
+    """Histograms, down and across, of squared second differences of the filtered values, in variances of one pixel.
 
-    A difference holds the noise that the filter left, but next to nothing of a bow or a wave of the part.
+    These hold the noise that the filter left, but next to nothing of a tilt, a bow or a wave of the part.
     """
     for f, i, j in cells(
         filtered.shape[0], (filtered.shape[2] - 2 * MARGIN + 2) // 3, (filtered.shape[3] - 2 * MARGIN + 2) // 3
@@ -184,10 +184,13 @@ def count_differences(filtered: In[WeightedImages], histograms: InOut[Histograms
         y, x = MARGIN + 3 * i, MARGIN + 3 * j
         here = filtered[f, y, x]
         for axis in unroll(range(2)):
-            there = filtered[f, y + _LAG * (1 - axis), x + _LAG * axis]
-            if min(here.weight, there.weight) > 0.5 * max(here.weight, there.weight):
-                difference = here.total / here.weight - there.total / there.weight
-                square = difference * difference / (1.0 / here.weight + 1.0 / there.weight)
+            before = filtered[f, y - _LAG * (1 - axis), x - _LAG * axis]
+            after = filtered[f, y + _LAG * (1 - axis), x + _LAG * axis]
+            if min(here.weight, min(before.weight, after.weight)) > 0.5 * max(
+                here.weight, max(before.weight, after.weight)
+            ):
+                difference = before.total / before.weight - 2.0 * here.total / here.weight + after.total / after.weight
+                square = difference * difference / (1.0 / before.weight + 4.0 / here.weight + 1.0 / after.weight)
                 atomic_add(histograms[f, axis, min(max((float_bits(square) >> 21) - _FIRST_BIN, 0), BINS - 1)], 1)
 
 

@@ -155,6 +155,24 @@ def test_a_part_that_is_too_little_seen_can_fail_but_not_pass():
     assert dented.verdict == "fail"
 
 
+@belts
+def test_on_a_black_belt_a_shadow_passes_but_what_may_be_a_hole_does_not(belt):
+    def on_black(shape):
+        return inspected(scan_one(belt, shape, lost=lambda points: points[..., 2] < 0.01)[0])
+
+    assert on_black(plate()).verdict == "pass"
+    for fault in ("extra hole", "broken corner"):
+        assert on_black(plate(**WRONG_PLATES[fault][0])).verdict != "pass"
+    assert on_black(plate(hole=0)).verdict == "fail"
+
+
+def test_a_bow_does_not_pass_for_noise():
+    flat, bowed = (
+        scan_one(PROFILER, plate(), relief=lambda p, b=bow: b * (p[..., 0] / 35) ** 2)[0] for bow in (0, 0.4)
+    )
+    assert inspected(bowed).tolerance == pytest.approx(inspected(flat).tolerance, rel=0.2)
+
+
 def test_a_tolerance_below_the_noise_gives_no_pass_and_no_false_defects():
     part = inspected(scan_one(CAMERA, plate())[0], tolerance=0.05)
     assert (part.verdict, part.defects) == ("unknown", ())

@@ -1,0 +1,36 @@
+"""Patches of a part that give no returns, on a support that gives none either.
+
+On a belt that the sensor sees, a hole or a broken corner shows the belt, and a patch with no returns is only glare or
+shadow. On a black belt they all look the same, so such a patch must keep its part from passing.
+"""
+
+import numpy as np
+from scipy import ndimage
+
+from gpurange.inspection.windows import Window
+from gpurange_kernels.runtime.language import Array
+
+_DARK_SUPPORT = 0.3  # the share of the pixels beside a part that give returns, below which a hole might give none
+_PATCH = 5  # pixels a side; rims and speckle lose fewer
+_LEAST_FACING = 0.6  # a cosine: a surface that is steeper may return nothing by itself
+_TRIED = 40  # pixels, that are tested for lying in a shadow
+
+
+def unexplained_void(window: Window, nominal_depth: Array, nominal_normal: Array) -> float:
+    """The square millimetres, roughly, where the part may be missing without the scan showing it. Mostly 0."""
+    missing, beside = np.isnan(window.depth), np.isinf(nominal_depth)
+    if np.count_nonzero(beside & ~missing) >= _DARK_SUPPORT * np.count_nonzero(beside):
+        return 0.0
+    void = missing & (np.abs(nominal_normal[..., 2]) > _LEAST_FACING)
+    rows, cols = np.nonzero(cores := ndimage.minimum_filter(void, _PATCH))
+    rows, cols = (index[:: 1 + len(index) // _TRIED] for index in (rows, cols))
+    if not len(rows):
+        return 0.0
+
+    # A light or a camera is at most 45 degrees from the line of sight, so a shadow is no longer than its step is high.
+    sampling, nearest = window.sampling, np.fmin(window.depth, nominal_depth)[::2, ::2]
+    down = (2 * np.arange(nearest.shape[0])[:, None] - rows[:, None, None]) * sampling.row_step
+    across = (2 * np.arange(nearest.shape[1]) - cols[:, None, None]) * sampling.col_step
+    rises = nominal_depth[rows, cols][:, None, None] - nearest
+    lit = ~(rises > np.hypot(down, across) + sampling.pitch + 4 * sampling.sigma).any((1, 2))
+    return float(lit.mean() * np.count_nonzero(ndimage.maximum_filter(cores, _PATCH)) * sampling.pitch**2)
