@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from gpurange.geometry.meshes import Mesh
 from gpurange.geometry.projections import Orthographic, Pinhole, Projection
@@ -71,7 +73,8 @@ class Drawing(NamedTuple):
 class Rasterizer:
     """Meshes on a device, ready to be drawn. Each should lie round its own origin, for float32's sake."""
 
-    def __init__(self, meshes: Sequence[Mesh], device: Device) -> None:
+    def __init__(self, meshes: Sequence[Mesh], device: Device, *, from_outside: bool = False) -> None:
+        """If they are only seen `from_outside`, the backs of closed meshes need not be drawn."""
         self.device = device
         self.radii = np.array([np.linalg.norm(mesh.vertices, axis=1).max() for mesh in meshes])
         bands = [_bands(mesh, radius) for mesh, radius in zip(meshes, self.radii, strict=True)]
@@ -84,6 +87,7 @@ class Rasterizer:
             first_triangle=starts_of(np.array([len(mesh.triangles) for mesh in meshes])),
             first_band=starts_of(self._bands),
             bands=self._bands,
+            winding=[_winding(mesh) if from_outside else 0 for mesh in meshes],
         )
         self._meshes = raster.Meshes(
             layout=device.upload_shared(layout),
@@ -129,6 +133,19 @@ class Rasterizer:
 def starts_of(lengths: Array) -> Array:
     """Where each of some pieces begins when they lie end to end."""
     return lengths.cumsum() - lengths
+
+
+def _winding(mesh: Mesh) -> int:
+    """The sign of the volume of a mesh in which each edge is run once in each direction, and otherwise 0."""
+    starts, ends = mesh.triangles.astype(np.int64), np.roll(mesh.triangles, -1, 1).astype(np.int64)
+    if not np.array_equal(np.sort(starts << 32 | ends, None), np.sort(ends << 32 | starts, None)):
+        return 0
+    volumes = np.linalg.det(mesh.vertices[mesh.triangles])
+    links = sparse.coo_array((np.ones(starts.size), (starts.ravel(), ends.ravel())), (len(mesh.vertices),) * 2)
+    bodies = np.bincount(connected_components(links, directed=False)[1][starts[:, 0]], volumes)
+    return (
+        int(np.sign(volumes.sum())) if (bodies * volumes.sum() >= 0).all() else 0
+    )  # each body may be wound its own way
 
 
 def _bands(mesh: Mesh, radius: float) -> Array:

@@ -33,11 +33,10 @@ class _Geometry(NamedTuple):
     scale_error: float
     """The object's size over the model's, less 1."""
     scale_sigma: float
-    hold: float
-    """How many points resist a slide in the direction that fewest do."""
-    flatness: float
-    """Their thickness over their width."""
-    length: float
+    normals: Array
+    """3 x 3, the sum of n n'. Its least eigenvalue is how many points resist a slide in the freest direction."""
+    matching: Array
+    """(n, 3) points."""
 
 
 def doubt(image: RegionImage, tables: ModelTables, fit: Fit) -> str | None:
@@ -53,14 +52,14 @@ def doubt(image: RegionImage, tables: ModelTables, fit: Fit) -> str | None:
             return f"it stands {abs(lift):.3g} mm {'higher' if lift > 0 else 'lower'} than that part would"
     if is_alone(image, fit):
         return None
-    if found.hold < _LEAST_HOLD:
+    centred = found.matching - found.matching.sum(0) / max(len(found.matching), 1)
+    covariance = centred.T @ centred / max(len(centred), 1)
+    (hold, _, _), (thin, wide, long) = np.linalg.eigvalsh([found.normals, covariance]).tolist()
+    if hold < _LEAST_HOLD:
         return "what shows of it would fit anywhere along that part"
     sharp = assessment.blurred <= parameters.FLAT_PATCH_BLURRED
-    if (
-        found.flatness < parameters.FLAT
-        and not sharp
-        and found.length < parameters.FLAT_PATCH_LENGTH * 2 * model.radius
-    ):
+    spans_it = 12 * long >= (parameters.FLAT_PATCH_LENGTH * 2 * model.radius) ** 2  # a strip of length L has L² / 12
+    if thin < parameters.FLAT**2 * wide and not sharp and not spans_it:
         return "only a flat patch of it shows, which many things have"
     return None
 
@@ -127,15 +126,7 @@ def _measure(image: RegionImage, tables: ModelTables, fit: Fit) -> _Geometry:
     solution = inverse @ (rows.T @ (weights * heights))
     before, after = (np.count_nonzero(np.abs(misses) > sigma) for misses in (heights, heights - rows @ solution))
     scale_error = solution[_SCALE] / radius if before - after >= _FEWEST_WITNESSES else 0.0
-    centred = matching - matching.sum(0) / max(len(matching), 1)
-    (hold, _, _), (thin, wide, long) = np.linalg.eigvalsh([matrix[3:6, 3:6], centred.T @ centred]).clip(0).tolist()
-    return _Geometry(
-        scale_error=scale_error,
-        scale_sigma=sigma * math.sqrt(inverse[_SCALE, _SCALE]) / radius,
-        hold=hold,
-        flatness=math.sqrt(thin / max(wide, 1e-30)),
-        length=math.sqrt(12 * long / max(len(matching), 1)),
-    )
+    return _Geometry(scale_error, sigma * math.sqrt(inverse[_SCALE, _SCALE]) / radius, matrix[3:6, 3:6], matching)
 
 
 @host

@@ -1,5 +1,6 @@
 """Weighing the evidence for each object, and the decision to name one or to reject them all."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +10,11 @@ from gpurange.recognition.library import Library
 from gpurange.recognition.matching import Matches
 from gpurange.recognition.representation import Representation
 from gpurange.recognition.rules import MAJOR
+from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array
 
 _TIE = 1e-9
+_NONE = 1e-30  # in place of a sum of 0, whose ratios count as 0
 
 
 class Verdict(NamedTuple):
@@ -25,52 +28,77 @@ class Verdict(NamedTuple):
     """Why the first is not accepted."""
 
 
+class Weighing(NamedTuple):
+    """The evidence for every object. The other fields are by merge angle."""
+
+    similarities: Array
+    merged: dict[float, Representation]
+    matches: dict[float, Matches]
+
+    def evidence_for(self, index: int, library: Library) -> tuple[Evidence, ...]:
+        """The rules that fire for or against one object, the most favourable first."""
+        angle = library.objects[index].merge_angle
+        merged, (fired, instances) = self.merged[angle], self.matches[angle]
+        rules, weights, starts, faces = _by_weight(
+            fired, instances, library.weights[index], merged.faces, merged.patch_of
+        )
+        labels, bounds = faces.tolist(), itertools.pairwise(starts.tolist())
+        found = zip(rules.tolist(), weights.tolist(), bounds, strict=True)
+        return tuple([Evidence(library.rules[rule], weight, tuple(labels[a:b])) for rule, weight, (a, b) in found])
+
+
 def similarity(weights: Array, fired: Array, all_support: Array | None = None) -> Array:
     """Hoffman's tau, from -1 to 1, over the last axis: 1 when all supporting and no refuting evidence is observed.
 
     Given `all_support`, the sum of the squares of all the positive weights, rules that did not fire may be left out.
     """
     support, refutation = np.maximum(weights, 0) ** 2, np.minimum(weights, 0) ** 2
-    seen_for, seen_against = (support * fired).sum(-1), (refutation * fired).sum(-1)
-    seen = seen_for + seen_against
+    seen_for, seen_against = np.vecdot(support, fired), np.vecdot(refutation, fired)
+    seen = np.maximum(seen_for + seen_against, _NONE)
     all_support = support.sum(-1) if all_support is None else all_support
-    return _ratio(seen_for, np.sqrt(seen * all_support)) - _ratio(seen_against, seen)
+    return seen_for / np.sqrt(np.maximum(seen * all_support, _NONE)) - seen_against / seen
 
 
-def _ratio(above: Array, below: Array) -> Array:
-    return above / np.where(below > 0, below, 1)
+def weigh_all(seen: Representation, library: Library) -> Weighing:
+    merged, matches, similarities = {}, {}, np.empty(len(library.objects))
+    for angle, objects in library.by_merge_angle.items():
+        merged[angle] = seen.merged(angle)
+        matches[angle] = library.conditions.match(merged[angle])
+        weights = library.weights[:, matches[angle].fired][objects]
+        similarities[objects] = similarity(weights, np.ones(weights.shape[1]), library.support[objects])
+    return Weighing(similarities, merged, matches)
 
 
 def evidence_for(index: int, seen: Representation, library: Library) -> tuple[Evidence, ...]:
-    """The rules that fire for or against one object, the most favourable first."""
-    merged, weights = seen.merged(library.objects[index].merge_angle), library.weights[index]
-    fired, instances = library.conditions.match(merged)
-    patches: dict[int, set[int]] = {rule: set() for rule in np.flatnonzero(fired & (weights != 0)).tolist()}
-    for rule, *pair in instances.tolist():
-        patches.get(rule, set()).update(pair)
-    faces = list(zip(merged.faces.tolist(), merged.patch_of.tolist(), strict=True))
-    evidence = (
-        Evidence(library.rules[rule], float(weights[rule]), tuple(face for face, patch in faces if patch in some))
-        for rule, some in patches.items()
-    )
-    return tuple(sorted(evidence, key=lambda item: -item.weight))
-
-
-def similarities_of(seen: Representation, library: Library) -> Array:
-    return weigh(seen, library).similarities
+    return weigh_all(seen, library).evidence_for(index, library)
 
 
 def weigh(seen: Representation, library: Library) -> Verdict:
-    angles = [known.merge_angle for known in library.objects]
-    merged = {angle: seen.merged(angle) for angle in set(angles)}
-    matches = {angle: library.conditions.match(merged[angle]) for angle in merged}
-    rules = np.flatnonzero(np.any([found.fired for found in matches.values()], 0))
-    fired, weights = np.array([matches[angle].fired[rules] for angle in angles]), library.weights[:, rules]
-    similarities = similarity(weights, fired, library.support)
-    ranking = np.argsort(-similarities, kind="stable")
-    has_major = (fired & (weights == MAJOR)).any(1)
+    similarities, merged, matches = weigh_all(seen, library)
+    angles, ranking = [known.merge_angle for known in library.objects], np.argsort(-similarities, kind="stable")
+    has_major = (np.array([matches[angle].fired for angle in angles]) & (library.weights == MAJOR)).any(1)
     objection = _objection([library.names[index] for index in ranking], similarities[ranking], has_major[ranking])
     return Verdict(similarities, ranking, merged[angles[ranking[0]]], matches[angles[ranking[0]]], objection)
+
+
+@host
+def _by_weight(
+    fired: Array, instances: Array, weights: Array, faces: Array, patch_of: Array
+) -> tuple[Array, Array, Array, Array]:
+    """The rules that count and their weights, the greatest first; and end to end, the faces that satisfied each."""
+    satisfied = np.zeros((len(fired), len(faces) + 1), np.bool_)  # by patch; the last is for the silhouette's -1
+    for i in range(len(instances)):
+        satisfied[instances[i, 0], instances[i, 1]] = satisfied[instances[i, 0], instances[i, 2]] = True
+    rules = np.array([rule for rule in range(len(fired)) if fired[rule] and weights[rule] != 0], np.int64)
+    rules = rules[np.argsort(-weights[rules], kind="mergesort")]
+    starts, labels = np.zeros(len(rules) + 1, np.int64), np.empty(len(rules) * len(faces), np.int64)
+    for i in range(len(rules)):
+        starts[i + 1] = starts[i]
+        for face in range(len(faces)):
+            if satisfied[rules[i], patch_of[face]]:
+                labels[starts[i + 1]] = faces[face]
+                starts[i + 1] += 1
+    return rules, weights[rules], starts, labels[: starts[-1]]
 
 
 def _objection(names: list[str], similarities: Array, has_major: Array) -> str | None:

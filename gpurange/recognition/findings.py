@@ -1,17 +1,18 @@
 """From a finished search to Detections: each object's pixels, its pose, or the reason why it has no name."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
+from gpurange.common.lazy import lazy
 from gpurange.geometry.solids import rigid
 from gpurange.recognition import parameters
 from gpurange.recognition.detection import BestFit, Detection, Overlay
 from gpurange.recognition.doubts import is_alone, wrong_size
-from gpurange.recognition.evidence import evidence_for, similarities_of
-from gpurange.recognition.measuring import largest_faces
+from gpurange.recognition.evidence import weigh_all
+from gpurange.recognition.measuring import features_of
 from gpurange.recognition.region_image import FIRST_FACE
 from gpurange.recognition.sample_points import Points
 from gpurange.recognition.search import EXPLAINS, RegionSearch
@@ -35,27 +36,37 @@ _SCORED_POINTS = 256
 _AROUND = np.ones((3, 3), bool)
 
 
+class _Object(NamedTuple):
+    region: Region
+    """Its pixels in the scan."""
+    cells: tuple[tuple[slice, slice], Array] | None
+    """A window and a mask in the region image; None if it is the whole region."""
+
+
 def detections_of(search: RegionSearch) -> list[Detection]:
     """One for each selected fit, and one for each object-sized piece that they leave."""
     image, selected, findings = search.image, search.selected, _Findings(search)
-    least = max(image.fewest_cells, _CRUMBS * min((one.fit.assessment.matched for one in selected), default=0))
+    whole = _Object(image.region, None)
     if not selected:
-        return [findings.unknown(image.region, image.inside > 0, touching=False)]
+        return [findings.unknown(whole)]
+    least = max(image.fewest_cells, _CRUMBS * min(one.fit.assessment.matched for one in selected))
     if len(selected) == 1 and (image.cells - selected[0].fit.explained)[FIRST_FACE:].sum() < least:
-        return [findings.of_selected(selected[0], image.region)]
+        return [findings.of_selected(selected[0], whole)]
     owners, count = _owners(search, least)
     if count == 1:
-        return [findings.of_selected(selected[0], image.region)]
+        return [findings.of_selected(selected[0], whole)]
     by_pixel, (top, left), detections = image.at_pixels(owners) * image.region.mask, image.region.corner, []
-    for number, box in enumerate(ndimage.find_objects(by_pixel), 1):
+    boxes = zip(ndimage.find_objects(by_pixel, count), ndimage.find_objects(owners, count), strict=True)
+    for number, (box, window) in enumerate(boxes, 1):
         if box is not None:
             region = Region.around(
                 image.region.frame, (top + box[0].start, left + box[1].start), by_pixel[box] == number
             )
-            if number <= len(selected):
-                detections.append(findings.of_selected(selected[number - 1], region))
-            else:
-                detections.append(findings.unknown(region, owners == number, touching=True))
+            piece = _Object(region, (window, owners[window] == number))
+            is_selected = number <= len(selected)
+            detections.append(
+                findings.of_selected(selected[number - 1], piece) if is_selected else findings.unknown(piece)
+            )
     return detections
 
 
@@ -105,15 +116,19 @@ class _Findings:
     def __init__(self, search: RegionSearch) -> None:
         self.search, self.image, self.library, self.selector = search, search.image, search.library, search.selector
 
-    def of_selected(self, selected: Selected, region: Region) -> Detection:
-        fit, equals = selected.fit, self.selector.equals(selected)
+    @lazy
+    def _to_sensor(self) -> Array:
+        return np.linalg.inv(self.image.foreground.image.pose)
+
+    def of_selected(self, selected: Selected, piece: _Object) -> Detection:
+        fit, region, equals = selected.fit, piece.region, self.selector.equals(selected)
         rivals = [other for other in equals if self._part(other) != self._part(fit)]
         if reason := self._objection(fit, rivals, region):
-            return self._detection(region, self._part(fit), reason, mismatch=selected.mismatch)
+            return self._detection(piece, self._part(fit), reason, mismatch=selected.mismatch)
         model, image = self.search.tables.models[fit.model], self.image.foreground.image
         centred = self._placed(fit.model, fit.pose)
         return self._detection(
-            region,
+            piece,
             self._part(fit),
             None,
             mismatch=selected.mismatch,
@@ -122,12 +137,21 @@ class _Findings:
             sample=model.sample,
             visible=fit.assessment.visible * (1 - fit.assessment.beyond * bool(self.image.foreground.on_edge(region))),
             alternatives=tuple(_of_mesh(pose, model.centre) for pose in self._alternatives(fit, equals)),
-            overlay=Overlay(model.mesh, np.linalg.solve(image.pose, centred), image.projection),
+            overlay=Overlay(model.mesh, self._to_sensor @ centred, image.projection),
         )
 
-    def unknown(self, region: Region, cells: Array, *, touching: bool) -> Detection:
-        """`cells` marks the object in the region image."""
-        cells, samples = cells.ravel(), self.search.samples
+    def unknown(self, piece: _Object) -> Detection:
+        region, samples, touching, cells = (
+            piece.region,
+            self.search.samples,
+            piece.cells is not None,
+            self.image.inside > 0,
+        )
+        if piece.cells is not None:
+            window, mask = piece.cells
+            cells = np.zeros_like(cells)
+            cells[window] = mask
+        cells = cells.ravel()
         least = np.count_nonzero(cells) / 16  # a quarter of it, since a fit lists one cell in four
         near = [fit for fit in self.selector.fits if len(fit.cells) >= least and cells[fit.cells].sum() >= least]
         fit = max(near, key=merit, default=None)
@@ -147,13 +171,13 @@ class _Findings:
         comparable = reason.startswith(_NO_FIT) and (fit is not None or not touching)
         best = self._best_fit(samples.points[cells[samples.cells]][:_SCORED_POINTS]) if comparable else None
         return self._detection(
-            region, None if fit is None else self._part(fit), reason, mismatch=mismatch, best_fit=best
+            piece, None if fit is None else self._part(fit), reason, mismatch=mismatch, best_fit=best
         )
 
-    def _detection(self, region: Region, part: int | None, reason: str | None, **fields: Any) -> Detection:
+    def _detection(self, piece: _Object, part: int | None, reason: str | None, **fields: Any) -> Detection:
         library, foreground = self.library, self.image.foreground
-        seen = largest_faces(foreground, region)
-        scores = similarities_of(seen, library)
+        weighing = weigh_all(features_of(self.image, piece.cells, relations=any(library.by_merge_angle)), library)
+        scores = weighing.similarities
         ranking = np.argsort(-scores, kind="stable")[:2].tolist()
         part = ranking[0] if part is None else part
         others = [library.names[other] for other in ranking if other != part]
@@ -162,19 +186,22 @@ class _Findings:
             reason=reason,
             runner_up=library.names[part] if reason else next(iter(others), None),
             similarity=float(scores[part]),
-            evidence=evidence_for(part, seen, library),
-            faces=self._faces(region),
-            region=region,
+            evidence=weighing.evidence_for(part, library),
+            faces=self._faces(piece),
+            region=piece.region,
             image=foreground.image,
             **fields,
         )
 
-    def _faces(self, region: Region) -> tuple[int, ...]:
+    def _faces(self, piece: _Object) -> tuple[int, ...]:
         """Those that lie mostly in it, or that much of it lies on."""
-        scene = self.image.foreground.scene
-        inside = np.bincount(scene.labels[region.window][region.mask], minlength=len(scene.face_table) + 1)[1:]
-        own = (2 * inside > scene.face_table["pixels"]) | (inside > parameters.OWN_FACE * inside.sum())
-        return tuple((np.flatnonzero(own) + 1).tolist())
+        image, inside = self.image, self.image.cells
+        if piece.cells is not None:
+            window, mask = piece.cells
+            inside = np.bincount(image.faces[window][mask], minlength=len(inside))
+        pixels = image.foreground.scene.face_table["pixels"][image.labels[image.labels > 0] - 1]
+        labels, inside = image.labels[image.labels > 0], inside[image.labels > 0] * (image.pixels / max(image.area, 1))
+        return tuple(labels[(2 * inside > pixels) | (inside > parameters.OWN_FACE * inside.sum())].tolist())
 
     def _part(self, fit: Fit) -> int:
         return int(self.library.owners[fit.model])
@@ -206,11 +233,10 @@ class _Findings:
 
     def _placed(self, model: int, pose: Array) -> Array:
         """4 x 4, from the model's centred frame to the input's, in the orientation that stands for its symmetries."""
-        found = self.image.turn.T @ pose
-        rotation = found[:, :3]
+        rotation = pose[:, :3].astype(float)
         for _ in range(2):  # Newton's steps to an exact rotation, after many products in float32
             rotation = 1.5 * rotation - 0.5 * rotation @ rotation.T @ rotation
-        centred = self.image.foreground.image.pose @ rigid(rotation, found[:, 3])
+        centred = self.image.to_input @ rigid(rotation, pose[:, 3])
         centred[:3, :3] = self.search.tables.models[model].symmetry.canonical(centred[:3, :3])
         return centred
 

@@ -5,67 +5,66 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurange.geometry.rasterizer import frame_about
-from gpurange.recognition.foreground import Foreground
-from gpurange.recognition.silhouettes import Region
 from gpurange_kernels.runtime.device import host
-from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.runtime.language import Array, Vector
+from gpurange_kernels.vectors import cross, dot, plus, times, unit
 
-_POINTS = 5000  # of a region, roughly
+_POINTS = 5000  # of an image, roughly
 _STEADY = 20  # roughnesses of the support
-_ANGLES = np.arange(32) * np.pi / 32
-_DIRECTIONS = np.array([np.cos(_ANGLES), np.sin(_ANGLES)], np.float32)
+_DIRECTIONS = 32
+_COSINES, _SINES = (wave(np.arange(_DIRECTIONS) * np.pi / _DIRECTIONS).astype(np.float32) for wave in (np.cos, np.sin))
 
 
 class Footprint(NamedTuple):
-    middle: Array
+    middle: Vector
     """On the floor: Steiner's point of the outline, which turns with it and does not depend on how it is sampled."""
-    size: Array
+    size: Vector
     """The height, and the greatest and least width between two parallel lines."""
 
     @classmethod
     def of(cls, points: Array, floor: Array) -> "Footprint":
         """points: (n, 3), at least one."""
-        frame = frame_about(floor[:3])
-        local = (points @ frame.T).astype(np.float32)
-        low, high = _extents(local, _DIRECTIONS)
-        middle = [*_DIRECTIONS @ (low + high) / len(_ANGLES), floor[3]] @ frame
-        return cls(middle, np.array([local[:, 2].max() - floor[3], (high - low).max(), (high - low).min()]))
-
-
-def footprint_of(foreground: Foreground, region: Region) -> Footprint | None:
-    """Of the pixels that lie steadily on a face: a flying one would stretch it."""
-    if (support := foreground.support_near(region)) is None:
-        return None
-    labels, every = (
-        foreground.scene.labels[region.window] * region.mask,
-        max(math.isqrt(region.mask.size // _POINTS), 1),
-    )
-    rows, cols = _steady_pixels(labels, foreground.depth(region.window), every, support.roughness)
-    points = foreground.points((rows + region.corner[0], cols + region.corner[1])).T
-    return Footprint.of(points, np.append(support.normal, support.offset)) if len(points) else None
+        return _compiled(np.ascontiguousarray(points, float), tuple(floor[:3].tolist()), float(floor[3]))
 
 
 @host
-def _steady_pixels(labels: Array, depth: Array, every: int, roughness: float) -> tuple[Array, Array]:
-    """On a staggered grid, those whose neighbours are on their face and in line with them."""
-    rows, cols, count = np.empty(labels.size, np.int64), np.empty(labels.size, np.int64), 0
+def _compiled(points: Array, up: Vector, offset: float) -> Footprint:
+    return _footprint(points, up, offset)
+
+
+def size_on_floor(points: Array, labels: Array, up: Vector, offset: float, roughness: float) -> Vector:
+    """For host stages: `Footprint.size` of the labelled pixels of a (3, rows, cols) image, or NaN.
+
+    A flying pixel would stretch it, so it takes those whose neighbours are on their face and in line with them.
+    """
+    depth, step = points[2], max(int(math.sqrt(labels.size // _POINTS)), 1) ** 2
+    steady, count = np.empty((labels.size // step + len(labels), 3)), 0
     for y in range(1, labels.shape[0] - 1):
-        for x in range(1 + 7 * y % every**2, labels.shape[1] - 1, every**2):
+        for x in range(1 + 7 * y % step, labels.shape[1] - 1, step):  # a staggered grid
             label, twice = labels[y, x], 2 * depth[y, x]
             if label > 0 and labels[y - 1, x] == labels[y + 1, x] == labels[y, x - 1] == labels[y, x + 1] == label:
                 bend = abs(depth[y - 1, x] + depth[y + 1, x] - twice) + abs(depth[y, x - 1] + depth[y, x + 1] - twice)
                 if bend < _STEADY * roughness:
-                    rows[count], cols[count], count = y, x, count + 1
-    return rows[:count], cols[:count]
+                    steady[count, 0], steady[count, 1], steady[count, 2] = points[0, y, x], points[1, y, x], depth[y, x]
+                    count += 1
+    return _footprint(steady[:count], up, offset).size if count else (np.nan, np.nan, np.nan)
 
 
-@host
-def _extents(points: Array, directions: Array) -> tuple[Array, Array]:
-    low, high = np.full(directions.shape[1], np.inf, np.float32), np.full(directions.shape[1], -np.inf, np.float32)
+def _footprint(points: Array, up: Vector, offset: float) -> Footprint:
+    u = unit(cross((0.0, 1.0, 0.0) if abs(up[1]) < 0.9 else (1.0, 0.0, 0.0), up))
+    v, top = cross(up, u), -np.inf
+    low, high = np.full(_DIRECTIONS, np.inf, np.float32), np.full(_DIRECTIONS, -np.inf, np.float32)
     for i in range(len(points)):
-        x, y = points[i, 0], points[i, 1]
+        point = (points[i, 0], points[i, 1], points[i, 2])
+        x, y, top = np.float32(dot(point, u)), np.float32(dot(point, v)), max(top, dot(point, up))
         for k in range(len(low)):
-            reach = x * directions[0, k] + y * directions[1, k]
+            reach = x * _COSINES[k] + y * _SINES[k]
             low[k], high[k] = min(low[k], reach), max(high[k], reach)
-    return low, high
+    along_u = along_v = longest = 0.0
+    narrowest = np.inf
+    for k in range(_DIRECTIONS):
+        along_u += _COSINES[k] * (low[k] + high[k]) / _DIRECTIONS
+        along_v += _SINES[k] * (low[k] + high[k]) / _DIRECTIONS
+        longest, narrowest = max(longest, high[k] - low[k]), min(narrowest, high[k] - low[k])
+    middle = plus(plus(times(u, along_u), times(v, along_v)), times(up, offset))
+    return Footprint(middle, (top - offset, longest, narrowest))

@@ -69,7 +69,7 @@ def best_hypotheses(proposals: Sequence[Proposal], regions: RegionImages, tables
         device.run(weigh_free_space, surfaces, regions, searches, free_space, table)
         table = _pruned(table, first_rows, pruning, tables)
         first_rows = np.arange(len(proposals) + 1, dtype=np.int32) * pruning.keep
-    rows, poses, scores = (device.download(column).copy() for column in table)
+    rows, poses, scores = map(np.copy, device.download_all(*table))
     shape = len(proposals), parameters.MIDDLE_PRUNING.keep
     return Candidates(
         columns(Hypothesis, rows).model.reshape(shape).copy(), poses.reshape(*shape, 3, 4), scores.reshape(shape)

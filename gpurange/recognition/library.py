@@ -155,6 +155,12 @@ class Library(Drawable):
         return max(known.diameter for known in self.objects)
 
     @lazy
+    def by_merge_angle(self) -> dict[float, Array]:
+        """The objects that have each."""
+        angles = np.array([known.merge_angle for known in self.objects])
+        return {angle: np.flatnonzero(angles == angle) for angle in angles.tolist()}
+
+    @lazy
     def diameters(self) -> list[float]:
         """The objects', in order of size."""
         return sorted(known.diameter for known in self.objects)

@@ -12,7 +12,7 @@ from gpurange.recognition.representation import (
     Representation,
 )
 from gpurange.recognition.rules import Bounds, Rule
-from gpurange_kernels.runtime.device import host
+from gpurange_kernels.runtime.device import borrowing, host
 from gpurange_kernels.runtime.language import Array
 
 _AREA = list(PATCH_FEATURES).index("area")
@@ -52,11 +52,7 @@ class Conditions(NamedTuple):
         )
 
     def match(self, seen: Representation) -> Matches:
-        instances = find_instances(self, *map(np.ascontiguousarray, (seen.silhouette, seen.patches, seen.pairs)))
-        counts = np.bincount(instances[:, 0], minlength=len(self.levels))
-        unmet = (counts < self.counts[:, 0]) | (counts > self.counts[:, 1])
-        instances[:, 0] = self.owners[instances[:, 0]]
-        return Matches(np.bincount(self.owners, unmet) == 0, instances)
+        return _match(self, *map(np.ascontiguousarray, (seen.silhouette, seen.patches, seen.pairs)))
 
 
 def _table(rows: Iterable[Bounds], features: dict[str, str]) -> Array:
@@ -64,7 +60,7 @@ def _table(rows: Iterable[Bounds], features: dict[str, str]) -> Array:
 
 
 @host
-def find_instances(rules: Conditions, silhouette: Array, patches: Array, pairs: Array) -> Array:
+def _match(rules: Conditions, silhouette: Array, patches: Array, pairs: Array) -> Matches:
     levels, outline, face, other, pair = rules.levels, rules.silhouette, rules.face, rules.other, rules.pair
     found = []
     for rule in range(len(levels)):
@@ -85,12 +81,17 @@ def find_instances(rules: Conditions, silhouette: Array, patches: Array, pairs: 
                     counted_already = q < p and _within(patches[q], face[rule]) and _within(patches[p], other[rule])
                     if not counted_already:
                         found.append((rule, p, q))
-    rows = np.empty((len(found), 3), np.int64)
-    for index, row in enumerate(found):
-        rows[index, 0], rows[index, 1], rows[index, 2] = row
-    return rows
+    rows, counts = np.empty((len(found), 3), np.int64), np.zeros(len(levels))
+    for index, (condition, first, second) in enumerate(found):
+        rows[index, 0], rows[index, 1], rows[index, 2] = rules.owners[condition], first, second
+        counts[condition] += 1
+    fired = np.ones(rules.owners.max() + 1, np.bool_)
+    for condition in range(len(levels)):
+        fired[rules.owners[condition]] &= rules.counts[condition, 0] <= counts[condition] <= rules.counts[condition, 1]
+    return Matches(fired, rows)
 
 
+@borrowing
 def _within(features: Array, bounds: Array) -> bool:
     for column in range(len(features)):
         if not np.isnan(bounds[column, 0]) and not bounds[column, 0] <= features[column] <= bounds[column, 1]:

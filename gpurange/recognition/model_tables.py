@@ -25,7 +25,7 @@ class ModelTables:
         self.surfaces = _surfaces([*models, *map(_coarse, models)])
         """On the host."""
         self.device_surfaces = Surfaces(*map(device.upload_shared, self.surfaces))
-        self.rasterizer = Rasterizer([model.mesh for model in models], device)
+        self.rasterizer = Rasterizer([model.mesh for model in models], device, from_outside=True)
 
     @lazy
     def pairs(self) -> PairTables:

@@ -77,10 +77,10 @@ FINE_ICP = Schedule(points=512, steps=4, first_reach=0.04, shrink=0.4, slack=1.2
 COARSE_FREE_SPACE = FreeSpaceRule(slack=0.03, penalty=3.0, most_violations=0.3, least_seen=0.1)
 MIDDLE_FREE_SPACE = FreeSpaceRule(slack=0.0, penalty=3.0, most_violations=0.15, least_seen=0.2)
 """Loose enough that a damaged part keeps its pose, for inspection."""
-COARSE_PRUNING = Pruning(keep=16, most_of_a_model=12, same_pose=0.12)
-MIDDLE_PRUNING = Pruning(keep=8, most_of_a_model=5, same_pose=0.08)
+COARSE_PRUNING = Pruning(keep=16, most_of_a_model=12, same_pose=0.12, least_share=0.6)
+MIDDLE_PRUNING = Pruning(keep=8, most_of_a_model=5, same_pose=0.08, least_share=0.3)
 """Some places always go to other models, which may be rivals."""
-CLOSE_SCORE = 0.85
+CLOSE_SCORE = 0.93
 """Of a search's best score. A few hundred points cannot tell poses this close apart, so each is verified."""
 VERIFIED_A_SEARCH = 4
 """The most of those."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpurange.common.lazy import lazy
 from gpurange.geometry.rasterizer import Screen, frame_about, starts_of
+from gpurange.geometry.solids import rigid
 from gpurange.recognition import parameters
 from gpurange.recognition.foreground import Foreground, Support
 from gpurange.recognition.silhouettes import Region
@@ -88,10 +89,15 @@ class RegionImage:
         """Of an object."""
 
     @lazy
+    def to_input(self) -> Array:
+        """4 x 4, from the screen's frame to the input's."""
+        pose = self.foreground.image.pose
+        return pose if isinstance(self._source[0], slice) else pose @ rigid(self.turn.T, np.zeros(3))
+
+    @lazy
     def bounds(self) -> tuple[int, int, int, int]:
         """The region's first row and column, and its last."""
-        rows, cols = (np.flatnonzero(self.inside.any(axis)) for axis in (1, 0))
-        return int(rows[0]), int(cols[0]), int(rows[-1]), int(cols[-1])
+        return _bounds(self.inside)
 
     @lazy
     def spoilt_rim(self) -> float:
@@ -212,6 +218,16 @@ def _middle_and_extent(points: Array, mask: Array) -> tuple[tuple[float, float, 
     if not count:
         return (0.0, 0.0, 1.0), -1.0
     return (x_sum / count, y_sum / count, np.median(depths[:count])), max(right - left, bottom - top)
+
+
+@host
+def _bounds(inside: Array) -> tuple[int, int, int, int]:
+    top, left, bottom, right = inside.shape[0], inside.shape[1], 0, 0
+    for y in range(inside.shape[0]):
+        for x in range(inside.shape[1]):
+            if inside[y, x]:
+                top, left, bottom, right = min(top, y), min(left, x), y, max(right, x)
+    return top, left, bottom, right
 
 
 @host

@@ -92,6 +92,8 @@ class Representation(NamedTuple):
 
     def merged(self, angle: float) -> "Representation":
         """Under the hypothesis of an object none of whose edges is flatter than `angle` degrees."""
+        if not angle:
+            return self
         patches, pairs = self.patches.copy(), self.pairs.copy()
         kept, renumbered = np.unique(merge_flat_pairs(patches, pairs, float(angle)), return_inverse=True)
         return Representation(

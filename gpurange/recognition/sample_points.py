@@ -31,6 +31,7 @@ class SamplePoints(NamedTuple):
     faces: Array
     cells: Array
     """Where each lies in the flattened region image."""
+    face_count: int
 
 
 def find_sample_points(image: RegionImage) -> SamplePoints:
@@ -79,7 +80,7 @@ def _find(
                 places[total], orders[total] = y * faces.shape[1] + x, int(chance / min(rate, 1.0) * _ORDERS)
                 total += 1
     order = _counting_sort(orders[:total])
-    return SamplePoints(found[order, :], faces.ravel()[places[order]], places[order])
+    return SamplePoints(found[order, :], faces.ravel()[places[order]], places[order], len(cells))
 
 
 def _counting_sort(keys: Array) -> Array:

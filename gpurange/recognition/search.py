@@ -4,11 +4,11 @@ import numpy as np
 
 from gpurange.common.lazy import lazy
 from gpurange.recognition import parameters
-from gpurange.recognition.evidence import weigh
+from gpurange.recognition.evidence import weigh_all
 from gpurange.recognition.foreground import Foreground
 from gpurange.recognition.hypotheses import Candidates, Proposal
 from gpurange.recognition.library import Library
-from gpurange.recognition.measuring import largest_faces
+from gpurange.recognition.measuring import features_of
 from gpurange.recognition.model_tables import ModelTables
 from gpurange.recognition.region_image import RegionImage
 from gpurange.recognition.representation import Representation
@@ -115,9 +115,9 @@ class RegionSearch:
         library = self.library
         if len(library.objects) <= parameters.SHORTLIST:
             return np.arange(len(library.owners))
-        similarities = weigh(self._features.without(self.image.labels[~seed.faces]), library).similarities
+        similarities = weigh_all(self._features.without(self.image.labels[~seed.faces]), library).similarities
         if not self.image.is_crowd:
-            similarities = np.maximum(similarities, weigh(self._features, library).similarities)
+            similarities = np.maximum(similarities, weigh_all(self._features, library).similarities)
         start = parameters.SHORTLIST // 2 * self._rounds_without_gain  # after a failure, further down the ranking
         parts = np.roll(np.argsort(-similarities, kind="stable"), -start)[: parameters.SHORTLIST].tolist()
         parts += [library.owners[one.fit.model] for one in self.selected]
@@ -125,7 +125,7 @@ class RegionSearch:
 
     @lazy
     def _features(self) -> Representation:
-        return largest_faces(self.image.foreground, self.image.region, _FACES_IN_A_CROWD)
+        return features_of(self.image, most=_FACES_IN_A_CROWD, relations=any(self.library.by_merge_angle))
 
     # Near symmetries
 

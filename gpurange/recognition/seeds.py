@@ -88,7 +88,7 @@ def _neighbourhood(
     for i in range(len(points)):
         offset = minus(points[i].point, centre)
         usable = unexplained[i] and (faces[samples.faces[i]] or not points[i].on_outline)  # others' edges mislead
-        if usable and dot(offset, offset) < 4 * diameter * diameter:
+        if usable and dot(offset, offset) < 2 * diameter * diameter:
             near[count], weights[count], count = i, dot(offset, offset), count + 1
             if faces[samples.faces[i]]:
                 own, spread = own + 1, spread + dot(offset, offset)
@@ -98,8 +98,11 @@ def _neighbourhood(
 
     # Systematic sampling: a point is taken whenever the running sum of the chances passes a whole number.
     gain = _POINTS / weights[:count].sum()
-    for _ in range(4):  # no chance exceeds 1, which the others make up for
-        gain *= 1.02 * _POINTS / np.minimum(gain * weights[:count], 1.0).sum()
+    for _ in range(3):  # no chance exceeds 1, which the others make up for
+        expected = 0.0
+        for k in range(count):
+            expected += min(gain * weights[k], 1.0)
+        gain *= 1.02 * _POINTS / expected
     taken, total, running = np.empty(count, np.int64), 0, 0.5 + 0.37 * tries % 0.5
     for k in range(count):
         running += min(gain * weights[k], 1.0)

@@ -8,9 +8,10 @@ from gpurange.recognition import parameters
 from gpurange.recognition.doubts import doubt
 from gpurange.recognition.mismatch import unexplained_cells
 from gpurange.recognition.model_tables import ModelTables
-from gpurange.recognition.region_image import RegionImage
+from gpurange.recognition.region_image import FIRST_FACE, LOOSE, RegionImage
 from gpurange.recognition.verify import Fit
 from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.verify import HIDDEN
 
 _RIVALLED = 0.6  # of a fit's matching cells: so many shared make another fit an account of the same object
 
@@ -72,7 +73,10 @@ class Selector:
         return []
 
     def given(self, fit: Fit, others: Array) -> Selected:
-        left = unexplained_cells(fit.tallies, fit.assessment, self.image.cells, self.image.borders, others)
+        assessment, cells = fit.assessment, self.image.cells
+        left = float(np.maximum(cells - fit.explained - others, 0)[FIRST_FACE:].sum() + fit.tallies[LOOSE, HIDDEN])
+        if assessment.mismatch(left) > parameters.CLEAN * assessment.limit:  # only then is it worth asking whose it is
+            left = unexplained_cells(fit.tallies, assessment, cells, self.image.borders, others)
         return Selected(fit, fit.assessment.mismatch(left), others)
 
     def doubt(self, fit: Fit) -> str | None:

@@ -101,7 +101,7 @@ def verify_candidates(requests: Sequence[Request], regions: RegionImages, tables
     surfaces = tables.device_surfaces
     device.run(verify.compare_depths, surfaces, regions, views, device.upload(windows), levels, tallest, outcomes)
 
-    outcomes, poses = device.download(outcomes).copy(), device.download(table.poses).copy()
+    outcomes, poses = map(np.copy, device.download_all(outcomes, table.poses))
     rows = iter(zip(proposals, poses, map(_Tile._make, tiles.tolist()), firsts.tolist(), strict=True))
     fits = []
     for request in requests:
@@ -128,15 +128,15 @@ def _fit(
 def points_near(surfaces: Surfaces, model: int, poses: Poses, samples: SamplePoints, tolerance: float) -> Array:
     """The first sample points near a model at the one pose, less a neighbour's. There is at least one."""
     points: Points = samples.points
-    geometry, pose = surfaces.geometry[model], pose_at(poses, 0)
-    reach, faces = 2 * tolerance + _NEAR * geometry.radius, samples.faces.max() + 1
+    geometry, pose, coarse = surfaces.geometry[model], pose_at(poses, 0), model + len(surfaces.layout) // 2
+    reach, faces = 2 * tolerance + _NEAR * geometry.radius, samples.face_count
     near, count = np.zeros(_POINTS + _POINTS // 2, np.int64), 0
     on_face, on_model = np.zeros(faces, np.int64), np.zeros(faces, np.int64)
     for i in range(len(points)):
         offset = minus(points[i].point, pose.origin)
         on_face[samples.faces[i]] += 1
         if dot(offset, offset) < (geometry.radius + reach) ** 2:
-            scan, known = paired(surfaces, model, pose, points[i])
+            scan, known = paired(surfaces, coarse, pose, points[i])
             offset = minus(scan.point, known.point)
             if dot(offset, offset) < reach * reach:
                 on_model[samples.faces[i]] += dot(scan.normal, known.normal) >= AGREEING

@@ -177,6 +177,8 @@ class Pruning(NamedTuple):
     most_of_a_model: int
     same_pose: float
     """Radii, or radians."""
+    least_share: float
+    """Of the search's best score."""
 
 
 def keep_best(
@@ -207,7 +209,9 @@ def keep_best(
                 of_this_model += pick(kept.rows[out + earlier].model == model, 1, 0)
             for _ in lanes(1):
                 kept.rows[out + place] = Hypothesis(search, model)
-                kept.scores[out + place] = hypotheses.scores[best]
+                score = hypotheses.scores[best]
+                hopeless = place > 0 and score < pruning.least_share * kept.scores[out]
+                kept.scores[out + place] = pick(hopeless, DROPPED, score)
                 set_pose(kept.poses, out + place, pose)
             barrier()
             geometry, full = surfaces.geometry[model], of_this_model >= pruning.most_of_a_model

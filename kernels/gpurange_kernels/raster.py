@@ -51,6 +51,8 @@ class MeshLayout(NamedTuple):
     first_triangle: int
     first_band: int
     bands: int
+    winding: int
+    """1 if its triangles turn anticlockwise seen from outside, -1 if clockwise, and 0 to draw both sides."""
 
 
 class Meshes(NamedTuple):
@@ -117,6 +119,10 @@ def _sorted_by_row(a: ScreenPoint, b: ScreenPoint) -> tuple[ScreenPoint, ScreenP
     return (a, b) if a.row <= b.row else (b, a)
 
 
+def _twice_area(a: ScreenPoint, b: ScreenPoint, c: ScreenPoint) -> float:
+    return (b.col - a.col) * (c.row - a.row) - (c.col - a.col) * (b.row - a.row)
+
+
 def _column_at(upper: ScreenPoint, lower: ScreenPoint, row: float) -> float:
     """Two triangles that share an edge get the same bits, so no pixel falls between them."""
     return upper.col + (lower.col - upper.col) * ((row - upper.row) / max(lower.row - upper.row, 1e-20))
@@ -139,10 +145,14 @@ def draw_triangles(
             band = meshes.bands[mesh.first_band + task]
             triangle = mesh.first_triangle + band.triangle
             i, j, k = meshes.triangles[triangle, 0], meshes.triangles[triangle, 1], meshes.triangles[triangle, 2]
-            p, q = _sorted_by_row(corners[index, i], corners[index, j])
-            r, c = _sorted_by_row(q, corners[index, k])
+            first, second, third = corners[index, i], corners[index, j], corners[index, k]
+            facing = _twice_area(first, second, third) * (optics.lens.fx * optics.lens.fy)
+            if facing * f32(mesh.winding) > 0.0:  # it faces away, so another triangle hides it
+                continue
+            p, q = _sorted_by_row(first, second)
+            r, c = _sorted_by_row(q, third)
             a, b = _sorted_by_row(p, r)  # a, b and c now run from the top down
-            area = (b.col - a.col) * (c.row - a.row) - (c.col - a.col) * (b.row - a.row)
+            area = _twice_area(a, b, c)
             if abs(area) > 1e-12:  # and so not NaN
                 across = ((b.w - a.w) * (c.row - a.row) - (c.w - a.w) * (b.row - a.row)) / area
                 down = ((c.w - a.w) * (b.col - a.col) - (b.w - a.w) * (c.col - a.col)) / area
