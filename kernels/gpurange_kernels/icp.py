@@ -34,6 +34,7 @@ AGREEING = 0.7
 """The least cosine between two normals that may be of one surface."""
 _DAMPING = 2e-4  # of the total weight: it holds still a pose that the points leave free to slide
 _INNER_OUTLINE_SCORE = 0.5  # of an outline point that lies on the model, but not at an edge of it
+_DETAILED_REACH = 0.4  # of a coarse step's, for poses that differ only in small features
 _FOLDED = LANES // 4
 
 
@@ -160,10 +161,12 @@ def align(
             continue
         row = hypotheses.rows[h]
         search = searches.table[row.search]
-        model = row.model + pick(schedule.coarse & (search.detailed == 0), len(surfaces.layout) // 2, 0)
+        rough = schedule.coarse & (search.detailed == 0)
+        model = row.model + pick(rough, len(surfaces.layout) // 2, 0)
         layout, geometry = surfaces.layout[model], surfaces.geometry[model]
-        tolerance = schedule.slack * combined_tolerance(regions.geometry[search.region], geometry)
-        count, spare = min(search.points, schedule.points), schedule.first_reach * geometry.radius
+        tightening = pick(schedule.coarse & (search.detailed > 0), _DETAILED_REACH, 1.0)
+        tolerance = tightening * schedule.slack * combined_tolerance(regions.geometry[search.region], geometry)
+        count, spare = min(search.points, schedule.points), tightening * schedule.first_reach * geometry.radius
         for step in range(schedule.steps + 1):
             pose = pose_at(hypotheses.poses, h)
             for lane in lanes(LANES):
@@ -182,7 +185,7 @@ def align(
                     pairs[lane].model = surfaces.samples[nearest]
                 for lane in lanes(LANES):
                     outline = searches.points[first + lane].on_outline > 0.0
-                    _add(pairs[lane], outline, geometry, tolerance + spare, schedule.coarse, sums, lane)
+                    _add(pairs[lane], outline, geometry, tolerance + spare, rough, sums, lane)
             barrier()
             for lane in lanes(_FOLDED):
                 for k in unroll(range(SUMS)):
