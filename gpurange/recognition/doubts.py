@@ -22,6 +22,7 @@ from gpurange_kernels.verify import APART, WITHIN
 _ALONE = 0.8  # of the region
 _OFF_THE_SUPPORT = 1.25  # tolerances
 _FEWEST_BENEATH = 20  # cells
+_SLENDER, _NARROW = 8.0, 6.0  # a strip's length over its width, and its width in tolerances
 _LEAST_HOLD = 2.0  # sample points that resist a slide
 _FEWEST_WITNESSES = 5  # sample points that another size must explain
 _SCALE, _OFFSET = 6, 7  # the last two unknowns, after the pose's six
@@ -50,15 +51,18 @@ def doubt(image: RegionImage, tables: ModelTables, fit: Fit) -> str | None:
             return None
         if not _may_be_held(lift, image, fit):
             return f"it stands {abs(lift):.3g} mm {'higher' if lift > 0 else 'lower'} than that part would"
-    if is_alone(image, fit):
-        return None
     centred = found.matching - found.matching.sum(0) / max(len(found.matching), 1)
     covariance = centred.T @ centred / max(len(centred), 1)
     (hold, _, _), (thin, wide, long) = np.linalg.eigvalsh([found.normals, covariance]).tolist()
+    length = math.sqrt(12 * max(long, 0.0))  # the variance along a strip is L² / 12
+    if assessment.matched * image.cell**2 < length * min(length / _SLENDER, _NARROW * assessment.tolerance):
+        return "only a narrow strip of it shows, which does not fix its pose"
+    if is_alone(image, fit):
+        return None
     if hold < _LEAST_HOLD:
         return "what shows of it would fit anywhere along that part"
     sharp = assessment.blurred <= parameters.FLAT_PATCH_BLURRED
-    spans_it = 12 * long >= (parameters.FLAT_PATCH_LENGTH * 2 * model.radius) ** 2  # a strip of length L has L² / 12
+    spans_it = length >= parameters.FLAT_PATCH_LENGTH * 2 * model.radius
     if thin < parameters.FLAT**2 * wide and not sharp and not spans_it:
         return "only a flat patch of it shows, which many things have"
     return None

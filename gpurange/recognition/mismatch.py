@@ -12,7 +12,7 @@ from gpurange.recognition.region_image import CONCAVE, CONVEX, FIRST_FACE, JUMP,
 from gpurange_kernels.runtime.device import borrowing, host
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.union_find import find_root, unite
-from gpurange_kernels.verify import EDGE, HIDDEN, MATCH, MISSING, OUTCOMES, ROUGH, THROUGH, UNTAUGHT, WITHIN
+from gpurange_kernels.verify import BULGE, EDGE, HIDDEN, MATCH, MISSING, OUTCOMES, ROUGH, THROUGH, UNTAUGHT, WITHIN
 
 OVERFLOW = OUTCOMES
 """A last column of the tallies: the length along which a face runs on past the model's outline."""
@@ -32,7 +32,7 @@ class Assessment(NamedTuple):
     violations: float
     """Cells at which the sensor sees through the model."""
     leftover: float
-    """Cells of its own faces that it does not explain."""
+    """Cells of its own faces that it does not explain, and of other faces that bulge from it."""
     limit: float
     """The greatest mismatch that the noise accounts for."""
     violation_limit: float
@@ -86,6 +86,8 @@ def _assess(
         explained[face] = _explained(tallies, face)
         if _is_own(tallies, cells, face, matched):
             leftover += _left_of_own_face(tallies, cells, face, 0, outside_weight)
+        elif face >= FIRST_FACE:
+            leftover += tallies[face, BULGE]
     return explained, Assessment(
         matched=float(matched),
         merit=totals[MATCH] + _ROUGH_WORTH * totals[ROUGH] - _HIDING_COST * (totals[HIDDEN] + totals[MISSING]),
@@ -143,7 +145,8 @@ def unexplained_cells(tallies: Array, fit: Assessment, cells: Array, borders: Bo
         if own[face]:
             total += _left_of_own_face(tallies, cells, face, others[face], fit.outside_weight)
         elif 2 * (_explained(tallies, face) + others[face]) < cells[face]:
-            left[face] = cells[face] - _explained(tallies, face) - others[face]
+            total += tallies[face, BULGE]
+            left[face] = cells[face] - _explained(tallies, face) - others[face] - tallies[face, BULGE]
     if not left.any():  # then nothing that is on a face can be what hides it
         return total + max(tallies[LOOSE, HIDDEN] - others[LOOSE], 0)
 

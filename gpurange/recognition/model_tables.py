@@ -53,7 +53,7 @@ class ModelTables:
     def prepare(self) -> None:
         """Build what is otherwise built when it is first needed."""
         _ = self.pairs, self.rests, self.extremes, self.symmetries, self.view_areas
-        _ = [model.near_symmetries for model in self.models]
+        _ = [model.fine_spins for model in self.models]
 
 
 def _surfaces(models: Sequence[Model]) -> Surfaces:

@@ -84,8 +84,7 @@ class Model:
         They are sought among the turns about the principal axis that it is roundest about, either way up, and the
         quarter turns of the box that holds it.
         """
-        variances, axes = np.linalg.eigh(np.cov(self.samples[:, :3].T))
-        axes = axes.T if variances[0] * variances[2] > variances[1] ** 2 else axes.T[::-1]
+        axes = self._principal_axes
         along = self.extremes @ axes.T
         middle = (along.min(0) + along.max(0)) / 2 @ axes
         spins, quarters = (axes.T @ turns @ axes for turns in (yaws(_SPINS), Rotation.create_group("O").as_matrix()))
@@ -97,6 +96,19 @@ class Model:
             if is_new and self._fits_itself(motion) >= parameters.NEARLY_SYMMETRIC:
                 kept.append(motion)
         return np.array(kept[: 1 if len(self.symmetry.axes) > 1 else None], np.float32)
+
+    @lazy
+    def fine_spins(self) -> Array:
+        """(n, 3, 4) small steps round its axis if it is nearly round, and otherwise none."""
+        axes, count = self._principal_axes, 4 * _SPINS * (len(self.near_symmetries) > _SPINS // 2)
+        turns = axes.T @ yaws(4 * _SPINS)[:count] @ axes
+        return np.pad(turns, ((0, 0), (0, 0), (0, 1))).astype(np.float32)
+
+    @lazy
+    def _principal_axes(self) -> Array:
+        """As rows. The last is the one that it is roundest about."""
+        variances, axes = np.linalg.eigh(np.cov(self.samples[:, :3].T))
+        return axes.T if variances[0] * variances[2] > variances[1] ** 2 else axes.T[::-1]
 
     @lazy
     def pairs(self) -> ModelPairs:

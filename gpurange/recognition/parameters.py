@@ -59,12 +59,12 @@ REFERENCE_POINTS = 6
 """For one seed. About one in three votes for the right pose."""
 TRIES_A_FACE = 3
 """Seeds on one face before it is given up."""
-SMALLEST_SEED = 0.12
+SMALLEST_SEED = 0.06
 """Of the smallest part's mean projected area. A smaller group of faces is the tip of something buried."""
 FOREIGN_WEIGHTS = (0.4, 0.02)
 """Of a point whose face no convex edge joins to the seed's; tries use them in turn. An intricate part needs such
 points, and a plain one is misled by them."""
-NEARLY_SYMMETRIC = 0.6
+NEARLY_SYMMETRIC = 0.5
 """The share of a model that must still fit itself after a turn, for that turn to be tried."""
 MOST_ROUNDS = 12
 """A bound on the time. Heaps of 40 parts stop gaining after about six."""
@@ -74,8 +74,8 @@ MOST_ROUNDS = 12
 COARSE_ICP = Schedule(points=64, steps=3, first_reach=0.25, shrink=0.5, slack=2.0, coarse=True)
 MIDDLE_ICP = Schedule(points=256, steps=3, first_reach=0.08, shrink=0.35, slack=1.5)
 FINE_ICP = Schedule(points=512, steps=4, first_reach=0.04, shrink=0.4, slack=1.2)
-COARSE_FREE_SPACE = FreeSpaceRule(slack=0.03, penalty=3.0, most_violations=0.3, least_seen=0.1)
-MIDDLE_FREE_SPACE = FreeSpaceRule(slack=0.0, penalty=3.0, most_violations=0.15, least_seen=0.2)
+COARSE_FREE_SPACE = FreeSpaceRule(slack=0.03, penalty=3.0, most_violations=0.3, least_seen=0.1, own_occlusion=False)
+MIDDLE_FREE_SPACE = FreeSpaceRule(slack=0.0, penalty=3.0, most_violations=0.15, least_seen=0.28, own_occlusion=True)
 """Loose enough that a damaged part keeps its pose, for inspection."""
 COARSE_PRUNING = Pruning(keep=16, most_of_a_model=12, same_pose=0.12, least_share=0.6)
 MIDDLE_PRUNING = Pruning(keep=8, most_of_a_model=5, same_pose=0.08, least_share=0.3)
@@ -116,8 +116,10 @@ FEWEST_CELLS = 40
 """Of an object."""
 SHARED = 0.15
 """Of a fit's matching cells: the most that another object may match too."""
-CLEAN, SURE, NEARLY = 0.15, 0.4, 8.0
+CLEAN, SURE, NEARLY = 0.15, 0.4, 3.0
 """Mismatch over its limit, below which a fit: needs no better pose; needs no rival sought; may pass when turned."""
+PARTLY_RIGHT = 0.45
+"""The greatest mismatch of a fit that may be the right part turned the wrong way."""
 LEAST_MARGIN = 10
 """Contradicting cells. A smaller difference between two fits may be chance."""
 AS_VISIBLE = 0.04

@@ -45,9 +45,10 @@ def pairs_of(samples: Array, area: float, symmetries: Array) -> ModelPairs:
     step = _STEP * cell
     keys, turns = _describe(firsts, seconds, step)
     entries = (np.arange(len(firsts))[:, None] * TURNS + turns)[keys >= 0]
-    keys = keys[keys >= 0]
-    shuffled = np.random.default_rng(0).permutation(len(keys))
-    counts, kept = _by_key(keys[shuffled], entries[shuffled])
+    # A pair of the scan votes once for a pose, however many of the model's agree; or deep walls would win.
+    distinct = np.unique(keys[keys >= 0] << 16 | entries)
+    distinct = np.random.default_rng(0).permutation(distinct)
+    counts, kept = _by_key(distinct >> 16, distinct & 0xFFFF)
     return ModelPairs(firsts, step, counts, kept)
 
 

@@ -14,10 +14,11 @@ from gpurange.recognition.region_image import RegionImage
 from gpurange.recognition.representation import Representation
 from gpurange.recognition.resting_poses import resting_poses
 from gpurange.recognition.sample_points import find_sample_points
+from gpurange.recognition.second_looks import second_looks
 from gpurange.recognition.seeds import Seed, Seeder
 from gpurange.recognition.select import Selected, Selector, merit
 from gpurange.recognition.silhouettes import Region
-from gpurange.recognition.verify import Fit, Request, is_on_model
+from gpurange.recognition.verify import Fit, Request
 from gpurange_kernels.hypotheses import MOST_ROWS
 from gpurange_kernels.model_tables import Surfaces
 from gpurange_kernels.poses import Poses
@@ -27,6 +28,7 @@ from gpurange_kernels.verify import EDGE, MATCH, ROUGH, UNTAUGHT
 
 _FACES_IN_A_CROWD = 80
 _SAME_PLACE = 0.3  # radii
+_BEHIND = 0.1  # of its cells: a fit that is so far behind another in the same place is not looked at again
 _SAME_POSE, _CLOSE_SCORE = parameters.MIDDLE_PRUNING.same_pose, parameters.CLOSE_SCORE
 _VERIFIED_A_SEARCH = parameters.VERIFIED_A_SEARCH
 EXPLAINS = np.isin(np.arange(256), (MATCH, ROUGH, EDGE, UNTAUGHT))
@@ -49,7 +51,7 @@ class RegionSearch:
         """Of every round, verified or not."""
         self._rounds = self._rounds_without_gain = 0
         self._voted = self._ever_voted = False
-        self._turned: list[Fit] = []
+        self._revisited: list[Fit] = []
 
     def propose(self) -> list[Proposal]:
         """This round's searches. There are none once it is finished."""
@@ -62,7 +64,10 @@ class RegionSearch:
                 return [Proposal(self.index, self.samples.points[: parameters.MIDDLE_ICP.points], models, poses)]
         patience = 2 if self.selected or self.image.is_crowd else 1
         seeds = self._next_seeds() if self._rounds_without_gain < patience else []
-        proposals = [*map(self._turns_of, self._to_turn()), *map(self._votes_of, seeds)]
+        proposals = [
+            one for fit in self._to_revisit() for one in second_looks(self.index, self.image, self.tables, fit)
+        ]
+        proposals += map(self._votes_of, seeds)
         self._voted, self._ever_voted = bool(seeds), self._ever_voted or bool(seeds)
         return proposals
 
@@ -72,8 +77,10 @@ class RegionSearch:
         fits = self.selector.fits
         known_models = np.array([fit.model for fit in fits], np.int32)
         known_poses = np.array([fit.pose for fit in fits], np.float32).reshape(-1, 3, 4)
+        # A fit that just fails may have slipped in its last steps, so a pose very near it is worth another try.
+        settled = np.array([not 1 < _excess(fit) < 2 * parameters.NEARLY for fit in fits], bool)
         models, poses = _worth_verifying(
-            candidates, known_models, known_poses, self.tables.surfaces, self.tables.symmetries
+            candidates, known_models, known_poses, settled, self.tables.surfaces, self.tables.symmetries
         )
         return Request(self.index, self.image, self.samples, models, poses)
 
@@ -102,7 +109,7 @@ class RegionSearch:
         explained = np.zeros(self.image.faces.shape, bool)
         for fit in sure:
             explained[fit.window] |= EXPLAINS[fit.outcomes]
-        return self._seeder.next_seeds(~explained.ravel()[self.samples.cells])
+        return self._seeder.next_seeds(~explained.ravel()[self.samples.cells], exhaustive=self._rounds_without_gain > 0)
 
     def _votes_of(self, seed: Seed) -> Proposal:
         models = self._shortlist(seed)[: MOST_ROWS // len(seed.references)]
@@ -127,34 +134,40 @@ class RegionSearch:
     def _features(self) -> Representation:
         return features_of(self.image, most=_FACES_IN_A_CROWD, relations=any(self.library.by_merge_angle))
 
-    # Near symmetries
+    # Second looks
 
-    def _to_turn(self) -> list[Fit]:
-        """The best fit of each model in each place, if it nearly passes and nothing there is known to be better."""
-        chosen = []
-        selected = [one.fit for one in self.selected]
+    def _to_revisit(self) -> list[Fit]:
+        """The best fit of each model in each place, if it is partly right and nothing there is known to be better."""
+        selected, chosen = [one.fit for one in self.selected], list[Fit]()
         clean = all(one.mismatch <= parameters.CLEAN * one.fit.assessment.limit for one in self.selected)
         if selected and clean and not self._ever_voted:  # the resting poses had every turn already
             return []
         for fit in [*selected, *sorted(self.selector.fits, key=merit, reverse=True)]:
-            model, assessment = self.tables.models[fit.model], fit.assessment
-            nearly = assessment.mismatch(assessment.leftover) <= parameters.NEARLY * assessment.limit
-            if not nearly or assessment.seen < parameters.LEAST_SEEN or len(model.near_symmetries) == 1:
+            assessment, radius = fit.assessment, self.tables.models[fit.model].radius
+            mismatch = assessment.mismatch(assessment.leftover)
+            if (
+                mismatch > parameters.PARTLY_RIGHT
+                or assessment.seen < parameters.LEAST_VISIBLE
+                or fit in self._revisited
+            ):
                 continue
-            if any(o.model == fit.model and _distance(o, fit) < _SAME_PLACE * model.radius for o in self._turned):
+            rivals = [o for o in self._revisited if _distance(o, fit) < _SAME_PLACE * radius]
+            earlier = [o for o in rivals if o.model == fit.model]
+            # A fit that just fails may be one turn from the truth, and gets one more look.
+            is_close = assessment.violation_limit < mismatch <= parameters.NEARLY * assessment.limit
+            if earlier and (len(earlier) > 1 or not is_close or earlier[0] in chosen):
                 continue
-            if not any(_outdoes(one, fit, model.radius) for one in self.selected):
+            if any(merit(other) > merit(fit) + _BEHIND * assessment.matched for other in rivals):
+                continue
+            if not any(_outdoes(one, fit, radius) for one in self.selected):
                 chosen.append(fit)
-                self._turned.append(fit)
+                self._revisited.append(fit)
         return chosen
 
-    def _turns_of(self, fit: Fit) -> Proposal:
-        poses = fit.pose @ self.tables.models[fit.model].near_symmetries[1:]
-        # Only the few points that the fit gets wrong can tell a better turn, so they go among the first.
-        wrong = ~is_on_model(self.tables.surfaces, fit.model, fit.pose[None], fit.points, self.image.tolerance)
-        first = np.flatnonzero(wrong)[: parameters.COARSE_ICP.points // 3]
-        points = np.concatenate([fit.points[first], np.delete(fit.points, first, 0)])
-        return Proposal(self.index, points, np.full(len(poses), fit.model), poses, detailed=True)
+
+def _excess(fit: Fit) -> float:
+    """Its mismatch over its limit."""
+    return fit.assessment.mismatch(fit.assessment.leftover) / fit.assessment.limit
 
 
 def _distance(first: Fit, second: Fit) -> float:
@@ -165,12 +178,20 @@ def _distance(first: Fit, second: Fit) -> float:
 def _outdoes(selected: Selected, fit: Fit, radius: float) -> bool:
     """Whether a selected fit explains the same place so much better that no turn of the other will match it."""
     same_place = selected.fit is not fit and _distance(selected.fit, fit) < radius
-    return same_place and selected.is_sure and fit.assessment.matched < 0.9 * selected.fit.assessment.matched
+    is_behind = (
+        fit.model == selected.fit.model or fit.assessment.matched < (1 - _BEHIND) * selected.fit.assessment.matched
+    )
+    return same_place and selected.is_sure and is_behind
 
 
 @host
 def _worth_verifying(
-    candidates: Candidates, known_models: Array, known_poses: Poses, surfaces: Surfaces, symmetries: Array
+    candidates: Candidates,
+    known_models: Array,
+    known_poses: Poses,
+    settled: Array,
+    surfaces: Surfaces,
+    symmetries: Array,
 ) -> tuple[Array, Array]:
     known, total = len(known_models), len(known_models) + candidates.scores.size
     models, poses, count = np.empty(total, np.int32), np.empty((total, 3, 4), np.float32), known
@@ -181,19 +202,24 @@ def _worth_verifying(
             if scores[place] < 0 or scores[place] < _CLOSE_SCORE * scores[0] or taken == _VERIFIED_A_SEARCH:
                 break
             model, pose, is_new = candidates.models[search, place], candidates.poses[search, place], True
+            radius = surfaces.geometry[model].radius
             for earlier in range(count):
                 if models[earlier] == model:
-                    is_new &= not is_same_pose(pose, poses[earlier], surfaces.geometry[model].radius, symmetries[model])
+                    within = _SAME_POSE if earlier >= known or settled[earlier] else _SAME_POSE / 3
+                    is_new &= not is_same_pose(pose, poses[earlier], radius, symmetries[model], within)
             if is_new:
                 models[count], poses[count], count, taken = model, pose, count + 1, taken + 1
     return models[known:count].copy(), poses[known:count].copy()
 
 
 @borrowing
-def is_same_pose(first: Array, second: Array, radius: float, symmetries: Array) -> bool:
-    """Whether two 3 x 4 poses differ by little more than a symmetry. trace(R) = 1 + 2 cos a, which is about 3 - a²."""
+def is_same_pose(first: Array, second: Array, radius: float, symmetries: Array, within: float) -> bool:
+    """Whether two 3 x 4 poses differ by a symmetry and `within` so many radii and radians.
+
+    The trace of a rotation by the angle a is 1 + 2 cos a, which is about 3 - a².
+    """
     shift = (first[0, 3] - second[0, 3]) ** 2 + (first[1, 3] - second[1, 3]) ** 2 + (first[2, 3] - second[2, 3]) ** 2
-    if shift > (_SAME_POSE * radius) ** 2:
+    if shift > (within * radius) ** 2:
         return False
     for s in range(len(symmetries)):
         trace = 0.0
@@ -201,6 +227,6 @@ def is_same_pose(first: Array, second: Array, radius: float, symmetries: Array) 
             for j in range(3):
                 between = first[0, i] * second[0, j] + first[1, i] * second[1, j] + first[2, i] * second[2, j]
                 trace += between * symmetries[s, i, j]
-        if trace > 3 - _SAME_POSE**2:
+        if trace > 3 - within**2:
             return True
     return False

@@ -37,8 +37,9 @@ class Seeder:
         self._allowed[:FIRST_FACE] = self._allowed[image.cells > 20 * largest] = 0  # the second is a wall or a floor
         self._tries, self._visits = np.zeros(len(image.cells)), np.zeros(len(image.cells), int)
 
-    def next_seeds(self, unexplained: Array) -> list[Seed]:
-        """`unexplained` marks the sample points that no part accounts for. There is about a seed a part's area."""
+    def next_seeds(self, unexplained: Array, *, exhaustive: bool) -> list[Seed]:
+        """`unexplained` marks the sample points that no part accounts for. There is about a seed a part's area and,
+        if `exhaustive`, one more for each group of faces that has had none."""
         samples, cells = self._samples, self._image.cells
         every, some = (
             np.bincount(faces, minlength=len(cells)) for faces in (samples.faces, samples.faces[unexplained])
@@ -47,7 +48,10 @@ class Seeder:
         left[(left < cells / 4) & (left < self._least)] = 0
         priorities = np.where(self._tries < self._allowed, left / (1 + 2 * self._tries), 0)
         most, seeds = 2 + left[priorities > 0].sum() / self._typical, list[Seed]()
-        while len(seeds) < most and priorities[face := int(priorities.argmax())] > 0:
+        while priorities[face := int(priorities.argmax())] > 0:
+            if len(seeds) >= most and (self._visits[face] or not exhaustive):
+                priorities[face] = 0
+                continue
             faces = _convex_neighbours(self._image.borders, face, left)
             priorities[faces] = 0
             if left[faces].sum() >= self._least:

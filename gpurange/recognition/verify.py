@@ -23,7 +23,7 @@ from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.runtime.records import Axes, columns, pack_fields, width
 from gpurange_kernels.vectors import dot, minus
-from gpurange_kernels.verify import APART, EDGE, MATCH, OUTCOMES, ROUGH, WITHIN
+from gpurange_kernels.verify import APART, BULGE, EDGE, HIDDEN, MATCH, OUTCOMES, ROUGH, WITHIN
 
 _NEAR = 0.1  # radii, on top of two tolerances: the points that a candidate may still move onto
 _MARGIN, _PARTIAL_MARGIN = 0.05, 0.5  # radii round a model's image: for its last moves, and for its untaught sides
@@ -55,7 +55,7 @@ class Fit:
     outcomes: Array
     """For each cell of the window."""
     tallies: Array
-    """(faces, outcomes and OVERFLOW) cells."""
+    """(faces, outcomes and OVERFLOW) cells. HIDDEN includes BULGE."""
     cells: Array
     """One in four of those that match, as places in the flattened region image."""
     explained: Array
@@ -209,6 +209,8 @@ def _tally(outcomes: Array, faces: Array, tile: _Tile, count: int) -> tuple[Arra
             for x in range(tile.left % 2, tile.cols, 2):
                 cells[matched] = (tile.top + y) * faces.shape[1] + tile.left + x
                 matched += line[x] == MATCH or line[x] == ROUGH
+    for face in range(count):
+        tallies[face, HIDDEN] += tallies[face, BULGE]
     return tallies, cells[:matched].copy()
 
 

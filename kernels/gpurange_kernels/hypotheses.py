@@ -7,9 +7,9 @@ run of rows in the table, and each row is a model at a pose.
 from typing import Annotated, NamedTuple
 
 from gpurange_kernels.foreground import Plane
-from gpurange_kernels.model_tables import ModelGeometry, Surfaces, clamped_index
-from gpurange_kernels.poses import Pose, Poses, direction_to_sensor, point_to_sensor, pose_at, set_pose
-from gpurange_kernels.raster import Lens, project
+from gpurange_kernels.model_tables import ModelGeometry, ModelLayout, OrientedPoints, Surfaces, clamped_index, grid_cell
+from gpurange_kernels.poses import Pose, Poses, direction_to_sensor, point_to_model, point_to_sensor, pose_at, set_pose
+from gpurange_kernels.raster import Lens, project, unproject
 from gpurange_kernels.runtime.language import (
     Array,
     Vector,
@@ -33,6 +33,7 @@ MOST_ROWS = 1 << 12
 """Of one search."""
 _SCORE_STEPS = 1 << 18  # a score as an integer, which leaves room in an int32 for a row's number
 _MODEL_SAMPLES = 128
+_AMPLE = 2.5  # times the least share that must be seen
 _WHOLE = 1024.0  # the integer that stands for a weight of 1
 
 
@@ -103,10 +104,20 @@ class FreeSpaceRule(NamedTuple):
     penalty: float
     most_violations: float
     least_seen: float
+    own_occlusion: bool
+    """Whether to find out which hidden samples the model itself hides, which costs a look-up each."""
 
 
 def combined_tolerance(region: RegionGeometry, model: ModelGeometry) -> float:
     return sqrt(region.tolerance * region.tolerance + model.error * model.error)
+
+
+def _is_near(
+    grid: Array, samples: OrientedPoints, layout: ModelLayout, model: ModelGeometry, point: Vector, margin: float
+) -> bool:
+    nearest = layout.first_sample + i32(grid[grid_cell(layout, model, point)])
+    offset = minus(point, samples[nearest].point)
+    return dot(offset, offset) < (margin + model.cell) * (margin + model.cell)
 
 
 def weigh_free_space(
@@ -119,8 +130,8 @@ def weigh_free_space(
     """Project some samples of each posed model into the scan, and lower its score for what they find.
 
     Let v be the share of them in space that the sensor saw through, or under the support. The score is divided by
-    (1 + penalty v)². Let s be the share of the model's projected area that lies on the scan's surface. If s < 1/2 the
-    score is also multiplied by sqrt(2 s), or a large model would win by hiding, and touching the surface in one place.
+    (1 + penalty v)². The score also falls with the root of the share of the model's projected area that the scan
+    shows, once that is small. Otherwise a large model would win by hiding, and touching the surface in one place.
     """
     for h in blocks(len(hypotheses.scores)):
         violations, facing, seen = scratch(1, i32), scratch(1, i32), scratch(1, i32)
@@ -130,6 +141,8 @@ def weigh_free_space(
         index = searches.table[row.search].region
         image, region = regions.layout[index], regions.geometry[index]
         layout, model = surfaces.layout[row.model], surfaces.geometry[row.model]
+        copy = row.model + len(surfaces.layout) // 2
+        coarse_layout, coarse = surfaces.layout[copy], surfaces.geometry[copy]
         margin = 1.5 * combined_tolerance(region, model) + rule.slack * model.radius
         sight = unit(pose.origin) if region.lens.central > 0.0 else (0.0, 0.0, 1.0)
         count = min(layout.samples, _MODEL_SAMPLES)
@@ -153,13 +166,19 @@ def weigh_free_space(
                 atomic_add(violations[0], pick(below_support | ((gap > margin) & (nearest > point[2] + margin)), 1, 0))
                 area = max(-dot(direction_to_sensor(pose, sample.normal), sight), 0.0) * _WHOLE
                 atomic_add(facing[0], i32(pick(gap == gap, area, 0.5 * area)))
-                atomic_add(seen[0], i32(pick((abs(gap) < margin) & (regions.inside[middle] > 0), area, 0.0)))
+                shows = abs(gap) < margin
+                if rule.own_occlusion and area > 0.0 and gap <= -margin:
+                    there = point_to_model(pose, unproject(region.lens, f32(x + 1), f32(y + 1), regions.depth[middle]))
+                    shows = _is_near(surfaces.grid, surfaces.samples, coarse_layout, coarse, there, margin)
+                atomic_add(seen[0], i32(pick(shows & (regions.inside[middle] > 0), area, 0.0)))
         barrier()
         for _ in lanes(1):
             violated, shown = f32(violations[0]) / f32(count), f32(seen[0]) / f32(max(facing[0], 1))
             divisor = 1.0 + rule.penalty * violated
             kept = (violated <= rule.most_violations) & (shown >= rule.least_seen)
-            hypotheses.scores[h] = pick(kept, score * sqrt(min(2.0 * shown, 1.0)) / (divisor * divisor), DROPPED)
+            hypotheses.scores[h] = pick(
+                kept, score * sqrt(min(shown / (_AMPLE * rule.least_seen), 1.0)) / (divisor * divisor), DROPPED
+            )
         barrier()
 
 

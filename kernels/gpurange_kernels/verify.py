@@ -10,8 +10,8 @@ from gpurange_kernels.runtime.language import Array, Vector, blocks, f32, i32, l
 from gpurange_kernels.runtime.records import Axes, In, Out
 from gpurange_kernels.vectors import dot
 
-OUTCOMES = 9
-APART, MATCH, ROUGH, EDGE, UNTAUGHT, THROUGH, WITHIN, HIDDEN, MISSING = range(OUTCOMES)
+OUTCOMES = 10
+APART, MATCH, ROUGH, EDGE, UNTAUGHT, THROUGH, WITHIN, BULGE, HIDDEN, MISSING = range(OUTCOMES)
 """What a cell says of a posed model.
 
 APART     nothing
@@ -21,10 +21,12 @@ EDGE      it is too near an edge to tell
 UNTAUGHT  it lies where the model's sample scans could not see
 THROUGH   the sensor sees through the model: a free-space violation
 WITHIN    it is beside the model's image, but within its bounding box
-HIDDEN    it is in front of the model
+BULGE     it is just in front of the model, nearer than another object would be
+HIDDEN    it is well in front of the model
 MISSING   there is no return where the model should give one
 """
 _STEEP = 5.0  # cells of depth across three cells: a slant of 68°, beyond which sensors lose returns
+_BULGE = 2.5  # tolerances
 _BLUR = 2.0  # a blurred edge's tail lies at most so many times its slope off the true surface
 
 
@@ -91,7 +93,8 @@ def compare_depths(
             # A sensor that blurs its edges makes ramps that the model does not have.
             ramp = _BLUR * max(max(_ramp(left, z, right), _ramp(above, z, below)) - 0.5 * (high - low), 0.0)
             behind = pick(z > high + tolerance + ramp, THROUGH, EDGE)
-            in_front = pick(drawn, pick(z < low - tolerance - ramp, HIDDEN, EDGE), APART)
+            ahead = pick(z < low - _BULGE * tolerance, HIDDEN, BULGE)
+            in_front = pick(drawn, pick(z < low - tolerance - ramp, ahead, EDGE), APART)
             close = pick(miss < 0.5 * tolerance + pick(interior, 0.125 * (high - low), 0.0), MATCH, ROUGH)
             on_rim = pick(on_object & drawn & (miss <= tolerance), close, EDGE)
             on_interior = pick(z > high + tolerance, behind, pick(on_object, close, pick(flat, THROUGH, EDGE)))
@@ -104,7 +107,7 @@ def compare_depths(
             outcomes[drawn_row + x] = u8(pick(least == EMPTY, beside, outcome))
         for x in lanes(pick(layout.partial > 0, view.cols - 2, 0)):
             before = outcomes[drawn_row + x]
-            unexplained = (before == APART) | (before == HIDDEN) | (before == WITHIN)
+            unexplained = (before == APART) | (before == WITHIN) | (before == BULGE) | (before == HIDDEN)
             if unexplained and regions.inside[scan_row + x] > 0:
                 there = point_to_model(pose, unproject(optics.lens, f32(x + 1), f32(y), regions.depth[scan_row + x]))
                 if dot(there, there) < 1e30 and i32(surfaces.grid[grid_cell(layout, model, there)]) >= UNSEEN:

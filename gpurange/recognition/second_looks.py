@@ -1,0 +1,78 @@
+"""More pose hypotheses from a fit that is right or partly right: the same part, turned another way."""
+
+import numpy as np
+
+from gpurange.recognition import parameters
+from gpurange.recognition.hypotheses import Proposal
+from gpurange.recognition.model_tables import ModelTables
+from gpurange.recognition.region_image import RegionImage
+from gpurange.recognition.verify import Fit, is_on_model
+from gpurange_kernels.hypotheses import SamplePoint
+from gpurange_kernels.model_tables import UNSEEN, Surfaces, grid_cell
+from gpurange_kernels.poses import Poses, point_to_model, pose_at
+from gpurange_kernels.runtime.device import host
+from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.runtime.records import columns
+from gpurange_kernels.vectors import dot, minus
+from gpurange_kernels.verify import BULGE, THROUGH
+
+_SPINS_TRIED, _SPINS_APART = 4, 4  # the second is in steps
+_CONTRADICTIONS = 96  # cells
+
+
+def second_looks(region: int, image: RegionImage, tables: ModelTables, fit: Fit) -> list[Proposal]:
+    model, assessment, proposals = tables.models[fit.model], fit.assessment, []
+    mismatch = assessment.mismatch(assessment.leftover)
+    if len(model.near_symmetries) > 1:
+        poses = fit.pose @ model.near_symmetries[1:]
+        points = _misfits_first(image, tables, fit)
+        proposals.append(Proposal(region, points, np.full(len(poses), fit.model), poses, detailed=True))
+    if len(model.fine_spins) and mismatch > parameters.CLEAN * assessment.limit:
+        for pose in _telling_spins(image, tables, fit):  # a search each, so that each is verified
+            proposals.append(Proposal(region, fit.points, np.array([fit.model]), pose[None], detailed=True))
+    if mismatch > assessment.limit * (parameters.NEARLY if len(model.fine_spins) else 1):
+        # The points that it lies on are mostly one object's, so they vote better than a seed's.
+        on_surface = np.flatnonzero(columns(SamplePoint, fit.points).on_outline == 0)
+        if len(references := on_surface[: 3 * parameters.REFERENCE_POINTS]):
+            proposals.append(Proposal(region, fit.points, np.full(len(references), fit.model), references=references))
+    return proposals
+
+
+def _misfits_first(image: RegionImage, tables: ModelTables, fit: Fit) -> Array:
+    """Only the few points that a fit gets wrong can tell a better turn, so the first steps of ICP must have them."""
+    wrong = ~is_on_model(tables.surfaces, fit.model, fit.pose[None], fit.points, image.tolerance)
+    first = np.flatnonzero(wrong)[: parameters.COARSE_ICP.points // 3]
+    return np.concatenate([fit.points[first], np.delete(fit.points, first, 0)])
+
+
+def _telling_spins(image: RegionImage, tables: ModelTables, fit: Fit) -> list[Array]:
+    """The poses of a nearly round part that account for most of the cells that contradict this one.
+
+    A rib or a notch that fixes its spin may be a hundredth of it, which sample points all but miss.
+    """
+    contradicting = ((fit.outcomes == THROUGH) | (fit.outcomes == BULGE)) & (image.inside[fit.window] > 0)
+    points = image.points[:, *fit.window][:, contradicting].T
+    points = np.ascontiguousarray(points[:: len(points) // _CONTRADICTIONS + 1])
+    poses = fit.pose[:, :3] @ tables.models[fit.model].fine_spins
+    poses[:, :, 3] = fit.pose[:, 3]
+    support, chosen = _closeness(tables.surfaces, fit.model, poses, points, fit.assessment.tolerance), list[Array]()
+    least = support[0] + len(points) / 10
+    while len(chosen) < _SPINS_TRIED and support[best := int(support.argmax())] > least:
+        chosen.append(poses[best])
+        support[np.arange(best - _SPINS_APART, best + _SPINS_APART + 1) % len(support)] = 0
+    return chosen
+
+
+@host
+def _closeness(surfaces: Surfaces, model: int, poses: Poses, points: Array, tolerance: float) -> Array:
+    """For each pose, how many of some (n, 3) points lie on the model. One counts less the farther off it is."""
+    layout, geometry, counts = surfaces.layout[model], surfaces.geometry[model], np.zeros(len(poses))
+    for h in range(len(poses)):
+        pose = pose_at(poses, h)
+        for i in range(len(points)):
+            point = point_to_model(pose, (points[i, 0], points[i, 1], points[i, 2]))
+            row = layout.first_sample + surfaces.grid[grid_cell(layout, geometry, point)] % UNSEEN
+            offset = minus(point, surfaces.samples[row].point)
+            if dot(offset, offset) < (tolerance + geometry.cell) ** 2:
+                counts[h] += max(1 - (dot(offset, surfaces.samples[row].normal) / tolerance) ** 2, 0)
+    return counts
