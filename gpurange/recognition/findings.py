@@ -25,7 +25,7 @@ from gpurange_kernels.poses import Poses, point_to_model, pose_at
 from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.vectors import dot
-from gpurange_kernels.verify import MATCH, ROUGH
+from gpurange_kernels.verify import BULGE, MATCH, ROUGH
 
 _CUT_OFF = "it is cut off by the edge of the scan"
 _NO_FIT = "no taught part fits it"
@@ -75,7 +75,7 @@ def _owners(search: RegionSearch, least: float) -> tuple[Array, int]:
     image, fits = search.image, [one.fit for one in search.selected]
     owners = np.zeros(image.faces.shape, np.int32)
     for number, fit in reversed(list(enumerate(fits, 1))):  # rims first, so that a match overrides a neighbour's rim
-        owners[fit.window][EXPLAINS[fit.outcomes]] = number
+        owners[fit.window][EXPLAINS[fit.outcomes] | (fit.outcomes == BULGE)] = number
     for number, fit in reversed(list(enumerate(fits, 1))):
         owners[fit.window][(fit.outcomes == MATCH) | (fit.outcomes == ROUGH)] = number
     pieces, count = ndimage.label(_left_over(owners, image.inside), _AROUND)

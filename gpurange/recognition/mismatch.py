@@ -19,7 +19,7 @@ OVERFLOW = OUTCOMES
 _ROUGH_WORTH, _HIDING_COST = 0.3, 0.1  # matching cells
 _HEAP = 4.0  # times a fit's area: a region larger than this holds several other objects
 _OWN_FACE, _ATTACHED, _LOST_IN_A_SAMPLE = parameters.OWN_FACE, parameters.ATTACHED, parameters.LOST_IN_A_SAMPLE
-_SEEN_THROUGH = parameters.SEEN_THROUGH
+_SEEN_THROUGH, _LEAST_SPOILT_RIM = parameters.SEEN_THROUGH, min(parameters.SPOILT_RIM.values())
 _BASE_MISMATCH, _GREATEST_MISMATCH = parameters.BASE_MISMATCH, parameters.GREATEST_MISMATCH
 
 
@@ -47,7 +47,8 @@ class Assessment(NamedTuple):
     """The share of the match that lies within the tolerance of its outline."""
     tolerance: float
     outside_weight: float
-    """Of an unexplained cell beside the model's image."""
+    bulge_weight: float
+    """Of an unexplained cell beside the model's image, and of one just in front of the model."""
 
     def mismatch(self, unexplained: float = 0.0) -> float:
         against = self.violations + unexplained
@@ -81,13 +82,14 @@ def _assess(
     limit = min(_BASE_MISMATCH + scan.spoilt_rim * blurred, _GREATEST_MISMATCH)
     limit = min(2 * limit, 1.5 * _GREATEST_MISMATCH) if partial else limit  # a sample scan has errors too
     outside_weight = _LOST_IN_A_SAMPLE if partial and scan.empty_gap else 1.0
+    bulge_weight = _LEAST_SPOILT_RIM / scan.spoilt_rim  # a sensor that smooths its depths fills in hollows
     explained, leftover = np.zeros(len(cells), np.int64), 0.0
     for face in range(LOOSE, len(cells)):
         explained[face] = _explained(tallies, face)
         if _is_own(tallies, cells, face, matched):
-            leftover += _left_of_own_face(tallies, cells, face, 0, outside_weight)
+            leftover += _left_of_own_face(tallies, cells, face, 0, outside_weight, bulge_weight)
         elif face >= FIRST_FACE:
-            leftover += tallies[face, BULGE]
+            leftover += bulge_weight * tallies[face, BULGE]
     return explained, Assessment(
         matched=float(matched),
         merit=totals[MATCH] + _ROUGH_WORTH * totals[ROUGH] - _HIDING_COST * (totals[HIDDEN] + totals[MISSING]),
@@ -101,6 +103,7 @@ def _assess(
         blurred=blurred,
         tolerance=tolerance,
         outside_weight=outside_weight,
+        bulge_weight=bulge_weight,
     )
 
 
@@ -124,10 +127,13 @@ def _continuation(area: float, length: float) -> float:
 
 
 @borrowing
-def _left_of_own_face(tallies: Array, cells: Array, face: int, others: int, outside_weight: float) -> float:
+def _left_of_own_face(
+    tallies: Array, cells: Array, face: int, others: int, outside_weight: float, bulge_weight: float
+) -> float:
     left = max(cells[face] - _explained(tallies, face) - tallies[face, THROUGH] - others, 0)
     in_front = min(left, tallies[face, HIDDEN])
-    return in_front + outside_weight * _continuation(left - in_front, tallies[face, OVERFLOW])
+    excused = (1 - bulge_weight) * min(in_front, tallies[face, BULGE])
+    return in_front - excused + outside_weight * _continuation(left - in_front, tallies[face, OVERFLOW])
 
 
 @host
@@ -143,9 +149,9 @@ def unexplained_cells(tallies: Array, fit: Assessment, cells: Array, borders: Bo
     for face in range(FIRST_FACE, count):
         own[face] = _is_own(tallies, cells, face, fit.matched)
         if own[face]:
-            total += _left_of_own_face(tallies, cells, face, others[face], fit.outside_weight)
+            total += _left_of_own_face(tallies, cells, face, others[face], fit.outside_weight, fit.bulge_weight)
         elif 2 * (_explained(tallies, face) + others[face]) < cells[face]:
-            total += tallies[face, BULGE]
+            total += fit.bulge_weight * tallies[face, BULGE]
             left[face] = cells[face] - _explained(tallies, face) - others[face] - tallies[face, BULGE]
     if not left.any():  # then nothing that is on a face can be what hides it
         return total + max(tallies[LOOSE, HIDDEN] - others[LOOSE], 0)

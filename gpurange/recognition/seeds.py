@@ -46,7 +46,7 @@ class Seeder:
         )
         left = cells * some / np.maximum(every, 1)
         left[(left < cells / 4) & (left < self._least)] = 0
-        priorities = np.where(self._tries < self._allowed, left / (1 + 2 * self._tries), 0)
+        priorities = np.where(self._tries < self._allowed, np.minimum(left, self._typical) / 4**self._tries, 0)
         most, seeds = 2 + left[priorities > 0].sum() / self._typical, list[Seed]()
         while priorities[face := int(priorities.argmax())] > 0:
             if len(seeds) >= most and (self._visits[face] or not exhaustive):
@@ -58,8 +58,11 @@ class Seeder:
                 tries = int(self._tries[face] * 2)
                 foreign = parameters.FOREIGN_WEIGHTS[(self._visits[face] + (left[faces].sum() > self._typical / 2)) % 2]
                 points, references = _neighbourhood(samples, unexplained, faces, face, tries, self._diameter, foreign)
-                self._visits[faces] += 1
-                self._tries[faces] += 0.5
+                # A large neighbour may be another object after all, so it keeps its own turn.
+                covered = faces & (left < self._typical / 4)
+                covered[face] = True
+                self._visits[covered] += 1
+                self._tries[covered] += 0.5
                 self._tries[face] += 0.5
                 seeds += [Seed(faces, points, references)] if len(references) else []
         return seeds
