@@ -21,8 +21,8 @@ from gpurange.recognition.rule_findings import representations
 from gpurange.segmentation.frames import Frames
 from gpurange.segmentation.hoffman.clustering import cluster_pixels
 from gpurange.segmentation.hoffman.merging import absorb_small
-from gpurange.segmentation.hoffman.patches import Patches
-from gpurange.segmentation.hoffman.strategy import read_graphs
+from gpurange.segmentation.hoffman.patches import find_patches
+from gpurange.segmentation.hoffman.strategy import label_groups
 from gpurange.synthetic import examples
 from gpurange_kernels.runtime.device import CPU
 
@@ -85,9 +85,9 @@ def face_counts(view: View, labels: np.ndarray) -> Counter[str]:
 def unmerged_labels(view: View) -> np.ndarray:
     """The connected pieces of the clusters, with the small ones absorbed."""
     frames = Frames([view.truth.image], view.scene.config, CPU)
-    patches = Patches(frames, cluster_pixels(frames))
-    patches.relabel([absorb_small(graph, frames.config.min_face_pixels).labels for graph in read_graphs(patches)])
-    return frames.crop(patches.labels)[0]
+    patches, graphs = find_patches(frames, cluster_pixels(frames))
+    absorb_small(graphs[0], frames.config.min_face_pixels)
+    return frames.crop(label_groups(frames, patches, graphs, 1)[0].labels)[0]
 
 
 def segmentation_rates(seen: list[View]) -> Iterator[tuple[str, str, str]]:

@@ -62,7 +62,7 @@ def test_smoothing_opencv_bilateral(timed, metres, width):
 
 
 def test_jumps(timed, frames):
-    timed("jump edges", stages.find_jumps, CPU, frames.smoothed, frames.roughness)
+    timed("jump edges", stages.find_jumps, CPU, frames.smoothed, frames.noise)
 
 
 def test_jumps_opencv_canny(timed, metres):

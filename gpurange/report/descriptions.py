@@ -94,6 +94,9 @@ FACE: Description[Face] = Description(
         Field("anchor", json=False, arrow=_xyz("anchor")),
         Field("axis", json=False, arrow=_xyz("axis")),
         Field("size", json=False, arrow=Column(float)),
+        Field(
+            "form", arrow=Column(float), card=Facts(lambda face: {"form": f"{number(face.form, 2)} mm"}, after="rms")
+        ),
     ]
 )
 

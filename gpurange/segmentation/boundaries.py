@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from gpurange.segmentation import tables
-from gpurange.segmentation.graph import Borders, Graph, Patches, PerPatch, meeting_place
+from gpurange.segmentation.graph import Borders, Graph, PerPatch, meeting_place
 from gpurange.segmentation.pairs import PairSums, distinct_pairs
+from gpurange.segmentation.parameters import LEAST_CREASE
 from gpurange.segmentation.primitives import Shapes, seen_normal, waviness
 from gpurange.segmentation.tables import CREASE, FREE_FORM, JUMP, SMOOTH
 from gpurange_kernels.borders import Border
@@ -15,16 +16,12 @@ from gpurange_kernels.runtime.device import borrowing, host
 from gpurange_kernels.runtime.language import Array, Vector
 from gpurange_kernels.runtime.records import In, columns
 from gpurange_kernels.union_find import Pairs, find_root
-from gpurange_kernels.vectors import dot, double
-
-_LEAST_CREASE = 8.0  # degrees; more for a sensor whose noise bends planes more
+from gpurange_kernels.vectors import dot
 
 
-def boundary_table(
-    graph: Graph, shapes: Shapes, patches: Patches, face_of: PerPatch, noise: NoiseModel, borders: PairSums
-) -> Array:
+def boundary_table(graph: Graph, shapes: Shapes, face_of: PerPatch, noise: NoiseModel, borders: PairSums) -> Array:
     """`noise` is the model under which the borders were summed."""
-    turns, bent = _sum_turns(graph, shapes, patches, noise, borders.pairs, borders.sums)
+    turns, bent = _sum_turns(graph, shapes, noise, borders.pairs, borders.sums)
     faces, boundary_of = distinct_pairs(face_of[borders.pairs])
     sums = columns(Border, borders.sums)
     summands = sums.jumps, sums.contacts, sums.ridges, turns
@@ -36,7 +33,7 @@ def boundary_table(
     rows["faces"] = faces[:, None]
     jump, meeting = rows[:, 0], rows[:, 1]
     jump["kind"], jump["pixels"], jump["angle"], jump["gap"] = JUMP, jumps, np.nan, gaps.view(np.float32)
-    meeting["kind"] = np.where(abs(angles) < max(_LEAST_CREASE, bent), SMOOTH, CREASE)
+    meeting["kind"] = np.where(abs(angles) < max(math.degrees(LEAST_CREASE), bent), SMOOTH, CREASE)
     meeting["pixels"], meeting["angle"] = contacts, angles
     # A few pixels of the other kind are only the corner where the boundary ends.
     kept = rows["pixels"] >= np.maximum(5, rows["pixels"][:, ::-1] // 8)
@@ -46,20 +43,20 @@ def boundary_table(
 
 @host
 def _sum_turns(
-    graph: Graph, shapes: In[Shapes], patches: In[Patches], noise: NoiseModel, pairs: In[Pairs], borders: In[Borders]
+    graph: Graph, shapes: In[Shapes], noise: NoiseModel, pairs: In[Pairs], borders: In[Borders]
 ) -> tuple[Array, float]:
     """Each border's angle times its length; and the sensor's waviness. Both in degrees."""
     turns = np.zeros(len(pairs))
     for border in range(len(pairs)):
         if borders[border].contacts > 0:
             place = meeting_place(noise, borders, border)
-            one = _normal_near(graph, shapes, patches, pairs[border, 0], place)
-            other = _normal_near(graph, shapes, patches, pairs[border, 1], place)
+            one = _normal_near(graph, shapes, pairs[border, 0], place)
+            other = _normal_near(graph, shapes, pairs[border, 1], place)
             turns[border] = math.degrees(math.acos(max(min(dot(one, other), 1.0), -1.0))) * borders[border].contacts
     return turns, math.degrees(waviness(graph))
 
 
 @borrowing
-def _normal_near(graph: Graph, shapes: Shapes, patches: Patches, patch: int, place: Vector) -> Vector:
+def _normal_near(graph: Graph, shapes: Shapes, patch: int, place: Vector) -> Vector:
     g = find_root(graph.parents, patch)
-    return double(patches[patch].normal) if shapes[g].shape.kind == FREE_FORM else seen_normal(shapes, g, place)
+    return graph.planes[patch].normal if shapes[g].shape.kind == FREE_FORM else seen_normal(shapes, g, place)

@@ -1,137 +1,164 @@
-"""From merged groups of patches to the table of faces."""
+"""From merged groups of patches to the final labels and the table of faces."""
 
 import math
 from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from gpurange.segmentation.graph import Graph, Patches, PerPatch
-from gpurange.segmentation.primitive_fits import (
-    NO_SPREAD,
-    Shape,
-    locate,
-    squared_distance,
-)
+from gpurange.segmentation import tables
+from gpurange.segmentation.graph import Graph, PatchTable, PerPatch
+from gpurange.segmentation.parameters import EDGE_ON, LARGE_PATCH, ROUGH, SECOND_LABELS, STRAY
+from gpurange.segmentation.patch_sums import Patches, summed_tiles
+from gpurange.segmentation.primitive_fits import NO_SPREAD
 from gpurange.segmentation.primitives import Shapes, seen_normal, shape_at
-from gpurange.segmentation.tables import CONE, CYLINDER, FREE_FORM, PLANE
+from gpurange_kernels import face_sums
+from gpurange_kernels.face_sums import FINE_UNITS, NO_EXTREME, FaceSums, Surface, Surfaces
 from gpurange_kernels.matrices import spread
-from gpurange_kernels.noise import sight_at
-from gpurange_kernels.region_moments import (
-    region_normal,
-)
-from gpurange_kernels.runtime.device import borrowing, host
-from gpurange_kernels.runtime.language import Array, Vector
-from gpurange_kernels.runtime.records import Axes, In, InOut, Out, width
-from gpurange_kernels.union_find import Pairs, find_root
+from gpurange_kernels.noise import NoiseModel
+from gpurange_kernels.patch_moments import SUBPIXELS
+from gpurange_kernels.region_moments import region_normal
+from gpurange_kernels.runtime.device import Device, borrowing, host
+from gpurange_kernels.runtime.language import MARGIN, Array, Vector
+from gpurange_kernels.runtime.records import Axes, In, InOut, Out, columns, width
+from gpurange_kernels.shapes import CONE, CYLINDER, FREE_FORM, PLANE, Shape, locate
+from gpurange_kernels.union_find import find_root
 from gpurange_kernels.vectors import dot, double, minus, plus, times, unit
 
-_LARGE_PATCH = 1000  # pixels; its own plane follows the sensor's warp better than its face's does
+SurfaceTable = Annotated[Array, Axes("patches", Surface)]
+SumTable = Annotated[Array, Axes("patches", FaceSums)]
+FaceTable = Annotated[Array, Axes("faces")]
+"""Of `tables.FACE`."""
 
 
-class FaceSums(NamedTuple):
-    point: Vector
-    """Weighted by area, as `normal` is."""
-    normal: Vector
-    area: float
-    sampled: float
-    """Pixels."""
-    error: float
-    """The squared distances of the `fitted` pixels, which are not strays."""
-    fitted: float
-
-
-FaceSumTable = Annotated[Array, Axes("faces", FaceSums)]
+class Faces(NamedTuple):
+    labels: Array
+    """(frames, rows, cols) on the device, with no margin."""
+    of_patch: Array
+    """(frames, patches): each patch's face, or 0."""
+    tables: list[Array]
 
 
 @host
 def settle_patches(
-    graph: In[Graph], shapes: In[Shapes], least_pixels: float, patches: InOut[Patches], groups: Out[PerPatch]
+    graph: In[Graph], shapes: In[Shapes], least_pixels: float, patches: InOut[PatchTable], groups: Out[PerPatch]
 ) -> None:
-    """Name each patch's group, or leave 0 if that is no face, and lay the small patches on their group's shape."""
+    """Name each patch's group, or leave 0 if that is no face; and give the patches their planes for the last labelling.
+
+    A small patch has fitted some noise, so it is laid on its face's shape, unless the face itself leaves that shape.
+    """
     for patch in range(1, len(graph.parents)):
         g = find_root(graph.parents, patch)
         if not _is_face(graph, shapes, g, least_pixels):
             continue
-        groups[patch] = g
-        if shapes[g].shape.kind != FREE_FORM and patches[patch].pixels < _LARGE_PATCH:
+        groups[patch], shape = g, shape_at(shapes, g)
+        own = patches[patch].pixels >= LARGE_PATCH or shapes[g].roughness > STRAY / 3
+        if shape.kind != FREE_FORM and not own:
             origin = double(patches[patch].origin)
-            distance, outward = locate(shape_at(shapes, g), origin, NO_SPREAD)
+            distance, outward = locate(shape, origin, NO_SPREAD)
             patches[patch].origin = minus(origin, times(outward, distance))
             patches[patch].normal = seen_normal(shapes, g, origin)
-            if shapes[g].shape.kind == PLANE:
+            if shape.kind == PLANE:
                 patches[patch].misfit = spread(graph.regions[g].moments.covariance, outward)
         patches[patch].pixels = graph.regions[g].moments.pixels * graph.noise.binned
 
 
 @borrowing
 def _is_face(graph: Graph, shapes: Shapes, g: int, least_pixels: float) -> bool:
-    """A rough or edge-on group counts for less than its pixels: it is most often stray returns."""
-    if graph.regions[g].moments.pixels < max(least_pixels, 3):
+    region = graph.regions[g]
+    if region.moments.pixels < max(least_pixels, 3):
         return False
-    facing = -dot(region_normal(graph.regions[g]), graph.regions[g].fit.sight)
-    return (
-        graph.regions[g].moments.pixels * min(facing / 0.35, 1.0) / max(shapes[g].roughness / 1.5, 1.0) >= least_pixels
-    )
+    facing = -dot(region_normal(region), region.fit.sight)
+    return region.moments.pixels * min(facing / EDGE_ON, 1.0) / max(shapes[g].scatter / ROUGH, 1.0) >= least_pixels
+
+
+def measure_faces(
+    device: Device, labelled: Patches, groups: Array, graphs: list[Graph], shapes: list[Array], least_pixels: int
+) -> Faces:
+    """Number the groups that have kept enough pixels, the largest first, and measure each over all its pixels."""
+    of_patch, face_of = np.zeros((2, *groups.shape), np.int32)
+    table = np.zeros((*groups.shape, width(Surface)), np.float32)
+    for f, graph in enumerate(graphs):
+        _list_surfaces(graph, shapes[f], groups[f], of_patch[f], table[f])
+    sums = device.full((*groups.shape, width(FaceSums)), 0, np.int64)
+    surfaces, known = Surfaces(device.upload(of_patch), device.upload(table)), summed_tiles(device, labelled)
+    if labelled.owners is not None and columns(Surface, table).shape.kind.max() > PLANE:
+        device.run(
+            face_sums.label_rims, labelled.grid, labelled.owners, surfaces, SECOND_LABELS, labelled.labels, known.labels
+        )
+    device.run(face_sums.sum_faces, labelled.grid, labelled.labels, known, surfaces, sums)
+    sums, noises = device.download_all(sums, labelled.grid.noise)
+    found = []
+    for f in range(len(graphs)):
+        found.append(np.zeros(_number_faces(groups[f], sums[f], least_pixels, face_of[f]), tables.FACE))
+        _describe_faces(noises[f : f + 1], shapes[f], table[f], sums[f], groups[f], face_of[f], found[f])
+    labels = device.empty((len(graphs), *labelled.grid.size), np.int32)
+    device.run(face_sums.write_faces, labelled.labels, device.upload(face_of), MARGIN, labels)
+    return Faces(labels, face_of, found)
 
 
 @host
-def number_faces(groups: In[PerPatch], counts: In[PerPatch], least_pixels: int, face_of: Out[PerPatch]) -> Array:
-    """Label the groups that have kept enough pixels, the largest first. Returns the group and the size of each face."""
+def _list_surfaces(
+    graph: In[Graph], shapes: In[Shapes], groups: In[PerPatch], of_patch: Out[PerPatch], table: Out[SurfaceTable]
+) -> None:
+    for patch in range(1, len(graph.parents)):
+        g, plane = groups[patch], graph.planes[patch]
+        if g > 0 and shapes[g].shape.kind == FREE_FORM:
+            of_patch[patch] = patch
+            table[patch] = Surface(Shape(PLANE, plane.point, plane.normal, 0.0, 0.0), plane.point)
+        elif g > 0:
+            of_patch[patch] = g
+            table[g] = Surface(shape_at(shapes, g), graph.regions[g].moments.centroid)
+
+
+@host
+def _number_faces(groups: In[PerPatch], sums: In[SumTable], least_pixels: int, face_of: Out[PerPatch]) -> int:
+    """Returns their number."""
     sizes, labels = np.zeros(len(groups), np.int64), np.zeros(len(groups), np.int32)
-    for patch in range(1, len(groups)):
-        sizes[groups[patch]] += counts[patch] * (groups[patch] > 0)
-    order, found = np.argsort(-sizes, kind="mergesort"), np.empty((len(groups), 2), np.int64)
-    count = 0
+    for row in range(1, len(groups)):
+        sizes[groups[row]] += sums[row].pixels
+    order, count = np.argsort(-sizes, kind="mergesort"), 0
     while sizes[order[count]] >= least_pixels:  # group 0 has none
-        found[count, 0], found[count, 1], labels[order[count]] = order[count], sizes[order[count]], count + 1
+        labels[order[count]] = count + 1
         count += 1
     for patch in range(len(groups)):
         face_of[patch] = labels[groups[patch]]
-    return found[:count]
+    return count
 
 
 @host
-def describe_faces(
-    graph: In[Graph], shapes: In[Shapes], numbered: In[Pairs], face_of: In[PerPatch], faces: Out[Array]
+def _describe_faces(
+    noise: In[Annotated[Array, Axes(1, NoiseModel)]],
+    shapes: In[Shapes],
+    surfaces: In[SurfaceTable],
+    sums: In[SumTable],
+    groups: In[PerPatch],
+    face_of: In[PerPatch],
+    faces: Out[FaceTable],
 ) -> None:
-    """Fill the table of faces; `numbered` is what `number_faces` returned."""
-    sums: FaceSumTable = np.zeros((len(faces), width(FaceSums)))
-    for s in range(len(graph.samples)):
-        index = face_of[graph.patch_of[s]] - 1
-        if index >= 0:
-            _add_sample(graph, s, shapes, numbered[index, 0], sums, index)
+    pixel_area, level = float(noise[0].pixel_area), float(noise[0].level)
+    group_of, peaks, valleys = np.zeros(len(faces), np.int64), np.zeros(len(faces)), np.zeros(len(faces))
+    for row in range(1, len(groups)):
+        index, total = face_of[row] - 1, sums[row]
+        if index < 0 or total.pixels == 0:
+            continue
+        face, area, group_of[index] = faces[index], total.area / SUBPIXELS, groups[row]
+        face.pixels, face.area = face.pixels + total.pixels, face.area + area
+        face.rms += total.squared_distance / SUBPIXELS * level
+        for k in range(3):
+            face.centroid[k] += surfaces[row].origin[k] * area + total.position[k] / SUBPIXELS * math.sqrt(pixel_area)
+            face.normal[k] += total.normal[k]
+        peaks[index] = max(peaks[index], (total.peak - NO_EXTREME) / FINE_UNITS)
+        valleys[index] = max(valleys[index], (total.valley - NO_EXTREME) / FINE_UNITS)
     for index in range(len(faces)):
-        face, g = faces[index], numbered[index, 0]
-        centroid = times(sums[index].point, 1 / sums[index].area)
-        normal = unit(sums[index].normal)
+        face, g = faces[index], group_of[index]
+        centroid = times((face.centroid[0], face.centroid[1], face.centroid[2]), 1 / face.area)
+        normal = unit((face.normal[0], face.normal[1], face.normal[2]))
         anchor, axis, face.size = _parameters(shape_at(shapes, g), centroid)
-        face.label, face.pixels = index + 1, numbered[index, 1]
-        face.sense, face.surface = shapes[g].sense, shapes[g].shape.kind
-        # The samples were summed before the pixels were labelled for the last time.
-        face.area = sums[index].area * face.pixels / (sums[index].sampled * graph.noise.binned)
-        face.rms = math.sqrt(max(sums[index].error, 0.0) / sums[index].fitted)
+        face.label, face.sense, face.surface = index + 1, shapes[g].sense, shapes[g].shape.kind
+        face.area, face.rms = face.area * pixel_area, math.sqrt(max(face.rms, 0.0) / face.pixels)
+        face.form = (peaks[index] + valleys[index]) * math.sqrt(level)
         for k in range(3):
             face.centroid[k], face.normal[k], face.anchor[k], face.axis[k] = centroid[k], normal[k], anchor[k], axis[k]
-
-
-@borrowing
-def _add_sample(graph: Graph, s: int, shapes: Shapes, g: int, sums: FaceSumTable, index: int) -> None:
-    samples = graph.samples
-    pixels, _, centroid, covariance = samples[s].moments
-    normal, area = samples[s].normal, samples[s].area
-    error = spread(covariance, normal)
-    if shapes[g].shape.kind != FREE_FORM:
-        sight, exact = sight_at(graph.noise, centroid), seen_normal(shapes, g, centroid)
-        if shapes[g].shape.kind == PLANE or samples[s].trust == 0:
-            area *= max(abs(dot(normal, sight)), 0.01) / max(abs(dot(exact, sight)), 0.01)
-        normal, error = exact, squared_distance(samples, s, shape_at(shapes, g))
-    sums[index].point = plus(sums[index].point, times(centroid, area))
-    sums[index].normal = plus(sums[index].normal, times(normal, area))
-    sums[index].area += area
-    sums[index].sampled += pixels
-    if samples[s].trust > 0:
-        sums[index].error += pixels * error
-        sums[index].fitted += pixels
 
 
 def _parameters(shape: Shape, centroid: Vector) -> tuple[Vector, Vector, float]:

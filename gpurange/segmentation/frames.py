@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
@@ -12,14 +13,15 @@ from gpurange.geometry.ray_cache import cached_per_sensor
 from gpurange.image import RangeImage
 from gpurange.segmentation import stages
 from gpurange.segmentation.background import remove_background
-from gpurange.segmentation.grid import measured, padded
+from gpurange.segmentation.grid import padded
 from gpurange.segmentation.noise import Noise
+from gpurange.segmentation.resolution import Resolution, Survey, survey, survey_sparse
 from gpurange_kernels import points
 from gpurange_kernels.grid import Grid
 from gpurange_kernels.noise import NoiseModel
-from gpurange_kernels.roughness import Roughness
 from gpurange_kernels.runtime.device import Device, to_host
 from gpurange_kernels.runtime.language import MARGIN, Array
+from gpurange_kernels.runtime.records import width
 
 
 class Frames:
@@ -33,10 +35,12 @@ class Frames:
         self.central = images[0].projection.central
         self.shape = (len(images), *padded(images[0].shape))
         self.labels: Array | None = None
-        """The faces' labels, without a margin, if segmenting has left them on the device."""
+        """Once they are segmented: (frames, rows, cols) face labels on the device, with no margin."""
 
     def subset(self, chosen: Sequence[bool]) -> "Frames":
-        return Frames(list(itertools.compress(self.images, chosen)), self.config, self.device, self.background)
+        part = Frames(list(itertools.compress(self.images, chosen)), self.config, self.device, self.background)
+        vars(part)["surveys"] = list(itertools.compress(self.surveys, chosen))
+        return part
 
     def crop(self, image: Array) -> Array:
         """A view of a device image without its margin."""
@@ -52,32 +56,49 @@ class Frames:
             return self.device.xp.concatenate([_device_rays(p, shape, self.device) for p in self._projections])
 
     @lazy
-    def spacing(self) -> Array:
-        """(frames,) the typical distance between neighbouring rays: the pixel pitch, at unit depth if central."""
-        return self.device.upload(np.array([_spacing(p, self.images[0].shape) for p in self._projections], np.float32))
-
-    @lazy
     def depth(self) -> Array:
         """Millimetres, NaN where there is no return, and on the background if there is a scan of it."""
-        depth = self._load(self.images)
         if self.background is not None:
-            rough = stages.measure_roughness(self.device, depth, self.spacing, self.central)
-            remove_background(self.device, depth, self._load([self.background]), rough, self.config)
-        return depth
+            remove_background(self.device, self._scanned, self._load([self.background]), self.noise, self.config)
+        return self._scanned
 
     @lazy
-    def roughness(self) -> Roughness:
-        return stages.measure_roughness(self.device, self.depth, self.spacing, self.central)
+    def _scanned(self) -> Array:
+        return self._load(self.images)
+
+    @lazy
+    def surveys(self) -> list[Survey]:
+        """On the host: each frame's noise and working resolution, from before any background is removed."""
+        storages = np.array([(image.scale, image.samples.dtype == np.uint16) for image in self.images], np.float32)
+        unknown = self.device.empty((len(self.images), width(NoiseModel)), np.float32)
+        grid = Grid(self._scanned, self.rays, self.central, unknown, self.images[0].shape)
+        found = survey(self.device, grid, storages)
+        for f in (f for f, first in enumerate(found) if first.spacing != (1, 1)):
+            rays = self.rays[f : f + 1] if len(self.rays) > 1 else self.rays
+            alone = grid._replace(depth=grid.depth[f : f + 1], rays=rays)
+            found[f] = survey_sparse(self.device, alone, found[f], storages[f : f + 1])
+        return found
+
+    @lazy
+    def resolutions(self) -> list[Resolution]:
+        return [Resolution(found.bin_size, sparse=found.spacing != (1, 1)) for found in self.surveys]
+
+    @lazy
+    def noise(self) -> Array:
+        """A `NoiseModel` for each frame, on the device."""
+        return self.device.upload(np.array(self.noise_models, np.float32))
+
+    @property
+    def noise_models(self) -> list[NoiseModel]:
+        return [found.noise for found in self.surveys]
 
     @lazy
     def grid(self) -> Grid:
-        units = [image.scale * (image.samples.dtype == np.uint16) for image in self.images]
-        return measured(self.device, self.depth, self.rays, self.central, self.images[0].shape, units)
+        return Grid(self.depth, self.rays, self.central, self.noise, self.images[0].shape)
 
     @lazy
-    def noise_models(self) -> list[NoiseModel]:
-        """On the host. This waits for the device."""
-        return [NoiseModel(*row) for row in self.device.download(self.grid.noise)]
+    def host_labels(self) -> Array:
+        return self.device.download(cast(Array, self.labels))
 
     @lazy
     def smoothed(self) -> Array:
@@ -86,7 +107,7 @@ class Frames:
     @lazy
     def jumps(self) -> Array:
         """uint8, 1 on either side of a jump edge."""
-        return stages.find_jumps(self.device, self.smoothed, self.roughness)
+        return stages.find_jumps(self.device, self.smoothed, self.noise)
 
     @lazy
     def points(self) -> Array:
@@ -98,7 +119,7 @@ class Frames:
         return stages.fit_normals(self.device, self.smoothed, self.points, self.jumps, self.central)
 
     def noise_of(self, index: int) -> Noise:
-        return Noise.of(self.noise_models[index])
+        return Noise.of(self.surveys[index].noise)
 
     def _load(self, images: Sequence[RangeImage]) -> Array:
         depth = self.device.full((len(images), *self.shape[1:]), np.nan, np.float32)
@@ -123,12 +144,3 @@ def _device_rays(projection: Projection, shape: tuple[int, int], device: Device)
     rays = np.zeros((1, 3, *padded(shape)), np.float32)
     rays[0, :, MARGIN : MARGIN + shape[0], MARGIN : MARGIN + shape[1]] = to_host(projection.rays(shape))
     return device.upload_shared(rays)
-
-
-@cached_per_sensor
-def _spacing(projection: Projection, shape: tuple[int, int]) -> float:
-    """The geometric mean of the median steps along the middle row and column."""
-    rays = to_host(projection.rays(shape))
-    lines = [line for line in (rays[:, shape[0] // 2], rays[:, :, shape[1] // 2]) if line.shape[1] > 1]
-    steps = [np.median(np.linalg.norm(np.diff(line.astype(float)), axis=0)) for line in lines]
-    return float(np.prod(steps) ** (1 / max(len(steps), 1)))

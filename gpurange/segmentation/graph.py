@@ -7,9 +7,10 @@ import numpy as np
 
 from gpurange.segmentation.primitive_fits import Indices, Sample, Samples
 from gpurange_kernels.borders import Border
+from gpurange_kernels.matrices import spread
 from gpurange_kernels.noise import NoiseModel, sight_at
 from gpurange_kernels.patch_moments import PARTS, SUBPIXELS
-from gpurange_kernels.patches import Patch
+from gpurange_kernels.patches import Patch, sum_units
 from gpurange_kernels.region_moments import (
     Region,
     Regions,
@@ -17,18 +18,31 @@ from gpurange_kernels.region_moments import (
     fitted,
     joined,
     region_normal,
-    sum_units,
     summed,
 )
 from gpurange_kernels.runtime.device import borrowing, host
-from gpurange_kernels.runtime.language import Array, Vector, f32
+from gpurange_kernels.runtime.language import Array, Vector
 from gpurange_kernels.runtime.records import Axes, In, width
+from gpurange_kernels.tiles import plane_slope
 from gpurange_kernels.union_find import Forest, Pairs, find_root
-from gpurange_kernels.vectors import dot, double, times
+from gpurange_kernels.vectors import dot, double, times, unit
 
-Patches = Annotated[Array, Axes("patches", Patch)]
+
+class PatchPlane(NamedTuple):
+    """The plane of one patch's labelled pixels."""
+
+    point: Vector
+    normal: Vector
+    variance: float
+    """Of the pixels about it, or that of the noise if that is more."""
+
+
+PatchPlanes = Annotated[Array, Axes("patches", PatchPlane)]
+PatchTable = Annotated[Array, Axes("patches", Patch)]
 PerPatch = Annotated[Array, Axes("patches")]
 Borders = Annotated[Array, Axes("pairs", Border)]
+_FEWEST_FOR_A_PLANE = 16  # pixels; fewer may lie in a line
+_CURVED_PATCH = 4.0  # variances off its plane, beyond which its parts get their own normals
 
 
 class Graph(NamedTuple):
@@ -39,6 +53,7 @@ class Graph(NamedTuple):
     patch_of: Annotated[Array, Axes("samples")]
     regions: Regions
     """A row for each patch; that of a group's name sums up the group."""
+    planes: PatchPlanes
     parents: Forest
     pairs: Pairs
     """The patches that touch."""
@@ -47,43 +62,57 @@ class Graph(NamedTuple):
 
 @host
 def read_patches(
-    sums: In[SumTable], areas: In[Indices], patches: In[Patches], noise: NoiseModel, diagonal: float
-) -> tuple[Samples, Array, Regions]:
-    """The samples, their patches and the regions, from the device's fixed-point sums."""
+    sums: In[SumTable], patches: In[PatchTable], noise: NoiseModel
+) -> tuple[Samples, Array, Regions, PatchPlanes]:
+    """The samples, their patches, and the patches' regions and planes, from the device's fixed-point sums."""
     count = 0
     for row in range(len(patches) * PARTS):
         count += sums[row].pixels > 0
     samples: Samples = np.empty((count, width(Sample)))
     regions: Regions = np.zeros((len(patches), width(Region)))
+    planes: PatchPlanes = np.zeros((len(patches), width(PatchPlane)))
     patch_of, end = np.empty(count, np.int64), 0
     for patch in range(1, len(patches)):
-        start, units = end, sum_units(noise, patches[patch].weight, patches[patch].origin, f32(diagonal))
+        start, units = end, sum_units(patches[patch])
         for row in range(patch * PARTS, (patch + 1) * PARTS):
             if sums[row].pixels > 0:
-                samples[end].moments = summed(sums[row], units)
-                samples[end].area = areas[row] * noise.pixel_area / SUBPIXELS
-                patch_of[end] = patch
+                samples[end].moments, patch_of[end] = summed(sums[row], units), patch
                 end += 1
         if end > start:
-            regions[patch] = _refit(samples[start:end], double(patches[patch].normal), noise)
-    return samples, patch_of, regions
+            regions[patch], planes[patch] = _refit(samples[start:end], double(patches[patch].normal), noise)
+    return samples, patch_of, regions, planes
 
 
 @borrowing
-def _refit(samples: Samples, normal: Vector, noise: NoiseModel) -> Region:
-    """Sum a patch's samples into its region, and give them its plane's normal."""
+def _refit(samples: Samples, normal: Vector, noise: NoiseModel) -> tuple[Region, PatchPlane]:
+    """Sum a patch's samples into its region and its plane, and give them their normals and their trust."""
     moments = samples[0].moments
     for s in range(1, len(samples)):
         moments = joined(moments, samples[s].moments)
     region = fitted(noise, moments)
     own = region_normal(region)
-    if moments.pixels >= 16 and math.isfinite(own[2]):  # or the pixels that it has kept may lie in a line
+    if moments.pixels >= _FEWEST_FOR_A_PLANE and math.isfinite(own[2]):
         normal = own
+    slant = _slant_factor(noise, normal, region.fit.sight)
+    plane = PatchPlane(
+        moments.centroid, normal, max(spread(moments.covariance, normal), slant * moments.pixels / moments.weight)
+    )
+    curved = plane.variance > _CURVED_PATCH * slant * moments.pixels / moments.weight
     for s in range(len(samples)):
-        facing = dot(normal, sight_at(noise, samples[s].moments.centroid)) ** 2
-        samples[s].trust = samples[s].moments.weight / (facing + noise.slant * (1 - facing))
-        samples[s].normal = normal
-    return region
+        part, facing = samples[s].moments, normal
+        sight = sight_at(noise, part.centroid)
+        if curved and part.pixels >= _FEWEST_FOR_A_PLANE:
+            own = times(unit(plane_slope(part.covariance, sight)), -1.0)
+            facing = own if dot(own, normal) > 0.7 else normal
+        samples[s].trust, samples[s].normal = part.weight / _slant_factor(noise, facing, sight), facing
+    return region, plane
+
+
+@borrowing
+def _slant_factor(noise: NoiseModel, normal: Vector, sight: Vector) -> float:
+    """The noise's variance across a surface, over that of one which faces the sensor: cos² + slant · sin²."""
+    facing = dot(normal, sight) ** 2
+    return facing + noise.slant * (1 - facing)
 
 
 @borrowing
@@ -130,8 +159,17 @@ def members(graph: Graph) -> tuple[Array, Array]:
     return _bucket(groups, len(graph.parents))
 
 
-def links(graph: Graph) -> tuple[Array, Borders, Array]:
-    """The pairs of groups that touch, the smaller first; their summed borders; and each border's link, or -1."""
+class Links(NamedTuple):
+    """The pairs of groups that touch."""
+
+    ends: Pairs
+    """The smaller first."""
+    totals: Borders
+    of_border: Annotated[Array, Axes("pairs")]
+    """Each border's link, or -1 if it lies within a group."""
+
+
+def links(graph: Graph) -> Links:
     count = len(graph.pairs)
     smaller, larger = np.empty(count, np.int64), np.empty(count, np.int64)
     for border in range(count):
@@ -154,7 +192,21 @@ def links(graph: Graph) -> tuple[Array, Borders, Array]:
         if link_of[border] >= 0:
             for column in range(totals.shape[1]):
                 totals[link_of[border], column] += graph.borders[border, column]
-    return ends[:found], totals, link_of
+    return Links(ends[:found], totals, link_of)
+
+
+@borrowing
+def meets(borders: Borders, row: int) -> bool:
+    """Whether at least half of a border is no jump."""
+    return borders[row].contacts >= borders[row].jumps
+
+
+@host
+def group_names(graph: In[Graph]) -> PerPatch:
+    names = np.empty(len(graph.parents), np.int32)
+    for patch in range(len(names)):
+        names[patch] = find_root(graph.parents, patch)
+    return names
 
 
 @borrowing

@@ -1,76 +1,88 @@
-"""The local strategy, in its order."""
+"""The default strategy: cluster tiles into planar patches, and merge those that no edge parts."""
 
-import functools
+from collections.abc import Callable
 
 import numpy as np
 
-from gpurange.segmentation import oversegment, tables
+from gpurange.common.lazy import lazy
+from gpurange.segmentation import oversegment, patch_sums
 from gpurange.segmentation.boundaries import boundary_table
-from gpurange.segmentation.faces import describe_faces, number_faces, settle_patches
+from gpurange.segmentation.faces import Faces, settle_patches
 from gpurange.segmentation.frames import Frames
-from gpurange.segmentation.grid import halved
+from gpurange.segmentation.graph import Graph
 from gpurange.segmentation.merge import merge_patches
 from gpurange.segmentation.pairs import PairSums
-from gpurange.segmentation.patch_sums import read_borders, read_counts, read_graphs
-from gpurange_kernels import patch_moments
-from gpurange_kernels.noise import NoiseModel
-from gpurange_kernels.runtime.device import Device
-from gpurange_kernels.runtime.language import MARGIN, Array
-
-_LEAST_HALVED = 200  # pixels a side
-_BLURRED_SHARE = 0.43  # of the variance, common to neighbouring pixels
-_BLURRED_PITCHES = 0.3  # the standard deviation of that common part
+from gpurange.segmentation.patch_sums import Patches
+from gpurange.segmentation.resolution import binned
+from gpurange_kernels import face_sums
+from gpurange_kernels.grid import Grid
+from gpurange_kernels.runtime.language import Array
 
 
-def segment_frames(frames: Frames) -> list[tables.Segmentation]:
-    blurred = [_is_blurred(row, frames.grid.size) for row in frames.noise_models]
-    if len(set(blurred)) == 1:
-        return _segment(frames, blurred[0])
-    parts = {kind: iter(_segment(frames.subset([b == kind for b in blurred]), kind)) for kind in (False, True)}
-    return [next(parts[kind]) for kind in blurred]
+def smoothed_scan(frames: Frames) -> Grid:
+    """The image whose pixels get the final labels. Binning counts as a pass of smoothing, and removes the spikes."""
+    is_binned = frames.resolutions[0].bin_size != (1, 1)
+    grid = frames.grid if is_binned else oversegment.without_spikes(frames.device, frames.grid)
+    return oversegment.smooth(frames.device, grid, frames.config.smoothing_passes - is_binned)
 
 
-def _is_blurred(noise: NoiseModel, size: tuple[int, int]) -> bool:
-    """Whether neighbouring pixels share so much noise, as a depth camera's do, that a tile's plane means little.
+class LocalStrategy:
+    """For frames that have one working resolution. The methods are called in their order here."""
 
-    Such a scan is clustered at half its resolution, and labelled at its own.
-    """
-    shared = noise.correlated * noise.level / noise.pixel_area
-    return bool(min(size) >= _LEAST_HALVED and noise.correlated > _BLURRED_SHARE and shared > _BLURRED_PITCHES**2)
+    def __init__(self, frames: Frames) -> None:
+        self.frames, self.device, self.resolution = frames, frames.device, frames.resolutions[0]
+        self.is_binned = self.resolution.bin_size != (1, 1)
+        self.noises = [survey.working_noise for survey in frames.surveys]
+        self.least_pixels = frames.config.min_face_pixels / self.noises[0].binned
 
+    def cluster(self) -> list[Graph]:
+        device, frames = self.device, self.frames
+        grid = frames.grid
+        if self.is_binned:
+            grid = binned(device, grid, self.resolution, device.upload(np.array(self.noises, np.float32)))
+        passes = frames.config.smoothing_passes
+        self.found = oversegment.find_patches(device, grid, self.least_pixels, passes, self.is_binned)
+        patches = self.found.patches
+        table, sums = patch_sums.sum_patches(device, patches)
+        touching = patch_sums.read_borders(device, patches, patches.labels)
+        self.table, sums = device.download_all(table, sums)
+        return patch_sums.build_graphs(self.table, sums, patches.counts, self.noises, touching)
 
-def _segment(frames: Frames, blurred: bool) -> list[tables.Segmentation]:
-    device, grid, least = frames.device, frames.grid, frames.config.min_face_pixels
-    clustered = halved(device, grid, [noise.step for noise in frames.noise_models]) if blurred else grid
-    least_clustered = least / (4 if blurred else 1)
-    found = oversegment.find_patches(device, clustered, least_clustered, blurred)
-    table, graphs = read_graphs(device, found)
-    groups, face_of = np.zeros((2, *table.shape[:2]), np.int32)
-    shapes = [merge_patches(graph, least_clustered) for graph in graphs]
-    for f, graph in enumerate(graphs):
-        settle_patches(graph, shapes[f], least_clustered, table[f], groups[f])
-    planes = device.upload(table)
-    labels = oversegment.label_again(device, grid, found, planes, groups)
-    counts, faces = read_counts(device, labels, groups.shape[1]), []
-    for f, graph in enumerate(graphs):
-        numbered = number_faces(groups[f], counts[f], least, face_of[f])
-        faces.append(np.zeros(len(numbered), tables.FACE))
-        describe_faces(graph, shapes[f], numbered, face_of[f], faces[f])
-    frames.labels = _by_face(device, labels, face_of, grid.size, MARGIN)
-    images = device.download(frames.labels)
+    def merge(self, graphs: list[Graph]) -> list[Array]:
+        return [merge_patches(graph, self.least_pixels) for graph in graphs]
 
-    @functools.cache
-    def borders() -> list[PairSums]:
-        regions = _by_face(device, labels, face_of, labels.shape[1:], 0)
-        return read_borders(device, grid, labels, regions, planes, groups.shape[1])
+    def label(self, graphs: list[Graph], shapes: list[Array]) -> tuple[Patches, Array]:
+        """The faces compete for every pixel once more, at the scan's own resolution."""
+        device, found, groups = self.device, self.found, np.zeros(self.table.shape[:2], np.int32)
+        for f, graph in enumerate(graphs):
+            settle_patches(graph, shapes[f], self.least_pixels, self.table[f], groups[f])
+        table, kept = device.upload(self.table), device.upload(groups)
+        if self.is_binned:
+            grid, smoothed = self.frames.grid, smoothed_scan(self.frames)
+            labels, owners = oversegment.label_scan(device, smoothed, found, self.resolution.bin_size, table, kept)
+            tiles = patch_sums.sum_tiles(device, grid)
+            squares = patch_sums.sum_squares(device, grid, tiles)
+            labelled = Patches(grid, labels, table, found.patches.counts, tiles, squares, owners)
+        else:
+            labels = oversegment.label_again(device, found, table, kept)
+            labelled = found.patches._replace(labels=labels, table=table, owners=found.owners)
+        # A sparse scan's returns are neighbours only on the working grid.
+        self._bordering = found.patches._replace(table=table) if self.resolution.sparse else labelled
+        del self.found
+        return labelled, groups
 
-    def boundaries(f: int) -> Array:
-        return boundary_table(graphs[f], shapes[f], table[f], face_of[f], frames.noise_models[f], borders()[f])
+    def finish(self, graphs: list[Graph], shapes: list[Array], faces: Faces) -> Callable[[int], Array]:
+        """Returns what makes a frame's table of boundaries."""
+        self._graphs, self._shapes, self._face_of = graphs, shapes, faces.of_patch
+        return self._boundaries
 
-    return [tables.Segmentation(images[f], faces[f], functools.partial(boundaries, f)) for f in range(len(graphs))]
+    def _boundaries(self, f: int) -> Array:
+        noise = self.noises[f] if self.resolution.sparse else self.frames.surveys[f].noise
+        return boundary_table(self._graphs[f], self._shapes[f], self._face_of[f], noise, self._borders[f])
 
-
-def _by_face(device: Device, labels: Array, face_of: Array, size: tuple[int, ...], margin: int) -> Array:
-    image = device.empty((len(labels), *size), np.int32)
-    device.run(patch_moments.write_faces, labels, device.upload(face_of), margin, image)
-    return image
+    @lazy
+    def _borders(self) -> list[PairSums]:
+        device, labels = self.device, self._bordering.labels
+        faces = device.empty(labels.shape, np.int32)
+        device.run(face_sums.write_faces, labels, device.upload(self._face_of), 0, faces)
+        return patch_sums.read_borders(device, self._bordering, faces)

@@ -16,13 +16,26 @@ from gpurange.segmentation.graph import (
     link_totals,
     links,
     meeting_place,
+    meets,
     members,
     unite,
 )
+from gpurange.segmentation.joint_shapes import merge_by_joint_shape
+from gpurange.segmentation.null_edges import merge_null_edges, rate_borders
+from gpurange.segmentation.parameters import (
+    BEND_SHARE,
+    BEND_TOLERANCE,
+    MOST_WAVINESS,
+    NARROW_REACH,
+    SMALL_REACH,
+    SPECK_REACH,
+    STRAY,
+    WORST_KINK,
+)
 from gpurange.segmentation.primitive_fits import (
+    NO_SPREAD,
     Indices,
     NormalEquations,
-    Shape,
     fit_quadratic,
     mean_frame,
     misfit,
@@ -49,26 +62,36 @@ from gpurange_kernels.region_moments import (
 from gpurange_kernels.runtime.device import borrowing, host
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.runtime.records import InOut, width
+from gpurange_kernels.shapes import Shape, locate
 from gpurange_kernels.union_find import find_root
 from gpurange_kernels.vectors import dot, minus
 
-_SHAPE_ROUNDS = 3
-_WORST_KINK = 3.0  # so a border is smooth if about two thirds of it are
-_STRAY = 12.0  # variances
+_SHAPE_ROUNDS = 2
 
 
 @host
 def merge_patches(graph: InOut[Graph], least_pixels: float) -> Shapes:
-    """Returns the table of the groups' shapes."""
+    """Merge on the strongest evidence first. Returns the table of the groups' shapes."""
     _merge_coplanar(graph)
     _merge_smooth(graph)
-    shapes = np.zeros((len(graph.parents), width(GroupShape)))
+    shapes: Shapes = np.zeros((len(graph.parents), width(GroupShape)))
     fit_shapes(graph, shapes)
+    merge_by_joint_shape(graph, shapes, np.ones(len(shapes), np.bool_))
     for _ in range(_SHAPE_ROUNDS):
         if not _merge_by_shape(graph, shapes, least_pixels):
             break
         fit_shapes(graph, shapes)
+    _return_strays(graph, shapes)
+    merge_by_joint_shape(graph, shapes, _curved(shapes))
+    if merge_null_edges(graph, shapes, rate_borders(graph)):
+        fit_shapes(graph, shapes)
+    if _merge_by_shape(graph, shapes, least_pixels):
+        fit_shapes(graph, shapes)
     return shapes
+
+
+def _curved(shapes: Shapes) -> Array:
+    return np.array([shapes[g].shape.kind > PLANE for g in range(len(shapes))])
 
 
 def _merge_coplanar(graph: Graph) -> None:
@@ -77,17 +100,12 @@ def _merge_coplanar(graph: Graph) -> None:
         for border in range(len(costs)):
             a, b = by_size(graph, graph.pairs[border, 0], graph.pairs[border, 1])
             costs[border] = (
-                merge_cost(graph.regions[a], graph.regions[b]) if a != b and _meet(graph.borders, border) else math.inf
+                merge_cost(graph.regions[a], graph.regions[b]) if a != b and meets(graph.borders, border) else math.inf
             )
         for border in cheapest_first(costs):
             a, b = by_size(graph, graph.pairs[border, 0], graph.pairs[border, 1])
             if a != b and merge_cost(graph.regions[a], graph.regions[b]) < 1:
                 unite(graph, a, b)
-
-
-@borrowing
-def _meet(borders: Borders, row: int) -> bool:
-    return borders[row].contacts >= borders[row].jumps
 
 
 def _merge_smooth(graph: Graph) -> None:
@@ -113,7 +131,7 @@ def _rate_borders(graph: Graph) -> tuple[Array, Array]:
         small, large = ends[link, 0], ends[link, 1]
         if totals[link].contacts < 3 or graph.regions[small].moments.pixels < 12:
             continue
-        kinks[link] = min(_WORST_KINK, _ripple(graph, small, large, totals, link))
+        kinks[link] = min(WORST_KINK, _ripple(graph, small, large, totals, link))
         if kinks[link] > 0.5 and dot(plane_of(graph, small).axis, plane_of(graph, large).axis) > 0:
             first = thinned(order[starts[small] : starts[small + 1]], 9)
             both = np.concatenate((first, thinned(order[starts[large] : starts[large + 1]], 9)))
@@ -145,17 +163,16 @@ def _kink(graph: Graph, a: int, b: int, both: Indices, split: int, system: Norma
             off_plane = dot(normal, minus(samples[s].moments.centroid, anchor))
             worse += samples[s].trust * ((height * tilt) ** 2 - off_plane**2)
             pixels += samples[s].moments.pixels
-        worst = max(
-            worst,
-            worse / pixels / (0.3 * fit_tolerance(graph.noise, graph.regions[group].moments.pixels, 0.1, 1.0, 130.0)),
-        )
+        base, shared, chance = BEND_TOLERANCE
+        tolerance = fit_tolerance(graph.noise, graph.regions[group].moments.pixels, base, shared, chance)
+        worst = max(worst, worse / pixels / (BEND_SHARE * tolerance))
     return worst
 
 
 @borrowing
 def _ripple(graph: Graph, a: int, b: int, totals: Borders, link: int) -> float:
     """The cost of taking two groups for one plane that the sensor has bent: they must meet, and at a small angle."""
-    if not _meet(totals, link):
+    if not meets(totals, link):
         return math.inf
     place = meeting_place(graph.noise, totals, link)
     (_, p, m, _, _), (_, q, n, _, _) = plane_of(graph, a), plane_of(graph, b)
@@ -178,8 +195,8 @@ def _merge_by_shape(graph: Graph, shapes: Shapes, least_pixels: float) -> bool:
             shape = _shape_along(graph, shapes, large, longest[link])
             excess = misfit(graph.samples, chosen, shape) - scatter(graph.samples, chosen)
             costs[link] = excess / _reach(graph, shapes, small, large, outlines[small], least_pixels)
-            strays[link] = excess > _STRAY
-            if shapes[small].shape.kind == PLANE and shapes[large].shape.kind == PLANE and _meet(totals, link):
+            strays[link] = excess > STRAY
+            if shapes[small].shape.kind == PLANE and shapes[large].shape.kind == PLANE and meets(totals, link):
                 flat = min(
                     _ripple(graph, small, large, totals, link), merge_cost(graph.regions[small], graph.regions[large])
                 )
@@ -197,6 +214,33 @@ def _merge_by_shape(graph: Graph, shapes: Shapes, least_pixels: float) -> bool:
     return merged
 
 
+def _return_strays(graph: Graph, shapes: Shapes) -> None:
+    """Move each patch that lies off its own group's shape to a neighbouring group on whose shape it does lie.
+
+    Where two surfaces touch tangentially, a strip of one may have joined the other before either had a shape.
+    """
+    off_shape = np.zeros(len(shapes), np.bool_)
+    for patch in range(1, len(shapes)):
+        graph.parents[patch] = g = find_root(graph.parents, patch)
+        off_shape[patch] = patch != g and shapes[g].shape.kind > PLANE and not _lies_on(graph, shapes, patch, g)
+    for _ in range(2 * off_shape.any()):
+        for border in range(len(graph.pairs)):
+            for side in range(2):
+                patch, other = graph.pairs[border, side], graph.parents[graph.pairs[border, 1 - side]]
+                if off_shape[patch] and shapes[other].shape.kind > PLANE and _lies_on(graph, shapes, patch, other):
+                    graph.parents[patch], off_shape[patch] = other, False
+                    for s in range(np.searchsorted(graph.patch_of, patch), np.searchsorted(graph.patch_of, patch + 1)):
+                        graph.samples[s].trust = 0
+
+
+@borrowing
+def _lies_on(graph: Graph, shapes: Shapes, patch: int, g: int) -> bool:
+    plane = graph.planes[patch]
+    distance, normal = locate(shape_at(shapes, g), plane.point, NO_SPREAD)
+    parallel = abs(dot(normal, plane.normal)) > math.cos(MOST_WAVINESS)
+    return parallel and distance**2 < STRAY * shapes[g].roughness * plane.variance
+
+
 def _longest_borders(graph: Graph, link_of: Array, count: int) -> Array:
     longest, lengths = np.zeros(count, np.int64), np.zeros(count)
     for border in range(len(link_of)):
@@ -206,21 +250,32 @@ def _longest_borders(graph: Graph, link_of: Array, count: int) -> Array:
     return longest
 
 
+@borrowing
+def _is_local(shapes: Shapes, g: int) -> bool:
+    """Whether a group's patches say more about its border than its shape does."""
+    kind = shapes[g].shape.kind
+    return kind == FREE_FORM or (kind == PLANE and shapes[g].roughness > STRAY / 3)
+
+
+@borrowing
 def _shape_along(graph: Graph, shapes: Shapes, g: int, border: int) -> Shape:
-    """A group's shape, or if it is free-form the plane of its patch at this border."""
-    if shapes[g].shape.kind != FREE_FORM:
+    """A group's shape, or the plane of its patch at this border."""
+    if not _is_local(shapes, g):
         return shape_at(shapes, g)
     a, b = graph.pairs[border, 0], graph.pairs[border, 1]
-    s = np.searchsorted(graph.patch_of, a if find_root(graph.parents, a) == g else b)
-    return Shape(PLANE, graph.samples[s].moments.centroid, graph.samples[s].normal, 0.0, 0.0)
+    patch = a if find_root(graph.parents, a) == g else b
+    plane = graph.planes[patch]
+    return Shape(PLANE, plane.point, plane.normal, 0.0, 0.0)
 
 
 @borrowing
 def _reach(graph: Graph, shapes: Shapes, small: int, large: int, outline: float, least_pixels: float) -> float:
     """How many variances off a neighbour's shape a group may lie, and still be part of it.
 
-    The narrower, smaller or rougher it is, the more: it is then a rounded edge or a blemish rather than a face.
+    To what noise and the two groups' own misfits explain, add what a narrow, small or rough group is allowed because it
+    is a rounded edge or a blemish rather than a face. Its width is about pixels / outline.
     """
-    pixels, roughness = graph.regions[small].moments.pixels, shapes[small].roughness
-    slight = (160 * (outline / pixels) ** 2 + 300 / pixels) * min(roughness, 4.0) + 50 * (pixels < least_pixels)
-    return 3 * allowance(graph, pixels) + shapes[large].roughness + 0.5 * roughness + slight
+    pixels, scatter = graph.regions[small].moments.pixels, shapes[small].scatter
+    misfit = shapes[large].scatter if _is_local(shapes, large) else shapes[large].roughness
+    slight = (NARROW_REACH * (outline / pixels) ** 2 + SMALL_REACH / pixels) * min(scatter, STRAY / 3)
+    return 3 * allowance(graph, pixels) + misfit + 0.5 * scatter + slight + SPECK_REACH * (pixels < least_pixels)

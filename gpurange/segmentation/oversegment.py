@@ -1,144 +1,116 @@
 """From depths to planar patches, on the device."""
 
-import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from gpurange.segmentation import parameters
 from gpurange.segmentation.grid import framed
-from gpurange_kernels import filters, labelling, patches, region_merge, region_moments, region_seeds, tiles
+from gpurange.segmentation.patch_sums import Patches, sum_tiles, tile_shape
+from gpurange_kernels import filters, labelling, patches, region_merge, region_seeds, resampling, tiles
 from gpurange_kernels.grid import Grid
+from gpurange_kernels.labelling import Labelling
+from gpurange_kernels.region_merge import WINDOW, WINDOW_TILES, Growth, Pyramid, Windows
+from gpurange_kernels.region_moments import Region
 from gpurange_kernels.runtime.device import Device
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.runtime.records import width
 
+_FINAL = Labelling(parameters.FINAL_LABELS, parameters.FINAL_STAY_IN_TILE)
 
-class Patches(NamedTuple):
-    """On the device."""
 
-    grid: Grid
-    """With spikes removed."""
+class Oversegmentation(NamedTuple):
+    patches: Patches
     smoothed: Grid
-    labels: Array
     owners: Array
     """The patch of each tile."""
-    table: Array
-    totals: Array
-    """Each frame's number of patches."""
-    moments: list[Array]
-    """Of the tiles, and of squares of them with sides of 2, 4 and 8."""
 
 
-def find_patches(device: Device, grid: Grid, least_pixels: float, blurred: bool = False) -> Patches:
+def find_patches(device: Device, grid: Grid, least_pixels: float, passes: int, binned: bool) -> Oversegmentation:
     """Broad patches label their pixels first; those left over seed slivers and small facets; then all compete.
 
-    A `blurred` grid is smooth already and has no slivers to win back, so it is spared a pass of each.
+    Binning has smoothed a grid and lost its slivers, so a `binned` one is spared a pass of smoothing and the last step.
     """
-    grid, shape = grid._replace(depth=_filtered(device, filters.remove_spikes, grid, grid.depth)), tile_shape(grid)
-    smoothed = _smooth(device, grid if blurred else _smooth(device, grid))
-    table = device.empty((shape[0], 2 * shape[1] * shape[2] + 1, width(patches.Patch)), np.float32)
-    owners, totals = device.full(shape, 0, np.int32), device.full(shape[0], 0, np.int32)
-    moments = _seeds(device, grid, grid.depth, fewest=7.0, looseness=8.0, levels=3)
-    _grow(device, grid, moments, owners, table, totals, broad=1)
-    labels = _label(device, smoothed, owners, table, deviations=3)
+    grid, shape = without_spikes(device, grid), tile_shape(grid)
+    smoothed = smooth(device, grid, passes - binned)
+    frames, rows, cols = shape
+    table = device.empty((frames, 2 * rows * cols + 1, width(patches.Patch)), np.float32)
+    owners, windows = device.full(shape, 0, np.int32), _windows(device, shape)
+
+    levels = [_seeds(device, grid, parameters.BROAD_SEEDS)]
+    for level in (1, 2, 3):
+        levels.append(device.empty((frames, width(tiles.Tile), rows >> level, cols >> level), np.float32))
+        device.run(region_seeds.join_squares, levels[-2], grid.noise, levels[-1])
+    pyramid, growth = Pyramid(*levels), Growth(broad=True, isolated=True, number=0)
+    device.run(region_merge.merge_regions, pyramid, grid.noise, growth, windows)
+    device.run(region_merge.number_patches, windows, growth, table, owners)
+    labels = _label(device, smoothed, owners, table, Labelling(parameters.FIRST_LABELS, parameters.STAY_IN_TILE))
+
     leftovers = device.empty(grid.depth.shape, np.float32)
     device.run(labelling.keep_leftovers, grid.depth, labels, leftovers)
-    slivers = _seeds(device, grid, leftovers, fewest=4.0, looseness=48.0, levels=0)
-    _grow(device, grid, slivers, owners, table, totals, broad=0, isolated=least_pixels <= tiles.TILE**2)
-    if blurred:
-        device.run(labelling.label_leftovers, leftovers, slivers[0], owners, labels)
+    slivers = _seeds(device, grid._replace(depth=leftovers), parameters.SLIVER_SEEDS)
+    growth = Growth(broad=False, isolated=least_pixels <= tiles.TILE**2, number=1)
+    device.run(region_merge.merge_regions, pyramid._replace(tiles=slivers), grid.noise, growth, windows)
+    device.run(region_merge.number_patches, windows, growth, table, owners)
+
+    if binned:
+        device.run(labelling.label_leftovers, leftovers, slivers, owners, labels)
     else:
-        device.run(patches.extend_owners, labels, device.upload(np.array([[0, 1]] * shape[0], np.int32)), owners)
-        labels = _label(device, smoothed, owners, table, deviations=5)
-    return Patches(grid, smoothed, labels, owners, table, totals, moments)
+        device.run(patches.extend_owners, labels, device.upload(np.array([[0, 1]] * frames, np.int32)), owners)
+        labels = _label(device, smoothed, owners, table, Labelling(parameters.SECOND_LABELS, parameters.STAY_IN_TILE))
+    counts = device.download(windows.counts).sum(axis=(1, 2)).tolist()
+    return Oversegmentation(Patches(grid, labels, table, counts, pyramid.tiles, pyramid.twos), smoothed, owners)
 
 
-def label_again(device: Device, grid: Grid, found: Patches, table: Array, groups: Array) -> Array:
-    """Label every pixel of the scan, with new planes for the patches, and without those whose group is 0."""
-    device.run(patches.extend_owners, found.labels, device.upload(groups), found.owners)
-    if found.grid.size == grid.size:
-        return _label(device, found.smoothed, found.owners, table, deviations=10)
-    owners = device.empty(tile_shape(grid), np.int32)
-    device.run(patches.double_owners, found.owners, owners)
-    return _label(device, _smooth(device, grid), owners, table, deviations=10)
+def label_again(device: Device, found: Oversegmentation, table: Array, kept: Array) -> Array:
+    """Label the working grid's pixels with new planes for the patches, and without those that are not `kept`."""
+    device.run(patches.extend_owners, found.patches.labels, kept, found.owners)
+    return _label(device, found.smoothed, found.owners, table, _FINAL)
 
 
-def _smooth(device: Device, grid: Grid) -> Grid:
-    return grid._replace(depth=_filtered(device, filters.smooth_within_noise, grid, grid))
+def label_scan(
+    device: Device, smoothed: Grid, found: Oversegmentation, bin_size: tuple[int, int], table: Array, kept: Array
+) -> tuple[Array, Array]:
+    """The same for the scan's own pixels, if the working grid is binned. Also returns the owners of its tiles."""
+    owners = device.empty(tile_shape(smoothed), np.int32)
+    device.run(patches.extend_owners, found.patches.labels, kept, found.owners)
+    device.run(resampling.enlarge_owners, found.patches.labels, found.owners, kept, bin_size, owners)
+    return _label(device, smoothed, owners, table, _FINAL), owners
 
 
-def _filtered(device: Device, kernel: Callable[..., None], grid: Grid, source: Any) -> Array:
-    result = framed(device, grid.depth.shape, np.nan, np.float32)
-    device.run(kernel, source, result)
-    return result
+def without_spikes(device: Device, grid: Grid) -> Grid:
+    depth = framed(device, grid.depth.shape, np.nan, np.float32)
+    device.run(filters.remove_spikes, grid, depth)
+    return grid._replace(depth=depth)
 
 
-def tile_shape(grid: Grid) -> tuple[int, int, int]:
-    """Of an image of tiles, in whole sectors."""
-    frames, rows, cols = grid.depth.shape
-    side = tiles.TILE * region_merge.SECTOR
-    return frames, -(-rows // side) * region_merge.SECTOR, -(-cols // side) * region_merge.SECTOR
+def smooth(device: Device, grid: Grid, passes: int) -> Grid:
+    for _ in range(passes):
+        depth = framed(device, grid.depth.shape, np.nan, np.float32)
+        device.run(filters.smooth_within_noise, grid, depth)
+        grid = grid._replace(depth=depth)
+    return grid
 
 
-def diagonal(grid: Grid) -> float:
-    return math.hypot(*grid.depth.shape[1:])
+def _windows(device: Device, shape: tuple[int, int, int]) -> Windows:
+    frames, rows, cols = shape
+    count = -(-rows // WINDOW) * -(-cols // WINDOW)
+    return Windows(
+        regions=device.empty((frames * count * WINDOW_TILES, width(Region)), np.float64),
+        tiles=device.empty((frames * count, WINDOW_TILES, width(region_merge.WindowTile)), np.int32),
+        counts=device.empty((frames, 2, count), np.int32),
+    )
 
 
-def _label(device: Device, grid: Grid, owners: Array, table: Array, deviations: int) -> Array:
-    """Labels for the pixels within about this many standard deviations of a patch."""
+def _seeds(device: Device, grid: Grid, limits: tuple[float, float]) -> Array:
+    seeds, (fewest, looseness) = sum_tiles(device, grid), limits
+    device.run(region_seeds.find_seeds, grid.noise, fewest, looseness, seeds)
+    return seeds
+
+
+def _label(device: Device, grid: Grid, owners: Array, table: Array, costs: Labelling) -> Array:
     candidates = device.empty((len(owners), width(labelling.Candidate), *owners.shape[1:]), np.float32)
     labels = framed(device, grid.depth.shape, 0, np.int32)
     device.run(labelling.list_candidates, grid, owners, table, candidates)
-    device.run(labelling.label_pixels, grid, owners, candidates, float(deviations**2), labels)
+    device.run(labelling.label_pixels, grid, owners, candidates, costs, labels)
     return labels
-
-
-def _seeds(device: Device, grid: Grid, depth: Array, fewest: float, looseness: float, levels: int) -> list[Array]:
-    frames, rows, cols = tile_shape(grid)
-    pyramid = [device.full((frames, width(tiles.Tile), rows, cols), 0, np.float32)]
-    device.run(tiles.sum_tiles, grid._replace(depth=depth), pyramid[0])
-    device.run(region_seeds.find_seeds, grid.noise, fewest, looseness, pyramid[0])
-    for level in range(1, levels + 1):
-        pyramid.append(device.empty((frames, width(tiles.Tile), rows >> level, cols >> level), np.float32))
-        device.run(region_seeds.join_squares, pyramid[-2], grid.noise, pyramid[-1])
-    return pyramid
-
-
-def _grow(
-    device: Device,
-    grid: Grid,
-    pyramid: list[Array],
-    owners: Array,
-    table: Array,
-    totals: Array,
-    broad: int,
-    isolated: bool = True,
-) -> None:
-    """Merge seeds into further patches. Without `isolated`, a tile that stands alone between steps is none."""
-    shape, size = owners.shape, owners.size
-    sectors = size // region_merge.SECTOR**2
-    parent, roots, numbers = (
-        device.full(shape, -1, np.int32),
-        device.empty(shape, np.int32),
-        device.full(size, 0, np.int32),
-    )
-    found = device.empty((size, width(region_moments.Region)), np.float64)
-    work = region_merge.Workspace(
-        edges=device.empty((sectors * region_merge.SECTOR_EDGES, width(region_merge.Edge)), np.int32),
-        lengths=device.empty((shape[0], sectors // shape[0]), np.int32),
-        best=device.empty(size, np.int64),
-        gains=device.empty((size, width(region_moments.MomentSums)), np.int64),
-    )
-    with device.current():
-        flat = parent.reshape(-1)
-    for level in reversed(range(len(pyramid))):
-        device.run(region_seeds.plant_regions, pyramid[level], 1 << level, grid.noise, parent, found)
-    device.run(region_merge.list_edges, parent, work)
-    device.run(region_merge.merge_regions, grid.noise, diagonal(grid), work, flat, found)
-    device.run(patches.find_roots, flat, roots)
-    device.run(patches.mark_broad, roots, broad, numbers)
-    if not isolated:
-        device.run(patches.drop_isolated_tiles, roots, found, numbers)
-    device.run(patches.number_patches, found, totals, numbers, table)
-    device.run(patches.assign_tiles, roots, numbers, owners)

@@ -1,65 +1,96 @@
-"""The sums that the device makes of labelled pixels, read on the host. Each function here waits for the device."""
+"""The sums that the device makes of labelled pixels, under every strategy."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from gpurange.segmentation import oversegment
 from gpurange.segmentation.graph import Graph, read_patches
-from gpurange.segmentation.oversegment import Patches
 from gpurange.segmentation.pairs import PairSums, sum_over_pairs
-from gpurange_kernels import borders, patch_moments, tiles
+from gpurange_kernels import borders, patch_moments, region_seeds, tiles
 from gpurange_kernels.grid import Grid
 from gpurange_kernels.noise import NoiseModel
+from gpurange_kernels.patch_moments import PARTS, SummedTiles
+from gpurange_kernels.patches import Patch, copy_patches
 from gpurange_kernels.region_moments import MomentSums
 from gpurange_kernels.runtime.device import Device
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.runtime.records import width
 
-
-def read_graphs(device: Device, found: Patches) -> tuple[Array, list[Graph]]:
-    """The table of patches, (frames, patches, columns), and each frame's graph."""
-    grid, totals = found.grid, device.download(found.totals)
-    frames, rows = len(totals), int(totals.max()) + 1
-    whole, footprints = (
-        device.empty(found.owners.shape, np.int32),
-        device.empty((len(grid.rays), *found.moments[1].shape[2:]), np.float32),
-    )
-    parts = frames * rows * patch_moments.PARTS
-    sums = patch_moments.PartSums(
-        moments=device.full((parts, width(MomentSums)), 0, np.int64),
-        areas=device.full(parts, 0, np.int64),
-        diagonal=oversegment.diagonal(grid),
-    )
-    device.run(tiles.measure_footprints, grid, footprints)
-    device.run(patch_moments.find_whole_tiles, grid.depth, found.labels, whole)
-    known = patch_moments.SummedTiles(whole, found.moments[0], found.moments[1], footprints)
-    device.run(patch_moments.sum_patches, grid, found.labels, known, found.table, sums)
-    touching = read_borders(device, grid, found.labels, found.labels, found.table, 2 * rows)
-    with device.current():
-        table = device.download(found.table[:, :rows]).copy()
-    moments = device.download(sums.moments).reshape(frames, -1, width(MomentSums))
-    areas, graphs = device.download(sums.areas).reshape(frames, -1), []
-    for f, noise in enumerate(NoiseModel(*row) for row in device.download(grid.noise)):
-        samples, patch_of, regions = read_patches(moments[f], areas[f], table[f, : totals[f] + 1], noise, sums.diagonal)
-        parents = np.arange(len(regions))
-        graphs.append(Graph(noise, samples, patch_of, regions, parents, touching[f].pairs, touching[f].sums))
-    return table, graphs
+_LARGEST_SQUARE = 8  # tiles
 
 
-def read_borders(
-    device: Device, grid: Grid, labels: Array, regions: Array, table: Array, expected: int
-) -> list[PairSums]:
-    """Between the patches of `labels`, along the borders of `regions`."""
-    frames, rows, cols = oversegment.tile_shape(grid)
+class Patches(NamedTuple):
+    """What clustering leaves on the device."""
+
+    grid: Grid
+    labels: Array
+    table: Array
+    """A `Patch` for each label of each frame."""
+    counts: list[int]
+    """Of each frame's patches, on the host."""
+    tiles: Array
+    """The grid's moments."""
+    squares: Array
+    """Those of 2 x 2 tiles."""
+    owners: Array | None = None
+    """The patch of each tile, if the patches may still gain pixels from the tiles round theirs."""
+
+
+def tile_shape(grid: Grid) -> tuple[int, int, int]:
+    """Of an image of tiles, in whole squares."""
+    frames, rows, cols = grid.depth.shape
+    side = tiles.TILE * _LARGEST_SQUARE
+    return frames, -(-rows // side) * _LARGEST_SQUARE, -(-cols // side) * _LARGEST_SQUARE
+
+
+def sum_tiles(device: Device, grid: Grid) -> Array:
+    frames, rows, cols = tile_shape(grid)
+    moments = device.full((frames, width(tiles.Tile), rows, cols), 0, np.float32)
+    device.run(tiles.sum_tiles, grid, moments)
+    return moments
+
+
+def sum_squares(device: Device, grid: Grid, moments: Array) -> Array:
+    frames, fields, rows, cols = moments.shape
+    squares = device.empty((frames, fields, rows // 2, cols // 2), np.float32)
+    device.run(region_seeds.join_squares, moments, grid.noise, squares)
+    return squares
+
+
+def summed_tiles(device: Device, patches: Patches) -> SummedTiles:
+    whole = device.empty(tile_shape(patches.grid), np.int32)
+    device.run(patch_moments.find_whole_tiles, patches.grid.depth, patches.labels, whole)
+    return SummedTiles(whole, patches.tiles, patches.squares)
+
+
+def sum_patches(device: Device, patches: Patches) -> tuple[Array, Array]:
+    """On the device: the rows of the patches' table that are in use, and the moments of each patch's parts."""
+    frames, rows = len(patches.counts), max(patches.counts) + 1
+    table = device.empty((frames, rows, width(Patch)), np.float32)
+    sums = device.full((frames * rows * PARTS, width(MomentSums)), 0, np.int64)
+    device.run(copy_patches, patches.table, table)
+    device.run(patch_moments.sum_patches, patches.grid, patches.labels, summed_tiles(device, patches), table, sums)
+    return table, sums
+
+
+def build_graphs(
+    table: Array, sums: Array, counts: list[int], noises: list[NoiseModel], touching: list[PairSums]
+) -> list[Graph]:
+    """From what `sum_patches` gave, downloaded."""
+    graphs, parts = [], sums.reshape(len(counts), -1, width(MomentSums))
+    for f, (count, noise, (pairs, border_sums)) in enumerate(zip(counts, noises, touching, strict=True)):
+        samples, patch_of, regions, planes = read_patches(parts[f], table[f, : count + 1], noise)
+        graphs.append(Graph(noise, samples, patch_of, regions, planes, np.arange(count + 1), pairs, border_sums))
+    return graphs
+
+
+def read_borders(device: Device, patches: Patches, regions: Array) -> list[PairSums]:
+    """Between the patches, along the borders of the image `regions`. This waits for the device."""
+    frames, rows, cols = tile_shape(patches.grid)
     marks = device.empty((frames, width(borders.BorderBits), rows, cols), np.int32)
     device.run(borders.mark_borders, regions, marks)
-    arguments = grid, labels, marks, table
+    arguments = patches.grid, patches.labels, marks, patches.table
+    expected = 2 * max(patches.counts)
     return sum_over_pairs(
         device, borders.sum_borders, *arguments, frames=frames, fields=width(borders.Border), expected=expected
     )
-
-
-def read_counts(device: Device, labels: Array, count: int) -> Array:
-    """(frames, count): the number of pixels with each label."""
-    counts = device.full((len(labels), count), 0, np.int32)
-    device.run(patch_moments.count_pixels, labels, counts)
-    return device.download(counts)

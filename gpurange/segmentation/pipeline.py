@@ -1,28 +1,25 @@
-"""The one pipeline: upload, cluster by squared error, classify and merge."""
+"""Segmentation: measure the noise, cluster by squared error, merge what no edge parts, and measure the faces."""
 
+import functools
+import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from gpurange.common.devices import resolve_device
 from gpurange.config import Config
 from gpurange.errors import InputError
 from gpurange.image import RangeImage
-from gpurange.segmentation import local_strategy as local
+from gpurange.segmentation.faces import measure_faces
 from gpurange.segmentation.frames import Frames, is_separable
 from gpurange.segmentation.grid import padded
-from gpurange.segmentation.hoffman import strategy as hoffman
+from gpurange.segmentation.hoffman.strategy import HoffmanStrategy
+from gpurange.segmentation.local_strategy import LocalStrategy
 from gpurange.segmentation.noise import Noise
 from gpurange.segmentation.scene import Scene
-from gpurange.segmentation.tables import Segmentation
 from gpurange_kernels.runtime import second_core
 
-_STRATEGIES: dict[str, Callable[[Frames], list[Segmentation]]] = {
-    "local": local.segment_frames,
-    "global": hoffman.segment_frames,
-    "kmeans": hoffman.segment_frames,
-}
 _BATCH_PIXELS = 1 << 25  # a few gigabytes of working images, and far from the 2**31 elements that a kernel can index
 
 BUILD_LIST = Path(__file__).with_name("builds.txt")
@@ -95,12 +92,33 @@ def segment_all(
     """
     images, config = list(images), Config() if config is None else config
     _check(images, background, config)
-    target, scenes = resolve_device(device), {}
+    target = resolve_device(device)
+    scenes: dict[int, Scene] = {}
     for batch in _batches(images):
-        frames = Frames([images[i] for i in batch], config, target, background)
-        for index, found in enumerate(_STRATEGIES[config.clustering](frames)):
-            scenes[batch[index]] = Scene(found, frames, index)
+        for indices, frames in _by_resolution(batch, Frames([images[i] for i in batch], config, target, background)):
+            scenes.update(zip(indices, _segment_batch(frames), strict=True))
     return [scenes[i] for i in range(len(images))]
+
+
+def _segment_batch(frames: Frames) -> list[Scene]:
+    """The method, for frames of one size whose noise is measured. docs/method.md describes each step."""
+    config = frames.config
+    strategy = LocalStrategy(frames) if config.clustering == "local" else HoffmanStrategy(frames)
+
+    # Oversegment into patches, and sum each patch's moments and each border's contacts and jumps.
+    graphs = strategy.cluster()
+
+    # Merge the patches into groups that end at edges, and fit each group's plane, sphere, cylinder or cone.
+    shapes = strategy.merge(graphs)
+
+    # Give each pixel its final patch; then number the groups that are large enough, and measure them.
+    labelled, groups = strategy.label(graphs, shapes)
+    faces = measure_faces(frames.device, labelled, groups, graphs, shapes, config.min_face_pixels)
+    frames.labels = faces.labels
+
+    # The boundaries between the faces are classified when they are first read.
+    boundaries = strategy.finish(graphs, shapes, faces)
+    return [Scene(table, functools.partial(boundaries, f), frames, f) for f, table in enumerate(faces.tables)]
 
 
 def measure_noise(image: RangeImage, *, device: str = "auto") -> Noise:
@@ -135,6 +153,17 @@ def _batches(images: list[RangeImage]) -> Iterator[list[int]]:
     for (shape, *_), group in groups.items():
         size = max(_BATCH_PIXELS // math.prod(padded(shape)), 1)
         yield from (group[start : start + size] for start in range(0, len(group), size))
+
+
+def _by_resolution(batch: list[int], frames: Frames) -> Iterator[tuple[list[int], Frames]]:
+    """Hoffman's method always works at the scan's own resolution."""
+    distinct = dict.fromkeys(frames.resolutions)
+    if len(distinct) == 1 or frames.config.clustering != "local":
+        yield batch, frames
+        return
+    for resolution in distinct:
+        chosen = [other == resolution for other in frames.resolutions]
+        yield list(itertools.compress(batch, chosen)), frames.subset(chosen)
 
 
 def _check(images: list[RangeImage], background: RangeImage | None, config: Config) -> None:

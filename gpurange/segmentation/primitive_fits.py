@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from gpurange.segmentation.tables import CONE, CYLINDER, PLANE, SPHERE
+from gpurange.segmentation.tables import CONE, CYLINDER, SPHERE
 from gpurange_kernels.matrices import Symmetric, added, adjugate, applied, leading_axis, outer, scaled, spread, trace
 from gpurange_kernels.region_moments import (
     WeightedMoments,
@@ -13,6 +13,7 @@ from gpurange_kernels.region_moments import (
 from gpurange_kernels.runtime.device import borrowing
 from gpurange_kernels.runtime.language import Array, Vector
 from gpurange_kernels.runtime.records import Axes
+from gpurange_kernels.shapes import Shape, locate
 from gpurange_kernels.vectors import cross, dot, minus, perpendicular, plus, times, unit
 
 
@@ -21,20 +22,7 @@ class Sample(NamedTuple):
     trust: float
     """The number of its points over their variance across the surface; 0 for strays, which no fit sees."""
     normal: Vector
-    """That of the planar patch that it is part of."""
-    area: float
-
-
-class Shape(NamedTuple):
-    kind: int
-    anchor: Vector
-    """A point on the plane or on the axis, or the sphere's centre."""
-    axis: Vector
-    """A plane's normal, or a cylinder's or cone's axis."""
-    radius: float
-    """A cone's is that at its anchor."""
-    taper: float
-    """The growth of a cone's radius along its axis."""
+    """As a rule, that of the planar patch that it is part of."""
 
 
 class Frame(NamedTuple):
@@ -65,22 +53,6 @@ _UU, _UV, _VV = map(Quadratic._fields.index, ("uu", "uv", "vv"))
 
 NO_SPREAD = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 NOWHERE = (0.0, 0.0, 0.0)
-
-
-def locate(shape: Shape, point: Vector, covariance: Symmetric) -> tuple[float, Vector]:
-    """The mean signed distance of a clump of points from a shape, and the outward normal there."""
-    kind, anchor, axis, radius, taper = shape
-    offset = minus(point, anchor)
-    if kind == PLANE:
-        return dot(offset, axis), axis
-    height = 0.0 if kind == SPHERE else dot(offset, axis)
-    offset = minus(offset, times(axis, height))
-    distance = math.sqrt(dot(offset, offset)) + 1e-300
-    outward = times(offset, 1 / distance)
-    if kind == SPHERE:
-        return distance - radius + (trace(covariance) - spread(covariance, outward)) / (2 * distance), outward
-    bulge, cosine = spread(covariance, cross(axis, outward)) / (2 * distance), 1 / math.sqrt(1 + taper * taper)
-    return (distance + bulge - radius - taper * height) * cosine, times(minus(outward, times(axis, taper)), cosine)
 
 
 def normal_at(shape: Shape, point: Vector) -> Vector:

@@ -5,17 +5,27 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from gpurange.segmentation.graph import Graph, members
+from gpurange.segmentation.graph import Graph, PerPatch, members
+from gpurange.segmentation.parameters import (
+    FEWEST_CURVED_PIXELS,
+    FEWEST_SAMPLES,
+    FIT_SAMPLES,
+    FLAT_ARC,
+    FORM_ERROR,
+    MOST_WAVINESS,
+    SHAPE_TOLERANCE,
+    STRAY,
+    STRAY_SHARE,
+    WAVINESS,
+)
 from gpurange.segmentation.primitive_fits import (
     Frame,
     Indices,
     NormalEquations,
     Quadratic,
     Samples,
-    Shape,
     fit_quadratic,
     guess_shape,
-    locate,
     mean_frame,
     misfit,
     monomials,
@@ -28,14 +38,15 @@ from gpurange.segmentation.primitive_fits import (
     touching_cylinder,
 )
 from gpurange.segmentation.tables import CONCAVE, CONE, CONVEX, CYLINDER, FREE_FORM, PLANAR, PLANE, SPHERE
-from gpurange_kernels.matrices import spread
+from gpurange_kernels.matrices import adjugate, spread, trace
 from gpurange_kernels.noise import fit_tolerance
 from gpurange_kernels.region_moments import (
     region_normal,
 )
-from gpurange_kernels.runtime.device import borrowing
+from gpurange_kernels.runtime.device import borrowing, host
 from gpurange_kernels.runtime.language import Array, Vector
-from gpurange_kernels.runtime.records import Axes
+from gpurange_kernels.runtime.records import Axes, In, InOut, width
+from gpurange_kernels.shapes import Shape, locate
 from gpurange_kernels.vectors import dot, times
 
 
@@ -44,6 +55,8 @@ class GroupShape(NamedTuple):
     sense: int
     roughness: float
     """Its misfit, in noise variances."""
+    scatter: float
+    """The same without any gentle form error: no more than a few times that about its patches' own planes."""
     fitted_at: float
     """The group's number of pixels when the shape was last fitted."""
     chosen_at: float
@@ -51,7 +64,6 @@ class GroupShape(NamedTuple):
 
 
 Shapes = Annotated[Array, Axes("patches", GroupShape)]
-_FEW = 32  # samples that choose a shape
 
 
 @borrowing
@@ -63,7 +75,8 @@ def shape_at(shapes: Shapes, g: int) -> Shape:
 @borrowing
 def allowance(graph: Graph, pixels: float) -> float:
     """The difference between two misfits that is no evidence for either shape."""
-    return fit_tolerance(graph.noise, pixels, 1.2, 1.5, 30.0)
+    base, shared, chance = SHAPE_TOLERANCE
+    return fit_tolerance(graph.noise, pixels, base, shared, chance)
 
 
 @borrowing
@@ -71,7 +84,7 @@ def waviness(graph: Graph) -> float:
     """The angle, in radians, by which the sensor bends what is flat. It follows the noise that pixels share."""
     noise = graph.noise
     shared = noise.level * noise.correlated / (noise.pixel_area / noise.binned)
-    return min(0.45 * math.sqrt(shared), math.radians(20))
+    return min(WAVINESS * math.sqrt(shared), MOST_WAVINESS)
 
 
 @borrowing
@@ -87,60 +100,115 @@ def fit_shapes(graph: Graph, shapes: Shapes) -> None:
         if graph.parents[g] != g or pixels <= shapes[g].fitted_at:
             continue
         chosen, shape = order[starts[g] : starts[g + 1]], shape_at(shapes, g)
-        if pixels > 1.3 * shapes[g].chosen_at or (shape.kind == PLANE and pixels < 70):
+        if shape.kind > PLANE:  # what it has gained may hold strays
+            shape = _polished(samples, chosen, shape, system)
+            chosen = np.array([s for s in chosen if samples[s].trust > 0], np.uint32)
+        if pixels > 1.3 * shapes[g].chosen_at or (shape.kind == PLANE and pixels < FEWEST_CURVED_PIXELS):
             shape, shapes[g].sense = _best_shape(graph, g, chosen, system)
             shapes[g].chosen_at = pixels
         elif shape.kind == PLANE:
             shape = plane_of(graph, g)
-        elif shape.kind != FREE_FORM:
-            refined = refine(samples, chosen, shape, 1, system)
-            if misfit(samples, chosen, refined) < misfit(samples, chosen, shape):
-                shape = refined
         shapes[g].shape = shape
-        shapes[g].roughness = _roughness(samples, thinned(chosen, _FEW), shape)
+        shapes[g].roughness, shapes[g].scatter = _roughness(samples, thinned(chosen, FIT_SAMPLES), shape)
         shapes[g].fitted_at = pixels
 
 
+def _polished(samples: Samples, chosen: Indices, shape: Shape, system: NormalEquations) -> Shape:
+    """Refine a curved primitive that has gained samples. Those that lie far off it become strays."""
+    near = _excesses(samples, chosen, shape) < STRAY * _roughness(samples, thinned(chosen, FIT_SAMPLES), shape)[0]
+    if near.sum() >= max((1 - 2 * STRAY_SHARE) * len(chosen), FEWEST_SAMPLES):
+        for s in chosen[~near]:
+            samples[s].trust = 0
+        chosen = chosen[near]
+    refined = refine(samples, chosen, shape, 1, system)
+    return refined if misfit(samples, chosen, refined) < misfit(samples, chosen, shape) else shape
+
+
+@host
+def fit_given_senses(graph: InOut[Graph], senses: In[PerPatch]) -> Shapes:
+    """The groups' shapes, where other tests have decided which are planar, convex and concave."""
+    (order, starts), system = members(graph), normal_equations()
+    shapes: Shapes = np.zeros((len(graph.parents), width(GroupShape)))
+    for g in range(1, len(shapes)):
+        if starts[g] < starts[g + 1]:
+            chosen = order[starts[g] : starts[g + 1]]
+            shape = _own_plane(graph, g, chosen)
+            if senses[g] != PLANAR:
+                curved, sense = _best_shape(graph, g, chosen, system)
+                shape = curved if sense == senses[g] else Shape(FREE_FORM, shape.anchor, shape.axis, 0.0, 0.0)
+            shapes[g].shape, shapes[g].sense = shape, senses[g]
+    return shapes
+
+
 @borrowing
-def _roughness(samples: Samples, chosen: Indices, shape: Shape) -> float:
-    """A misfit that a few bad samples along the edge do not decide: the harmonic mean, with none below 1."""
-    total = pixels = 0.0
+def _roughness(samples: Samples, chosen: Indices, shape: Shape) -> tuple[float, float]:
+    """A group's `roughness` and `scatter`.
+
+    They are harmonic means, with no term below 1, so that a few bad samples along the edge do not decide them.
+    """
+    to_shape = to_patches = pixels = 0.0
     for s in chosen:
-        own = spread(samples[s].moments.covariance, samples[s].normal)
+        count, own = samples[s].moments.pixels, spread(samples[s].moments.covariance, samples[s].normal)
         error = own if shape.kind == FREE_FORM else squared_distance(samples, s, shape)
-        total += samples[s].moments.pixels / max(samples[s].trust * error / samples[s].moments.pixels, 1.0)
-        pixels += samples[s].moments.pixels
-    return pixels / total
+        to_shape += count / max(samples[s].trust * error / count, 1.0)
+        to_patches += count / max(samples[s].trust * own / count, 1.0)
+        pixels += count
+    return pixels / to_shape, min(pixels / to_shape, STRAY / 3 * pixels / to_patches)
+
+
+@borrowing
+def _own_plane(graph: Graph, g: int, chosen: Indices) -> Shape:
+    plane = plane_of(graph, g)
+    if math.isfinite(plane.axis[2]) and graph.regions[g].moments.pixels >= 16:
+        return plane
+    return Shape(PLANE, plane.anchor, graph.samples[chosen[0]].normal, 0.0, 0.0)
 
 
 def _best_shape(graph: Graph, g: int, chosen: Indices, system: NormalEquations) -> tuple[Shape, int]:
-    """The simplest shape that no other clearly beats, and its sense."""
-    samples, plane, pixels = graph.samples, plane_of(graph, g), graph.regions[g].moments.pixels
-    if not math.isfinite(plane.axis[2]) or pixels < 16:
-        plane = Shape(PLANE, plane.anchor, samples[chosen[0]].normal, 0.0, 0.0)
-    if len(chosen) < 7 or pixels < 70:
+    """The simplest shape that no other clearly beats, and its sense.
+
+    `flat` and `curved` are the misfits of a plane and of the best curved primitive beyond the samples' own scatter, in
+    allowances. A face may also leave its shape by its form error, which a precise sensor shows far above its noise.
+    """
+    samples, plane, pixels = graph.samples, _own_plane(graph, g, chosen), graph.regions[g].moments.pixels
+    if len(chosen) < FEWEST_SAMPLES or pixels < FEWEST_CURVED_PIXELS:
         return plane, PLANAR
     allowed, floor = allowance(graph, pixels), scatter(samples, chosen)
     flat = (misfit(samples, chosen, plane) - floor) / allowed
     if flat < 1:
         return plane, PLANAR
-    few = thinned(chosen, _FEW)
+    few = thinned(chosen, FIT_SAMPLES)
     frame = mean_frame(samples, few)
     quadratic = fit_quadratic(samples, few, frame, system)
-    if flat < 20 and _bend(samples, few, frame, quadratic) < waviness(graph):
+    along, across = form_errors(graph, g, few)
+    if flat < max(20, 4 * along / allowed) and _bend(samples, few, frame, quadratic) < max(waviness(graph), FLAT_ARC):
         return plane, PLANAR
-    shape = _best_curved(samples, few, frame, quadratic, 0.3 * allowed, system)
-    curved = (misfit(samples, chosen, shape) - floor) / allowed
+
+    form = min(across, 0.02 * flat * allowed)  # the primitive must still explain most of the face's curve
+    shape = _best_curved(samples, few, frame, quadratic, 0.3 * allowed, form, system)
+    curved = (misfit(samples, chosen, shape) - floor) / (allowed + form)
     if len(few) < len(chosen) and curved < 6:
         shape = refine(samples, chosen, shape, 1, system)
-        curved = (misfit(samples, chosen, shape) - floor) / allowed
+        curved = (misfit(samples, chosen, shape) - floor) / (allowed + form)
     if flat < 4 and not flat - curved > 1:
         return plane, PLANAR
-    if not curved < 2 and len(chosen) >= _FEW:
-        shape, curved = _without_strays(samples, chosen, shape, allowed, system)
+    if not curved * (allowed + form) < 2 * allowed and len(chosen) >= FIT_SAMPLES:
+        cleaner, rest = _without_strays(samples, chosen, shape, allowed + form * (curved >= 2), system)
+        if rest < 2:
+            shape, curved = cleaner, rest
     if curved < 2 and shape.radius > 0:
         return shape, _sense_on(samples, few, shape)
     return Shape(FREE_FORM, plane.anchor, plane.axis, 0.0, 0.0), CONVEX if quadratic.uu + quadratic.vv < 0 else CONCAVE
+
+
+@borrowing
+def form_errors(graph: Graph, g: int, chosen: Indices) -> tuple[float, float]:
+    """(FORM_ERROR · extent)² in noise variances: for a group's whole extent, and for the mean of its two."""
+    trust = pixels = 0.0
+    for s in chosen:
+        trust, pixels = trust + graph.samples[s].trust, pixels + graph.samples[s].moments.pixels
+    covariance, factor = graph.regions[g].moments.covariance, FORM_ERROR**2 * trust / pixels
+    return factor * trace(covariance), factor * math.sqrt(max(trace(adjugate(covariance)), 0.0))
 
 
 @borrowing
@@ -157,9 +225,15 @@ def _bend(samples: Samples, chosen: Indices, frame: Frame, quadratic: Quadratic)
 
 @borrowing
 def _best_curved(
-    samples: Samples, few: Indices, frame: Frame, quadratic: Quadratic, margin: float, system: NormalEquations
+    samples: Samples,
+    few: Indices,
+    frame: Frame,
+    quadratic: Quadratic,
+    margin: float,
+    form: float,
+    system: NormalEquations,
 ) -> Shape:
-    """A sphere or a cylinder, or a cone if that is better by the margin."""
+    """A sphere or a cylinder, or a cone if that is better by the margin, and by more than form error would give."""
     sphere = guess_shape(samples, few, frame.origin, SPHERE, system)
     best, least = sphere, misfit(samples, few, sphere)
     cylinder, touching = guess_shape(samples, few, frame.origin, CYLINDER, system), touching_cylinder(frame, quadratic)
@@ -179,7 +253,8 @@ def _best_curved(
         if not misfit(samples, few, cone) < error:
             cone = Shape(CONE, cylinder.anchor, cylinder.axis, cylinder.radius, 0.0)
         cone = refine(samples, few, cone, 4, system)
-        if misfit(samples, few, cone) < least - margin:
+        excess = least - scatter(samples, few)
+        if misfit(samples, few, cone) < least - max(margin, min(form, 0.9 * excess)):
             return cone
     return best
 
@@ -192,22 +267,22 @@ def _without_strays(
     If nine tenths of the pixels then lie on the shape, the others become strays. Returns the shape and its excess
     misfit in allowances, which is otherwise infinite.
     """
-    few = thinned(chosen, _FEW)
+    few = thinned(chosen, FIT_SAMPLES)
     for _ in range(2):
         errors = _excesses(samples, few, shape)
         nearest = few[errors <= 2 * errors.mean()]
-        if len(nearest) < _FEW // 2:
+        if len(nearest) < FIT_SAMPLES // 2:
             return shape, math.inf
         frame = mean_frame(samples, nearest)
         shape = _best_curved(
-            samples, nearest, frame, fit_quadratic(samples, nearest, frame, system), 0.3 * allowed, system
+            samples, nearest, frame, fit_quadratic(samples, nearest, frame, system), 0.3 * allowed, 0.0, system
         )
     fitting = _excesses(samples, chosen, shape) < 6 * allowed
     inliers, total, kept = chosen[fitting], 0.0, 0.0
     for i in range(len(chosen)):
         total += samples[chosen[i]].moments.pixels
         kept += samples[chosen[i]].moments.pixels * fitting[i]
-    if kept < 0.9 * total:
+    if kept < (1 - STRAY_SHARE) * total:
         return shape, math.inf
     shape = refine(samples, inliers, shape, 1, system)
     curved = (misfit(samples, inliers, shape) - scatter(samples, inliers)) / allowed

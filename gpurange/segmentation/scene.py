@@ -1,5 +1,6 @@
 """What `segment` returns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ from gpurange.common.lazy import lazy
 from gpurange.common.presentation import Tabular
 from gpurange.geometry.surfaces import Cone, Cylinder, Plane, Sphere, Surface
 from gpurange.image import RangeImage
-from gpurange.segmentation import tables
+from gpurange.segmentation import scene_stages, tables
 from gpurange.segmentation.frames import Frames
 from gpurange.segmentation.noise import Noise
 from gpurange_kernels.runtime.device import CPU, Device
@@ -32,11 +33,13 @@ class Face:
     area : float
         In mm².
     rms : float
-        The root mean square distance of its points to `surface`, in mm. For a free-form face, to planes fitted locally.
+        The root mean square distance of all its points to `surface`, in mm; for a free-form face, to local planes.
     centroid : (x, y, z)
         In mm.
     normal : (x, y, z)
         The mean unit normal, toward the sensor.
+    form : float
+        Peak to valley about the same surface, in mm, with the noise filtered out: a plane's flatness.
 
     Examples
     --------
@@ -56,6 +59,7 @@ class Face:
     rms: float
     centroid: Vector
     normal: Vector
+    form: float = 0.0
 
     def __repr__(self) -> str:
         shape = "free-form" if self.surface is None else type(self.surface).__name__.lower()
@@ -125,16 +129,19 @@ class Scene(Tabular):
     <Scene 80 x 60: 2 faces, 1 boundaries>
     """
 
-    def __init__(self, segmentation: tables.Segmentation, frames: Frames, index: int) -> None:
+    def __init__(self, faces: Array, make_boundaries: Callable[[], Array], frames: Frames, index: int) -> None:
         self.image: RangeImage = frames.images[index]
         self.config = frames.config
-        self.labels: Array = segmentation.labels
-        self.face_table: Array = _placed(segmentation.faces, self.image.pose)
-        self._make_boundaries = segmentation.boundaries
+        self.face_table: Array = _placed(faces, self.image.pose)
+        self._make_boundaries = make_boundaries
         self._frames, self._index = frames, index
 
+    @lazy
+    def labels(self) -> Array:
+        return self._frames.host_labels[self._index]
+
     def __repr__(self) -> str:
-        rows, cols = self.labels.shape
+        rows, cols = self.image.shape
         return f"<Scene {cols} x {rows}: {len(self.face_table)} faces, {len(self.boundary_table)} boundaries>"
 
     @lazy
@@ -164,17 +171,17 @@ class Scene(Tabular):
     @lazy
     def smoothed(self) -> Array:
         """(rows, cols) z after smoothing, in the input's frame: a camera's depth, a height map's height; or NaN."""
-        return self.image.points_at(self._stage(self._frames.smoothed))[..., 2].copy()
+        return self.image.points_at(self._stages.smoothed)[..., 2].copy()
 
     @lazy
     def jumps(self) -> Array:
         """(rows, cols) bool: the pixels on either side of a jump edge."""
-        return self._stage(self._frames.jumps) > 0
+        return self._stages.jumps
 
     @lazy
     def normals(self) -> Array:
         """(rows, cols, 3) unit vectors toward the sensor, in the input's frame; NaN where no plane can be fitted."""
-        return np.moveaxis(self._stage(self._frames.normals), 0, 2) @ self.image.pose[:3, :3].T
+        return np.moveaxis(self._stages.normals, 0, 2) @ self.image.pose[:3, :3].T
 
     @property
     def background(self) -> RangeImage | None:
@@ -195,7 +202,18 @@ class Scene(Tabular):
     def _apart(self, device: Device) -> dict[str, Any]:
         """The attributes that take the place of those which refer to its batch."""
         alone = Frames([self.image], self.config, device, self._frames.background)
-        return {"noise": self.noise, "_frames": alone, "_index": 0, "_make_boundaries": self.boundary_table.copy}
+        return {
+            "labels": self.labels,
+            "noise": self.noise,
+            "_frames": alone,
+            "_index": 0,
+            "_make_boundaries": self.boundary_table.copy,
+        }
+
+    @property
+    def _stages(self) -> scene_stages.Stages:
+        local = self.config.clustering == "local"
+        return (scene_stages.LocalStages if local else scene_stages.Stages)(self._frames, self._index, self)
 
     def _stage(self, images: Array) -> Array:
         return self._frames.crop(self._frames.device.download(images[self._index]))
@@ -210,7 +228,7 @@ def _placed(faces: Array, pose: Array) -> Array:
 
 
 def _face(row: np.void) -> Face:
-    label, sense, kind, pixels, area, rms, *vectors, size = row.item()
+    label, sense, kind, pixels, area, rms, *vectors, size, form = row.item()
     centroid, normal, anchor, axis = (tuple(np.asarray(vector).tolist()) for vector in vectors)
     surfaces: dict[int, Surface] = {
         tables.PLANE: Plane(anchor, axis),
@@ -218,4 +236,4 @@ def _face(row: np.void) -> Face:
         tables.CYLINDER: Cylinder(anchor, axis, size),
         tables.CONE: Cone(anchor, axis, size),
     }
-    return Face(label, tables.SENSES[sense], surfaces.get(kind), pixels, area, rms, centroid, normal)
+    return Face(label, tables.SENSES[sense], surfaces.get(kind), pixels, area, rms, centroid, normal, form)

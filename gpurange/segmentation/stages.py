@@ -6,8 +6,7 @@ import numpy as np
 
 from gpurange.segmentation.components import find_components
 from gpurange.segmentation.grid import framed
-from gpurange_kernels import jumps, normals, points, roughness, smoothing
-from gpurange_kernels.roughness import Roughness
+from gpurange_kernels import jumps, normals, points, smoothing
 from gpurange_kernels.runtime.device import Device
 from gpurange_kernels.runtime.language import MARGIN, Array
 
@@ -29,19 +28,10 @@ def smooth(device: Device, depth: Array, passes: int) -> Array:
     return depth
 
 
-def measure_roughness(device: Device, depth: Array, spacing: Array, central: bool) -> Roughness:
-    histogram = device.full((len(depth), roughness.BANDS, roughness.BINS), 0, np.int32)
-    table = device.empty((len(depth), roughness.BANDS), np.float32)
-    device.run(roughness.count_second_differences, depth, spacing, central, sampling_stride(depth.shape), histogram)
-    device.run(roughness.accumulate_bins, histogram)
-    device.run(roughness.find_medians, histogram, spacing, table)
-    return Roughness(table, spacing, central)
-
-
-def find_jumps(device: Device, depth: Array, rough: Roughness) -> Array:
+def find_jumps(device: Device, depth: Array, noise: Array) -> Array:
     """uint8: strong edges of some length, grown along the weak ones, with their gaps filled."""
     strong, weak = (device.full(depth.shape, 0, np.uint8) for _ in range(2))
-    device.run(jumps.compare_steps, depth, rough, strong, weak)
+    device.run(jumps.compare_steps, depth, noise, strong, weak)
     seeds = find_components(device, strong, diagonal=True, min_pixels=_SHORTEST_EDGE).labels
     candidates = find_components(device, weak, diagonal=True).labels
     seeded = device.full((len(depth), depth[0].size // 4 + 1), 0, np.int32)  # 2 x 2 pixels hold one component at most

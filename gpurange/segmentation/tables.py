@@ -1,15 +1,15 @@
 """The array form of a frame's faces and boundaries, which every clustering strategy ends in."""
 
-from collections.abc import Callable
-from typing import NamedTuple
-
 import numpy as np
 
-from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.shapes import CONE as CONE
+from gpurange_kernels.shapes import CYLINDER as CYLINDER
+from gpurange_kernels.shapes import FREE_FORM as FREE_FORM
+from gpurange_kernels.shapes import PLANE as PLANE
+from gpurange_kernels.shapes import SPHERE as SPHERE
 
 SENSES = ("planar", "convex", "concave")
 PLANAR, CONVEX, CONCAVE = range(3)
-FREE_FORM, PLANE, SPHERE, CYLINDER, CONE = range(5)
 KINDS = ("jump", "crease", "smooth")
 JUMP, CREASE, SMOOTH = range(3)
 
@@ -26,6 +26,7 @@ FACE = np.dtype(
         ("anchor", float, 3),  # the surface's point, centre or apex
         ("axis", float, 3),  # a plane's normal, or a cylinder's or cone's axis
         ("size", float),  # radius, or a cone's half angle
+        ("form", float),  # peak to valley about the surface, without the noise
     ]
 )
 
@@ -39,12 +40,3 @@ BOUNDARY = np.dtype(
         ("gap", float),  # greatest step in depth across a jump, otherwise 0
     ]
 )
-
-
-class Segmentation(NamedTuple):
-    """One frame's result, on the host and in the sensor's frame."""
-
-    labels: Array
-    faces: Array
-    boundaries: Callable[[], Array]
-    """Makes their table, which not every user needs."""

@@ -60,7 +60,7 @@ def scans_of_a_part(part: Mesh, up: ArrayLike) -> list[WarmUpScan]:
 
 
 def _from_each_sensor(pitch: float, true_depths: Callable[[Belt], Array]) -> list[WarmUpScan]:
-    """Between them the sensors have both number types, central and parallel rays, a lens, and blurred noise."""
+    """Between them the sensors have both number types, central and parallel rays, a lens, blurred noise and gaps."""
     camera, random = centred_pinhole(_DISTANCE, _SHAPE), np.random.default_rng(0)
     with_lens = Pinhole(camera.fx, camera.fy, camera.cx, camera.cy, distortion=(0.05, 0, 0, 0, 0))
     sensors = [
@@ -68,6 +68,7 @@ def _from_each_sensor(pitch: float, true_depths: Callable[[Belt], Array]) -> lis
         Sensor(centred_pinhole(1.01 * _DISTANCE, _SHAPE), _SHAPE, noise=0.1 * pitch, step=0.05 * pitch),
         Sensor(with_lens, _SHAPE, noise=0.1 * pitch),
         Sensor(Orthographic(pitch, pitch), _SHAPE, noise=0.1 * pitch),
+        Sensor(Orthographic(pitch, pitch), _SHAPE, noise=0.1 * pitch, dropout=0.6),
     ]
     scans = []
     for sensor in sensors:

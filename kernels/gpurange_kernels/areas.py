@@ -2,10 +2,8 @@
 
 from typing import Annotated, NamedTuple
 
-from gpurange_kernels.components import PerFrame
 from gpurange_kernels.grid import Grid
-from gpurange_kernels.patch_sums import rounded
-from gpurange_kernels.roughness import reach
+from gpurange_kernels.noise import depth_ratio, pitch_at
 from gpurange_kernels.runtime.language import (
     MARGIN,
     Array,
@@ -13,6 +11,7 @@ from gpurange_kernels.runtime.language import (
     Vector,
     atomic_add,
     cells,
+    i64,
     pick,
     pixels,
     sqrt,
@@ -31,6 +30,8 @@ class AreaSums(NamedTuple):
 
 
 AreaTables = Annotated[Array, Axes("frames", "labels", AreaSums)]
+STEPS = 4096.0
+"""Of fixed point, in a pixel area or a noise variance."""
 
 
 def smooth_patches(labels: In[Images], depth: In[Images], smoothed: Out[Images]) -> None:
@@ -73,8 +74,6 @@ def sum_areas(
     points: In[VectorImages],
     grid: In[Grid],
     normals: In[VectorImages],
-    spacing: In[PerFrame],
-    units: In[PerFrame],
     sums: InOut[AreaTables],
 ) -> None:
     for f, _, y in cells(labels.shape[0], 1, labels.shape[1]):
@@ -82,12 +81,12 @@ def sum_areas(
         for x in range(MARGIN, labels.shape[2] - MARGIN):
             label = labels[f, y, x]
             if label > 0:
-                pitch = spacing[f] * reach(grid.depth[f, y, x], grid.central)
+                pitch = pitch_at(grid.noise[f], depth_ratio(grid.noise[f], grid.depth[f, y, x]))
                 area += _pixel_area(labels, points, f, y, x, pitch * pitch)
                 error = minus(grid_point(grid, f, y, x), vector_at(points, f, y, x))
                 distance = dot(error, vector_at(normals, f, y, x))
                 residual += distance * distance
                 if labels[f, y, x + 1] != label:
-                    atomic_add(sums[f, label].area, rounded(area * units[f] * units[f]))
-                    atomic_add(sums[f, label].residual, rounded(residual * units[f] * units[f]))
+                    atomic_add(sums[f, label].area, i64(area / grid.noise[f].pixel_area * STEPS))
+                    atomic_add(sums[f, label].residual, i64(min(residual / grid.noise[f].level * STEPS, 1e16)))
                     area, residual = 0.0, 0.0

@@ -3,8 +3,8 @@
 from typing import Annotated, NamedTuple
 
 from gpurange_kernels.components import PerFrame
+from gpurange_kernels.noise import NoiseModel, NoiseTable, depth_ratio, pitch_at, roughness_at
 from gpurange_kernels.points import is_number
-from gpurange_kernels.roughness import Roughness, band_of, reach
 from gpurange_kernels.runtime.language import MARGIN, NAN, Array, Images, cells, pick, pixels, u8, unroll
 from gpurange_kernels.runtime.records import Axes, In, InOut, Out
 
@@ -21,18 +21,18 @@ class Offset(NamedTuple):
 Offsets = Annotated[Array, Axes("frames", Offset, "rows", "cols")]
 
 
-def _tolerance(depth: float, rough: Roughness, f: int) -> float:
-    noisy, least = _TOLERANCE * rough.table[f, band_of(depth, rough.central)], _LEAST_TOLERANCE * rough.spacing[f]
-    return pick(noisy > least, noisy, least) * reach(depth, rough.central)
+def _tolerance(noise: NoiseModel, depth: float) -> float:
+    ratio = depth_ratio(noise, depth)
+    return max(_TOLERANCE * roughness_at(noise, ratio), _LEAST_TOLERANCE * pitch_at(noise, ratio))
 
 
 def sample_offsets(
-    depth: In[Images], reference: In[Images], rough: In[Roughness], stride: int, samples: Out[Offsets]
+    depth: In[Images], reference: In[Images], noise: In[NoiseTable], stride: int, samples: Out[Offsets]
 ) -> None:
     for f, row, col in cells(samples.shape[0], samples.shape[2], samples.shape[3]):
         y, x = MARGIN + row * stride, MARGIN + col * stride
         samples[f, row, col].offset = depth[f, y, x] - reference[0, y, x]
-        samples[f, row, col].tolerance = _tolerance(depth[f, y, x], rough, f)
+        samples[f, row, col].tolerance = _tolerance(noise[f], depth[f, y, x])
 
 
 def mark_foreground(
@@ -40,13 +40,13 @@ def mark_foreground(
     depth: In[Images],
     reference: In[Images],
     shifts: In[PerFrame],
-    rough: In[Roughness],
+    noise: In[NoiseTable],
     foreground: Out[Images],
 ) -> None:
     """A return is foreground unless it matches the shifted reference."""
     for f, y, x in pixels(depth):
         z = depth[f, y, x]
-        empty, tolerance = reference[0, y, x] + shifts[f], _tolerance(z, rough, f)
+        empty, tolerance = reference[0, y, x] + shifts[f], _tolerance(noise[f], z)
         # Smoothing drags the background in the notches of an outline toward the object.
         at_step = False
         for dy in unroll(range(-2, 3)):

@@ -7,7 +7,9 @@ from gpurange_kernels.label_pairs import PairKeys, pair_slot
 from gpurange_kernels.noise import NoiseModel, frontal_variance, sight_at
 from gpurange_kernels.patch_moments import SUBPIXELS, lowest_bit
 from gpurange_kernels.patches import Patch, PatchTables
+from gpurange_kernels.points import ray_at
 from gpurange_kernels.runtime.language import (
+    MARGIN,
     Array,
     Images,
     Vector,
@@ -23,8 +25,9 @@ from gpurange_kernels.runtime.language import (
     unroll,
 )
 from gpurange_kernels.runtime.records import Axes, In, InOut, Out
+from gpurange_kernels.segment_parameters import CREASE_REACH, LEAST_JUMP
 from gpurange_kernels.tiles import TILE, TILE_MARGIN, TILE_PIXELS, grid_point
-from gpurange_kernels.vectors import dot, minus, plus, times
+from gpurange_kernels.vectors import dot, minus, plus, times, unit
 
 
 class Border(NamedTuple):
@@ -62,7 +65,6 @@ class Crossing(NamedTuple):
 
 BorderTables = Annotated[Array, Axes("frames", "slots", Border)]
 BorderMarks = Annotated[Array, Axes("frames", BorderBits, "tile rows", "tile cols")]
-_LEAST_JUMP = 4.0**2  # variances
 
 
 def _beyond(labels: Images, f: int, y: int, x: int, down: int) -> tuple[int, int]:
@@ -116,6 +118,35 @@ def sum_borders(
             crossing = Crossing(grid_point(grid, f, y, x), far, steps, i64(length))
             judged = _judge(grid.noise[f], patches[f, here], patches[f, there], crossing)
             _add_border(borders, f, pair_slot(keys, f, here, there), judged)
+        for down in range(2):
+            if pick(down == 1, row, col) == 0 and grid.central:
+                for i in range(TILE):
+                    _sum_seam(grid, labels, patches, keys, borders, f, pick(down == 1, tx, ty) * TILE + i, down)
+
+
+def _sum_seam(
+    grid: Grid,
+    labels: Images,
+    patches: PatchTables,
+    keys: PairKeys,
+    borders: BorderTables,
+    f: int,
+    line: int,
+    down: int,
+) -> None:
+    """Add the border between the last and the first pixel of a row or column, if that goes full circle."""
+    last = MARGIN + pick(down == 1, grid.size[0], grid.size[1]) - 1
+    y, x = pick(down == 1, last, line), pick(down == 1, line, last)
+    v, u = pick(down == 1, MARGIN, line), pick(down == 1, line, MARGIN)
+    here, there = labels[f, y, x], labels[f, v, u]
+    if here > 0 and there > 0 and here != there:
+        start = unit(ray_at(grid.rays, f, v, u))
+        seam = minus(start, unit(ray_at(grid.rays, f, y, x)))
+        step = minus(unit(ray_at(grid.rays, f, v + down, u + 1 - down)), start)
+        if dot(seam, seam) < 3.5 * 3.5 * dot(step, step):  # like any other gap, of up to two pixels
+            crossing = Crossing(grid_point(grid, f, y, x), grid_point(grid, f, v, u), 1, i64(1))
+            judged = _judge(grid.noise[f], patches[f, here], patches[f, there], crossing)
+            _add_border(borders, f, pair_slot(keys, f, here, there), judged)
 
 
 def _marked(ty: int, tx: int, bits: int) -> tuple[int, int, int]:
@@ -136,9 +167,11 @@ def _judge(noise: NoiseModel, a: Patch, b: Patch, crossing: Crossing) -> Border:
     to_p, to_q = sight_at(noise, p), sight_at(noise, q)
     before, after = _separation(a, b, p, to_p), _separation(a, b, q, to_q)
     closing = abs(before - after)
-    apart = pick(before * after > 0.0, min(abs(before), abs(after)), 0.0) - 1.5 * closing / f32(crossing.steps)
-    if apart > 0.0 and apart * apart > _LEAST_JUMP * (frontal_variance(noise, p) + a.misfit + b.misfit):
-        return Border(zero, zero, length, i64(float_bits(abs(dot(p, to_p) - dot(q, to_q)))), (zero, zero, zero))
+    apart = pick(before * after > 0.0, min(abs(before), abs(after)), 0.0) - CREASE_REACH * closing / f32(crossing.steps)
+    if apart > 0.0 and apart * apart > LEAST_JUMP * (frontal_variance(noise, p) + a.misfit + b.misfit):
+        # The planes leave out the noise, and the points hold in a plane that is seen edge-on.
+        gap = min(0.5 * abs(before + after), abs(dot(p, to_p) - dot(q, to_q)))
+        return Border(zero, zero, length, i64(float_bits(gap)), (zero, zero, zero))
     x, y, z = times(plus(p, q), 0.5 * SUBPIXELS / sqrt(noise.pixel_area))
     place = i64(x) * length, i64(y) * length, i64(z) * length
     return Border(length, pick(before > after, length, zero), zero, zero, place)

@@ -106,8 +106,3 @@ def paint_runs(runs: In[Runs], parents: In[Forest], ranks: In[PerRun], before: I
             for offset in range(end - start):
                 labels[f, y, start + offset] = label
             start = end
-
-
-def relabel(new_labels: In[LabelMaps], labels: InOut[Images]) -> None:
-    for f, y, x in cells(labels.shape[0], labels.shape[1], labels.shape[2]):
-        labels[f, y, x] = new_labels[f, labels[f, y, x]]

@@ -3,8 +3,8 @@
 import numpy as np
 
 from gpurange_kernels.components import LabelMaps
+from gpurange_kernels.noise import NoiseTable, depth_ratio, pitch_at, roughness_at
 from gpurange_kernels.points import is_number
-from gpurange_kernels.roughness import Roughness, band_of, reach
 from gpurange_kernels.runtime.language import Images, atomic_store, local, pick, pixels, u8, unroll
 from gpurange_kernels.runtime.records import In, Out
 
@@ -38,7 +38,7 @@ def _surroundings(depth: Images, f: int, y: int, x: int, dy: int, dx: int) -> fl
     return pick(before < after, before, after)
 
 
-def compare_steps(depth: In[Images], rough: In[Roughness], strong: Out[Images], weak: Out[Images]) -> None:
+def compare_steps(depth: In[Images], noise: In[NoiseTable], strong: Out[Images], weak: Out[Images]) -> None:
     """Mark the pixels whose greatest step to a 4-neighbour passes each ratio."""
     for f, y, x in pixels(depth):
         greatest, beside = 0.0, 0.0
@@ -46,12 +46,9 @@ def compare_steps(depth: In[Images], rough: In[Roughness], strong: Out[Images], 
             step = _step(depth, f, y, x, dy, dx, 0)
             beside = pick(step > greatest, _surroundings(depth, f, y, x, dy, dx), beside)
             greatest = _larger(greatest, step)
-        z = depth[f, y, x]
-        pitch, noise = (
-            rough.spacing[f] * reach(z, rough.central),
-            FLOOR * rough.table[f, band_of(z, rough.central)] * reach(z, rough.central),
-        )
-        real, sheer = greatest - beside > _larger(pitch, noise), greatest > SHEER * _larger(2.0 * pitch, noise)
+        ratio = depth_ratio(noise[f], depth[f, y, x])
+        pitch, rough = pitch_at(noise[f], ratio), FLOOR * roughness_at(noise[f], ratio)
+        real, sheer = greatest - beside > _larger(pitch, rough), greatest > SHEER * _larger(2.0 * pitch, rough)
         strong[f, y, x] = u8(real & (greatest > STRONG_RATIO * beside))
         weak[f, y, x] = u8((real & (greatest > WEAK_RATIO * beside)) | sheer)
 

@@ -26,6 +26,7 @@ from gpurange_kernels.runtime.language import (
     unroll,
 )
 from gpurange_kernels.runtime.records import Axes, In, InOut, Out
+from gpurange_kernels.segment_parameters import SMALL_PATCH_PENALTY, SMALL_PATCH_PIXELS
 from gpurange_kernels.tiles import TILE, TILE_MARGIN, TILE_PIXELS, PerTile, Tiles, either, grid_point
 from gpurange_kernels.vectors import dot, times
 
@@ -38,9 +39,17 @@ class Candidate(NamedTuple):
     penalty: float
 
 
+class Labelling(NamedTuple):
+    """Costs, in variances."""
+
+    limit: float
+    """A pixel gets no label that costs more."""
+    remote: float
+    """Of a label from the next tile. It decides between planes that fit alike."""
+
+
 Candidates = Annotated[Array, Axes("frames", Candidate, "tile rows", "tile cols")]
 _NEIGHBOURS = tuple((dy, dx) for dy in (0, -1, 1) for dx in (0, -1, 1))
-_REMOTE = 0.08  # a tile away; it decides between planes that fit alike
 
 
 def list_candidates(grid: In[Grid], owners: In[PerTile], patches: In[PatchTables], candidates: Out[Candidates]) -> None:
@@ -55,7 +64,7 @@ def list_candidates(grid: In[Grid], owners: In[PerTile], patches: In[PatchTables
         sharpness = 1.0 / sqrt(variance * excess)
         # A loose or steep plane is near to many points, and a small patch has fitted its own noise.
         looseness = excess * 0.5 * (1.0 + variance / (frontal * facing))
-        penalty = 0.5 * _octaves(looseness) + 50.0 / (patch.pixels + 30.0)
+        penalty = 0.5 * _octaves(looseness) + SMALL_PATCH_PENALTY / (patch.pixels + SMALL_PATCH_PIXELS)
         candidates[f, ty, tx] = Candidate(
             normal=either(owned, times(patch.normal, sharpness), (0.0, 0.0, 0.0)),
             offset=pick(owned, dot(patch.normal, patch.origin) * sharpness, 0.0),
@@ -76,20 +85,20 @@ def _on_plane(ray: Vector, central: bool, origin: Vector, normal: Vector) -> Vec
 
 
 def label_pixels(
-    grid: In[Grid], owners: In[PerTile], candidates: In[Candidates], limit: float, labels: Out[Images]
+    grid: In[Grid], owners: In[PerTile], candidates: In[Candidates], costs: Labelling, labels: Out[Images]
 ) -> None:
-    """A pixel gets the cheapest label of the 3 x 3 tiles round it, or 0 if that costs more than `limit`."""
+    """A pixel gets the cheapest label of the 3 x 3 tiles round it, or 0."""
     rows, tile_cols = labels.shape[1] - 2 * MARGIN, labels.shape[2] // TILE - 2 * TILE_MARGIN
     for f, row, col in cells(labels.shape[0], rows, tile_cols):
         y, tx = row + MARGIN, col + TILE_MARGIN
         points, least, label = local((TILE, 3), f32), local(TILE, f32), local(TILE, i32)
         for j in unroll(range(TILE)):
             points[j, 0], points[j, 1], points[j, 2] = grid_point(grid, f, y, tx * TILE + j)
-            least[j], label[j] = limit, 0
+            least[j], label[j] = costs.limit, 0
         for dy, dx in unroll(_NEIGHBOURS):
             v, u = (y >> 2) + dy, tx + dx
             plane, owner = candidates[f, v, u], owners[f, v, u]
-            penalty = plane.penalty + _REMOTE * f32(dy * dy + dx * dx)
+            penalty = plane.penalty + costs.remote * f32(dy * dy + dx * dx)
             for j in unroll(range(TILE)):
                 distance = dot((points[j, 0], points[j, 1], points[j, 2]), plane.normal) - plane.offset
                 cost = distance * distance + penalty

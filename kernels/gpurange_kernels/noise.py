@@ -3,8 +3,9 @@
 from typing import Annotated, NamedTuple
 
 from gpurange_kernels.points import sight_line
-from gpurange_kernels.runtime.language import Array, Vector, f32, pick
+from gpurange_kernels.runtime.language import Array, Vector, f32, pick, sqrt
 from gpurange_kernels.runtime.records import Axes
+from gpurange_kernels.segment_parameters import LARGEST_WARP, SENSOR_WARP
 from gpurange_kernels.vectors import dot
 
 
@@ -32,11 +33,11 @@ class NoiseModel(NamedTuple):
     """How many of the scan's pixels each pixel stands for."""
     central: float
     """1 if the rays meet in a point, and 0 if they are parallel."""
+    floor: float
+    """The least variance in mm², at the reference distance: noise-free data still needs a tolerance."""
 
 
 NoiseTable = Annotated[Array, Axes("frames", NoiseModel)]
-FLOOR = 0.02**2
-"""The least variance, in pixel areas: noise-free data still needs a tolerance."""
 
 
 def sight_at(noise: NoiseModel, point: Vector) -> Vector:
@@ -60,7 +61,7 @@ def growth(power: float, ratio: float) -> float:
 
 def variance_at(noise: NoiseModel, ratio: float) -> float:
     """Of a surface that faces the sensor, at this `distance_ratio`."""
-    return max(noise.level * growth(noise.power, ratio), FLOOR * noise.pixel_area * ratio)
+    return max(noise.level * growth(noise.power, ratio), noise.floor * ratio)
 
 
 def frontal_variance(noise: NoiseModel, point: Vector) -> float:
@@ -73,5 +74,14 @@ def fit_tolerance(noise: NoiseModel, pixels: float, base: float, shared: float, 
     Noise that neighbours share does not average out, a few pixels fit their own model by chance, and sensors warp
     a large face.
     """
-    warp = 1.5e-4 * min(f32(pixels) * noise.binned, 1e5)
+    warp = min(SENSOR_WARP * f32(pixels) * noise.binned, LARGEST_WARP)
     return base + shared * noise.correlated + chance / pixels + warp
+
+
+def roughness_at(noise: NoiseModel, ratio: float) -> float:
+    """The usual size of a second difference: 1.65 standard deviations, or one step of coarsely quantised depths."""
+    return max(1.65 * sqrt(variance_at(noise, ratio)), noise.step * sqrt(growth(noise.power, ratio)))
+
+
+def pitch_at(noise: NoiseModel, ratio: float) -> float:
+    return sqrt(noise.pixel_area * ratio)

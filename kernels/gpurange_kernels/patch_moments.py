@@ -1,24 +1,22 @@
 """The moments of each patch's labelled pixels, in 3 x 3 parts along its principal axes, so that curvature shows."""
 
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
-from gpurange_kernels.components import LabelMaps
 from gpurange_kernels.grid import Grid
 from gpurange_kernels.matrices import added, outer
-from gpurange_kernels.noise import NoiseModel, sight_at
-from gpurange_kernels.patches import Patch, PatchTables
+from gpurange_kernels.noise import NoiseModel, distance_ratio
+from gpurange_kernels.patches import Patch, PatchTables, sum_units
 from gpurange_kernels.points import is_number
-from gpurange_kernels.region_moments import SumTable, add_to_sums, sum_units, weighted, widened
-from gpurange_kernels.runtime.language import Array, Images, atomic_add, cells, f32, float_bits, i32, i64, pick, unroll
-from gpurange_kernels.runtime.records import Axes, In, InOut, Out
-from gpurange_kernels.tiles import TILE, TILE_PIXELS, Footprints, Moments, PerTile, Tiles, centred, grid_point
+from gpurange_kernels.region_moments import SumTable, add_to_sums, weighted, widened
+from gpurange_kernels.runtime.language import Images, cells, f32, float_bits, i32, pick, unroll
+from gpurange_kernels.runtime.records import In, InOut, Out
+from gpurange_kernels.tiles import TILE, TILE_PIXELS, Moments, PerTile, Tiles, centred, grid_point
 from gpurange_kernels.vectors import dot, minus, plus
 
 PARTS = 9
 SUBPIXELS = 1024.0
 """Areas and places are summed in this fraction of the frame's typical pixel."""
-_MIXED = -1
-_STRIP = 16
+MIXED = -1
 
 
 class SummedTiles(NamedTuple):
@@ -28,49 +26,41 @@ class SummedTiles(NamedTuple):
     """From `find_whole_tiles`."""
     tiles: Tiles
     squares: Tiles
-    footprints: Footprints
-
-
-class PartSums(NamedTuple):
-    """Zeroed. The row of a part is (frame * patches a frame + patch) * PARTS + part."""
-
-    moments: SumTable
-    areas: Annotated[Array, Axes("rows")]
-    diagonal: float
-    """The image's, in pixels: see `sum_units`."""
 
 
 def find_whole_tiles(depth: In[Images], labels: In[Images], whole: Out[PerTile]) -> None:
-    """The label that all of a tile's returns have, or -1."""
+    """The label that all of a tile's returns have, or MIXED."""
     for f, ty, tx in cells(labels.shape[0], labels.shape[1] // TILE, labels.shape[2] // TILE):
         least, greatest = i32(2**31 - 1), i32(0)
         for i, j in unroll(TILE_PIXELS):
             label = labels[f, ty * TILE + i, tx * TILE + j]
             least = pick(is_number(depth[f, ty * TILE + i, tx * TILE + j]) & (label < least), label, least)
             greatest = pick(label > greatest, label, greatest)
-        whole[f, ty, tx] = pick(least < greatest, i32(_MIXED), greatest)
+        whole[f, ty, tx] = pick(least < greatest, i32(MIXED), greatest)
+
+
+def square_label(labels: PerTile, f: int, y: int, x: int) -> int:
+    """The label that all four tiles of a square have, or MIXED."""
+    label = labels[f, 2 * y, 2 * x]
+    alike = (labels[f, 2 * y, 2 * x + 1] == label) & (labels[f, 2 * y + 1, 2 * x] == label)
+    return pick(alike & (labels[f, 2 * y + 1, 2 * x + 1] == label), label, i32(MIXED))
 
 
 def sum_patches(
-    grid: In[Grid], labels: In[Images], known: In[SummedTiles], patches: In[PatchTables], sums: InOut[PartSums]
+    grid: In[Grid], labels: In[Images], known: In[SummedTiles], patches: In[PatchTables], sums: InOut[SumTable]
 ) -> None:
-    rows_a_frame = sums.moments.shape[0] // labels.shape[0]
+    """The row of a part in `sums` is (frame * patches a frame + patch) * PARTS + part."""
+    rows_a_frame = sums.shape[0] // labels.shape[0]
     for f, y, x in cells(labels.shape[0], labels.shape[1] // (2 * TILE), labels.shape[2] // (2 * TILE)):
-        label, footprint = known.labels[f, 2 * y, 2 * x], known.footprints[min(f, known.footprints.shape[0] - 1), y, x]
-        alike = (
-            (known.labels[f, 2 * y, 2 * x + 1] == label)
-            & (known.labels[f, 2 * y + 1, 2 * x] == label)
-            & (known.labels[f, 2 * y + 1, 2 * x + 1] == label)
-        )
-        if alike & (label >= 0):
-            if label > 0:
-                row = f * rows_a_frame + label * PARTS
-                _add_piece(known.squares[f, y, x].moments, footprint, grid.noise[f], patches[f, label], sums, row)
-            continue
-        for quarter in range(4):
+        label, first_row = square_label(known.labels, f, y, x), f * rows_a_frame
+        at_once = label > 0 and _is_broad(grid.noise[f], patches[f, label])
+        if at_once:
+            square = known.squares[f, y, x].moments
+            _add_piece(square, grid.noise[f], patches[f, label], sums, first_row + label * PARTS)
+        for quarter in range(pick(at_once | (label == 0), 0, 4)):
             ty, tx = 2 * y + (quarter >> 1), 2 * x + (quarter & 1)
             label, left = known.labels[f, ty, tx], 0
-            if label == _MIXED:
+            if label == MIXED:
                 left = 0xFFFF ^ _matching(labels, f, ty, tx, i32(0))
             while label > 0 or left > 0:
                 piece = known.tiles[f, ty, tx].moments
@@ -78,9 +68,14 @@ def sum_patches(
                     first = lowest_bit(left)
                     label = labels[f, ty * TILE + (first >> 2), tx * TILE + (first & 3)]
                     chosen = _matching(labels, f, ty, tx, label)
-                    piece, left = _piece(grid, f, ty, tx, chosen), left ^ chosen
-                _add_piece(piece, footprint, grid.noise[f], patches[f, label], sums, f * rows_a_frame + label * PARTS)
+                    piece, left = tile_piece(grid, f, ty, tx, chosen), left ^ chosen
+                _add_piece(piece, grid.noise[f], patches[f, label], sums, first_row + label * PARTS)
                 label = i32(0)
+
+
+def _is_broad(noise: NoiseModel, patch: Patch) -> bool:
+    """Whether each third of its width could hold a square: 14 pixels, which have a variance of 16."""
+    return 16.0 * dot(patch.crosswise, patch.crosswise) * noise.pixel_area * distance_ratio(noise, patch.origin) < 1.0
 
 
 def lowest_bit(bits: int) -> int:
@@ -95,7 +90,7 @@ def _matching(labels: Images, f: int, ty: int, tx: int, label: int) -> int:
     return bits
 
 
-def _piece(grid: Grid, f: int, ty: int, tx: int, bits: int) -> Moments:
+def tile_piece(grid: Grid, f: int, ty: int, tx: int, bits: int) -> Moments:
     """The moments of those of a tile's pixels whose bits are set."""
     bit = lowest_bit(bits)
     origin, count = grid_point(grid, f, ty * TILE + (bit >> 2), tx * TILE + (bit & 3)), 1.0
@@ -110,35 +105,13 @@ def _piece(grid: Grid, f: int, ty: int, tx: int, bits: int) -> Moments:
     return Moments(count, centroid, covariance)
 
 
-def _add_piece(piece: Moments, footprint: float, noise: NoiseModel, patch: Patch, sums: PartSums, first: int) -> None:
+def _add_piece(piece: Moments, noise: NoiseModel, patch: Patch, sums: SumTable, first: int) -> None:
     """`first` is the row of the patch's first part."""
     offset = minus(piece.centroid, patch.origin)
     row = first + 3 * _third(dot(offset, patch.lengthwise)) + _third(dot(offset, patch.crosswise))
-    units = sum_units(noise, patch.weight, patch.origin, sums.diagonal)
-    add_to_sums(sums.moments, row, widened(weighted(noise, piece)), units)
-    facing = max(abs(dot(patch.normal, sight_at(noise, piece.centroid))), 0.01)
-    squared_distance = pick(noise.central > 0.0, dot(piece.centroid, piece.centroid), 1.0)
-    area = piece.pixels * footprint * squared_distance / (facing * noise.pixel_area)
-    atomic_add(sums.areas[row], i64(min(area * SUBPIXELS + 0.5, 1e15)))
+    add_to_sums(sums, row, widened(weighted(noise, piece)), sum_units(patch))
 
 
 def _third(deviations: float) -> int:
+    """Which third of an evenly filled strip lies so many standard deviations from its middle."""
     return pick(deviations > -0.55, 1, 0) + pick(deviations > 0.55, 1, 0)
-
-
-def count_pixels(labels: In[Images], counts: InOut[LabelMaps]) -> None:
-    for f, y, strip in cells(labels.shape[0], labels.shape[1], labels.shape[2] // _STRIP):
-        first, differing = labels[f, y, strip * _STRIP], i32(0)
-        for j in unroll(range(_STRIP)):
-            differing = i32(differing | (labels[f, y, strip * _STRIP + j] ^ first))
-        if differing == 0:
-            atomic_add(counts[f, first], i32(_STRIP))
-        else:
-            for j in unroll(range(_STRIP)):
-                atomic_add(counts[f, labels[f, y, strip * _STRIP + j]], i32(1))
-
-
-def write_faces(labels: In[Images], face_of: In[LabelMaps], margin: int, faces: Out[Images]) -> None:
-    """Label by face, leaving out this much of the margin."""
-    for f, y, x in cells(faces.shape[0], faces.shape[1], faces.shape[2]):
-        faces[f, y, x] = face_of[f, labels[f, y + margin, x + margin]]

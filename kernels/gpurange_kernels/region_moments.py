@@ -3,9 +3,15 @@
 from typing import Annotated, NamedTuple
 
 from gpurange_kernels.matrices import Symmetric, added, adjugate, applied, outer, scaled, spread
-from gpurange_kernels.noise import NoiseModel, distance_ratio, fit_tolerance, frontal_variance, sight_at
-from gpurange_kernels.runtime.language import Array, Vector, atomic_add, f64, i64, pick, sqrt, unroll
+from gpurange_kernels.noise import NoiseModel, fit_tolerance, frontal_variance, sight_at
+from gpurange_kernels.runtime.language import Array, Vector, atomic_add, f64, i64, pick, unroll
 from gpurange_kernels.runtime.records import Axes
+from gpurange_kernels.segment_parameters import (
+    OWN_ERROR_TOLERANCE,
+    PLANE_TOLERANCE,
+    PLANE_TOLERANCE_CHANCE,
+    PLANE_TOLERANCE_SHARED,
+)
 from gpurange_kernels.tiles import Moments, centred, plane_slope
 from gpurange_kernels.vectors import dot, double, minus, plus, times, unit
 
@@ -76,7 +82,8 @@ def fitted(noise: NoiseModel, moments: WeightedMoments) -> Region:
     # A few pixels may show any slant, and must not earn a tolerance by it.
     variance = pixels / weight * (1.0 + noise.slant * min(dot(slope, slope) - 1.0, 0.5 * pixels))
     error = spread(covariance, slope)
-    tolerance = variance * fit_tolerance(noise, pixels, 0.6, 2.5, 20.0) + 0.25 * error
+    variances = fit_tolerance(noise, pixels, PLANE_TOLERANCE, PLANE_TOLERANCE_SHARED, PLANE_TOLERANCE_CHANCE)
+    tolerance = variance * variances + OWN_ERROR_TOLERANCE * error
     return Region(moments, OwnPlane(sight, error, tolerance))
 
 
@@ -112,12 +119,6 @@ def merge_cost(a: Region, b: Region) -> float:
     normal = applied(adjugate(both.covariance), sight)
     one, other = rise(a, both.centroid, normal), rise(b, both.centroid, normal)
     return pick(one > other, one, other)
-
-
-def sum_units(noise: NoiseModel, weight: float, origin: Vector, diagonal: float) -> SumUnits:
-    """The unit of length is the image's `diagonal` of pixels, in millimetres at the origin."""
-    length = sqrt(noise.pixel_area * distance_ratio(noise, origin)) * diagonal
-    return SumUnits(f64(weight), double(origin), f64(length))
 
 
 def add_to_sums(sums: SumTable, row: int, part: WeightedMoments, units: SumUnits) -> None:

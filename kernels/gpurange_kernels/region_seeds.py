@@ -2,17 +2,14 @@
 
 from gpurange_kernels.matrices import adjugate, spread
 from gpurange_kernels.noise import NoiseTable, distance_ratio, sight_at, variance_at
-from gpurange_kernels.region_moments import Regions, fitted, joined, rise, weighted, widened
-from gpurange_kernels.runtime.language import cells, i32, pick, unroll
+from gpurange_kernels.region_moments import fitted, joined, rise, weighted
+from gpurange_kernels.runtime.language import cells, pick, unroll
 from gpurange_kernels.runtime.records import In, InOut, Out
-from gpurange_kernels.tiles import Moments, PerTile, Tile, Tiles, plane_slope
+from gpurange_kernels.segment_parameters import LATERAL_ERROR, NARROWEST_TILE, SQUARE_TOLERANCE, TILE_BEND
+from gpurange_kernels.tiles import Moments, Tile, Tiles, plane_slope
 from gpurange_kernels.vectors import dot
 
 _QUARTERS = ((0, 0), (0, 1), (1, 0), (1, 1))
-_LATERAL = 0.2  # pixel areas of sideways error, which a slope turns into error in depth
-_BEND = 0.005  # pixel areas of residual, as on a sphere with a radius of ten pixels
-_NARROWEST = 0.15  # determinant of the pixels' covariance; two rows of four have 0.31
-_CLEARLY = 0.5  # of the tolerance
 
 
 def find_seeds(noise_table: In[NoiseTable], fewest: float, looseness: float, tiles: InOut[Tiles]) -> None:
@@ -23,8 +20,10 @@ def find_seeds(noise_table: In[NoiseTable], fewest: float, looseness: float, til
         slope, area = plane_slope(covariance, sight), noise.pixel_area * ratio
         variance, tangent = looseness * variance_at(noise, ratio) * noise.fine, dot(slope, slope) - 1.0
         # The allowance for slant is capped, or a tile across a jump would pass for a steep face.
-        allowed = variance + min(variance * noise.slant, _LATERAL * area) * tangent + _BEND * area * (1.0 + tangent)
-        broad = spread(adjugate(covariance), sight) > _NARROWEST * area * area
+        allowed = (
+            variance + min(variance * noise.slant, LATERAL_ERROR * area) * tangent + TILE_BEND * area * (1.0 + tangent)
+        )
+        broad = spread(adjugate(covariance), sight) > NARROWEST_TILE * area * area
         fits = (count >= fewest) & broad & (spread(covariance, slope) * count < allowed * (count - 3.0))
         tiles[f, ty, tx].planar = pick(fits, 1.0, 0.0)
 
@@ -39,18 +38,5 @@ def join_squares(tiles: In[Tiles], noise_table: In[NoiseTable], squares: Out[Til
         normal, planar = plane_slope(whole.covariance, sight_at(noise, whole.centroid)), True
         for k, (dy, dx) in unroll(enumerate(_QUARTERS)):
             cost = rise(fitted(noise, (a, b, c, d)[k]), whole.centroid, normal)
-            planar &= (tiles[f, top + dy, left + dx].planar > 0.0) & (cost < _CLEARLY)
+            planar &= (tiles[f, top + dy, left + dx].planar > 0.0) & (cost < SQUARE_TOLERANCE)
         squares[f, y, x] = Tile(Moments(whole.pixels, whole.centroid, whole.covariance), pick(planar, 1.0, 0.0))
-
-
-def plant_regions(
-    squares: In[Tiles], side: int, noise_table: In[NoiseTable], parent: InOut[PerTile], regions: Out[Regions]
-) -> None:
-    """Make a region of each planar square of `side` tiles, unless a larger one covers it."""
-    for f, y, x in cells(squares.shape[0], squares.shape[2], squares.shape[3]):
-        if (squares[f, y, x].planar > 0.0) & (parent[f, y * side, x * side] < 0):
-            name = i32((f * parent.shape[1] + y * side) * parent.shape[2] + x * side)
-            regions[name] = fitted(noise_table[f], widened(weighted(noise_table[f], squares[f, y, x].moments)))
-            for ty in range(y * side, y * side + side):
-                for tx in range(x * side, x * side + side):
-                    parent[f, ty, tx] = name

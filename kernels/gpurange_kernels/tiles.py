@@ -4,10 +4,10 @@ from typing import Annotated, NamedTuple
 
 from gpurange_kernels.grid import Grid
 from gpurange_kernels.matrices import Symmetric, added, adjugate, applied, outer, scaled
-from gpurange_kernels.points import Rays, is_number, point_at, ray_at
-from gpurange_kernels.runtime.language import MARGIN, Array, Vector, cells, pick, unroll
+from gpurange_kernels.points import is_number, point_at, ray_at, sight_line
+from gpurange_kernels.runtime.language import MARGIN, Array, Vector, cells, f32, pick, sqrt, unroll
 from gpurange_kernels.runtime.records import Axes, In, Out
-from gpurange_kernels.vectors import cross, dot, minus, plus, times, unit
+from gpurange_kernels.vectors import cross, dot, minus, plus, times
 
 TILE = 4
 TILE_MARGIN = MARGIN // TILE
@@ -32,7 +32,6 @@ class Tile(NamedTuple):
 
 Tiles = Annotated[Array, Axes("frames", Tile, "tile rows", "tile cols")]
 PerTile = Annotated[Array, Axes("frames", "tile rows", "tile cols")]
-Footprints = Annotated[Array, Axes("frames", "square rows", "square cols")]
 
 
 def grid_point(grid: Grid, f: int, y: int, x: int) -> Vector:
@@ -40,7 +39,7 @@ def grid_point(grid: Grid, f: int, y: int, x: int) -> Vector:
 
 
 def sum_tiles(grid: In[Grid], tiles: Out[Tiles]) -> None:
-    for f, ty, tx in cells(grid.depth.shape[0], grid.depth.shape[1] // TILE, grid.depth.shape[2] // TILE):
+    for f, ty, tx in cells(tiles.shape[0], grid.depth.shape[1] // TILE, grid.depth.shape[2] // TILE):
         tiles[f, ty, tx].moments = sum_tile(grid, f, ty, tx)
 
 
@@ -80,16 +79,23 @@ def plane_slope(covariance: Symmetric, sight: Vector) -> Vector:
     return times(slope, 1.0 / dot(slope, sight))
 
 
-def footprint_at(rays: Rays, central: bool, f: int, y: int, x: int) -> float:
+def pixel_sides(grid: Grid, f: int, y: int, x: int) -> tuple[Vector, Vector]:
+    """The steps from a ray to the next one down and to the right: in mm, or in radians under a central projection.
+
+    They are averaged over a few pixels, because rays that were measured from a cloud are not evenly spaced.
+    """
+    last_row, last_col = MARGIN + grid.size[0] - 1, MARGIN + grid.size[1] - 1
+    y, x = min(max(y, MARGIN), last_row), min(max(x, MARGIN), last_col)
+    top, bottom, left, right = max(y - 3, MARGIN), min(y + 3, last_row), max(x - 3, MARGIN), min(x + 3, last_col)
+    ray = ray_at(grid.rays, f, y, x)
+    scale = pick(grid.central, 1.0 / sqrt(dot(ray, ray)), 1.0)
+    down = minus(ray_at(grid.rays, f, bottom, x), ray_at(grid.rays, f, top, x))
+    across = minus(ray_at(grid.rays, f, y, right), ray_at(grid.rays, f, y, left))
+    return times(down, scale / f32(max(bottom - top, 1))), times(across, scale / f32(max(right - left, 1)))
+
+
+def footprint_at(grid: Grid, f: int, y: int, x: int) -> float:
     """A pixel's area across its line of sight: in mm², or in steradians under a central projection."""
-    ray = ray_at(rays, f, y, x)
-    facet = cross(minus(ray_at(rays, f, y, x + 1), ray), minus(ray_at(rays, f, y + 1, x), ray))
-    return abs(pick(central, dot(facet, unit(ray)) / dot(ray, ray), facet[2]))
-
-
-def measure_footprints(grid: In[Grid], footprints: Out[Footprints]) -> None:
-    """One for each square of 2 x 2 tiles."""
-    rows, cols = grid.size
-    for f, y, x in cells(footprints.shape[0], footprints.shape[1], footprints.shape[2]):
-        row, col = min(2 * TILE * y + TILE - 1, MARGIN + rows - 2), min(2 * TILE * x + TILE - 1, MARGIN + cols - 2)
-        footprints[f, y, x] = footprint_at(grid.rays, grid.central, f, row, col)
+    y, x = min(max(y, MARGIN), MARGIN + grid.size[0] - 1), min(max(x, MARGIN), MARGIN + grid.size[1] - 1)
+    down, across = pixel_sides(grid, f, y, x)
+    return abs(dot(cross(down, across), sight_line(ray_at(grid.rays, f, y, x), grid.central)))

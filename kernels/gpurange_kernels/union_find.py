@@ -6,9 +6,7 @@ A forest is an integer array in which `parents[node]` leads toward the root that
 
 from typing import Annotated
 
-import numpy as np
-
-from gpurange_kernels.runtime.device import borrowing, host
+from gpurange_kernels.runtime.device import borrowing
 from gpurange_kernels.runtime.language import Array, atomic_load, atomic_min, i32, pick
 from gpurange_kernels.runtime.records import Axes, In, InOut
 
@@ -33,25 +31,3 @@ def unite(parents: InOut[Forest], first: int, second: int) -> None:
         low, high = min(a, b), max(a, b)
         old = i32(atomic_min(parents[high], low))
         a, b = low, pick(old == high, low, old)
-
-
-@host
-def connected_groups(count: int, pairs: In[Pairs]) -> Array:
-    """The group of each of `count` nodes that these pairs join, from 0 in the order of the groups' lowest nodes.
-
-    >>> connected_groups(5, np.array([[3, 1], [4, 0]])).tolist()
-    [0, 1, 2, 1, 0]
-    """
-    parents = np.arange(count)
-    for i in range(len(pairs)):
-        a, b = pairs[i, 0], pairs[i, 1]
-        unite(parents, a, b)
-        parents[a] = parents[b] = find_root(parents, a)  # keeps the paths short
-    groups, found = np.empty(count, np.int64), 0
-    for node in range(count):
-        if parents[node] == node:
-            groups[node] = found
-            found += 1
-        else:
-            groups[node] = groups[parents[node]]
-    return groups

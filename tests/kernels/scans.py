@@ -5,7 +5,8 @@ import numpy as np
 import gpurange as gr
 from gpurange.segmentation.frames import Frames
 from gpurange.segmentation.hoffman.clustering import Clusters, sample_features
-from gpurange.segmentation.hoffman.patches import Patches
+from gpurange.segmentation.hoffman.patches import LabelImage, find_patches
+from gpurange_kernels.noise import NoiseModel
 from gpurange_kernels.runtime.device import CPU
 from gpurange_kernels.runtime.language import MARGIN
 
@@ -45,8 +46,20 @@ def frames_of(*images, passes=0):
 
 
 def patches_of(frames, classes=1):
-    """The connected pieces of given classes, in place of a clustering."""
+    """The connected pieces of given classes, in place of a clustering: their `Patches` and their graphs."""
     image = np.zeros(frames.shape, np.uint8)
     frames.crop(image)[:] = classes
     image[np.isnan(frames.normals[:, 0])] = 0
-    return Patches(frames, Clusters(image, sample_features(frames)[1]))
+    return find_patches(frames, Clusters(image, sample_features(frames)[1]))
+
+
+def labels_of(frames, classes=1):
+    patches, _ = patches_of(frames, classes)
+    return LabelImage(frames, patches.labels, patches.counts)
+
+
+def plain_noise(sigma=0.0, pitch=1.0):
+    """The table of a height map with white noise."""
+    level = sigma**2
+    model = NoiseModel(level, 0, 0, 1, pitch**2, step=0, correlated=0, fine=1, binned=1, central=0, floor=0)
+    return np.array([model], np.float32)

@@ -3,7 +3,6 @@ import pytest
 from scipy import ndimage
 
 from gpurange.segmentation.components import find_components
-from gpurange_kernels import components
 from gpurange_kernels.runtime.device import CPU
 
 
@@ -33,9 +32,3 @@ def test_a_comb_is_one_and_a_checkerboard_is_many():
     values = np.array([(x % 2 == 0) | (y == 39), (x + y) % 2 + 1], "u1")
     assert find_components(CPU, values).counts.tolist() == [1, 40 * 41]
     assert find_components(CPU, values, diagonal=True).counts.tolist() == [1, 2]
-
-
-def test_relabel_uses_each_frames_own_table():
-    labels = np.array([[[0, 1, 2]], [[2, 2, 1]]], "i4")
-    CPU.run(components.relabel, np.array([[0, 2, 0], [0, 5, 6]], "i4"), labels)
-    assert labels.tolist() == [[[0, 2, 0]], [[6, 6, 5]]]

@@ -1,26 +1,21 @@
 import numpy as np
 import pytest
-from scans import frames_of, inside, with_margin
+from scans import frames_of, inside, plain_noise, with_margin
 from scipy import ndimage
 
 import gpurange as gr
 from gpurange.segmentation import stages
 from gpurange_kernels import jumps
-from gpurange_kernels.roughness import BANDS
 from gpurange_kernels.runtime.device import CPU
 from gpurange_kernels.runtime.language import MARGIN
 
 EIGHT = np.ones((3, 3))
 
 
-def no_roughness(pitch):
-    return stages.Roughness(np.zeros((1, BANDS), "f4"), np.array([pitch], "f4"), False)
-
-
 def ratios(depth, pitch):
     depth = with_margin(depth)
     strong, weak = np.zeros((2, *depth.shape), "u1")
-    CPU.run(jumps.compare_steps, depth, no_roughness(pitch), strong, weak)
+    CPU.run(jumps.compare_steps, depth, plain_noise(pitch=pitch), strong, weak)
     return inside(strong) > 0, inside(weak) > 0
 
 
@@ -61,7 +56,7 @@ def test_equals_the_four_steps_in_numpy():
     expected = reference_fill(grown) & np.isfinite(depth)
     assert seeds.sum() < strong.sum()
     assert seeds.sum() < grown.sum() < expected.sum()
-    np.testing.assert_array_equal(inside(stages.find_jumps(CPU, with_margin(depth), no_roughness(2))), expected)
+    np.testing.assert_array_equal(inside(stages.find_jumps(CPU, with_margin(depth), plain_noise(pitch=2))), expected)
 
 
 def test_a_sheer_step_that_is_blurred_extends_an_edge():

@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from scans import GREY, INCH, dome, frames_of, grid, inside, patches_of, thesis_scan, with_margin
+from scans import GREY, INCH, dome, frames_of, grid, inside, labels_of, patches_of, thesis_scan, with_margin
 from scipy import ndimage
 
 import gpurange as gr
@@ -12,6 +12,7 @@ from gpurange.segmentation.hoffman import edges
 from gpurange.segmentation.hoffman import patches as patches_module
 from gpurange.segmentation.pairs import sum_over_pairs
 from gpurange_kernels import areas, bending, boundary_sums
+from gpurange_kernels.region_moments import Region
 from gpurange_kernels.runtime.device import CPU
 from gpurange_kernels.runtime.records import columns, width
 
@@ -24,26 +25,26 @@ def heights(values, pitch=(1, 1)):
 def mosaic():
     random = np.random.default_rng(0)
     frames = frames_of(heights(random.normal(0, 0.1, (48, 60))))
-    patches = patches_of(frames, random.integers(0, 4, (16, 15)).repeat(3, 0).repeat(4, 1))
+    patches = labels_of(frames, random.integers(0, 4, (16, 15)).repeat(3, 0).repeat(4, 1))
     vectors = (np.moveaxis(frames.crop(image)[0], 0, 2).astype(float) for image in (frames.points, frames.normals))
     return patches, frames.crop(patches.labels)[0], *vectors
 
 
 def test_moments_equal_numpys(mosaic):
-    patches, labels, points, normals = mosaic
-    (moments,) = patches.moments(patches.frames.depth)
-    assert len(moments.pixels) == labels.max() > 50
-    for row in range(labels.max()):
-        own, normal = points[labels == row + 1], normals[labels == row + 1].sum(axis=0)
-        assert moments.pixels[row] == len(own)
-        np.testing.assert_allclose(moments.centroid[row], own.mean(axis=0), atol=1e-4)
-        np.testing.assert_allclose(moments.covariance[row], np.cov(own.T, bias=True), atol=1e-4)
-        np.testing.assert_allclose(moments.normal[row], normal / np.linalg.norm(normal), atol=1e-5)
+    image, labels, points, _ = mosaic
+    _, (graph,) = patches_of(image.frames, labels)
+    moments = columns(Region, graph.regions).moments
+    assert len(moments.pixels) - 1 == labels.max() > 50
+    for label in range(1, labels.max() + 1):
+        own = points[labels == label]
+        assert moments.pixels[label] == len(own)
+        np.testing.assert_allclose(moments.centroid[label], own.mean(axis=0), atol=1e-4)
+        np.testing.assert_allclose(moments.covariance[label], np.cov(own.T, bias=True)[np.triu_indices(3)], atol=1e-4)
 
 
 def test_a_wall_of_20_metres_does_not_overflow():
-    patches = patches_of(frames_of(heights(np.random.default_rng(0).normal(0, 1, (700, 1000)), pitch=(20, 20))))
-    variances = np.diag(patches.moments(patches.frames.depth)[0].covariance[0])
+    _, (graph,) = patches_of(frames_of(heights(np.random.default_rng(0).normal(0, 1, (700, 1000)), pitch=(20, 20))))
+    variances = columns(Region, graph.regions[1]).moments.covariance[[0, 3, 5]]
     np.testing.assert_allclose(variances, [20000**2 / 12, 14000**2 / 12, 1], rtol=0.01)
 
 
@@ -67,14 +68,14 @@ def test_contacts_equal_a_count_and_a_full_table_grows(mosaic, room):
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_ridge_has_its_angle_and_every_chain_warps_at_it(sign):
     x, _ = grid(20, 30, pitch=1)
-    patches = patches_of(frames_of(heights(-sign * abs(x) * np.tan(np.radians(35)))), 1 + (x > 0))
+    patches = labels_of(frames_of(heights(-sign * abs(x) * np.tan(np.radians(35)))), 1 + (x > 0))
     assert edges.boundary_angles(patches.boundaries()[0]) == pytest.approx([sign * 70], abs=0.01)
     assert patches.warps()[0].sums.tolist() == [[20, 7, 0, 7, 20, 7, 0, 7]]
 
 
 def test_no_chain_warps_at_a_border_beside_the_ridge():
     x, _ = grid(20, 30, pitch=1)
-    patches = patches_of(frames_of(heights(-abs(x - 4.5))), 1 + (x > 0))
+    patches = labels_of(frames_of(heights(-abs(x - 4.5))), 1 + (x > 0))
     assert patches.warps()[0].sums.tolist() == [[20, 7, 0, 7, 0, 0, 0, 0]]
 
 
@@ -104,7 +105,7 @@ def test_molecules_are_the_gaussian_mask_and_stay_in_their_patch():
 
 def test_a_slanted_plane_has_its_true_area_on_an_uneven_grid():
     x, y, _ = gr.Orthographic(0.1, 0.5).rays((40, 60))
-    (table,) = patches_of(frames_of(heights(x + y / 2, pitch=(0.1, 0.5)))).areas()
+    (table,) = labels_of(frames_of(heights(x + y / 2, pitch=(0.1, 0.5)))).areas()
     assert columns(areas.AreaSums, table).area[0] == pytest.approx(6 * 20 * 1.5, rel=0.002)
 
 
@@ -127,7 +128,7 @@ def sphere_patch():
 )
 def test_table_2_1(monkeypatch, surface, greys, passes, published, tolerance):
     monkeypatch.setattr(patches_module, "_AREA_PASSES", passes)
-    tables = patches_of(frames_of(*(thesis_scan(surface, greys, seed) for seed in range(10)))).areas()
+    tables = labels_of(frames_of(*(thesis_scan(surface, greys, seed) for seed in range(10)))).areas()
     assert np.mean([columns(areas.AreaSums, table).area[0] for table in tables]) / INCH**2 == pytest.approx(
         published, rel=tolerance
     )

@@ -96,6 +96,16 @@ def blurred(device):
     return _tables([scene])
 
 
+def sparse(device):
+    """A panorama of a room in which every other column is missing, so that its returns are gathered into bins."""
+    up, around = np.radians(np.mgrid[-40:40:2, -180:180:1])
+    rays = np.dstack([np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)]) + 1e-9
+    reach = (np.array([3000, 2500, 1400]) / abs(rays)).min(axis=2) + np.random.default_rng(0).normal(0, 2, up.shape)
+    reach[:, 1::2] = np.nan
+    panorama = gr.RangeImage(reach.astype(np.float32), 1.0, gr.Spherical(-180, 1, -40, 2))
+    return _tables([gr.segment(panorama, device=device)])
+
+
 @functools.cache
 def _library():
     return gr.teach({"part": PART, "seen": [_scan("depth", 130)]}, device="cpu")
@@ -215,6 +225,7 @@ WORKLOADS = {
     "inspection": inspection,
     "good-scans": good_scans,
     "blurred": blurred,
+    "sparse": sparse,
     "rendering": rendering,
     "stages": stage_images,
     "cloud": cloud,

@@ -11,7 +11,7 @@ from gpurange.recognition.evidence import weigh
 from gpurange.recognition.foreground import Foreground
 from gpurange.recognition.measuring import largest_faces
 from gpurange.recognition.rules import Rule
-from gpurange.recognition.teaching.induction import _without_repeats
+from gpurange.recognition.teaching.induction import _choose, _without_repeats
 
 STORED = Path(__file__).with_name("data") / "format-1.grlib"
 
@@ -32,7 +32,13 @@ def test_the_rules_use_primitives_and_give_major_evidence_to_one_part(library):
     assert any(low < true < high for low, high in radii for true in (7, 13, 20))
     assert (library.weights == 1).sum(0).max() == 1
     assert " cylinder (area " in library.describe()
-    assert any(rule.also for rule in library.rules)
+
+
+def test_two_conditions_that_are_each_shared_make_a_conjunction():
+    rules = [Rule(name, 0, {}, silhouette={name: (10, 20)}) for name in ("span", "perimeter")]
+    fired = np.array([[1, 1, 1, 1, 0, 0], [1, 1, 0, 0, 1, 1]], bool)  # only the first of three parts shows both
+    chosen = _choose(rules, fired, np.repeat(np.arange(3), 2), 0)
+    assert [(rule.silhouette, rule.also) for rule in chosen if rule.also] == [(rules[0].silhouette, (rules[1],))]
 
 
 def test_rules_that_say_nearly_the_same_become_one():

@@ -132,7 +132,7 @@ def test_a_panorama_finds_the_walls_floor_and_ceiling_of_a_room():
     reach += np.random.default_rng(0).normal(0, 2, reach.shape)
     faces = gr.segment(gr.RangeImage.from_points(rays * reach[..., None], scale=1)).faces
     distances = sorted(-np.dot(face.surface.normal, face.surface.point) for face in faces)
-    assert distances == pytest.approx([1200, 1400, 1800, 2000, 2000, 2500, 3000], abs=1)  # the seam cuts one wall
+    assert distances == pytest.approx([1200, 1400, 1800, 2000, 2500, 3000], abs=1)  # the seam cuts no wall
 
 
 def blurred_scan(scan, seed):

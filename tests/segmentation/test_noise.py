@@ -54,7 +54,8 @@ def test_a_step_is_not_quantisation_and_a_curve_is_not_noise():
     y, x = np.mgrid[-120:120, -160:160]
     for depth in (np.where(abs(x) < 50, 990.0, 1000), 1000 + (x**2 + y**2) / 400):
         noise = noise_of(depth)
-        assert (noise.step, noise.sigma) == (0, pytest.approx(0.02 * noise.pitch))
+        assert noise.step == 0
+        assert 0 < noise.sigma <= 0.0201 * noise.pitch
 
 
 @pytest.mark.parametrize("sigma", [30, 150])

@@ -2,7 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
-from scans import dome, frames_of, grid, thesis_scan
+from scans import dome, grid, thesis_scan
 
 import gpurange as gr
 from gpurange.segmentation import pipeline
@@ -80,10 +80,6 @@ def test_segment_leaves_the_background_out(clustering):
     assert (len(nothing.faces), len(one.faces)) == (0, 1)
     assert not one.labels[~one.foreground].any()
     assert (one.foreground == part).mean() > 0.998
-
-
-def test_the_pixel_pitch_is_measured_from_the_rays():
-    assert frames_of(gr.RangeImage.from_height(X, pitch=(0.5, 2), scale=1)).spacing == pytest.approx([1])
 
 
 def test_wrong_arguments_name_the_remedy():

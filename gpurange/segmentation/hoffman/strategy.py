@@ -1,92 +1,112 @@
-"""Hoffman's method, in its order."""
+"""Hoffman's method: cluster a whole frame's pixels, then classify and merge the patches."""
 
-import functools
+from collections.abc import Callable
 
 import numpy as np
 
+from gpurange.common.lazy import lazy
 from gpurange.geometry.planes import plane_of_moments
-from gpurange.segmentation import tables
+from gpurange.segmentation import patch_sums, tables
+from gpurange.segmentation.faces import Faces
 from gpurange.segmentation.frames import Frames
+from gpurange.segmentation.graph import Graph, group_names
 from gpurange.segmentation.hoffman import edges, merging, senses, trend
 from gpurange.segmentation.hoffman.clustering import cluster_pixels
-from gpurange.segmentation.hoffman.graph import Graph, Moments, variance_along
-from gpurange.segmentation.hoffman.patches import Patches
+from gpurange.segmentation.hoffman.patches import LabelImage, find_patches
+from gpurange.segmentation.pairs import PairSums
+from gpurange.segmentation.patch_sums import Patches
+from gpurange.segmentation.primitives import fit_given_senses
 from gpurange_kernels.areas import AreaSums
+from gpurange_kernels.region_moments import Region
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.runtime.records import columns
 
-
-def segment_frames(frames: Frames) -> list[tables.Segmentation]:
-    config = frames.config
-    patches = Patches(frames, cluster_pixels(frames))
-    graphs = [merging.absorb_small(graph, config.min_face_pixels) for graph in read_graphs(patches)]
-    graphs = [merging.absorb_strips(merging.merge_null_edges(graph, config.merge_angle)) for graph in graphs]
-    patches.relabel([_without_specks(graph, config.min_face_pixels) for graph in graphs])
-    return _tabulate(patches, _merge_curved(patches))
+_AS_MATRIX = [[0, 1, 2], [1, 3, 4], [2, 4, 5]]
 
 
-def read_graphs(patches: Patches) -> list[Graph]:
-    return [
-        Graph(moments, boundaries.pairs, edges.lengths_of(boundaries), np.arange(1, len(moments.sums) + 1))
-        for moments, boundaries in zip(patches.moments(patches.frames.smoothed), patches.boundaries(), strict=True)
-    ]
+class HoffmanStrategy:
+    """The methods are called in their order here."""
+
+    def __init__(self, frames: Frames) -> None:
+        self.frames, self.device, self.config = frames, frames.device, frames.config
+
+    def cluster(self) -> list[Graph]:
+        self.patches, graphs = find_patches(self.frames, cluster_pixels(self.frames))
+        return graphs
+
+    def merge(self, graphs: list[Graph]) -> list[Array]:
+        least, angle = self.config.min_face_pixels, self.config.merge_angle
+        for graph in graphs:
+            merging.absorb_small(graph, least)
+            merging.merge_null_edges(graph, angle)
+            merging.absorb_strips(graph)
+        image, names = label_groups(self.frames, self.patches, graphs, least)
+        regions = [graph.regions[groups] for graph, groups in zip(graphs, names, strict=True)]
+        found, boundaries, warps, shapes = classify(image, regions), image.boundaries(), image.warps(), []
+        for f, graph in enumerate(graphs):
+            classes = edges.classify(boundaries[f], warps[f], _normals(regions[f]), angle)
+            merging.join_pairs(graph, names[f][merging.curved_pairs(found[f], boundaries[f].pairs, classes) - 1])
+            sense_of = np.zeros(len(graph.parents), np.int64)
+            sense_of[names[f]] = found[f]
+            shapes.append(fit_given_senses(graph, sense_of))
+        return shapes
+
+    def label(self, graphs: list[Graph], shapes: list[Array]) -> tuple[Patches, Array]:
+        """Pixels keep their patches. Faces are fitted to the smoothed depths, and measured on the scan's own."""
+        groups = np.zeros((len(graphs), max(self.patches.counts) + 1), np.int32)
+        for row, graph in zip(groups, graphs, strict=True):
+            row[: len(graph.parents)] = group_names(graph)
+        grid = self.frames.grid
+        tiles = patch_sums.sum_tiles(self.device, grid)
+        squares = patch_sums.sum_squares(self.device, grid, tiles)
+        return self.patches._replace(grid=grid, tiles=tiles, squares=squares), groups
+
+    def finish(self, graphs: list[Graph], shapes: list[Array], faces: Faces) -> Callable[[int], Array]:
+        """Areas are his sums of triangles. His patches are not planar, so a free-form face's rms is about those too."""
+        self._faces = LabelImage.of(self.frames, self.patches, faces.of_patch)
+        for table, sums in zip(faces.tables, self._faces.areas(), strict=True):
+            area, residual = columns(AreaSums, sums)
+            table["area"] = area
+            table["rms"] = np.where(
+                table["surface"] == tables.FREE_FORM, np.sqrt(residual / table["pixels"]), table["rms"]
+            )
+        return self._boundaries
+
+    def _boundaries(self, f: int) -> Array:
+        boundaries, warps = self._borders
+        return edges.boundary_table(boundaries[f], warps[f], self.config.merge_angle)
+
+    @lazy
+    def _borders(self) -> tuple[list[PairSums], list[PairSums]]:
+        return self._faces.boundaries(), self._faces.warps()
 
 
-def classify(patches: Patches, moments: list[Moments]) -> list[Array]:
-    """The sense of each patch."""
-    frames = patches.frames
-    labels, points = frames.device.download(patches.labels), frames.device.download(frames.points)
-    differences = patches.normal_differences()
+def label_groups(frames: Frames, patches: Patches, graphs: list[Graph], least: int) -> tuple[LabelImage, list[Array]]:
+    """An image of the groups that have at least so many pixels, and for each frame the name of each label's group."""
+    label_of, names = np.zeros((len(graphs), max(patches.counts) + 1), np.int32), []
+    for row, graph in zip(label_of, graphs, strict=True):
+        groups = group_names(graph)
+        kept = (groups == np.arange(len(groups))) & (columns(Region, graph.regions).moments.pixels >= max(least, 1))
+        row[: len(groups)] = (np.cumsum(kept) * kept)[groups]
+        names.append(np.flatnonzero(kept))
+    return LabelImage.of(frames, patches, label_of), names
+
+
+def classify(image: LabelImage, regions: list[Array]) -> list[Array]:
+    """The sense of each label, which has this row of each frame's `regions`."""
+    frames = image.frames
+    labels, points = frames.device.download_all(image.labels, frames.points)
+    differences = image.normal_differences()
     return [
         senses.decide(
             *trend.trends(labels[f], points[f], count, frames.central),
-            senses.planarity(np.linalg.eigvalsh(moments[f].covariance)),
+            senses.planarity(np.linalg.eigvalsh(columns(Region, regions[f]).moments.covariance[:, _AS_MATRIX])),
             senses.median_signs(labels[f], differences[f], count),
         )
-        for f, count in enumerate(patches.counts)
+        for f, count in enumerate(image.counts)
     ]
 
 
-def _without_specks(graph: Graph, least: int) -> Array:
-    """New labels that leave out the small patches which had no neighbour to join."""
-    kept = graph.moments.pixels >= least
-    return (np.cumsum(kept) * kept)[graph.labels - 1]
-
-
-def _merge_curved(patches: Patches) -> list[Array]:
-    """Returns the senses of the merged patches."""
-    moments = patches.moments(patches.frames.smoothed)
-    new_labels, merged_senses = [], []
-    for m, sense, boundaries, warps in zip(
-        moments, classify(patches, moments), patches.boundaries(), patches.warps(), strict=True
-    ):
-        classes = edges.classify(boundaries, warps, m.normal, patches.frames.config.merge_angle)
-        new_labels.append(merging.merge_curved(sense, boundaries.pairs, classes))
-        merged_senses.append(sense[np.unique(new_labels[-1], return_index=True)[1]])
-    patches.relabel(new_labels)
-    return merged_senses
-
-
-def _tabulate(patches: Patches, face_senses: list[Array]) -> list[tables.Segmentation]:
-    frames = patches.frames
-    faces = map(
-        _face_table, patches.moments(frames.depth), patches.moments(frames.smoothed), patches.areas(), face_senses
-    )
-    borders = zip(patches.boundaries(), patches.warps(), strict=True)
-    boundaries = [functools.partial(edges.boundary_table, *sums, frames.config.merge_angle) for sums in borders]
-    labels = [image.copy() for image in frames.crop(frames.device.download(patches.labels))]
-    return list(map(tables.Segmentation, labels, faces, boundaries))
-
-
-def _face_table(measured: Moments, smoothed: Moments, areas: Array, face_senses: Array) -> Array:
-    """Planes are fitted to the smoothed points, which have no lone outliers, and judged on the measured ones."""
-    faces, planar = np.zeros(len(face_senses), tables.FACE), face_senses == tables.PLANAR
-    axes = plane_of_moments(smoothed.centroid, smoothed.covariance, toward=smoothed.normal).normal
-    offsets = np.vecdot(measured.centroid - smoothed.centroid, axes)
-    off_plane = np.maximum(variance_along(measured.covariance, axes), 0) + offsets**2
-    faces["label"], faces["sense"], faces["pixels"] = np.arange(1, len(faces) + 1), face_senses, measured.pixels
-    faces["surface"], faces["area"] = np.where(planar, tables.PLANE, tables.FREE_FORM), columns(AreaSums, areas).area
-    faces["rms"] = np.sqrt(np.where(planar, off_plane, columns(AreaSums, areas).residual / measured.pixels))
-    faces["centroid"], faces["normal"] = measured.centroid, measured.normal
-    faces["anchor"][planar], faces["axis"][planar] = smoothed.centroid[planar], axes[planar]
-    return faces
+def _normals(regions: Array) -> Array:
+    moments, fit = columns(Region, regions)
+    return plane_of_moments(moments.centroid, moments.covariance[:, _AS_MATRIX], toward=-fit.sight).normal

@@ -3,11 +3,14 @@ import pytest
 from scans import INCH, dome, frames_of, grid, patches_of, thesis_scan
 
 import gpurange as gr
+from gpurange.segmentation.graph import group_names
 from gpurange.segmentation.hoffman import edges, merging, strategy
 from gpurange.segmentation.hoffman.clustering import cluster_pixels
-from gpurange.segmentation.hoffman.patches import Patches
+from gpurange.segmentation.hoffman.patches import find_patches
 from gpurange.segmentation.pairs import PairSums
 from gpurange.segmentation.tables import CONCAVE, CONVEX, PLANAR
+from gpurange_kernels.region_moments import Region
+from gpurange_kernels.runtime.records import columns
 
 
 def strips(slopes, widths, steps=0):
@@ -16,17 +19,22 @@ def strips(slopes, widths, steps=0):
     profile = np.cumsum(rises) + np.cumsum(np.broadcast_to(steps, len(widths))).repeat(widths)
     frames = frames_of(gr.RangeImage.from_height(np.tile(profile, (60, 1)), pitch=(1, 1), scale=1))
     classes = np.arange(1, len(widths) + 1).repeat(widths) * (frames.crop(frames.jumps) == 0)
-    return strategy.read_graphs(patches_of(frames, classes))[0]
+    return patches_of(frames, classes)[1][0]
+
+
+def after(merge, graph, *arguments):
+    """Each patch's group, numbered from 1 in the order of their first patches."""
+    merge(graph, *arguments)
+    names = group_names(graph)[1:].tolist()
+    return [list(dict.fromkeys(names)).index(name) + 1 for name in names]
 
 
 def test_a_small_patch_joins_the_one_it_touches_most():
     classes = np.tile(np.where(np.arange(20) < 12, 1, 2), (20, 1))
     classes[5:9, 11:15], classes[6, 13] = 3, 4
-    (graph,) = strategy.read_graphs(patches_of(frames_of(thesis_scan(np.zeros((20, 20)))), classes))
-    absorbed = merging.absorb_small(graph, 40)
-    assert absorbed.labels.tolist() == [1, 2, 2, 2]
-    assert absorbed.moments.pixels.tolist() == [236, 164]
-    assert (absorbed.pairs.tolist(), absorbed.lengths.tolist()) == ([[1, 2]], [[22, 0]])
+    _, (graph,) = patches_of(frames_of(thesis_scan(np.zeros((20, 20)))), classes)
+    assert after(merging.absorb_small, graph, 40) == [1, 2, 2, 2]
+    assert columns(Region, graph.regions).moments.pixels[group_names(graph)[1:3]].tolist() == [236, 164]
 
 
 @pytest.mark.parametrize(
@@ -41,14 +49,14 @@ def test_a_small_patch_joins_the_one_it_touches_most():
     ids=["null", "concave", "convex", "jump", "no bridge"],
 )
 def test_null_edges(slopes, widths, steps, labels):
-    assert merging.merge_null_edges(strips(slopes, widths, steps), 20).labels.tolist() == labels
+    assert after(merging.merge_null_edges, strips(slopes, widths, steps), 20) == labels
 
 
 def test_only_equal_curved_senses_merge_and_not_across_creases_or_jumps():
     senses = np.array([CONVEX, CONVEX, CONVEX, CONVEX, CONCAVE, CONCAVE, PLANAR, PLANAR])
     classes = np.array([edges.NORMAL, edges.CREASE, edges.JUMP, edges.NORMAL, edges.NULL, edges.NORMAL, edges.NORMAL])
     pairs = np.column_stack([np.arange(1, 8), np.arange(2, 9)])
-    assert merging.merge_curved(senses, pairs, classes).tolist() == [1, 1, 2, 3, 4, 4, 5, 6]
+    assert merging.curved_pairs(senses, pairs, classes).tolist() == [[1, 2], [5, 6]]
 
 
 @pytest.mark.parametrize(
@@ -66,9 +74,11 @@ def test_false_creases_stay_under_the_rates_of_table_5_1(greys):
     x, y = grid(80, 80)
     for heights, bound in (0.3 * x, 0.15), (dome(2 * INCH, x, y), 0.28):
         frames = frames_of(*(thesis_scan(heights, greys, seed) for seed in range(10)))
-        patches = Patches(frames, cluster_pixels(frames))
-        patches.relabel([merging.absorb_small(graph, 40).labels for graph in strategy.read_graphs(patches)])
-        sums = list(zip(patches.boundaries(), patches.warps(), strict=True))
+        patches, graphs = find_patches(frames, cluster_pixels(frames))
+        for graph in graphs:
+            merging.absorb_small(graph, 40)
+        image, _ = strategy.label_groups(frames, patches, graphs, 1)
+        sums = list(zip(image.boundaries(), image.warps(), strict=True))
         tested, creased = np.hstack([edges.crease_test(*frame) for frame in sums])
         assert tested.sum() > 100
         assert creased[tested].mean() < bound
@@ -76,8 +86,8 @@ def test_false_creases_stay_under_the_rates_of_table_5_1(greys):
 
 
 def test_a_strip_along_a_crease_is_absorbed_but_a_chamfer_stays():
-    assert merging.absorb_strips(strips((40, 0, -40), (30, 2, 30))).labels.max() == 2
-    assert merging.absorb_strips(strips((40, 0, -40), (30, 4, 30))).labels.max() == 3
+    assert max(after(merging.absorb_strips, strips((40, 0, -40), (30, 2, 30)))) == 2
+    assert max(after(merging.absorb_strips, strips((40, 0, -40), (30, 4, 30)))) == 3
 
 
 @pytest.mark.parametrize(("sigma", "count"), [(0.1, 2), (2.0, 1)])
@@ -85,5 +95,5 @@ def test_a_tilt_that_is_lost_in_the_noise_is_a_null_edge(sigma, count):
     x, _ = grid(60, 60, pitch=1)
     heights = np.clip(x, 26, 30) * 0.8 + np.random.default_rng(0).normal(0, sigma, x.shape)
     frames = frames_of(gr.RangeImage.from_height(heights, pitch=(1, 1), scale=1), passes=2)
-    (graph,) = strategy.read_graphs(patches_of(frames, 1 + (x > 26)))
-    assert merging.merge_null_edges(graph, 5).labels.max() == count
+    _, (graph,) = patches_of(frames, 1 + (x > 26))
+    assert max(after(merging.merge_null_edges, graph, 5)) == count

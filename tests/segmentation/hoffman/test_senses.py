@@ -5,6 +5,7 @@ import pytest
 from scans import INCH, dome, frames_of, grid, patches_of, thesis_scan
 
 from gpurange.segmentation.hoffman import senses, strategy, trend
+from gpurange.segmentation.hoffman.patches import LabelImage
 from gpurange.segmentation.tables import CONCAVE, CONVEX, PLANAR, SENSES
 
 NONE = np.nan
@@ -103,7 +104,9 @@ def test_tables_of_class_rates(greys, inches, published):
     (x, y), radius = grid(30, 30), inches * INCH
     surfaces = (dome(radius, x, y), CONVEX), (-dome(radius, x, y), CONCAVE), (0 * x, PLANAR), (dome(radius, x), CONVEX)
     for (heights, sense), rate in zip(surfaces, published, strict=True):
-        patches = patches_of(frames_of(*(thesis_scan(heights, greys, seed) for seed in range(400))))
-        found = np.concatenate(strategy.classify(patches, patches.moments(patches.frames.depth)))
+        frames = frames_of(*(thesis_scan(heights, greys, seed) for seed in range(400)))
+        patches, graphs = patches_of(frames)
+        image = LabelImage(frames, patches.labels, patches.counts)
+        found = np.concatenate(strategy.classify(image, [graph.regions[1:] for graph in graphs]))
         assert 100 * np.mean(found == sense) == pytest.approx(rate, abs=2 if rate == 100 else 10)
         assert np.mean((found != sense) & (found != PLANAR)) < 0.01

@@ -1,0 +1,103 @@
+"""Merge neighbours that one curved primitive fits as well as their own shapes do.
+
+That joins the strips of a thin pipe, which turn too fast for a quadratic, and the halves of a slightly wavy cone.
+"""
+
+import math
+
+import numpy as np
+
+from gpurange.segmentation.graph import Graph, cheapest_first, links, meets, members, unite
+from gpurange.segmentation.parameters import FEWEST_CURVED_PIXELS, FIT_SAMPLES, NARROW_STRIP, STRAY_SHARE
+from gpurange.segmentation.primitive_fits import (
+    Indices,
+    NormalEquations,
+    Samples,
+    guess_shape,
+    normal_equations,
+    refine,
+    squared_distance,
+    thinned,
+)
+from gpurange.segmentation.primitives import Shapes, allowance, fit_shapes, form_errors, plane_of, shape_at
+from gpurange_kernels.matrices import adjugate, trace
+from gpurange_kernels.noise import distance_ratio
+from gpurange_kernels.runtime.device import borrowing
+from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.shapes import CYLINDER, FREE_FORM, PLANE, Shape
+from gpurange_kernels.vectors import dot
+
+_ROUNDS = 4
+
+
+def merge_by_joint_shape(graph: Graph, shapes: Shapes, changed: Array) -> None:
+    """Only pairs with a group that is flagged as `changed` are tried."""
+    system = normal_equations()
+    for _ in range(_ROUNDS):
+        (ends, totals, _), (order, starts) = links(graph), members(graph)
+        costs = np.full(len(ends), np.inf)
+        for link in range(len(ends)):
+            a, b = ends[link, 0], ends[link, 1]
+            if (changed[a] or changed[b]) and meets(totals, link) and _may_share_a_shape(graph, shapes, a, b):
+                first = thinned(order[starts[a] : starts[a + 1]], FIT_SAMPLES // 2)
+                both = np.concatenate((first, thinned(order[starts[b] : starts[b + 1]], FIT_SAMPLES // 2)))
+                costs[link] = _cost(graph, shapes, a, b, both, len(first), system)
+        changed[:] = False
+        for link in cheapest_first(costs):
+            small, large = ends[link, 0], ends[link, 1]
+            if not (changed[small] or changed[large]):
+                unite(graph, small, large)
+                changed[small] = changed[large] = True
+        if not changed.any():
+            break
+        fit_shapes(graph, shapes)
+
+
+@borrowing
+def _may_share_a_shape(graph: Graph, shapes: Shapes, a: int, b: int) -> bool:
+    for g in (a, b):
+        moments, kind = graph.regions[g].moments, shapes[g].shape.kind
+        # With variances λ₁ ≫ λ₂ ≫ λ₃, this is 12 λ₂: the square of a strip's width.
+        breadth = 12 * trace(adjugate(moments.covariance)) / trace(moments.covariance)
+        narrow = breadth < NARROW_STRIP**2 * graph.noise.pixel_area * distance_ratio(graph.noise, moments.centroid)
+        if kind == FREE_FORM or (kind == PLANE and not narrow) or 2 * moments.pixels < FEWEST_CURVED_PIXELS:
+            return False
+    if min(shapes[a].shape.kind, shapes[b].shape.kind) > PLANE:
+        return shapes[a].sense == shapes[b].sense
+    return dot(plane_of(graph, a).axis, plane_of(graph, b).axis) > 0.1
+
+
+@borrowing
+def _cost(graph: Graph, shapes: Shapes, a: int, b: int, both: Indices, split: int, system: NormalEquations) -> float:
+    """The rise in misfit. Two curved faces may have their form error. Two planes must gain, or they are a crease."""
+    samples, first, second = graph.samples, shape_at(shapes, a), shape_at(shapes, b)
+    if first.kind == second.kind == PLANE:
+        joint = guess_shape(samples, both, graph.regions[b].moments.centroid, CYLINDER, system)
+    else:
+        joint = first if second.kind == PLANE else second
+    pixels_a, pixels_b = graph.regions[a].moments.pixels, graph.regions[b].moments.pixels
+    form = form_errors(graph, b, both)[1] * (min(first.kind, second.kind) > PLANE)
+    allowed_a, allowed_b = allowance(graph, pixels_a) + form, allowance(graph, pixels_b) + form
+    if first.kind > PLANE and second.kind > PLANE:  # the larger's own shape may do, but for a few strays
+        cost = _rise(samples, both[:split], first, second, allowed_a)
+        if cost < 1:
+            return cost
+    joint = refine(samples, both, joint, 3, system)
+    rise_a = _rise(samples, both[:split], first, joint, allowed_a)
+    rise_b = _rise(samples, both[split:], second, joint, allowed_b)
+    if not joint.radius > 0 or math.isnan(rise_a + rise_b):
+        return math.inf
+    if first.kind == second.kind == PLANE:
+        return 0.8 + (rise_a * pixels_a + rise_b * pixels_b) / (pixels_a + pixels_b)
+    return max(rise_a, rise_b)
+
+
+@borrowing
+def _rise(samples: Samples, chosen: Indices, own: Shape, other: Shape, allowed: float) -> float:
+    """In allowances. Each sample's is capped, so that a share of strays does not decide."""
+    total = pixels = 0.0
+    for s in chosen:
+        rise = samples[s].trust * (squared_distance(samples, s, other) - squared_distance(samples, s, own)) / allowed
+        total += min(rise, samples[s].moments.pixels * 0.5 / STRAY_SHARE)
+        pixels += samples[s].moments.pixels
+    return total / pixels

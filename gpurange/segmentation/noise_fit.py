@@ -1,0 +1,239 @@
+"""Fit the noise model to a scan's samples, on the host. Variances here are in mm² at the reference distance."""
+
+import math
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from gpurange.segmentation.parameters import (
+    HIGHEST_CAMERA_STEP,
+    LEAST_INLIERS,
+    NARROW_TERRACE,
+    ONE_AXIS_GROWTH,
+    PLATEAU_GROWTH,
+    POSITION_ERROR,
+    SMOOTH_GROWTH,
+    STEEPEST_NOISE,
+    USUAL_LAG,
+    USUAL_LAW_MARGIN,
+    USUAL_LAW_SHARE,
+    WHITE_SCATTER,
+)
+from gpurange_kernels.noise import NoiseModel, growth
+from gpurange_kernels.noise_samples import LAGS, NoiseSample, Terraces
+from gpurange_kernels.runtime.device import borrowing
+from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.runtime.records import Axes
+
+Samples = Annotated[Array, Axes("samples", NoiseSample)]
+Lines = Annotated[Array, Axes("lines", Terraces)]
+Spectrum = Annotated[Array, Axes(2, LAGS)]
+"""Down and across: the variance of the noise that is independent 1, 2, 4, ... pixels apart; 0 where it is unknown."""
+Histogram = Annotated[Array, Axes("bins")]
+"""Of variances in pixel areas. Bins are a quarter of an octave wide, and the first holds the zeros."""
+
+_SLANTS = (0.04, 0.12, 0.35, 1.0)  # the laws that are tried, with powers of 0, 1 and 2
+_USUAL_SLANT = 1
+_BINS, _LOWEST_OCTAVE = 320, -56
+_BIN_VALUES = np.array([0.0] + [2.0 ** (_LOWEST_OCTAVE + b // 4) * (1.125 + b % 4 / 4) for b in range(1, _BINS)])
+_FEWEST = 24  # samples, for a statistic
+_ROUNDING = 2.0**-22  # of a depth: the error of a few operations in float32
+
+
+class Storage(NamedTuple):
+    """How a scan's depths were stored."""
+
+    scale: float
+    """Millimetres a unit."""
+    whole: float
+    """1 if they are known to be whole units, otherwise 0."""
+
+
+class Law(NamedTuple):
+    """How the noise grows: see `NoiseModel`."""
+
+    power: float
+    slant: float
+    reference: float
+    pixel_area: float
+    steepest: float
+    """The greatest squared tangent that a tile's slant is believed to have."""
+
+
+def fit_noise(samples: Samples, lines: Lines, central: bool, storage: Storage) -> tuple[NoiseModel, Spectrum]:
+    """The level is the largest of three: the plateau of the spectrum, step² / 12, and the floor."""
+    law, fine = _choose_law(samples, central)
+    step, floor = _quantisation(lines, law, central, storage), _floor(samples, law)
+    least = max(step * step / 12, floor)
+    spectrum = _spectrum(samples, law, least)
+    down, across = noise_plateau(spectrum, 0, law.pixel_area), noise_plateau(spectrum, 1, law.pixel_area)
+    plateau = max(0.5 * (down + across), max(down, across) - min(down, across))  # a profiler shakes along one axis only
+    plateau = min(plateau, max(2 * min(down, across), ONE_AXIS_GROWTH * max(fine, least)))
+    level = max(fine + max(plateau - WHITE_SCATTER * fine, 0.0), least)
+    model = NoiseModel(
+        level=level,
+        power=law.power,
+        slant=law.slant,
+        reference=law.reference,
+        pixel_area=law.pixel_area,
+        step=step,
+        correlated=1 - fine / level if level > floor else 0.0,
+        fine=max(fine, least) / level,
+        binned=1.0,
+        central=1.0 if central else 0.0,
+        floor=floor,
+    )
+    return model, spectrum
+
+
+@borrowing
+def _expected(samples: Samples, s: int, law: Law) -> float:
+    """A sample's variance under a law whose level is one pixel area."""
+    slanted = 1 + law.slant * min(samples[s].tangent, law.steepest)
+    return law.pixel_area * growth(law.power, samples[s].distance / law.reference) * slanted
+
+
+@borrowing
+def _tally(histogram: Histogram, variance: float) -> None:
+    if math.isfinite(variance):
+        quarter_octaves = (int(np.float32(abs(variance)).view(np.int32)) >> 21) - 4 * (127 + _LOWEST_OCTAVE)
+        histogram[min(max(quarter_octaves, 0), _BINS - 1)] += 1
+
+
+@borrowing
+def _quantile_bin(histogram: Histogram, rank: float) -> int:
+    for index in range(_BINS):
+        rank -= histogram[index]
+        if rank < 0:
+            return index
+    return 0
+
+
+def _choose_law(samples: Samples, central: bool) -> tuple[Law, float]:
+    """The law under which the tiles' residuals are most alike, and their variance under it."""
+    count = nearness = footprint = fitted = wild = 0.0
+    for s in range(len(samples)):
+        if samples[s].area > 0:
+            count, nearness = count + 1, nearness + 1 / samples[s].distance
+            footprint += samples[s].area / samples[s].distance
+            fitted += samples[s].residual >= 0
+            wild += samples[s].residual > 10.0**2 * samples[s].area
+    reference, pixel_area = (count / nearness, footprint / nearness) if count else (1.0, 1.0)
+    steepest = 0.0 if wild > 0.9 * fitted else math.inf  # the tiles' slopes are then the noise's own doing
+    best, least, variance = Law(0.0, _SLANTS[_USUAL_SLANT], reference, pixel_area, steepest), math.inf, 0.0
+    for power in range(3 if central else 1):
+        for index in range(len(_SLANTS)):
+            law, histogram = (
+                Law(float(power), _SLANTS[index], reference, pixel_area, steepest),
+                np.zeros(_BINS, np.int32),
+            )
+            for s in range(len(samples)):
+                _tally(histogram, samples[s].residual / _expected(samples, s, law))
+            middle, dispersion = _quantile_bin(histogram, histogram.sum() / 2), 0.0
+            for other in range(_BINS):
+                dispersion += histogram[other] * min(abs(other - middle), 10)  # capped, so that edges weigh little
+            unusual = abs(power - 2 * central) + abs(index - _USUAL_SLANT)  # most cameras triangulate
+            score = dispersion * (1 + USUAL_LAW_SHARE * unusual) + USUAL_LAW_MARGIN * unusual
+            if score < least:
+                best, least, variance = law, score, _BIN_VALUES[middle] * pixel_area
+    return best, variance
+
+
+def _quantisation(lines: Lines, law: Law, central: bool, storage: Storage) -> float:
+    """The step at the reference distance: one that repeats along the lines, or else the stored unit."""
+    sizes, count, steps, repeats = np.empty(len(lines)), 0, 0.0, 0.0
+    for index in range(len(lines)):
+        line = lines[index]
+        steps += line.steps
+        if line.repeats > 0:
+            ratio = line.depth**2 / law.reference if central else 1.0
+            pitches = line.size / math.sqrt(law.pixel_area * ratio)
+            narrow = line.repeated_pixels < NARROW_TERRACE * line.repeats
+            # A camera's depths may be much coarser than its pixels, but a height map's are finer.
+            low = pitches < (HIGHEST_CAMERA_STEP if central or narrow else 1.0)
+            if low or abs(line.size / storage.scale - 1) < 0.01:
+                sizes[count] = line.size / math.sqrt(growth(law.power, ratio))
+                count, repeats = count + 1, repeats + line.repeats
+    repeated = _middle_value(sizes[:count]) if repeats >= 5 and 4 * repeats >= steps else 0.0
+    return max(repeated, storage.scale * storage.whole)
+
+
+@borrowing
+def _middle_value(values: Array) -> float:
+    for value in values:
+        below = same = 0
+        for other in values:
+            below, same = below + (other < value), same + (other == value)
+        if 2 * below <= len(values) <= 2 * (below + same):
+            return value
+    return 0.0
+
+
+@borrowing
+def _floor(samples: Samples, law: Law) -> float:
+    """What rounding leaves in the depths, and what the scene's slopes make of a small error in position."""
+    count = relief = magnitude = 0.0
+    for s in range(len(samples)):
+        count, magnitude = count + 1, magnitude + abs(samples[s].depth)
+        relief += min(samples[s].tangent, 1.0)
+    if count == 0:
+        return POSITION_ERROR**2 * law.pixel_area
+    rounding = _ROUNDING * max(magnitude / count, 16 * math.sqrt(law.pixel_area))
+    return max(rounding**2, POSITION_ERROR**2 * law.pixel_area * min(3 * relief / count, 1.0))
+
+
+def _spectrum(samples: Samples, law: Law, least: float) -> Spectrum:
+    """Each axis is measured up to the first lag that spans too many edges."""
+    histograms, spectrum = np.zeros((2, LAGS, _BINS), np.int32), np.zeros((2, LAGS))
+    for s in range(len(samples)):
+        inverse = 1 / _expected(samples, s, law)
+        for axis in range(2):
+            for level in range(LAGS):
+                _tally(histograms[axis, level], samples[s].axes[axis].differences[level] * inverse)
+    for axis in range(2):
+        # Repeated pixels and quantisation leave many differences of 0. Clean faces between steps leave nearly all.
+        dithered = histograms[axis, 0, 0] < 0.7 * histograms[axis, 0].sum()
+        for level in range(LAGS):
+            if histograms[axis, level].sum() >= _FEWEST:
+                variance, inliers = _robust_variance(histograms[axis, level], least / law.pixel_area, dithered)
+                if inliers < LEAST_INLIERS:
+                    break
+                spectrum[axis, level] = variance * law.pixel_area
+    return spectrum
+
+
+@borrowing
+def _robust_variance(histogram: Histogram, least: float, past_zeros: bool) -> tuple[float, float]:
+    """A trimmed mean of squares, starting from the lowest; and the share within three standard deviations."""
+    count = 0
+    for index in range(_BINS):
+        count += histogram[index]
+    skipped = histogram[0] * past_zeros
+    lowest = _BIN_VALUES[_quantile_bin(histogram, skipped + 0.15 * (count - skipped))]
+    variance, inliers = max(lowest / 0.036, least), 0  # 15% of a normal variable's squares are under 0.036 variances
+    for _ in range(4):
+        total, kept, inliers, index = 0.0, 0, 0, 0
+        while index < _BINS and _BIN_VALUES[index] < 9 * variance:
+            if _BIN_VALUES[index] < 5.5 * variance:
+                total, kept = total + histogram[index] * _BIN_VALUES[index], kept + histogram[index]
+            inliers, index = inliers + histogram[index], index + 1
+        variance = max(total / max(kept, 1) / 0.878, least)  # what that cut leaves of a normal variable's variance
+    return variance, inliers / count
+
+
+@borrowing
+def noise_plateau(spectrum: Spectrum, axis: int, pixel_area: float) -> float:
+    """The highest of one axis's variances at which, or after which, their growth with the lag levels off."""
+    variances, finest = spectrum[axis], min(spectrum[0, 0], spectrum[1, 0])
+    plateau, levelled = 0.0, False
+    for level in range(1, LAGS):
+        variance, lag = variances[level], 1 << level
+        flat_after = level + 1 < LAGS and 0 < variances[level + 1] <= math.sqrt(PLATEAU_GROWTH) * variance
+        if levelled and lag > USUAL_LAG and not (flat_after and variance > PLATEAU_GROWTH**2 * plateau):
+            break
+        if variance > (STEEPEST_NOISE * lag) ** 2 * pixel_area and variance > SMOOTH_GROWTH * finest:
+            break
+        levels_here = 0 < variance <= PLATEAU_GROWTH * variances[level - 1]
+        if levels_here or (level + 1 < LAGS and 0 < variances[level + 1] <= PLATEAU_GROWTH * variance):
+            plateau, levelled = max(plateau, variance), levelled or levels_here
+    return plateau

@@ -1,0 +1,92 @@
+"""The tuned constants of the segmenter's host stages. Its kernels' are in gpurange_kernels/segment_parameters.py.
+
+None is a length. "Variances" are the noise's, at that place in the scan, and "pitches" are widths of a pixel there.
+"""
+
+import math
+
+# The noise model
+USUAL_LAW_MARGIN, USUAL_LAW_SHARE = 8.0, 0.01
+"""Histogram bins, and a share of the dispersion, by which a law must win for each step away from the usual one."""
+PLATEAU_GROWTH = 3.0
+"""Noise levels off with distance: from one lag to twice that, its variance grows by less. Shape grows by up to 64."""
+USUAL_LAG = 8
+"""Pixels. A longer lag counts only if it is the first to level off, or is level and far higher: as after filtering."""
+LEAST_INLIERS = 0.6
+"""Share of a lag's differences that look like noise. With fewer, that lag spans the scene's edges."""
+STEEPEST_NOISE, SMOOTH_GROWTH = 0.2, 70.0
+"""Ripples that are steeper than this slope, and so many times the finest noise's variance, are shape."""
+ONE_AXIS_GROWTH = 16.0
+"""Times the finest noise's variance. A higher plateau along one axis alone is likely to be shape."""
+WHITE_SCATTER = 1.25
+"""Between two estimates of the same white noise, up to this ratio is chance."""
+POSITION_ERROR = 0.02
+"""Pitches. On a scene with slopes of 30° or more this is the least noise, so that clean renderings have a tolerance."""
+NARROW_TERRACE, HIGHEST_CAMERA_STEP = 12.0, 16.0
+"""Pixels, and pitches. Equal steps are quantisation if they are narrower or, from a camera, lower; else stairs."""
+
+# The working resolution
+LEAST_FILL = 0.6
+"""Share of a tile that must have returns, as a rule, for tiles to be fitted."""
+LONGEST_PIXEL = 3.0
+"""The greatest ratio of a pixel's sides that is left as it is."""
+SHARED_NOISE_A_PIXEL = 0.25
+"""Pitches. Noise that neighbours share hides detail: each so much of it widens a working pixel by one."""
+SHARED_NOISE_REACH = 2.2
+"""Pixels. Noise that is shared this far doubles a working pixel, and four times as far doubles it again."""
+LEAST_WORKING_SIDE = 100
+"""Pixels. A scan is not coarsened for its noise to less."""
+
+# Oversegmentation: (fewest returns in a tile, variances about its plane)
+BROAD_SEEDS = (7.0, 6.0)
+SLIVER_SEEDS = (4.0, 48.0)
+FIRST_LABELS, SECOND_LABELS, FINAL_LABELS = 2.5**2, 5.0**2, 10.0**2
+"""Variances from a patch's plane within which a pixel may get its label, in each pass."""
+STAY_IN_TILE, FINAL_STAY_IN_TILE = 0.2, 0.08
+"""Variances by which a pixel prefers its own tile's patch. Early on, ragged borders on one plane only cost time."""
+
+# Merging. Each cost is scaled so that a merge is due below 1.
+WAVINESS, MOST_WAVINESS = 0.27, math.radians(20)
+"""Radians by which a sensor bends a plane, for each pitch of noise that pixels share; and at most."""
+BEND_TOLERANCE, BEND_SHARE = (0.1, 0.25, 130.0), 0.2
+"""`fit_tolerance` of one quadratic against two planes, and the share of it allowed, since a crease is like a bend."""
+WORST_KINK = 3.0
+"""The most that one stretch of a border costs, so that a border is smooth if about two thirds of it are."""
+SHAPE_TOLERANCE = (1.1, 0.2, 30.0)
+"""`fit_tolerance` between two shapes."""
+NARROW_REACH, SMALL_REACH, SPECK_REACH = 160.0, 300.0, 50.0
+"""Variances by which a group may lie off a neighbour's shape and still join it: over its squared width, over its
+pixels, and if it is too small for a face. Such groups are rounded edges and blemishes."""
+STRAY = 12.0
+"""Variances off its face's shape, beyond which a group is labelled with the face but left out of the fit."""
+NARROW_STRIP = 24.0
+"""Pitches. A narrower plane may be a facet of a thin cylinder."""
+NULL_STEP = 1.6
+"""Standard deviations. A lower step between two patches' planes is no edge."""
+NULL_TURN = math.radians(2.5)
+"""A smaller turn at a border, beyond that between the patches on either side, is no crease."""
+NULL_BEND = math.radians(10)
+"""A change of curvature is clear if it turns the normal by more, across the smaller face."""
+LIKE_CURVATURE = 1.6
+"""A free-form surface has no clear change of curvature within this ratio."""
+LEAST_CREASE = math.radians(8)
+"""A boundary that turns by less, or by less than the sensor's waviness, is reported as smooth."""
+
+# Shapes
+FLAT_ARC = math.radians(8)
+"""A face is planar if its normals vary no more than those of this arc, which is 4° to either side."""
+FORM_ERROR = 0.01
+"""Of a face's extent. Real parts leave their primitive by this much, whatever the sensor's noise."""
+FEWEST_SAMPLES, FEWEST_CURVED_PIXELS = 7, 70
+"""Fewer cannot show a curve."""
+FIT_SAMPLES = 32
+"""How many samples choose a shape. All of them then refine and judge it."""
+STRAY_SHARE = 0.1
+"""Of a primitive's pixels, which may be facets of a neighbour that it runs into."""
+
+# Faces
+EDGE_ON, ROUGH = 0.35, 1.5
+"""A group counts for less than its pixels below this cosine of its slant, and above so many variances of scatter:
+it is then most often stray returns."""
+LARGE_PATCH = 1000
+"""Pixels. So large a patch's own plane follows the sensor's warp better than its face's shape does."""

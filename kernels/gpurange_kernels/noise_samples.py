@@ -1,0 +1,139 @@
+"""What the noise model is fitted to: measurements at up to 1,024 places of a scan, and along 16 of its lines."""
+
+from typing import Annotated, NamedTuple
+
+from gpurange_kernels.grid import Grid
+from gpurange_kernels.matrices import spread
+from gpurange_kernels.points import is_number, sight_line
+from gpurange_kernels.runtime.language import MARGIN, NAN, Array, Images, cells, f32, i32, pick, unroll
+from gpurange_kernels.runtime.records import Axes, In, Out
+from gpurange_kernels.tiles import TILE, grid_point, pixel_sides, plane_slope, sum_tile
+from gpurange_kernels.vectors import cross, dot
+
+MOST_SAMPLES, LINES, LAGS = 1024, 16, 6
+WIDEST_SPACING = 16
+"""Returns farther apart than this many pixels are no neighbours."""
+_ATTEMPTS = 32  # to find a return in a stretch of the image
+_LONGEST_LINE = 1024  # pixels
+
+
+class AlongAxis(NamedTuple):
+    """Seen from one return, down its column or along its row."""
+
+    pitch: float
+    """The squared distance between neighbouring rays, there."""
+    spacing: float
+    """The pixels to the next return within 45° of this direction; 0 if there is none."""
+    differences: Annotated[tuple[float, ...], LAGS]
+    """(z₀ - 3 z₁ + 3 z₂ - z₃)² / 20 of depths 1, 2, 4, ... pixels apart, or NaN.
+
+    Its mean is the variance of noise that is independent at that distance, and a plane or a parabola adds nothing.
+    """
+
+
+class NoiseSample(NamedTuple):
+    returns: float
+    """In its tile. If there are none, the other fields are not set."""
+    depth: float
+    distance: float
+    """Squared; 1 under a parallel projection."""
+    area: float
+    """Of a pixel, across the line of sight."""
+    residual: float
+    """The variance about the tile's plane; NaN if that has too few returns."""
+    tangent: float
+    """Of that plane's slant, squared."""
+    axes: tuple[AlongAxis, AlongAxis]
+
+
+class Terraces(NamedTuple):
+    """The steps along one line that follow a run of equal depths."""
+
+    steps: float
+    repeats: float
+    """Those that have the size of the two before them, as a stair or a dither has."""
+    repeated_pixels: float
+    """The length of the runs before those."""
+    size: float
+    """Of the last such step."""
+    depth: float
+    """At which it lies."""
+
+
+NoiseSamples = Annotated[Array, Axes("frames", "samples", NoiseSample)]
+TerraceLines = Annotated[Array, Axes("frames", LINES, Terraces)]
+
+
+def sample_noise(grid: In[Grid], samples: Out[NoiseSamples]) -> None:
+    """Each sample is taken at the first return found in its own stretch of the image's tiles."""
+    tile_rows, tile_cols = (grid.size[0] + TILE - 1) // TILE, (grid.size[1] + TILE - 1) // TILE
+    stretch = (tile_rows * tile_cols + samples.shape[1] - 1) // samples.shape[1]
+    for f, _, s in cells(samples.shape[0], 1, samples.shape[1]):
+        samples[f, s].returns = 0.0
+        for attempt in range(min(TILE * stretch, _ATTEMPTS)):
+            # Staggered, so that the samples line up neither with each other nor with a pattern of gaps.
+            tile = s * stretch + (7 * s + attempt * max(stretch // _ATTEMPTS, 1)) % stretch
+            pixel = (s + 5 * attempt) & 15
+            y, x = MARGIN + tile // tile_cols * TILE + (pixel >> 2), MARGIN + tile % tile_cols * TILE + (pixel & 3)
+            if tile < tile_rows * tile_cols and is_number(grid.depth[f, y, x]):
+                _measure(grid, f, y, x, samples, s)
+                break
+
+
+def _measure(grid: Grid, f: int, y: int, x: int, samples: NoiseSamples, s: int) -> None:
+    count, centroid, covariance = sum_tile(grid, f, y // TILE, x // TILE)
+    slope, point = plane_slope(covariance, sight_line(centroid, grid.central)), grid_point(grid, f, y, x)
+    depth, distance = grid.depth[f, y, x], pick(grid.central, dot(point, point), 1.0)
+    down, across = pixel_sides(grid, f, y, x)
+    fits = (count >= 7.0) & is_number(slope[2])
+    samples[f, s].returns, samples[f, s].depth, samples[f, s].distance = count, depth, distance
+    samples[f, s].area = distance * abs(dot(cross(down, across), sight_line(point, grid.central)))
+    samples[f, s].residual = pick(fits, spread(covariance, slope) * count / (count - 3.0), NAN)
+    samples[f, s].tangent = pick(fits, dot(slope, slope) - 1.0, 0.0)
+    samples[f, s].axes[0].pitch, samples[f, s].axes[1].pitch = dot(down, down), dot(across, across)
+    along_ray = pick(grid.central, distance / (depth * depth), 1.0)
+    for axis in range(2):
+        samples[f, s].axes[axis].spacing = f32(_spacing(grid.depth, f, y, x, axis))
+        for level in unroll(range(LAGS)):
+            difference = _third_difference(grid, f, y, x, axis, 1 << level)
+            samples[f, s].axes[axis].differences[level] = difference * difference * along_ray / 20.0
+
+
+def _spacing(depth: Images, f: int, y: int, x: int, axis: int) -> int:
+    for ahead in range(1, WIDEST_SPACING + 1):
+        for aside in range(-ahead, ahead + 1):
+            v, u = y + pick(axis == 0, ahead, aside), x + pick(axis == 0, aside, ahead)
+            if 0 <= v < depth.shape[1] and 0 <= u < depth.shape[2] and is_number(depth[f, v, u]):
+                return i32(ahead)
+    return i32(0)
+
+
+def _third_difference(grid: Grid, f: int, y: int, x: int, axis: int, lag: int) -> float:
+    dy, dx = lag * (1 - axis), lag * axis
+    if y < dy or x < dx or y + 2 * dy >= grid.depth.shape[1] or x + 2 * dx >= grid.depth.shape[2]:
+        return NAN
+    outer = grid.depth[f, y + 2 * dy, x + 2 * dx] - grid.depth[f, y - dy, x - dx]
+    return outer - 3.0 * (grid.depth[f, y + dy, x + dx] - grid.depth[f, y, x])
+
+
+def sample_terraces(grid: In[Grid], lines: Out[TerraceLines]) -> None:
+    """Walk rows and columns in turn, evenly spread."""
+    for f, _, line in cells(lines.shape[0], 1, LINES):
+        down = line % 2
+        length, breadth = pick(down == 1, grid.size[0], grid.size[1]), pick(down == 1, grid.size[1], grid.size[0])
+        position, start = MARGIN + (line + 1) * breadth // (LINES + 1), MARGIN + max(length - _LONGEST_LINE, 0) // 2
+        steps, repeats, repeated_pixels, size, depth = 0, 0, 0, 0.0, 0.0
+        last, run, alike_so_far = 0.0, 0, 0
+        for i in range(start, start + min(length, _LONGEST_LINE)):
+            y, x = pick(down == 0, position, i), pick(down == 0, i, position)
+            step = grid.depth[f, y + down, x + 1 - down] - grid.depth[f, y, x]
+            run += 1
+            if abs(step) > 0.0:
+                alike, onward = abs(abs(step) - abs(last)) < 0.25 * abs(step), (step * last > 0.0) | (run <= 2)
+                alike_so_far = pick(alike & onward, alike_so_far + 1, pick(alike, alike_so_far, 0))
+                if (alike_so_far >= 2) & (run > 1):
+                    repeats, repeated_pixels = repeats + 1, repeated_pixels + run
+                    size, depth = abs(step), grid.depth[f, y, x]
+                steps += pick(run > 1, 1, 0)
+                last, run = step, 0
+        lines[f, line] = Terraces(f32(steps), f32(repeats), f32(repeated_pixels), size, depth)

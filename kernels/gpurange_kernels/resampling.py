@@ -1,0 +1,82 @@
+"""From a scan's own grid to a coarser one, and back."""
+
+from gpurange_kernels.components import LabelMaps
+from gpurange_kernels.grid import Grid
+from gpurange_kernels.noise import NoiseModel, depth_ratio, variance_at
+from gpurange_kernels.points import Rays, is_number, ray_at
+from gpurange_kernels.runtime.language import INF, MARGIN, NAN, Images, cells, f32, pick, unroll
+from gpurange_kernels.runtime.records import In, Out
+from gpurange_kernels.segment_parameters import STEEPEST_BIN
+from gpurange_kernels.tiles import TILE, PerTile
+from gpurange_kernels.vectors import plus, times
+
+
+def _same_surface(noise: NoiseModel, one: float, other: float, squared_pixels: float) -> bool:
+    """Whether two depths, so many pixels apart, lie on one side of any jump."""
+    ratio = depth_ratio(noise, one)
+    limit = STEEPEST_BIN * (variance_at(noise, ratio) + squared_pixels * noise.pixel_area * ratio)
+    return (one - other) * (one - other) < limit
+
+
+def halve_depth(grid: In[Grid], halved: Out[Images]) -> None:
+    """The depth amid each 2 x 2 pixels, from those of its diagonals that cross no jump."""
+    for f, row, col in cells(halved.shape[0], grid.size[0] // 2, grid.size[1] // 2):
+        y, x = MARGIN + 2 * row, MARGIN + 2 * col
+        total, count = 0.0, 0.0
+        for k in unroll((0, 1)):
+            one, other = grid.depth[f, y, x + k], grid.depth[f, y + 1, x + 1 - k]
+            joined = _same_surface(grid.noise[f], one, other, 2.0)
+            total += pick(joined, one + other, 0.0)
+            count += pick(joined, 2.0, 0.0)
+        halved[f, MARGIN + row, MARGIN + col] = total / count
+
+
+def halve_rays(rays: In[Rays], rows: int, cols: int, halved: Out[Rays]) -> None:
+    """Likewise; for separable rays, `rows` is 2 and `cols` the longer side."""
+    for plane, row, col in cells(3 * rays.shape[0], rows, cols):
+        r, k, x, apart = plane // 3, plane % 3, MARGIN + 2 * col, pick(rays.shape[2] == 2, 0, 1)
+        y = row + apart * (MARGIN + row)
+        total = (rays[r, k, y, x] + rays[r, k, y, x + 1]) + (rays[r, k, y + apart, x] + rays[r, k, y + apart, x + 1])
+        halved[r, k, row + apart * MARGIN, MARGIN + col] = 0.25 * total
+
+
+def bin_returns(grid: In[Grid], bin_size: tuple[int, int], depth: Out[Images], rays: Out[Rays]) -> None:
+    """Average the returns of each bin that lie on the surface of its most central one.
+
+    The mean gets a ray of its own, so it stays on the surface however the returns are spread.
+    """
+    tall, wide = bin_size
+    for f, row, col in cells(depth.shape[0], (grid.size[0] + tall - 1) // tall, (grid.size[1] + wide - 1) // wide):
+        top, left = MARGIN + row * tall, MARGIN + col * wide
+        bottom, right = min(top + tall, MARGIN + grid.size[0]), min(left + wide, MARGIN + grid.size[1])
+        nearest, y, x = INF, (top + bottom) // 2, (left + right) // 2
+        for v in range(top, bottom):
+            for u in range(left, right):
+                off_centre = f32(abs(2 * v + 1 - top - bottom) + abs(2 * u + 1 - left - right))
+                if is_number(grid.depth[f, v, u]) and off_centre < nearest:
+                    nearest, y, x = off_centre, v, u
+        centre, ray = grid.depth[f, y, x], ray_at(grid.rays, f, y, x)
+        count, rise, weight, turn = 0.0, 0.0, 0.0, (0.0, 0.0, 0.0)
+        for v in range(top, bottom):
+            for u in range(left, right):
+                z, other = grid.depth[f, v, u], ray_at(grid.rays, f, v, u)
+                if _same_surface(grid.noise[f], centre, z, f32((v - y) * (v - y) + (u - x) * (u - x))):
+                    share = pick(grid.central, z, 1.0)
+                    count, rise, weight = count + 1.0, rise + (z - centre), weight + share
+                    turn = plus(turn, times((other[0] - ray[0], other[1] - ray[1], other[2] - ray[2]), share))
+        depth[f, MARGIN + row, MARGIN + col] = pick(count > 0.0, centre + rise / count, NAN)
+        mean = plus(ray, times(turn, pick(count > 0.0, 1.0 / weight, 0.0)))
+        for k in unroll(range(3)):
+            rays[f, k, MARGIN + row, MARGIN + col] = mean[k]
+
+
+def enlarge_owners(
+    labels: In[Images], owners: In[PerTile], kept: In[LabelMaps], bin_size: tuple[int, int], enlarged: Out[PerTile]
+) -> None:
+    """Give each tile of the scan to the patch that labels its middle on the coarse grid, or else owns it there."""
+    tall, wide = bin_size
+    for f, ty, tx in cells(enlarged.shape[0], enlarged.shape[1], enlarged.shape[2]):
+        y = min(MARGIN + max(TILE * ty + TILE // 2 - MARGIN, 0) // tall, labels.shape[1] - 1)
+        x = min(MARGIN + max(TILE * tx + TILE // 2 - MARGIN, 0) // wide, labels.shape[2] - 1)
+        label = labels[f, y, x]
+        enlarged[f, ty, tx] = label if kept[f, label] > 0 else owners[f, y // TILE, x // TILE]
