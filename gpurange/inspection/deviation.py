@@ -9,9 +9,9 @@ import numpy as np
 from gpurange.geometry.rasterizer import starts_of
 from gpurange.geometry.solids import rigid
 from gpurange.inspection import parameters
+from gpurange.inspection.ambiguities import of_neighbours, unexplained_void
 from gpurange.inspection.comparison import Comparison, PlacedPart
 from gpurange.inspection.nominal import NominalShape, NominalTables
-from gpurange.inspection.voids import unexplained_void
 from gpurange.inspection.windows import Window, stackable, upload_stack, window_round
 from gpurange_kernels import alignment, deviation, raster
 from gpurange_kernels.nominal import NO_TRIANGLE, Nominal, sample_nominal
@@ -166,6 +166,9 @@ def _result(
     left, _, right = np.linalg.svd(outputs.poses[:, :3].astype(float))  # exactly a rotation, after steps in float32
     pose = rigid(left @ right, outputs.poses[:, 3])
     nominal = columns(Nominal, np.moveaxis(outputs.nominal[:, *inside], 0, 2))
+    deviations, anomaly = outputs.deviation[inside].copy(), outputs.anomaly[inside].copy()
+    if (foreign := of_neighbours(part, window, deviations, anomaly)) is not None:
+        deviations[foreign], anomaly[foreign] = np.nan, 0
 
     least = _sigmas(tolerance) * window.sampling.sigma * math.sqrt(outputs.gains.item())
     objection = None
@@ -175,8 +178,8 @@ def _result(
         objection = f"about {area:.0f} mm² of it give no returns, and on so dark a support a hole would look the same"
     comparison = Comparison(
         window=window.box,
-        anomaly=outputs.anomaly[inside].copy(),
-        deviation=outputs.deviation[inside].copy(),
+        anomaly=anomaly,
+        deviation=deviations,
         coverage=counts.compared / max(counts.expected, 1),
         pose=rigid(window.turn.T, np.zeros(3)) @ pose,
         objection=objection,

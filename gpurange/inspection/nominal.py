@@ -65,7 +65,7 @@ class NominalTables:
         shapes = [NominalShape.of(model) for model in models]
         meshes = [model.mesh for model in models] + [shape.mesh for shape in shapes]
         chord_errors = [0.0] * len(models) + [shape.chord_errors for shape in shapes]
-        self.rasterizer = Rasterizer(meshes, device)
+        self.rasterizer = Rasterizer(meshes, device, from_outside=True)
         self.facets = Facets(
             first=device.upload_shared(starts_of(np.array([len(mesh.triangles) for mesh in meshes])).astype(np.int32)),
             table=device.upload_shared(np.concatenate(list(map(_facet_table, meshes, chord_errors)))),

@@ -24,11 +24,13 @@ from inspection_scenes import (
     scan,
     scan_one,
 )
+from scipy import ndimage
 
 import gpurange as gr
 from gpurange.geometry.solids import Primitive, rigid
 from gpurange.inspection.pipeline import Inspector
 from gpurange.recognition.foreground import find_foreground
+from gpurange.recognition.silhouettes import Region
 from gpurange.synthetic import examples
 
 belts = pytest.mark.parametrize("belt", BELTS.values(), ids=BELTS)
@@ -185,6 +187,17 @@ def test_a_part_that_lies_on_another_hides_it_and_is_no_defect_of_it():
     parts = {part.name: part for part in gr.inspect(image, library(), device="cpu")}
     assert {name: part.verdict for name, part in parts.items()} == {"plate": "pass", "flange": "pass"}
     assert parts["plate"].coverage < parts["flange"].coverage - 0.02
+
+
+def test_a_neighbours_pixels_that_recognition_gives_to_a_part_are_no_defect_of_it():
+    image = scan(PROFILER, [plate(), flange()], [pose_of(PROFILER, 0, -20, -25), pose_of(PROFILER, 0, -20, 25.5)])
+    scene = gr.segment(image, device="cpu")
+    found = {one.name: one for one in gr.recognize(scene, library(), device="cpu")}
+    greedy = found["plate"].mask | (ndimage.binary_dilation(found["plate"].mask, iterations=6) & found["flange"].mask)
+    assert (greedy & ~found["plate"].mask).sum() > 100
+    wrong = dataclasses.replace(found["plate"], region=Region.around(image.shape, (0, 0), greedy))
+    ((part,),) = Inspector(library(), device="cpu").inspect(find_foreground([scene]), [gr.Detections(image, [wrong])])
+    assert part.verdict == "pass"
 
 
 def test_a_stranger_is_unknown_and_a_part_of_the_wrong_size_does_not_pass():

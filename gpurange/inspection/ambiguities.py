@@ -1,23 +1,42 @@
-"""Patches of a part that give no returns, on a support that gives none either.
-
-On a belt that the sensor sees, a hole or a broken corner shows the belt, and a patch with no returns is only glare or
-shadow. On a black belt they all look the same, so such a patch must keep its part from passing.
-"""
+"""Where a scan cannot tell a defect from something else: next to another object, and on a support that is black."""
 
 import numpy as np
 from scipy import ndimage
 
+from gpurange.inspection import parameters
+from gpurange.inspection.comparison import PlacedPart
 from gpurange.inspection.windows import Window
+from gpurange_kernels.foreground import OBJECT
 from gpurange_kernels.runtime.language import Array
 
 _DARK_SUPPORT = 0.3  # the share of the pixels beside a part that give returns, below which a hole might give none
 _PATCH = 5  # pixels a side; rims and speckle lose fewer
 _LEAST_FACING = 0.6  # a cosine: a surface that is steeper may return nothing by itself
 _TRIED = 40  # pixels, that are tested for lying in a shadow
+_CONTACT = 3  # pixels, across which excess material is taken to continue into another object
+
+
+def of_neighbours(part: PlacedPart, window: Window, deviation: Array, anomaly: Array) -> Array | None:
+    """The pixels of excess material that run on into another object, or None if no pixel fails so.
+
+    Where parts touch or overlap, recognition gives some of one's pixels to the other.
+    """
+    if not (anomaly > 1).any():
+        return None
+    others = (part.foreground.classes[window.box] == OBJECT) & ~window.own
+    if not (others := ndimage.minimum_filter(others, 3, mode="constant")).any():  # without specks
+        return None
+    excess = (deviation > 0) & (anomaly > parameters.DEFECT_EDGE)
+    pieces, _ = ndimage.label(ndimage.maximum_filter(excess | others, 2 * _CONTACT + 1))
+    return excess & np.isin(pieces, np.unique(pieces[others]))
 
 
 def unexplained_void(window: Window, nominal_depth: Array, nominal_normal: Array) -> float:
-    """The square millimetres, roughly, where the part may be missing without the scan showing it. Mostly 0."""
+    """The square millimetres, roughly, where the part may be missing without the scan showing it. Mostly 0.
+
+    On a belt that the sensor sees, a hole or a broken corner shows the belt, and a patch with no returns is only glare
+    or shadow. On a black belt they all look the same, so such a patch must keep its part from passing.
+    """
     missing, beside = np.isnan(window.depth), np.isinf(nominal_depth)
     if np.count_nonzero(beside & ~missing) >= _DARK_SUPPORT * np.count_nonzero(beside):
         return 0.0
