@@ -31,7 +31,7 @@ from gpurange.inspection.nominal import NominalTables
 from gpurange.inspection.other_poses import other_poses
 from gpurange.inspection.placing import subjects_of
 from gpurange.inspection.results import FAIL, PASS, UNKNOWN, Defect, Inspection, Measurement
-from gpurange.inspection.variation import compare_with_samples
+from gpurange.inspection.variation import compare_with_samples, prepare_good_scans
 from gpurange.recognition.box import Box
 from gpurange.recognition.detection import Detection, Detections, Overlay
 from gpurange.recognition.foreground import Foreground, find_foreground
@@ -138,6 +138,12 @@ class Inspector:
         self.library, self.device = library, resolve_device(device)
         self.tolerance = None if tolerance is None else positive(tolerance, "the tolerance")
         self.checks = {} if checks is None else read_checks(checks, library)
+
+    def prepare(self) -> None:
+        """Build what the first part that is held to good scans would otherwise wait for."""
+        for known in self.library.objects:
+            if known.good_scans is not None:
+                prepare_good_scans(known.good_scans, self.device)
 
     def inspect_all(
         self,

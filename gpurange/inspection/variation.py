@@ -48,6 +48,15 @@ def compare_with_samples(parts: Sequence[PlacedPart], device: Device) -> list[Co
     return [comparisons[index] for index in range(len(parts))]
 
 
+def prepare_good_scans(good: GoodScans, device: Device) -> None:
+    """Build its tables and the kernels, by comparing its first height map with itself."""
+    inside = good.levels[0] > 0
+    rows, cols = np.indices(inside.shape, np.float32) * good.cell
+    depth = np.where(inside, good.levels[0] * np.float32(good.level), np.float32(np.nan))
+    scan = PartScan(np.s_[:, :], np.stack([cols, rows, np.ones_like(rows)]), False, depth, inside)
+    list(compare([scan], [choose_references(scan, good)], good, device))
+
+
 def _not_compared(part: PlacedPart, objection: str) -> Comparison:
     blank = np.zeros(part.region.mask.shape, np.float32)
     return Comparison(part.region.window, blank, blank + np.nan, 0.0, part.pose, objection)

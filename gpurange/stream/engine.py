@@ -131,6 +131,8 @@ class Engine:
         if library is not None:
             with self.device.lane():
                 library.prepare(self.device.name)
+                if self._inspector is not None:
+                    self._inspector.prepare()
         scans = _warm_up_scans(library)
         for scan in scans:
             self._try_out([scan.image], None if settings.background is None else scan.background)

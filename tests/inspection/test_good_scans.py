@@ -135,6 +135,14 @@ def test_a_batch_gives_what_single_scans_give():
         np.testing.assert_array_equal(part.deviation, alone.deviation)
 
 
+def test_a_pipeline_has_its_tables_before_the_first_part():
+    library = gr.Library.load(STORED)
+    with gr.Pipeline(library=library, inspect=True, device="cpu") as pipeline:
+        assert library.objects[0].good_scans.derived
+        (result,) = pipeline.map([scan("profiler", 40, flaw=bump(-1, 4))[0]])
+    assert result.detections[0].verdict == "fail"
+
+
 def test_what_was_learnt_survives_saving_pickling_and_further_teaching(tmp_path):
     library, image = taught("camera"), scan("camera", 47, flaw=bump(0.5, 3))[0]
     library.save(tmp_path / "lid.grlib")
