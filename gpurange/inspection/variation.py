@@ -5,13 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gpurange.geometry.solids import rigid
 from gpurange.inspection.comparison import Comparison, PlacedPart
 from gpurange.recognition.teaching.sample_scans import part_scan
 from gpurange.variation.alignment import References, choose_references
 from gpurange.variation.comparison import compare
 from gpurange.variation.good_scans import GoodScans
 from gpurange.variation.learning import FEWEST_SCANS
-from gpurange.variation.part_scan import PartScan
+from gpurange.variation.part_scan import PartScan, Placement
 from gpurange_kernels.height_maps import FEWEST_REFERENCES
 from gpurange_kernels.runtime.device import Device
 
@@ -30,7 +31,7 @@ def compare_with_samples(parts: Sequence[PlacedPart], device: Device) -> list[Co
         elif not 1 / _OTHER_PITCH < scan.pitch / good.pitch < _OTHER_PITCH:
             pitches = f"its pixels are {scan.pitch:.2g} mm apart, and those of its good scans {good.pitch:.2g} mm"
             comparisons[index] = _not_compared(part, f"{pitches}; teach it again with this sensor at this distance")
-        elif len((references := choose_references(scan, good)).scans) < FEWEST_REFERENCES:
+        elif len((references := choose_references(scan, good, _placement(part))).scans) < FEWEST_REFERENCES:
             comparisons[index] = _not_compared(part, f"too few good scans show it lying like this; {_TEACH_AGAIN}")
         else:
             waiting[good].append((index, scan, references))
@@ -55,6 +56,11 @@ def prepare_good_scans(good: GoodScans, device: Device) -> None:
     depth = np.where(inside, good.levels[0] * np.float32(good.level), np.float32(np.nan))
     scan = PartScan(np.s_[:, :], np.stack([cols, rows, np.ones_like(rows)]), False, depth, inside)
     list(compare([scan], [choose_references(scan, good)], good, device))
+
+
+def _placement(part: PlacedPart) -> Placement:
+    assert part.model.sample is not None
+    return Placement(part.model.sample, rigid(np.eye(3), part.model.centre) @ np.linalg.inv(part.pose))
 
 
 def _not_compared(part: PlacedPart, objection: str) -> Comparison:

@@ -176,6 +176,8 @@ def _good_scan_arrays(good: GoodScans) -> Arrays:
         "steps": np.diff(good.levels, prepend=np.uint16(0)),  # along each row, modulo 65536; they compress better
         "numbers": np.array([*good.corner, good.cell, good.level, good.pitch, good.noise]),
         "limits": np.array(good.limits),
+        "models": good.models.astype(np.int64),
+        "from_models": good.from_models,
     }
 
 
@@ -185,10 +187,16 @@ def _good_scans(arrays: Arrays, at: str) -> GoodScans | None:
     steps, numbers, limits = arrays[at + "steps"], *(arrays[at + name].astype(float) for name in ("numbers", "limits"))
     corner, (cell, level, pitch, noise) = numbers[:3], numbers[3:].tolist()
     sound = steps.dtype == np.uint16 and steps.ndim == 3 and min(steps.shape[1:]) > 2 and steps.any((1, 2)).all()
-    if not (sound and len(steps) and np.isfinite([*numbers, *limits]).all() and min(*numbers[3:], *limits) > 0):
+    models, from_models = arrays[at + "models"].astype(np.int64), arrays[at + "from_models"].astype(float)
+    placed = (
+        models.shape == (len(steps),) and from_models.shape == (len(steps), 4, 4) and np.isfinite(from_models).all()
+    )
+    if not (
+        sound and placed and len(steps) and np.isfinite([*numbers, *limits]).all() and min(*numbers[3:], *limits) > 0
+    ):
         raise ValueError("a part's good scans are not whole")
     levels = np.ascontiguousarray(steps.cumsum(2, np.uint16))
-    return GoodScans(levels, corner, cell, level, pitch, noise, Measures(*limits.tolist()))
+    return GoodScans(levels, corner, cell, level, pitch, noise, Measures(*limits.tolist()), models, from_models)
 
 
 def _view_arrays(views: tuple[Representation, ...]) -> Arrays:

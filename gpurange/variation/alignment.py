@@ -1,7 +1,8 @@
 """Choosing the good scans that show a part as it lies now, and aligning it with each.
 
-A part's pose would not do for this. One that is nearly round, or has a nut that turns, fits its model in many poses,
-and the good scans worth comparing are those that were seen from the same side.
+There are two ways to start. The part's pose in its model puts every feature of every good scan in the same place.
+But a part that is nearly round fits its model in many poses, and may be better compared with the scans that look
+most like it, which polar images of the heights find. Teaching tries both.
 """
 
 from typing import NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from gpurange.variation.good_scans import GoodScans
-from gpurange.variation.part_scan import PartScan
+from gpurange.variation.part_scan import PartScan, Placement
 from gpurange_kernels.height_maps import FEWEST_REFERENCES, REFERENCES, HeightMaps, surface_at
 from gpurange_kernels.runtime.device import borrowing, host
 from gpurange_kernels.runtime.language import Array
@@ -19,7 +20,8 @@ from gpurange_kernels.vectors import cross, dot
 _RINGS, _SECTORS, _TURNS = 12, 64, 256
 _POLAR_POINTS = 6000
 _CANDIDATES = 28
-_SURFACE_POINTS, _RIM_POINTS = 288, 96
+_SURFACE_POINTS, _RIM_POINTS = 288, 320  # a small notch must have several of the second
+_RIM_WEIGHT = 0.3  # of a rim point, since shadows move a rim
 _NORMAL_BASE = 3  # pixels on each side
 _REACHES = (1.0, 0.5, 0.25, 0.12, 0.06, 0.02, 0.0, 0.0)  # of the first, on top of the tolerance
 _FIRST_REACH = 0.15  # of the part's radius
@@ -46,10 +48,38 @@ class _Samples(NamedTuple):
     """Of the surface's points."""
 
 
-def choose_references(scan: PartScan, good: GoodScans, without: int | None = None) -> References:
+class _Candidates(NamedTuple):
+    """Each is a map, and a motion to it from the frame of `PartScan.centring`."""
+
+    maps: Array
+    rotations: Array
+    shifts: Array
+    """In cells."""
+
+
+def choose_references(
+    scan: PartScan, good: GoodScans, placement: Placement | None = None, without: int | None = None
+) -> References:
     """Up to `REFERENCES` of them, never the one numbered `without`."""
-    maps, angles = _candidates(scan, good, without)
-    rotations, shifts, misfits = _refine(_samples(scan, good.cell), good, maps, angles)
+    if placement is not None:
+        references = _best_of(_by_pose(scan, good, placement, without), scan, good)
+        if len(references.scans) >= FEWEST_REFERENCES:
+            return references
+    return _best_of(_by_appearance(scan, good, without), scan, good)
+
+
+def _by_pose(scan: PartScan, good: GoodScans, placement: Placement, without: int | None) -> _Candidates:
+    """The scans of the same model that were seen most nearly from the same side."""
+    maps = np.flatnonzero((good.models == placement.model) & (np.arange(len(good)) != without))
+    motions = good.from_models[maps] @ placement.motion @ np.linalg.inv(scan.centring)
+    nearest = np.argsort(-motions[:, 2, 2], kind="stable")[:_CANDIDATES]
+    return _Candidates(maps[nearest], motions[nearest, :3, :3], motions[nearest, :3, 3] / good.cell)
+
+
+def _best_of(candidates: _Candidates, scan: PartScan, good: GoodScans) -> References:
+    if not len(candidates.maps):
+        return References(candidates.maps, np.zeros((0, 3, 4)))
+    (maps, rotations, shifts), misfits = _refine(candidates, _samples(scan, good.cell), good)
     between_sights = np.arccos(rotations[:, 2, 2].clip(-1, 1))
     order = np.argsort(misfits + _MISFIT_A_RADIAN * between_sights, kind="stable")
     order = order[between_sights[order] <= _WIDEST_ANGLE]
@@ -75,7 +105,7 @@ def _polar_spectrum(points: Array, radius: float) -> Array:
     return np.fft.rfft(heights * np.sqrt(np.arange(_RINGS) + 0.5)[:, None])  # outer rings have more area
 
 
-def _candidates(scan: PartScan, good: GoodScans, without: int | None) -> tuple[Array, Array]:
+def _by_appearance(scan: PartScan, good: GoodScans, without: int | None) -> _Candidates:
     """The maps, and the turns about the line of sight, at which the polar images differ least."""
     if _polar_spectrum not in good.derived:
         spectra = np.array([_polar_spectrum(good.points(index), _radius(good)) for index in range(len(good))])
@@ -91,7 +121,8 @@ def _candidates(scan: PartScan, good: GoodScans, without: int | None) -> tuple[A
     is_best = turns == distances.argmin(1)[maps]
     first = np.isin(maps, np.argsort(distances.min(1), kind="stable")[: REFERENCES + 1]) & is_best
     chosen = np.lexsort((distances[maps, turns], ~first))[:_CANDIDATES]
-    return maps[chosen], turns[chosen] * (2 * np.pi / _TURNS)
+    rotations = Rotation.from_rotvec(np.outer(turns[chosen], (0, 0, 2 * np.pi / _TURNS))).as_matrix()
+    return _Candidates(maps[chosen], rotations, np.zeros((len(chosen), 3)))
 
 
 def _samples(scan: PartScan, cell: float) -> _Samples:
@@ -114,9 +145,9 @@ def _samples(scan: PartScan, cell: float) -> _Samples:
     return _Samples(scan.centred(scan.points_at(*pixels)) / cell, normals)
 
 
-def _refine(samples: _Samples, good: GoodScans, maps: Array, angles: Array) -> tuple[Array, Array, Array]:
-    """ICP on all candidates at once: their rotations, their shifts in cells, and the shares of points that misfit."""
-    rotations, shifts = Rotation.from_rotvec(np.outer(angles, (0, 0, 1))).as_matrix(), np.zeros((len(maps), 3))
+def _refine(candidates: _Candidates, samples: _Samples, good: GoodScans) -> tuple[_Candidates, Array]:
+    """ICP on all of them at once. Also the share of the points that then misfit in each."""
+    maps, rotations, shifts = (np.ascontiguousarray(column) for column in candidates)
     radius = _radius(good) / good.cell
     resolution = max(_TOLERANCE_PITCHES * good.pitch, _TOLERANCE_NOISES * good.noise) / good.cell
     tolerance = max(resolution, _TOLERANCE_RADII * radius)
@@ -128,7 +159,7 @@ def _refine(samples: _Samples, good: GoodScans, maps: Array, angles: Array) -> t
         systems = terms[:, :, :6].mT @ terms
         steps = np.linalg.solve(systems[:, :, :6] + damping, systems[:, :, 6:])[:, :, 0]
         rotations, shifts = Rotation.from_rotvec(steps[:, :3]).as_matrix() @ rotations, shifts + steps[:, 3:]
-    return rotations, shifts, misfits
+    return _Candidates(maps, rotations, shifts), misfits
 
 
 class _Surfaces(NamedTuple):
@@ -151,6 +182,7 @@ def _equations(
     """
     terms, misfits = np.zeros((len(maps), len(samples.points), 7), np.float32), np.zeros(len(maps))
     (points, normals), (depths, outside, corner) = samples, surfaces
+    all_weights = len(normals) + _RIM_WEIGHT * (len(points) - len(normals))
     for c in range(len(maps)):
         for i in range(len(points)):
             p = _turned(rotations, c, points, i)
@@ -168,11 +200,12 @@ def _equations(
                 if distance < 0:
                     continue
             closeness = 1 / (1 + (distance / reach) ** 2) if distance == distance else 0.0
-            misfits[c] += (1 - closeness) / len(points)
+            weight = 1.0 if i < len(normals) else _RIM_WEIGHT
+            misfits[c] += weight * (1 - closeness) / all_weights
             if closeness > 0:
-                lever = cross(p, n)
+                lever, root = cross(p, n), weight**0.5 * closeness  # Geman and McClure's weight is closeness squared
                 for a, term in enumerate((lever[0], lever[1], lever[2], n[0], n[1], n[2], distance)):
-                    terms[c, i, a] = closeness * term  # Geman and McClure's weight is closeness squared
+                    terms[c, i, a] = root * term
     return terms, misfits
 
 

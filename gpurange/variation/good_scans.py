@@ -1,7 +1,7 @@
 """What is kept of a part's good scans: a height map of each, and the limits that were learnt from them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -38,16 +38,20 @@ class GoodScans:
     noise: float
     """The standard deviation of the relief that good scans leave unexplained in each other, in millimetres."""
     limits: Measures
+    models: Array
+    """For each scan, `Placement.model`; or -1 where references are chosen without poses."""
+    from_models: Array
+    """(scans, 4, 4), from that model's frame to the map's."""
 
     def __len__(self) -> int:
         return len(self.levels)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return GoodScans, (self.levels, self.corner, self.cell, self.level, self.pitch, self.noise, self.limits)
+        return GoodScans, tuple(getattr(self, field.name) for field in fields(self))  # not what is derived
 
     @classmethod
     def of(cls, scans: Sequence[PartScan], device: Device) -> "GoodScans":
-        """With a guess at the noise, and limits of 1."""
+        """With a guess at the noise, limits of 1 and no poses."""
         pitch = float(np.median([scan.pitch for scan in scans]))
         cell = max(float(np.median([min(scan.pitches) for scan in scans])), pitch / 2)
         bounds = np.array([(points.min(0), points.max(0)) for points in (scan.centred(scan.points) for scan in scans)])
@@ -60,7 +64,14 @@ class GoodScans:
             rasterizer = Rasterizer([_surface(scan)], device)
             (depth,) = rasterizer.depths(rasterizer.draw(np.zeros(1, int), np.eye(4)[None], screen))
             stored[np.isfinite(depth)] = np.rint((depth[np.isfinite(depth)] - corner[2]) / level)
-        return cls(levels, corner, cell, level, pitch, 0.1 * pitch, Measures(1.0, 1.0, 1.0, 1.0))
+        unplaced = np.full(len(scans), -1), np.tile(np.eye(4), (len(scans), 1, 1))
+        return cls(levels, corner, cell, level, pitch, 0.1 * pitch, Measures(1.0, 1.0, 1.0, 1.0), *unplaced)
+
+    def with_same_maps(self, **changes: Any) -> "GoodScans":
+        """A copy that shares the tables which follow from the maps alone."""
+        changed = replace(self, **changes)
+        vars(changed).update(depths=self.depths, outside=self.outside, derived=self.derived)
+        return changed
 
     def points(self, index: int) -> Array:
         """(n, 3): one map's, in millimetres."""

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from gpurange.variation.alignment import References, choose_references
+from gpurange.variation.alignment import choose_references
 from gpurange.variation.comparison import Variation, compare
 from gpurange.variation.good_scans import GoodScans
-from gpurange.variation.part_scan import PartScan
+from gpurange.variation.part_scan import PartScan, Placement
 from gpurange_kernels.anomaly import FORM_CAP, RELIEF_CAP, Measures
 from gpurange_kernels.height_maps import FEWEST_REFERENCES
 from gpurange_kernels.runtime.device import Device
@@ -24,11 +24,12 @@ _SCANS_FOR_NOISE = 8
 _NOISE_A_MEDIAN = 2.0  # of the residuals' sizes; 1.48 would be one standard deviation
 _LEAST_NOISE = 0.02  # pixel pitches: what resampling does to a scan that has none
 _FALSE_ALARMS = 0.002  # for each measure, if its peaks were normally distributed
-_TAIL, _BEYOND_TAIL = 0.99, 1.05  # a quantile of the peaks (of 100, the second highest), and a factor on it
+_TAIL = 0.99  # the quantile of the peaks that no limit is below: of 100, the second highest
 _LEAST_SPREAD = 0.1  # of the median peak
 _OUTLYING = 4.0  # times the usual excess over the median peak
 _LOWEST_LIMITS = Measures(relief=1.0, form=1.5, missing=0.2, extra=0.2)  # 0.15 is a line one pixel wide
 _HIGHEST_LIMITS = Measures(relief=0.8 * RELIEF_CAP, form=0.85 * FORM_CAP, missing=0.85, extra=0.85)
+_CLEARLY_LOOSER = 1.1  # a ratio of limits, as a geometric mean over the measures
 _PLAINLY_BAD = 1.5  # the score from which a sample is not taken for a good part
 
 
@@ -41,52 +42,68 @@ class Learnt(NamedTuple):
     """Millimetres from the mean good surface within which 95% of a typical good scan lies."""
 
 
-def learn_variation(scans: Sequence[PartScan], device: Device) -> Learnt:
-    """The height maps, the noise, and a limit for each measure that a further good scan will seldom pass."""
-    room = max(_MOST_PIXELS // max(scan.depth.size for scan in scans), _FEWEST_KEPT)
-    numbers = np.unique(np.linspace(0, len(scans) - 1, min(room, len(scans))).round().astype(int))
-    scans = [scans[number] for number in numbers]
-    if len(scans) < FEWEST_SCANS:
-        return Learnt(None)
-    good = GoodScans.of(scans, device)
-    good = _with_noise(scans, good, device)
-    peaks, scatters = {}, []
-    for i, found in _leave_each_out(scans, range(len(scans)), good, device):
-        assert found.measures is not None
-        peaks[i], deviations = found.measures.max((1, 2)), found.deviation[np.isfinite(found.deviation)]
-        scatters.append(np.quantile(np.abs(deviations), 0.95) if len(deviations) else 0.0)
-    if len(peaks) < FEWEST_SCANS:
-        return Learnt(None)
-    limits = _predicted_limits(np.array([*peaks.values()]))
-    defective = [i for i, peak in peaks.items() if (peak > _PLAINLY_BAD * limits).any()]
-    # Dust and glints give real peaks a long tail, which many scans show better than any formula.
-    tail = np.quantile([peak for i, peak in peaks.items() if i not in defective], _TAIL, axis=0, method="lower")
-    limits = np.clip(_BEYOND_TAIL * tail, limits, _HIGHEST_LIMITS)
-    good = dataclasses.replace(good, levels=np.delete(good.levels, defective, 0), limits=Measures(*limits.tolist()))
-    return Learnt(good, tuple(numbers[defective].tolist()), float(np.median(scatters)))
+class Learner:
+    """Makes the height maps and measures the noise once, for learning with poses and without."""
+
+    def __init__(self, scans: Sequence[PartScan], device: Device) -> None:
+        room = max(_MOST_PIXELS // max(scan.depth.size for scan in scans), _FEWEST_KEPT)
+        self.numbers = np.unique(np.linspace(0, len(scans) - 1, min(room, len(scans))).round().astype(int))
+        self.scans, self.device = [scans[number] for number in self.numbers], device
+        self.good = self._with_noise(GoodScans.of(self.scans, device)) if len(scans) >= FEWEST_SCANS else None
+
+    def learn(self, placements: Sequence[Placement] | None = None) -> Learnt:
+        """A limit for each measure that a further good scan will seldom pass. `placements` are of all the scans."""
+        good, kept = self.good, placements and [placements[number] for number in self.numbers]
+        if good is None:
+            return Learnt(None)
+        if kept:
+            from_models = [
+                scan.centring @ np.linalg.inv(one.motion) for scan, one in zip(self.scans, kept, strict=True)
+            ]
+            good = good.with_same_maps(models=np.array([one.model for one in kept]), from_models=np.array(from_models))
+        peaks, scatters = {}, []
+        for i, found in self._leave_each_out(range(len(good)), good, kept):
+            assert found.measures is not None
+            peaks[i], deviations = found.measures.max((1, 2)), found.deviation[np.isfinite(found.deviation)]
+            scatters.append(np.quantile(np.abs(deviations), 0.95) if len(deviations) else 0.0)
+        if len(peaks) < FEWEST_SCANS:
+            return Learnt(None)
+
+        limits = _predicted_limits(np.array([*peaks.values()]))
+        defective = [i for i, peak in peaks.items() if (peak > _PLAINLY_BAD * limits).any()]
+        # Dust and glints give real peaks a long tail, which many scans show better than any formula.
+        tail = np.quantile([peak for i, peak in peaks.items() if i not in defective], _TAIL, axis=0, method="lower")
+        limits = np.clip(tail, limits, _HIGHEST_LIMITS)
+        sound = {name: np.delete(getattr(good, name), defective, 0) for name in ("levels", "models", "from_models")}
+        good = dataclasses.replace(good, limits=Measures(*limits.tolist()), **sound)
+        return Learnt(good, tuple(self.numbers[defective].tolist()), float(np.median(scatters)))
+
+    def _leave_each_out(
+        self, indices: Sequence[int], good: GoodScans, placements: Sequence[Placement] | None = None
+    ) -> Iterator[tuple[int, Variation]]:
+        """Each of these scans that has enough others like it, compared with those."""
+        chosen = {i: choose_references(self.scans[i], good, placements[i] if placements else None, i) for i in indices}
+        chosen = {i: references for i, references in chosen.items() if len(references.scans) >= FEWEST_REFERENCES}
+        if chosen:
+            compared = compare(
+                [self.scans[i] for i in chosen], [*chosen.values()], good, self.device, for_learning=True
+            )
+            yield from zip(chosen, compared, strict=True)
+
+    def _with_noise(self, good: GoodScans) -> GoodScans:
+        some = range(0, len(good), math.ceil(len(good) / _SCANS_FOR_NOISE))
+        residuals = [one.relief_residual for _, one in self._leave_each_out(some, good)]
+        medians = [np.median(np.abs(one[one != 0])) for one in residuals if one is not None and one.any()]
+        noise = max(_NOISE_A_MEDIAN * float(np.median(medians or [0.0])), _LEAST_NOISE * good.pitch)
+        return good.with_same_maps(noise=noise)
 
 
-def _leave_each_out(
-    scans: Sequence[PartScan], numbers: Sequence[int], good: GoodScans, device: Device
-) -> Iterator[tuple[int, Variation]]:
-    """Each of these scans that has enough others like it, compared with those."""
-    chosen: dict[int, References] = {i: choose_references(scans[i], good, without=i) for i in numbers}
-    chosen = {i: references for i, references in chosen.items() if len(references.scans) >= FEWEST_REFERENCES}
-    if chosen:
-        compared = compare([scans[i] for i in chosen], [*chosen.values()], good, device, for_learning=True)
-        yield from zip(chosen, compared, strict=True)
-
-
-def _with_noise(scans: Sequence[PartScan], good: GoodScans, device: Device) -> GoodScans:
-    some = range(0, len(scans), math.ceil(len(scans) / _SCANS_FOR_NOISE))
-    residuals = [one.relief_residual for _, one in _leave_each_out(scans, some, good, device)]
-    medians = [np.median(np.abs(one[one != 0])) for one in residuals if one is not None and one.any()]
-    noise = max(_NOISE_A_MEDIAN * float(np.median(medians or [0.0])), _LEAST_NOISE * good.pitch)
-    measured = dataclasses.replace(good, noise=noise)
-    vars(measured).update(
-        depths=good.depths, outside=good.outside, derived=good.derived
-    )  # they follow from the maps alone
-    return measured
+def more_sensitive(by_pose: Learnt, by_appearance: Learnt) -> Learnt:
+    """Poses win unless their limits are clearly looser, since they also show a feature that is absent altogether."""
+    if by_pose.good is None or by_appearance.good is None:
+        return by_appearance if by_pose.good is None else by_pose
+    looser = np.exp(np.log(np.divide(by_pose.good.limits, by_appearance.good.limits)).mean())
+    return by_appearance if looser > _CLEARLY_LOOSER else by_pose
 
 
 def _predicted_limits(peaks: Array) -> Array:

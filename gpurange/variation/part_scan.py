@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -13,6 +14,15 @@ from gpurange_kernels.runtime.language import Array
 MARGIN = 10
 """Pixels round the part, in which material that is missing from its rim shows."""
 _PIXELS_FOR_PITCH = 500
+
+
+class Placement(NamedTuple):
+    """Where recognition puts a scan's part."""
+
+    model: int
+    """Which of the part's models it fits, by that model's `sample`."""
+    motion: Array
+    """4 x 4, from the sensor's frame to the model's."""
 
 
 @dataclass(frozen=True, eq=False)

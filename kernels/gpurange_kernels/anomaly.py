@@ -11,6 +11,7 @@ from gpurange_kernels.runtime.records import Axes, In, Out
 RELIEF_CAP, FORM_CAP = 4.0, 6.0
 """Standard deviations. No pixel counts for more, so a spike or a ghost return is judged by its area."""
 _FORM_NOISE = 3.0  # times the relief's noise: whole surfaces agree less well than small windows
+_SHADOW_WEIGHT = 6.0  # in pooling, an occluder's pixel cancels so many missing ones, which are its shadow
 _POOL_SIGMA, _POOL_REACH = 2.7, 7  # pixels
 _BELL = tuple(math.exp(-0.5 * (offset / _POOL_SIGMA) ** 2) for offset in range(-_POOL_REACH, _POOL_REACH + 1))
 _POOL = tuple((i - _POOL_REACH, weight / sum(_BELL)) for i, weight in enumerate(_BELL))
@@ -88,6 +89,7 @@ def measure_differences(
         # No return, and a return from the support behind, count alike. One from in front is an occluder.
         excess, inside = nominal - scans.depth[part, y, x], scans.inside[part, y, x] != 0
         seen_through = (not inside) & (excess < -FORM_CAP * spread)
+        hidden = (not inside) & (excess > FORM_CAP * spread)
         absent = seen_through | (not is_number(scans.depth[part, y, x]))
         relief = 0.0
         for dy, dx, weight in unroll(_BINOMIAL):
@@ -95,7 +97,7 @@ def measure_differences(
         differences.measures[part, y, x] = Measures(
             relief=relief * relief,
             form=pick(inside & is_number(excess), _clamped(excess / spread, FORM_CAP), 0.0),
-            missing=pick(absent, _nearly_all(seen / count), 0.0),
+            missing=pick(absent, _nearly_all(seen / count), pick(hidden, -_SHADOW_WEIGHT, 0.0)),
             extra=_nearly_all(free / count),
         )
         differences.nominal_depth[part, y, x] = nominal
@@ -131,7 +133,10 @@ def hold_to_limits(
         nominal, local = differences.nominal_depth[part, y, x], pooled[part, y, x]
         on_part = pick((scans.inside[part, y, x] != 0) | (differences.measures[part, y, x].missing > 0.25), 1.0, 0.0)
         measures = Measures(
-            on_part * sqrt(local.relief), on_part * abs(local.form), on_part * local.missing, on_part * local.extra
+            on_part * sqrt(local.relief),
+            on_part * abs(local.form),
+            on_part * max(local.missing, 0.0),
+            on_part * local.extra,
         )
         maps.measures[part, y, x] = measures
         maps.anomaly[part, y, x] = max(

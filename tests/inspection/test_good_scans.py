@@ -119,6 +119,29 @@ def test_ghost_returns_and_dropouts_do_not_fail_a_good_part():
     assert part.verdict == "pass", part.reason
 
 
+def _on_the_belt(kind, seed, *placed):
+    """Each is a mesh, its yaw, its x and how far it is lifted."""
+    belt = BELTS[kind]
+    poses = np.array([belt.place(mesh, (0, 0, 1), yaw, x, 0) for mesh, yaw, x, _ in placed])
+    poses[:, :3, 3] += np.outer([lift for *_, lift in placed], belt.pose[:3, 2])
+    return belt.sensor.scan(belt.depth([mesh for mesh, *_ in placed], poses), np.random.default_rng(seed))
+
+
+def test_what_another_object_hides_is_not_missing():
+    bar = gr.Mesh.of(gr.Solid("bar", (Primitive("box", (14, 60, 4)),)))
+    part = gr.inspect(_on_the_belt("camera", 0, (lid(7), 0, 0, 0), (bar, 0, -20, 8)), taught("camera"))[0]
+    assert part.verdict == "pass", part.reason
+    assert 0.5 < part.coverage < 0.85
+
+
+def test_a_round_part_without_its_notch_fails():
+    disc, notch = Primitive("cylinder", (50, 50, 5), (25, 25)), Primitive("box", (7, 5, 9), at=(24, 0, 0), cut=True)
+    good, plain = (gr.Mesh.of(gr.Solid("disc", shapes)) for shapes in ((disc, notch), (disc,)))
+    library = gr.teach({"disc": [_on_the_belt("camera", i, (good, 137 * i, i / 3, 0)) for i in range(10)]})
+    images = [_on_the_belt("camera", 20, (mesh, 71, 2, 0)) for mesh in (good, plain)]
+    assert [part.verdict for (part,) in gr.inspect_all(images, library)] == ["pass", "fail"]
+
+
 def test_the_score_does_not_depend_on_what_the_belt_returns():
     image = scan("camera", 43, flaw=bump(-0.5, 3))[0]
     (part,) = gr.inspect(image, taught("camera"))
@@ -164,7 +187,7 @@ def test_a_defective_sample_is_named_and_does_not_loosen_the_limits():
 def test_a_library_of_the_second_format_opens_whole():
     """It has the lid from the profiler's scans 0 to 5, and a seventh of something larger. Never write it again."""
     library = gr.Library.load(STORED)
-    assert library.sha256.startswith("d153e35331c4abc7")
+    assert library.sha256.startswith("0183c97e359ea244")
     assert [one.scan for one in library.objects[0].left_out] == [6]
     images = [scan("profiler", 40, flaw=flaw)[0] for flaw in (None, bump(-1, 4))]
     assert [part.verdict for (part,) in gr.inspect_all(images, library)] == ["pass", "fail"]

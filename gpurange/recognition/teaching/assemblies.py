@@ -33,8 +33,8 @@ class Assembly:
 
     def __init__(self, first: SampleView, variation: float, device: Device) -> None:
         self.variation, self.device = variation, device
-        self.scans: list[int] = []
-        """The indices of all its scans, whether or not they added any surface."""
+        self.scans: dict[int, Array] = {}
+        """By index, 4 x 4 from the sensor's frame of each of its scans, whether or not that added any surface."""
         self.views: list[SampleView] = []
         """Those that did."""
         self.motions: list[Array] = []
@@ -45,7 +45,7 @@ class Assembly:
 
     def add(self, view: SampleView, motion: Array, new: Array | None) -> None:
         """Take a scan's way of lying, and the triangles that have one of the vertices marked `new`."""
-        self.scans.append(view.index)
+        self.scans[view.index] = motion @ rigid(view.image.turn, (0, 0, 0))
         if (support := view.image.support) is not None:
             up = motion[:3, :3] @ support.normal
             if all(up @ floor[:3] < _SAME_WAY for floor in self._floors):
@@ -92,7 +92,7 @@ class Assembly:
             Mesh(vertices - centre, triangles), np.vstack([around @ frame_about(s) for s in sights]), self.device
         )
         error = math.hypot(_ERROR * max(view.image.tolerance for view in self.views), self.variation)
-        model = surveyed_model(survey, centre, error, self.scans[0])
+        model = surveyed_model(survey, centre, error, self.views[0].index)
 
         cells = (np.indices(model.grid.shape).reshape(3, -1).T + 0.5) * model.cell + model.corner
         unseen = np.arange(len(cells))

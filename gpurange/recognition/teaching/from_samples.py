@@ -16,7 +16,8 @@ from gpurange.recognition.region_image import FIRST_FACE, RegionImage
 from gpurange.recognition.teaching.joining import Expected, join_samples
 from gpurange.recognition.teaching.sample_scans import SampleView, part_scan, sample_region_image
 from gpurange.recognition.teaching.simulation import Sensor
-from gpurange.variation.learning import learn_variation
+from gpurange.variation.learning import Learner, more_sensitive
+from gpurange.variation.part_scan import Placement
 from gpurange_kernels.runtime.device import Device
 from gpurange_kernels.runtime.language import Array
 
@@ -49,21 +50,27 @@ def study_samples(
 
     odd = _odd_sizes(np.array(sizes), all(supported))
     usual = [index for index in range(len(scans)) if index not in odd]
-    learnt = learn_variation([windows[index] for index in usual], device)
+    learner = Learner([windows[index] for index in usual], device)
+    learnt = learner.learn()
     # A model is one good part, and another may be as far from the mean on the other side.
     diameter = max(sizes[index] for index in usual)
     part = Expected(diameter, variation=min(2 * learnt.scatter, _MOST_VARIATION * diameter))
     assemblies = join_samples(view, usual, [*odd], part, device)
-    kept = sorted(index for assembly in assemblies for index in assembly.scans)
+    placements = {
+        index: Placement(assembly.views[0].index, motion)
+        for assembly in assemblies
+        for index, motion in assembly.scans.items()
+    }
+    learnt = more_sensitive(learner.learn([placements[index] for index in usual]), learnt)
 
-    left_out = [LeftOut(index, reason) for index, reason in odd.items() if index not in kept]
+    left_out = [LeftOut(index, reason) for index, reason in odd.items() if index not in placements]
     left_out += [LeftOut(usual[i], "it is too unlike the others to inspect against") for i in learnt.defective]
     for one in sorted(left_out):
         log.warning("gpurange: part %s: %s", name, one)
     known = KnownObject(
         name,
         models=tuple(assembly.model for assembly in assemblies),
-        views=tuple(features[index] for index in kept),
+        views=tuple(features[index] for index in sorted(placements)),
         good_scans=learnt.good,
         left_out=tuple(sorted(left_out)),
     )
