@@ -12,7 +12,9 @@ import numpy as np
 
 from gpurange.common.extras import require
 from gpurange.common.text import decode
+from gpurange.common.unpacking import XML_ALLOWANCE, check_expansion
 from gpurange.errors import InputError
+from gpurange.geometry.step_files import step_to_glb
 from gpurange_kernels.runtime.language import Array
 
 MESH_SUFFIXES = (".stl", ".ply", ".obj", ".glb", ".3mf", ".step", ".stp")
@@ -21,7 +23,6 @@ MOST_TRIANGLES = 10_000_000
 _METRE = 1000.0
 _3MF_UNITS = {"micron": 0.001, "millimeter": 1.0, "centimeter": 10.0, "inch": 25.4, "foot": 304.8, "meter": _METRE}
 _3MF_BYTES_A_TRIANGLE = 150  # of XML, with its share of the vertices
-_STEP_CHORD, _STEP_ANGLE = 0.01, 0.25  # how far triangles may depart from a STEP surface: millimetres, radians
 _HEAD, _STL_HEADER, _STL_TRIANGLE = 1 << 16, 84, 50  # bytes
 _STL_TEXT = re.compile(rb"solid.*facet.*vertex", re.IGNORECASE | re.DOTALL)
 
@@ -93,8 +94,10 @@ def _stl(data: bytes) -> StoredMesh:
 
 
 def _obj(data: bytes) -> StoredMesh:
-    text = re.sub(r"#.*", "", _plain_text(data)).replace("\t", " ")
-    return _parsed(re.sub(r"\n +", "\n", text).replace(",", ".").encode(), "obj")
+    """Comments and names go first: in Shift JIS or GBK, one may end in the backslash that joins two lines."""
+    text = re.sub(r"(?m)^ +", "", _plain_text(data).replace("\t", " "))
+    text = re.sub(r"(?m)#.*|^(?:o|g|usemtl|mtllib) .*", "", text)
+    return _parsed(text.replace(",", ".").encode(), "obj")
 
 
 def _ply(data: bytes) -> StoredMesh:
@@ -112,23 +115,17 @@ def _3mf(data: bytes) -> StoredMesh:
     for module in ("lxml", "networkx"):  # which trimesh needs for it
         require(module, "reading 3MF", "3mf")
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        if sum(member.file_size for member in archive.infolist()) > MOST_TRIANGLES * _3MF_BYTES_A_TRIANGLE:
-            raise InputError(f"it unpacks to more than {MOST_TRIANGLES:,} triangles take; export it more coarsely")
+        unpacked = sum(member.file_size for member in archive.infolist())
+    check_expansion(unpacked, len(data), XML_ALLOWANCE)
+    if unpacked > MOST_TRIANGLES * _3MF_BYTES_A_TRIANGLE:
+        raise InputError(f"it unpacks to more than {MOST_TRIANGLES:,} triangles take; export it more coarsely")
     scene = _scene(data, "3mf")
     unit = next((body.metadata["units"] for body in scene.geometry.values()), "millimeter")
     return _joined(scene, _3MF_UNITS[unit.removesuffix("s")])
 
 
 def _step(data: bytes) -> StoredMesh:
-    """Open CASCADE meshes the surfaces, and converts whichever unit the file states to GLB's metres."""
-    cascadio = require("cascadio", "reading STEP", "step")
-    data = data.removeprefix(codecs.BOM_UTF8)
-    if b"ISO-10303-21" not in data[:_HEAD] or b"END-ISO-10303-21" not in data[-_HEAD:]:
-        raise ValueError("it is cut short, or lacks the ISO-10303-21 header")
-    converted = cascadio.load(data, tol_linear=_STEP_CHORD, tol_angular=_STEP_ANGLE, use_parallel=False)
-    if not converted:
-        raise ValueError("it holds no surface that can be meshed")
-    return _glb(converted)
+    return _glb(step_to_glb(data))
 
 
 def _plain_text(data: bytes) -> str:
@@ -149,6 +146,8 @@ def _scene(data: bytes, kind: str) -> Any:
 
 
 def _joined(scene: Any, unit: float | None) -> StoredMesh:
+    placed = (scene.geometry[scene.graph[node][1]] for node in scene.graph.nodes_geometry)
+    check_triangle_count(sum(len(getattr(body, "faces", ())) for body in placed))  # a body may be placed many times
     mesh = scene.to_mesh()
     return StoredMesh(np.asarray(mesh.vertices), np.asarray(mesh.faces), unit)
 

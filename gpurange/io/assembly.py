@@ -72,7 +72,10 @@ def _only_filled_channel(values: Array) -> Array:
     def varies(channel: Array) -> bool:
         return any(np.fmin.reduce(part, None) < np.fmax.reduce(part, None) for part in (channel[::16, ::16], channel))
 
-    filled = [index for index in range(3) if varies(values[..., index])] or [int(np.nan_to_num(values[0, 0]).argmax())]
+    filled = [index for index in range(3) if varies(values[..., index])]
+    if not filled:  # a wall that faces the camera: its channel is the one that differs from the other two
+        pixel = np.nan_to_num(values[0, 0].astype(float))
+        filled = [int(np.abs(pixel - np.median(pixel)).argmax())]
     return values[..., filled[0]] if len(filled) == 1 else values
 
 

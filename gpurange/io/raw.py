@@ -114,11 +114,15 @@ def xyz_of(records: Array) -> Array:
     return structured_to_unstructured(np.asarray(records)[[names[axis] for axis in "xyz"]])
 
 
-def is_point_list(array: Array) -> bool:
+def is_point_list(array: Array, options: Options) -> bool:
     """Whether an array is rows of x, y and z, and perhaps an intensity, a colour or a normal, rather than an image."""
     if array.ndim != 2 or array.dtype.kind != "f":
         return False
-    return (array.shape[1] == 3 and len(array) > 16) or (3 < array.shape[1] <= MOST_FIELDS and len(array) > 1000)
+    count, fields = array.shape
+    if fields == 3:
+        return count > 16
+    is_said_to_be_an_image = options.pitch is not None or isinstance(options.camera, Spherical)  # of a few scan lines
+    return 3 < fields <= MOST_FIELDS and count > 1000 and not is_said_to_be_an_image
 
 
 def organized(xyz: Array, rows: int, cols: int) -> Array:

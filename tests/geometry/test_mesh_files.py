@@ -91,6 +91,34 @@ def test_step_is_meshed_finely_in_its_stated_unit(unit, tmp_path):
         gr.Mesh.load(tmp_path / "Rod.STP", scale=25.4)
 
 
+@pytest.mark.parametrize(
+    "damage", [(b"#14=ADVANCED_FACE(", b"#14=@(("), (b"#19=PLANE('',#23);", b"")], ids=["garbled", "missing"]
+)
+def test_a_step_that_has_lost_a_face_is_refused_and_nothing_is_printed(damage, tmp_path, capfd):
+    (tmp_path / "rod.step").write_bytes(step_rod(1).replace(*damage))
+    with pytest.raises(gr.InputError, match=r"rod\.step: .*missing or garbled"):
+        gr.Mesh.load(tmp_path / "rod.step")
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_body_counts_as_often_as_it_is_placed(tmp_path, monkeypatch):
+    scene = trimesh.Scene({"box": BOX})
+    scene.graph.update("again", geometry="box", translation=(100, 0, 0))
+    scene.export(tmp_path / "two.3mf")
+    monkeypatch.setattr("gpurange.geometry.mesh_files.MOST_TRIANGLES", 20)
+    monkeypatch.setattr(trimesh.Scene, "to_mesh", lambda scene: pytest.fail("the copies were made"))
+    monkeypatch.setattr("gpurange.geometry.mesh_files._3MF_BYTES_A_TRIANGLE", 10**6)
+    with pytest.raises(gr.InputError, match="24 triangles"):
+        gr.Mesh.load(tmp_path / "two.3mf")
+
+
+@pytest.mark.parametrize("keyword", ["o", "g", "usemtl"])
+def test_an_obj_name_that_ends_in_a_backslash_byte_takes_no_vertex_with_it(keyword, tmp_path):
+    (tmp_path / "a.obj").write_bytes(f"{keyword} 表\n{OBJ[OBJ.index('v -') :]}".encode("shift_jis"))
+    mesh = gr.Mesh.load(tmp_path / "a.obj")
+    np.testing.assert_allclose(mesh.vertices[mesh.triangles], BOX.triangles)
+
+
 def test_step_names_its_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "cascadio", None)
     (tmp_path / "a.step").write_bytes(step_rod(1))

@@ -270,6 +270,12 @@ def test_a_close_range_cloud_in_millimetres_asks_for_the_scale(tmp_path, points,
     refused(pcd(tmp_path / "a.pcd", points / 12), r"7\d\.?\d* m from the sensor; give the scale")
 
 
+def test_an_e57_list_whose_rows_and_columns_are_all_zero_keeps_its_points(tmp_path, points, same):
+    unset = dict.fromkeys(["rowIndex", "columnIndex"], np.zeros(points.shape[:2], "u2"))
+    fields = cartesian(np.nan_to_num(points) / 1000) | unset
+    same(gr.read(e57(tmp_path / "a.e57", (fields, None))), points)
+
+
 def test_a_laser_scanner_may_see_far_and_e57_is_always_in_metres(tmp_path, points, same):
     (tmp_path / "a.ptx").write_text(ptx(points * 0.15))
     same(gr.read(tmp_path / "a.ptx"), points * 150, 0.1)

@@ -239,6 +239,12 @@ def test_depth_in_one_channel_of_a_colour_exr(channel, rest, tmp_path, depth, ca
     same(gr.read(tmp_path / "a.exr", camera), points)
 
 
+@pytest.mark.parametrize("rest", [0, 1])
+def test_a_facing_wall_in_one_channel_of_a_colour_exr(rest, tmp_path, camera):
+    exr(tmp_path / "a.exr", dict.fromkeys("GBA", np.full((24, 32), rest, "f4")) | {"R": np.full((24, 32), 0.75, "f4")})
+    assert (gr.read(tmp_path / "a.exr", camera).points[..., 2] == 750).all()
+
+
 def test_two_exr_parts_with_depth_ask_which(tmp_path, depth, camera, points, same, refused):
     parts = [OpenEXR.Part({}, {"Z": floats(depth) * n}, name) for n, name in ((1, "left"), (2, "right"))]
     OpenEXR.File(parts).write(str(path := tmp_path / "a.exr"))

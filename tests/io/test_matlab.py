@@ -59,6 +59,13 @@ def test_clouds(saved, metres, points, same):
     same(gr.read(saved(points=metres.reshape(-1, 3).T)), points)
 
 
+def test_a_few_long_scan_lines_are_no_list_of_points(saved):
+    path = saved(lines=np.full((8, 1200), 5.0))
+    assert gr.read(path, pitch=(0.1, 1)).shape == (8, 1200)
+    ranges = np.linalg.norm(gr.read(path, gr.Spherical(0, 0.3, -7, 2)).points, axis=2)
+    np.testing.assert_allclose(ranges, np.full((8, 1200), 5000), rtol=1e-6)
+
+
 def test_refusals(saved, depth, camera, points, same, refused):
     refused(path := saved(left=depth, right=depth * 2), "left, right", camera)
     same(gr.read(path, camera, stream="left"), points)

@@ -20,12 +20,11 @@ def scans(path: Path, options: Options) -> Iterator[Raw]:
     with require("pye57", "reading it", "e57").E57(str(path)) as file:
         for index in range(file.scan_count):
             header = file.get_header(index)
-            structured = set(header.point_fields) >= set(_INDICES)
             check_size(1, header.point_count)
             system = _CARTESIAN if _CARTESIAN[0] in header.point_fields else _SPHERICAL
             fields = _read(file, header, [name for name in system + _INDICES if name in header.point_fields])
             xyz = _cartesian(fields, system)
-            values = _on_grid(xyz, fields, header.node) if structured else np.column_stack(xyz)
+            values = _on_grid(xyz, fields, header.node) if _is_structured(fields) else np.column_stack(xyz)
             yield Raw(
                 values, "cloud", METRE, rotation=_rotation(header.node), shift=_child(header.node, "translation", "xyz")
             )
@@ -40,6 +39,11 @@ def _read(file: Any, header: Any, names: list[str]) -> dict[str, Array]:
     finally:
         reader.close()
     return fields
+
+
+def _is_structured(fields: dict[str, Array]) -> bool:
+    """A list of points may have the fields for row and column too, with one value throughout."""
+    return all(name in fields and np.ptp(fields[name]) > 0 for name in _INDICES)
 
 
 def _cartesian(fields: dict[str, Array], system: list[str]) -> list[Array]:

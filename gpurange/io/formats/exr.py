@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gpurange.common.extras import require
+from gpurange.errors import InputError
 from gpurange.io.raw import Options, Raw, check_header, choose
 from gpurange_kernels.runtime.language import Array
 
@@ -25,6 +26,8 @@ def scans(path: Path, options: Options) -> Iterator[Raw]:
     if not parts:
         raise ValueError("its pixels cannot be decoded")
     found = [(name, part, channels) for part in parts for name, channels in _layers(part.channels).items()]
+    if not found:
+        raise InputError("it has only alpha or subsampled channels; save the depth as Z, with a value for each pixel")
     uses = Counter(name for name, _, _ in found)
     layers = {name if uses[name] == 1 else f"{part.name()}.{name}": (part, channels) for name, part, channels in found}
     name = choose(list(layers), [name for name in layers if _DEPTH.search(name)], options, "layer")
@@ -34,8 +37,9 @@ def scans(path: Path, options: Options) -> Iterator[Raw]:
 
 
 def _layers(channels: dict[str, Any]) -> dict[str, list[Array]]:
-    """Channels that belong together as x, y and z or as red, green and blue, and the others alone."""
-    left, layers = {name: channel.pixels for name, channel in channels.items()}, {}
+    """Channels that belong together as x, y and z or as red, green and blue, and the others alone. None subsampled."""
+    left = {name: channel.pixels for name, channel in channels.items() if channel.xSampling == channel.ySampling == 1}
+    layers = {}
     for name in list(left):
         for triple in ("XYZ", "RGB", "xyz"):
             names = [name[:-1] + letter for letter in triple]

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from gpurange.common.arrays import check_size
+from gpurange.common.unpacking import ARRAY_ALLOWANCE, check_expansion
 from gpurange.errors import InputError
 from gpurange.io.formats.named_arrays import find_contents
 from gpurange.io.raw import DEFLATE_RATIO, MOST_FIELDS, Options, Raw, check_header, is_point_list
@@ -46,6 +47,7 @@ def _archived(path: Path, options: Options) -> Iterator[Raw]:
             _check(
                 shape if len(shape) > 1 else (1, 1), dtype, min(member.file_size, member.compress_size * DEFLATE_RATIO)
             )
+            check_expansion(math.prod(shape) * dtype.itemsize, member.compress_size, ARRAY_ALLOWANCE)
             with archive.open(member) as file:
                 return npy.read_array(file, allow_pickle=False)
 
@@ -74,7 +76,7 @@ def _has_channels(shape: tuple[int, ...]) -> bool:
 
 
 def _frames(array: Array, options: Options) -> Iterator[Raw]:
-    if is_point_list(array):
+    if is_point_list(array, options):
         yield Raw(array[:, :3], "cloud")
     elif array.ndim == 4 and not _has_channels(array.shape):
         yield from (raw for planes in array for raw in _frames(planes, options))

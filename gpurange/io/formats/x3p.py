@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
+from gpurange.common.unpacking import ARRAY_ALLOWANCE, XML_ALLOWANCE, check_expansion
 from gpurange.errors import InputError
 from gpurange.io.raw import DEFLATE_RATIO, METRE, Options, Raw, check_header, viewpoint_above
 from gpurange_kernels.runtime.language import Array
@@ -29,7 +30,9 @@ class _Axis(NamedTuple):
 def scans(path: Path, options: Options) -> Iterator[Raw]:
     with zipfile.ZipFile(path) as archive:
         main = min((name for name in archive.namelist() if posixpath.basename(name) == "main.xml"), key=len, default="")
-        root = ElementTree.fromstring(archive.read(main or "main.xml"))
+        description = archive.getinfo(main or "main.xml")
+        check_expansion(description.file_size, description.compress_size, XML_ALLOWANCE)
+        root = ElementTree.fromstring(archive.read(description))
         if not _text(root, "SizeX"):
             raise InputError("it is a list of points, with no grid of rows and columns; export it as a surface")
         shape = int(_text(root, "SizeZ") or 1), int(_text(root, "SizeY")), int(_text(root, "SizeX"))
@@ -89,6 +92,7 @@ def _binary(
     dtype, data = np.dtype([(axis.name, axis.dtype) for axis in axes]), member("PointDataLink")
     count = shape[0] * shape[1] * shape[2]
     check_header(*shape[1:], count * dtype.itemsize, min(data.file_size, data.compress_size * DEFLATE_RATIO))
+    check_expansion(count * dtype.itemsize, data.compress_size, ARRAY_ALLOWANCE)
     with archive.open(data) as file:
         records = np.frombuffer(file.read(count * dtype.itemsize), dtype, count)
     columns = [records[axis.name] for axis in axes]
