@@ -28,8 +28,9 @@ class Inputs:
                 shown = places.without_password(path)
                 raise InputError(f"{shown}: there is no such file or folder, and none matches it; check the path")
         for path in _lines(list_file) if list_file else ():
-            if not self._add(path):
-                self.stamps[places.name_of(path)] = places.MISSING
+            bare = path.strip().strip('"')  # PowerShell pads its tables, and Explorer's "Copy as path" adds quotes
+            if bare and not self._add(path) and (bare == path or not self._add(bare)):
+                self.stamps[places.name_of(bare)] = places.MISSING
         if not self.stamps:
             endings = " ".join(SCAN_ENDINGS)
             raise InputError(f"no scans were found; name files, or folders of files that end in {endings}")

@@ -17,6 +17,7 @@ _MEASURED_COLUMNS = 128
 _FEWEST_RETURNS = 4  # in a ring, to measure it
 _MOST_SCATTER = 0.5  # pixels from a ring's own line; a grid with more is no lidar's
 _STAGGERED = 0.2  # the share of rings that are out of line with the next; a slow drift is no stagger
+_OUT_OF_LINE, _FAR_OUT_OF_LINE = 0.75, 2.0  # columns from one ring to the next; one of the latter is a stagger
 
 
 def destaggered(xyz: Array, scale: float, fit: SensorFit) -> Array | None:
@@ -29,10 +30,10 @@ def destaggered(xyz: Array, scale: float, fit: SensorFit) -> Array | None:
         return None
     offsets, elevations = measured
     rising = np.diff(elevations) * np.sign(lidar.elevation_step) > 0
-    order = np.arange(len(rings))
+    order, steps = np.arange(len(rings)), np.abs(np.diff(offsets))
     if np.mean(~rising) > _STAGGERED:
         order = np.argsort(elevations * (np.sign(lidar.elevation_step) or 1), kind="stable")
-    elif np.mean(np.abs(np.diff(offsets)) > 0.75) <= _STAGGERED:
+    elif np.mean(steps > _OUT_OF_LINE) <= _STAGGERED and steps.max() <= _FAR_OUT_OF_LINE:
         return None
 
     xp, cols = namespace(xyz), rings.shape[1]

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.ndimage import maximum_filter
+from scipy.spatial import KDTree
 
 from gpurange.common.arrays import MAX_PIXELS
 from gpurange.errors import InputError
@@ -27,6 +28,10 @@ _SAME_SURFACE = 0.01, 0.04  # of the cloud's size: the least and the most that d
 _STEEPEST = 2.0  # the median slope of what a sensor with parallel rays would be aimed at
 _LOSS_PENALTY = 3.0  # in comparing views, a lost point cancels this many kept ones
 _CLEARLY_BETTER = 1.1  # the likelier views come first, and stand unless a later one is this much better
+_LEAST_KEPT_IF_EVEN = 0.7  # of evenly spaced points, of which the sensor's own view keeps over 0.8
+_KEPT_OF_A_SCATTER = 0.36  # what bins keep of random points
+_EVENLY_SPACED = 0.85  # the distance to the nearest point over that to the second: 1 on a grid, 0.71 at random
+_SPACING_POINTS = 2000
 _REMEDY = "give one scan at a time, with the sensor's position as the viewpoint if that is not the origin"
 
 
@@ -93,6 +98,11 @@ def regrid(xyz: Array, sensor: Array | None) -> Regridded:
         raise InputError(
             "the cloud has no grid, and closes round the origin like a model or a merged scan of a part; "
             "if it was seen from one place inside, give that as the viewpoint"
+        )
+    if sensor is None and _was_moved_from_a_camera(points, grid):
+        raise InputError(
+            "the cloud has no grid, and seems to have been moved from its sensor's frame: without the sensor's place, "
+            f"only {grid.kept:.0%} of its points would be kept; give that place as the viewpoint"
         )
     organized = xyz[grid.point].astype(np.result_type(xyz, np.float32), copy=False)
     organized[grid.point < 0] = np.nan
@@ -173,16 +183,18 @@ def _near_the_rest(values: Array) -> Array:
 
 
 def _grid_on_scan_lines(points: Array, views: list[_View], size: float) -> _Grid | None:
-    """The first view with scan lines both ways, or else the first with any."""
-    first = None
+    """The view with scan lines both ways, or else one way. Of several, the first unless another keeps clearly more."""
+    best = None
     for view in views:
         image = _project(points, view)
         grid = _z_buffer(image, binning.on_scan_lines(image.u, image.v), view, len(points), size)
-        if grid and grid.is_one_scan:
-            if grid.cells.lined_axes == 2:
-                return grid
-            first = first or grid
-    return first
+        if not (grid and grid.is_one_scan):
+            continue
+        if best is None or (grid.cells.lined_axes, grid.kept) > (best.cells.lined_axes, _CLEARLY_BETTER * best.kept):
+            best = grid
+        if best.cells.lined_axes == 2 and _CLEARLY_BETTER * best.kept >= 1:
+            break
+    return best
 
 
 def _best_view(sample: Array, views: list[_View], size: float) -> _View:
@@ -232,6 +244,23 @@ def _is_grazing(depth: Array, pitches: tuple[float, float]) -> bool:
     with np.errstate(invalid="ignore"):
         slopes = [np.abs(np.diff(depth, axis=axis)) / pitch for axis, pitch in enumerate(pitches)]
     return any(2 * np.sum(slope <= _STEEPEST) < np.isfinite(slope).sum() for slope in slopes)
+
+
+def _was_moved_from_a_camera(points: Array, grid: _Grid) -> bool:
+    """Whether parallel rays would drop many points that the right viewpoint would keep.
+
+    A camera's points are evenly spaced among their neighbours, but crowd together where they are near to it. Points
+    that are scattered at random lose as many in every view. A cloud that lies ahead of the origin may be a camera's
+    that was thinned to voxels and never moved, so it may lose more.
+    """
+    if grid.view.kind != "parallel" or grid.cells.lined_axes:
+        return False
+    sample = binning.random_sample(points, _SPACING_POINTS)
+    lies_ahead = np.mean(sample[:, 2] > _WIDEST_CAMERA * np.linalg.norm(sample, axis=1)) > 0.99
+    if grid.kept >= (_KEPT_OF_A_SCATTER if lies_ahead else _LEAST_KEPT_IF_EVEN):
+        return False
+    nearest, second_nearest = KDTree(points, balanced_tree=False).query(sample, [2, 3])[0].T  # the first is itself
+    return bool(np.median(nearest / second_nearest) > _EVENLY_SPACED)
 
 
 def _surrounds_origin(points: Array) -> bool:

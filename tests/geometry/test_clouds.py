@@ -219,7 +219,7 @@ def test_a_profilers_cloud_in_a_robots_frame_is_seen_from_the_side_of_its_parts(
     assert bump_is_nearer(gr.RangeImage.from_points((np.dstack([COL, ROW, heights]) + shift) @ turn.T, scale=1))
 
 
-@pytest.mark.parametrize("shifts", [(13, 9, 5, 1), (0, 2), (0, -30, 4)])
+@pytest.mark.parametrize("shifts", [(13, 9, 5, 1), (0, 2), (0, -30, 4), (0,) * 10 + (9,) * 10])
 @pytest.mark.parametrize("reorder", [lambda a: a, lambda a: a.swapaxes(0, 1), np.fliplr])
 def test_a_spinning_lidars_staggered_rings_are_lined_up(shifts, reorder):
     xyz = panorama()

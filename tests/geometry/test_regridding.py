@@ -78,6 +78,23 @@ def test_points_off_any_lattice_are_binned_at_their_own_density(xyz, options):
     assert len(gr.segment(image).faces) == 2
 
 
+def test_a_camera_above_the_origin_is_not_taken_to_be_under_its_table():
+    looking_down = Rotation.from_euler("xz", (180, 20), degrees=True).as_matrix()
+    image, kept = regridded(camera_scan() @ looking_down.T + (0, 0, 1200))
+    assert (kept > 0.99, image.pose[2, 2]) == (True, pytest.approx(-1, abs=1e-3))
+
+
+def test_an_oblique_cameras_moved_list_asks_for_its_viewpoint_rather_than_lose_most_points():
+    camera, place = gr.Pinhole(100, 100, 39.5, 29.5), (400, 300, 500)
+    looking_down = Rotation.from_euler("zx", (20, -135), degrees=True)
+    floor = 500 / -np.tensordot(looking_down.as_matrix()[2], camera.rays(ROW.shape), 1)
+    seen = gr.RangeImage.from_depth(floor - BLOCK, camera, scale=1).points
+    moved = looking_down.apply(seen.reshape(-1, 3)) + place
+    with pytest.raises(gr.InputError, match=r"only \d+% of its points would be kept; give that place as the viewpoint"):
+        regridded(moved)
+    assert regridded(moved, viewpoint=place)[1] > 0.8
+
+
 def test_a_thinned_scan_gets_coarser_pixels_and_wild_points_are_left_out():
     points = camera_scan().reshape(-1, 3)[np.random.default_rng(0).random(ROW.size) < 0.4]
     image, _ = regridded(np.r_[points, [[1e6, 0, 900], [0, 0, -5]]])
