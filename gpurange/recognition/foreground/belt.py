@@ -80,24 +80,33 @@ def noise_within_profiles(scan: StoredDepths, whole: float) -> float:
 def fit_motion(heights: Array, noise: float, width: float) -> Motion:
     """From `sample_profiles`, which it overwrites. `noise` is the sensor's and `width` the scan's, in millimetres."""
     rows = _rows_with_returns(heights)
-    slope = _median_slope(heights, rows)
+    uncovered, covered = _without_parts(heights, noise)
+    slope = _median_slope(uncovered, rows)
     for y in range(len(heights)):
         for j in range(heights.shape[1]):
             heights[y, j] -= slope * y
-    spread = _keep_moving_columns(heights, rows, noise)
+            uncovered[y, j] -= slope * y
 
-    clear = _clear_columns(heights, noise)
+    # The offsets come from the columns that move with the belt, and of those from the ones that parts cover least.
+    spreads = _column_spreads(uncovered, rows, noise)
+    spread, clear = max(noise, quantile(spreads, 0.5)), np.empty(len(spreads), np.bool_)
+    for j in range(len(spreads)):
+        if _STILL * spreads[j] < spread:
+            heights[:, j], covered[j] = np.nan, np.nan
+    most = quantile(covered, LEAST_SUPPORT_SHARE) + _AS_CLEAR * len(heights)
+    for j in range(len(spreads)):
+        clear[j] = covered[j] <= most
 
     # Alternate between the section and the offsets on a few rows. The tolerance narrows as the bounce is explained.
     section, offsets = np.zeros(heights.shape[1], np.float32), np.zeros(len(heights), np.float32)
     column, misses = np.empty(len(rows), np.float32), np.empty((len(rows), len(section)), np.float32)
-    for _ in range(3):
+    for round in range(3):
         for j in range(len(section)):
             for k in range(len(rows)):
                 column[k] = heights[rows[k], j] - np.nan_to_num(offsets[rows[k]])
             section[j] = lowest_level(column, ON_SUPPORT * spread, LEAST_SUPPORT_SHARE)
         for k in range(len(rows)):
-            offsets[rows[k]] = _offset(heights[rows[k]], section, clear, spread, False, misses[k])
+            offsets[rows[k]] = _offset(heights[rows[k]], section, clear, spread, round > 0, misses[k])
         spread = max(noise, spread_about(misses.ravel(), 0.0))
     profile = np.empty(len(section), np.float32)
     for y in range(len(heights)):
@@ -140,23 +149,19 @@ def _median_slope(heights: Array, rows: Array) -> float:
     return np.nan_to_num(quantile(slopes.ravel(), 0.5))
 
 
-def _keep_moving_columns(heights: Array, rows: Array, noise: float) -> float:
-    """Blank the columns that stand still while the belt bounces. Returns the usual standard deviation of a column."""
+def _column_spreads(heights: Array, rows: Array, noise: float) -> Array:
+    """The standard deviation of each column, or NaN. It is that of the bounce, unless the column stands still."""
     spreads, changes = np.full(heights.shape[1], np.nan, np.float32), np.empty(len(rows), np.float32)
     for j in range(len(spreads)):
         for k in range(len(rows)):
             changes[k] = (heights[rows[_partner(k, len(rows))], j] - heights[rows[k], j]) / np.sqrt(2)
-        if count_between(changes, -np.inf, np.inf) > 0:
+        if count_between(changes, -np.inf, np.inf) > len(rows) / 4:
             spreads[j] = max(noise, spread_about(changes, 0.0))
-    usual = max(noise, quantile(spreads, 0.5))
-    for j in range(len(spreads)):
-        if _STILL * spreads[j] < usual:
-            heights[:, j] = np.nan
-    return usual
+    return spreads
 
 
-def _clear_columns(heights: Array, noise: float) -> Array:
-    """Which columns are least covered by parts, as their edges along the belt and their gaps show.
+def _without_parts(heights: Array, noise: float) -> tuple[Array, Array]:
+    """The heights with NaN between each part's edges, and the number of NaN in each column.
 
     Levels alone cannot tell a thin part from the bounce, but an edge is a step that the rest of its profile lacks.
     """
@@ -167,6 +172,7 @@ def _clear_columns(heights: Array, noise: float) -> Array:
             steps[y, j] = heights[y, j] - last[j]
             last[j] = last[j] if np.isnan(heights[y, j]) else heights[y, j]
     usual = ON_SUPPORT * max(np.sqrt(2) * noise, spread_about(steps.ravel()[:: (rows // 32) | 1].copy(), 0.0))
+    uncovered = np.empty((rows, cols), np.float32)
     edge, over, covered = 2 * ON_SUPPORT * noise, np.zeros(cols, np.float32), np.zeros(cols, np.float32)
     for y in range(rows):
         motion = np.nan_to_num(mean_near(steps[y], mean_near(steps[y], 0.0, usual), edge))
@@ -176,11 +182,9 @@ def _clear_columns(heights: Array, noise: float) -> Array:
                 over[j] = 0.0
             elif abs(step) > edge:
                 over[j] += step
-            covered[j] += over[j] != 0 or np.isnan(step)
-    most, clear = quantile(covered, LEAST_SUPPORT_SHARE) + _AS_CLEAR * rows, np.empty(cols, np.bool_)
-    for j in range(cols):
-        clear[j] = covered[j] <= most
-    return clear
+            uncovered[y, j] = heights[y, j] if over[j] == 0 else np.nan
+            covered[j] += np.isnan(uncovered[y, j])
+    return uncovered, covered
 
 
 @borrowing
@@ -195,7 +199,8 @@ def _offset(profile: Array, section: Array, clear: Array, spread: float, refine:
     if refine:
         for j in range(len(section)):
             misses[j] = profile[j] - section[j]
-        if np.isnan(offset):
+        agreeing = count_between(misses, offset - ON_SUPPORT * spread, offset + ON_SUPPORT * spread)
+        if agreeing < LEAST_SUPPORT_SHARE * count_between(misses, -np.inf, np.inf):  # spikes, or no returns at all
             offset = lowest_level(misses, ON_SUPPORT * spread, LEAST_SUPPORT_SHARE)
         offset = mean_near(misses, offset, ON_SUPPORT * spread)
     for j in range(len(section)):

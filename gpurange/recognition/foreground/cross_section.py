@@ -81,6 +81,9 @@ def fit_section(columns: Columns, motion: Motion, pitch: tuple[float, float]) ->
                 section[x] = still
                 for k in range(len(as_scanned)):
                     heights[x, k] = as_scanned[k]
+        if np.isnan(section[x]) and count_between(heights[x], -np.inf, np.inf) > 0.9 * heights.shape[1]:
+            top = quantile(heights[x], 1 - _MOST_MISSING)  # a rail that wanders too much to have a common height
+            section[x] = top if top - quantile(heights[x], _MOST_MISSING) < travel + tolerance else np.nan
     _reach_between_parts(section, heights, tolerance)
     if motion.spread < MOST_BOW * len(heights) * pitch[0]:  # or it is a heap, and no surface
         for x in range(len(heights)):

@@ -19,6 +19,7 @@ from gpurange.recognition.foreground.samples import (
     enclosed_by,
     extents,
     point_of,
+    spacing_of,
 )
 from gpurange.recognition.parameters import BLANK_RIM, MOST_BOW, ON_SUPPORT, OVERSIZE, PIXEL_CLEARANCE
 from gpurange_kernels.foreground import Plane
@@ -32,6 +33,7 @@ _SHEDDING, _GROWING = 2, 3  # rounds that shed a seed's outliers, and rounds tha
 _MOST_FARTHER = 3.0  # times a seed's depth: the noise is taken to grow no more beyond
 _MEDIAN_MAGNITUDE = 0.6745  # of a standard normal variable
 _LEAST_SHARE = 0.02  # of the returns, for a seed
+_LEAST_VIEW = 0.1  # of the frame, for a floor that does not cross it
 _FITTED = 300  # samples, at most, in one least-squares fit
 _TILES = 3  # along each side: samples on no face are seeds by tiles
 _GRAZING = 0.2  # the cosine of the view of a bin's wall from above
@@ -145,7 +147,7 @@ def _grow(samples: Samples, seeds: Array, seed: int, central: bool, faces: int, 
             for j in range(cols):
                 members[i, j] = (abs(heights[i, j]) < ON_SUPPORT * spread) & (growing | (seeds[i, j] == seed))
 
-    relief = fit_relief(heights, samples.labels, faces, spread, noise)
+    relief = fit_relief(heights, samples.labels, faces, spread, noise, spacing_of(samples))
     for i in range(rows):
         for j in range(cols):
             heights[i, j] *= growth[i, j]
@@ -235,10 +237,11 @@ def _merit(floor: Floor, heights: Array, samples: Samples, links: Array, central
     extent = extents(samples, groups, 1)[0]
     facing = -dot(floor.plane.normal, unit(middle) if central else (0.0, 0.0, 1.0))
     oversize = extent > OVERSIZE * longest
+    large = count + carried > _LEAST_VIEW * piece.size  # or it may be a few parts that touch, on a black belt
     runs_out, flat = _runs_out(piece, oversize), np.sqrt(departure / count) < MOST_BOW * extent
     opaque, broad = (
         beneath <= _MOST_SEEN_THROUGH * count,
-        runs_out or (oversize and (carried > 0 or walled_in > 0.9 * count)),
+        runs_out or (oversize and large and (carried > 0 or walled_in > 0.9 * count)),
     )
     if not (count >= 8 and flat and facing > _GRAZING and opaque and broad):
         return Merit(False, 0.0, 0)

@@ -8,6 +8,7 @@ from gpurange.recognition.parameters import FACE_CLEARANCE, ON_SUPPORT
 from gpurange_kernels.runtime.language import Array
 
 _WAVE_RADIUS, _ROUGHNESS_RADIUS = 2, 4  # samples; a variance needs more of them than a mean
+_GENTLE_BEND = 0.15  # the change of slope from one sample to the next that is surely no edge
 _PRIOR = 2.0  # samples' worth of belief that there is no wave, and that the roughness is the usual one
 
 
@@ -23,19 +24,24 @@ class Relief(NamedTuple):
     """For each label, whether its face is clear of the support."""
 
 
-def fit_relief(heights: Array, labels: Array, faces: int, spread: float, noise: float) -> Relief:
+def fit_relief(heights: Array, labels: Array, faces: int, spread: float, noise: float, spacing: float) -> Relief:
     """`heights` are the samples' over the overall shape, and `spread` is their standard deviation on the support.
 
     Each round takes the samples near the surface so far, and averages them locally. No roughness is below `noise`.
+    `spacing` is the distance between samples.
     """
-    standing = _standing_faces(heights, labels, faces, spread)
+    # A precise sensor shows waves that are many times its noise, but also tells their bends from an object's edge.
+    bend = ON_SUPPORT * np.sqrt(6) * noise
+    precise = bend < _GENTLE_BEND * spacing
+    standing = _standing_faces(heights, labels, faces, spread, precise)
+    continued = _continued(heights, labels, standing, spread, bend if precise else 0.0)
     waves, roughness = np.zeros(heights.shape, np.float32), np.full(heights.shape, spread, np.float32)
     weights, values = np.empty(heights.shape, np.float32), np.empty(heights.shape, np.float32)
     level = np.empty(heights.shape, np.bool_)
     for _ in range(3):
         for i in range(heights.shape[0]):
             for j in range(heights.shape[1]):
-                near = abs(heights[i, j] - waves[i, j]) < ON_SUPPORT * roughness[i, j]
+                near = continued[i, j] or abs(heights[i, j] - waves[i, j]) < ON_SUPPORT * roughness[i, j]
                 level[i, j] = weights[i, j] = near and not standing[labels[i, j]]
                 values[i, j] = heights[i, j] if level[i, j] else 0.0
         waves = _local_means(values, weights, _WAVE_RADIUS, 0.0)
@@ -52,7 +58,29 @@ def fit_relief(heights: Array, labels: Array, faces: int, spread: float, noise: 
     return Relief(waves, roughness, level, standing)
 
 
-def _standing_faces(heights: Array, labels: Array, faces: int, spread: float) -> Array:
+def _continued(heights: Array, labels: Array, standing: Array, spread: float, bend: float) -> Array:
+    """The samples on the overall shape, and those that continue a line of two such with less than this bend."""
+    rows, cols = heights.shape
+    reached = np.empty((rows, cols), np.bool_)
+    for i in range(rows):
+        for j in range(cols):
+            reached[i, j] = bend > 0 and abs(heights[i, j]) < ON_SUPPORT * spread and not standing[labels[i, j]]
+    for sweep in range(3 if bend > 0 else 0):
+        step = 1 if sweep % 2 else -1  # up and left, or down and right
+        for n in range(rows):
+            i = n if step > 0 else rows - 1 - n
+            for m in range(cols):
+                j = m if step > 0 else cols - 1 - m
+                if reached[i, j] or standing[labels[i, j]]:
+                    continue
+                if n > 1 and reached[i - step, j] and reached[i - 2 * step, j]:
+                    reached[i, j] = abs(heights[i, j] - 2 * heights[i - step, j] + heights[i - 2 * step, j]) < bend
+                if m > 1 and reached[i, j - step] and reached[i, j - 2 * step]:
+                    reached[i, j] |= abs(heights[i, j] - 2 * heights[i, j - step] + heights[i, j - 2 * step]) < bend
+    return reached
+
+
+def _standing_faces(heights: Array, labels: Array, faces: int, spread: float, precise: bool) -> Array:
     """Those that are clearly raised, nearly all over, and step down to the support. The crest of a wave does not."""
     counts, raised, sums = np.zeros(faces + 1), np.zeros(faces + 1), np.zeros(faces + 1)
     borders, steps = np.zeros(faces + 1), np.zeros(faces + 1)
@@ -78,7 +106,8 @@ def _standing_faces(heights: Array, labels: Array, faces: int, spread: float) ->
     for label in range(1, faces + 1):
         mean, few = sums[label] / counts[label], 2 * ON_SUPPORT / np.sqrt(counts[label])
         clear = mean > max(FACE_CLEARANCE, few) * spread and raised[label] > 0.75 * counts[label]
-        standing[label] = clear and (mean > 2 * ON_SUPPORT * spread or steps[label] > 0.5 * mean * borders[label])
+        tall = mean > 2 * ON_SUPPORT * spread and not precise
+        standing[label] = clear and (tall or steps[label] > 0.5 * mean * borders[label])
     return standing
 
 

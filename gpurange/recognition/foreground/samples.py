@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gpurange.image import RangeImage
+from gpurange.recognition.foreground.robust import quantile
 from gpurange_kernels.runtime.device import borrowing, host, to_host
 from gpurange_kernels.runtime.language import Array, Vector
+from gpurange_kernels.vectors import dot, minus
 
 WIDEST_DROPOUT = 2
 """Pixels. A surface goes on across so many missing returns, as a face does."""
@@ -85,6 +87,19 @@ def take_samples(scan: StoredDepths, rays: Array, central: bool, labels: Array, 
             points[i, j, 2] = rays[2, y, x] * depth
             faces[i, j], sample_rows[i, j], sample_cols[i, j] = labels[y, x], y, x
     return Samples(points, depths, sample_rays, faces, sample_rows, sample_cols, (down, across))
+
+
+def spacing_of(samples: Samples) -> float:
+    """The least of the median distances between neighbouring samples, along the middle column and row; or 0."""
+    rows, cols = samples.labels.shape
+    down, across = np.full(rows, np.nan, np.float32), np.full(cols, np.nan, np.float32)
+    for i in range(1, rows):
+        step = minus(point_of(samples, i, cols // 2), point_of(samples, i - 1, cols // 2))
+        down[i] = np.sqrt(dot(step, step))
+    for j in range(1, cols):
+        step = minus(point_of(samples, rows // 2, j), point_of(samples, rows // 2, j - 1))
+        across[j] = np.sqrt(dot(step, step))
+    return np.nan_to_num(min(quantile(down, 0.5), quantile(across, 0.5)))
 
 
 def extents(samples: Samples, groups: Array, count: int) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpurange.recognition.foreground.relief import Relief, fit_relief
 from gpurange.recognition.foreground.robust import count_between, least_squares, quantile, spread_about
-from gpurange.recognition.foreground.samples import Samples, extents, point_of
+from gpurange.recognition.foreground.samples import Samples, extents, point_of, spacing_of
 from gpurange.recognition.parameters import ON_SUPPORT, OVERSIZE, PIXEL_CLEARANCE
 from gpurange_kernels.foreground import Plane
 from gpurange_kernels.runtime.device import borrowing, host
@@ -59,7 +59,7 @@ def belt_surface(
     for i in range(heights.shape[0]):
         for j in range(heights.shape[1]):
             heights[i, j] = -samples.points[i, j, 2] - _overall_height(section, offsets, shake, samples, i, j)
-    relief = fit_relief(heights, samples.labels, faces, spread, noise)
+    relief = fit_relief(heights, samples.labels, faces, spread, noise, spacing_of(samples))
     return Surface(Plane((0.0, 0.0, -1.0), 0.0), section, offsets, shake, relief)
 
 
