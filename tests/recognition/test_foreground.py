@@ -131,6 +131,11 @@ def test_a_tilted_belt_is_not_sheared():
     assert np.nanmean(np.diff(top, axis=0)) == pytest.approx(-0.15, abs=0.003)
 
 
+def test_a_chain_of_parts_that_touch_on_a_black_belt_is_no_rail():
+    chain = blocks((0, 110, 150, 230, 20), (110, 220, 140, 240, 5), (220, 320, 160, 250, 12))
+    assert_objects(foreground_of(profiled(chain, black=True, camera_angle=0)), chain > 0)
+
+
 def test_a_jolt_is_no_object():
     jolt = 1.2 * np.exp(-np.arange(60) / 15) * np.sin(np.arange(60) / 3)
     heights = STILL.measure(TWO, np.random.default_rng(0))
@@ -216,6 +221,12 @@ def test_a_smooth_table_hides_no_part_and_makes_none(relief, tilt):
     image, parts = seen(box(50, 40, 20, -80, 30), box(50, 40, 3, 70, -40), tilt=tilt, relief=RELIEFS[relief])
     assert_objects(foreground_of(image), parts[0] | parts[1], 0.93)
     assert not foreground_of(seen(tilt=tilt, relief=RELIEFS[relief], seed=1)[0]).regions
+
+
+@pytest.mark.parametrize("relief", ["bowed", "twisted", "wavy"])
+def test_waves_that_are_many_times_a_precise_cameras_noise_are_no_objects(relief):
+    image, (part,) = seen(box(50, 40, 3), tilt=50, noise=0.03, relief=RELIEFS[relief])
+    assert_objects(foreground_of(image), part)
 
 
 def test_a_sheet_within_the_peaks_of_the_noise_is_found():

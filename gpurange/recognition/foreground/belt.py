@@ -39,6 +39,8 @@ class Motion(NamedTuple):
     """The offsets less their slope and bow, which may be the shape of a table and do not bend a part on it."""
     spread: float
     """The standard deviation of the belt about its section and these offsets."""
+    travel: float
+    """From the least offset to the greatest, without the slope."""
     noise: float
     """The sensor's, within a profile."""
 
@@ -117,9 +119,10 @@ def fit_motion(heights: Array, noise: float, width: float) -> Motion:
     shake = _less_slope_and_bow(offsets)
     if spread_about(shake, 0.0) < noise / 2 and max(shake.max(), -shake.min()) < 2 * noise:
         shake[:] = 0  # it is the error of the offsets, and would only add to the noise
+    travel = offsets.max() - offsets.min()
     for y in range(len(offsets)):
         offsets[y] += slope * y
-    return Motion(offsets, shake, spread, noise)
+    return Motion(offsets, shake, spread, travel, noise)
 
 
 def _rows_with_returns(heights: Array) -> Array:
@@ -235,8 +238,10 @@ def _forget_covered_profiles(offsets: Array, spread: float, largest_bounce: floa
             edged[start:stop] = flat_topped and (steps[start] > edge or steps[stop] < -edge)
             start, flank = stop, flank + 1 if stop - start == 1 else 0
     belt = quantile(levels, LEAST_SUPPORT_SHARE)
+    has_edges = count_between(steps, -edge, edge) < len(steps)
+    highest = belt + max(largest_bounce * (1 if has_edges else 3), edge)
     for n in range(count):
-        if (edged[n] and levels[n] > belt + edge) or offsets[rows[n]] > belt + max(largest_bounce, edge):
+        if (edged[n] and levels[n] > belt + edge) or offsets[rows[n]] > highest:
             offsets[rows[n]] = np.nan
 
 

@@ -88,8 +88,11 @@ def fit_section(columns: Columns, motion: Motion, pitch: tuple[float, float]) ->
     if motion.spread < MOST_BOW * len(heights) * pitch[0]:  # or it is a heap, and no surface
         for x in range(len(heights)):
             unbroken[x] = _is_unbroken(heights, x, section[x], tolerance, columns.step * pitch[1])
+    if 2 * unbroken.sum() < len(unbroken):  # a narrow strip that is mostly covered may be a chain of touching parts
+        for x in range(len(heights)):
+            unbroken[x] &= _count_near(heights[x], section[x], tolerance + motion.travel) > heights.shape[1] / 2
     start, stop = _keep_joined(section, unbroken, tolerance + _GENTLE * pitch[0])
-    _cover_rails(section, heights, section[start:stop], travel, tolerance)
+    _cover_rails(section, heights, section[start:stop], motion.travel, tolerance)
     return section
 
 

@@ -42,7 +42,8 @@ def fit_support(scene: Scene, scan: StoredDepths, rays: Array, longest: float, e
     `empty` are the labels of the background scan, if there is one.
     """
     belt = None if scene.image.projection.central else _as_belt(scene, scan, rays, longest)
-    if belt is not None and 2 * _level_samples(belt[1]) > np.count_nonzero(belt[0].depths < np.inf):
+    surface: Surface | None
+    if belt is not None and _is_most_of(belt[1], belt[0]):
         samples, surface = belt
     else:
         samples, surface = _as_floor(scene, scan, rays, longest, empty)
@@ -78,11 +79,17 @@ def fit_belt(image: RangeImage, scan: StoredDepths, noise: Noise, longest: float
     return motion, section
 
 
+def _is_most_of(belt: Surface, samples: Samples) -> bool:
+    """Whether a belt has most of a scan's columns that show anything. If not, it may be only a rail beside a floor."""
+    returned = samples.depths < np.inf
+    return bool(2 * np.count_nonzero(returned & (belt.section[samples.cols] < np.inf)) > np.count_nonzero(returned))
+
+
 def _level_samples(surface: Surface | None) -> int:
     return 0 if surface is None else int(np.count_nonzero(surface.relief.level))
 
 
-def _as_belt(scene: Scene, scan: StoredDepths, rays: Array, longest: float) -> tuple[Samples, Surface | None] | None:
+def _as_belt(scene: Scene, scan: StoredDepths, rays: Array, longest: float) -> tuple[Samples, Surface] | None:
     image = scene.image
     motion, section = image.belt if isinstance(image, BeltWindow) else fit_belt(image, scan, scene.noise, longest)
     if np.isnan(section).all():

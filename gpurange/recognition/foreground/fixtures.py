@@ -46,7 +46,7 @@ class Fixtures(NamedTuple):
 
 def find_fixtures(samples: Samples, oversize: Array, floor: Support | None, central: bool) -> Fixtures:
     """`oversize` marks the labels of the faces that are above the floor, if any, and too large for a part."""
-    view = _count(~np.isnan(samples.depths))
+    view = max(_count(~np.isnan(samples.depths)), samples.depths.size * 3 // 4)  # a black belt is part of it
     labels = np.where(np.isnan(samples.depths), 0, samples.labels)
     planes, found = {}, Fixtures([], [])
     for label in np.flatnonzero(oversize).tolist():
