@@ -91,8 +91,8 @@ def fit_section(columns: Columns, motion: Motion, pitch: tuple[float, float]) ->
     if 2 * unbroken.sum() < len(unbroken):  # a narrow strip that is mostly covered may be a chain of touching parts
         for x in range(len(heights)):
             unbroken[x] &= _count_near(heights[x], section[x], tolerance + motion.travel) > heights.shape[1] / 2
-    start, stop = _keep_joined(section, unbroken, tolerance + _GENTLE * pitch[0])
-    _cover_rails(section, heights, section[start:stop], motion.travel, tolerance)
+    belt = _keep_joined(section, unbroken, tolerance + _GENTLE * pitch[0])
+    _cover_rails(section, heights, belt, motion.travel, tolerance)
     return section
 
 
@@ -156,15 +156,15 @@ def _keep_joined(section: Array, unbroken: Array, tolerance: float) -> tuple[int
 
 
 @borrowing
-def _cover_rails(section: Array, heights: Array, belt: Array, travel: float, tolerance: float) -> None:
-    """Raise each column that is well above or below the belt's own to the top of its wandering.
+def _cover_rails(section: Array, heights: Array, belt: tuple[int, int], travel: float, tolerance: float) -> None:
+    """Raise each column beside the belt's, and well above or below its edge, to the top of its wandering.
 
     A rail shares the sensor's shake but not the belt's bounce, so no one height fits it, with the offsets or without.
     """
-    lowest, highest = quantile(belt, 0.01) - travel - tolerance, quantile(belt, 1.0) + travel + tolerance
-    for x in range(len(section)):
-        level = section[x]
-        if (level < lowest or level > highest) and count_between(heights[x], level + tolerance, level + travel) > 2:
+    start, stop = belt
+    for x in range(len(section) if stop > start else 0):
+        level, edge = section[x], section[min(max(x, start), stop - 1)]
+        if abs(level - edge) > travel + tolerance and count_between(heights[x], level + tolerance, level + travel) > 2:
             for height in heights[x]:
                 if section[x] < height < level + travel:
                     section[x] = height
