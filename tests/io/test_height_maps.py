@@ -345,3 +345,12 @@ def test_a_lists_columns_are_found_by_their_headings(heading, tmp_path, points, 
     rows = lines_of(np.c_[np.arange(len(x)), z, x, y])
     same(gr.read(saved(tmp_path, [heading, *rows])), points)
     refused(saved(tmp_path, [heading, "0,about 900,?,1", *rows]), "line 2 has 'about 900'")
+
+
+@pytest.mark.parametrize("gap", [(0, 1), (0, 4), (3, 0)])
+def test_an_axis_with_a_gap_is_refused_and_not_taken_for_heights(gap, tmp_path, refused):
+    table = np.random.default_rng(0).normal(12, 1, (7, 9)).round(3)
+    table[0], table[:, 0] = np.arange(-1, 8) / 2, np.arange(-1, 6) / 2
+    table[0, 0] = table[gap] = np.nan
+    (tmp_path / "a.csv").write_text("\n".join(",".join(map(str, row)) for row in table).replace("nan", ""))
+    refused(tmp_path / "a.csv", "missing or not evenly spaced", pitch=(0.5, 0.5))

@@ -12,6 +12,7 @@ from gpurange_kernels.runtime.language import Array
 
 _PADDING = ',;\t" '  # all that a line of empty cells holds
 _LONG_AXIS = 8
+_LEAST_KNOWN = 0.8  # the share of an axis that has numbers
 _ALL_BUT_THE_LAST_MARK = re.compile(r"[.,](?=.*[.,])")
 
 
@@ -137,7 +138,11 @@ def _has_axes(table: Array) -> bool:
 
 
 def _is_axis(values: Array) -> bool:
-    """Evenly spaced, or long and monotonic: an axis whose numbers were rounded must not be taken for heights."""
+    """Evenly spaced, or long and monotonic: an axis that was rounded or has a gap must not be taken for heights."""
+    known = np.flatnonzero(np.isfinite(values))
+    if len(known) < _LEAST_KNOWN * len(values):
+        return False
+    values = np.interp(np.arange(known[0], known[-1] + 1), known, values[known])
     steps = np.diff(values)
     return _is_evenly_spaced(values) or (len(values) >= _LONG_AXIS and bool((steps > 0).all() or (steps < 0).all()))
 
