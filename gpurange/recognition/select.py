@@ -11,7 +11,7 @@ from gpurange.recognition.model_tables import ModelTables
 from gpurange.recognition.region_image import FIRST_FACE, LOOSE, RegionImage
 from gpurange.recognition.verify import Fit
 from gpurange_kernels.runtime.language import Array
-from gpurange_kernels.verify import HIDDEN
+from gpurange_kernels.verify import HIDDEN, UNTAUGHT
 
 _RIVALLED = 0.6  # of a fit's matching cells: so many shared make another fit an account of the same object
 
@@ -93,6 +93,8 @@ class Selector:
             if np.count_nonzero(taken[fit.cells]) <= parameters.SHARED * len(fit.cells):
                 chosen.append(fit)
                 taken[fit.cells] = True
+                if not self.image.foreground.has_background:  # a side that its samples missed is no second object
+                    taken.reshape(self.image.faces.shape)[fit.window] |= fit.outcomes == UNTAUGHT
         return chosen
 
     def equals(self, selected: Selected) -> list[Fit]:

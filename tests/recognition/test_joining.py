@@ -75,6 +75,21 @@ def test_another_figure_is_unknown():
         assert [found.name for found in gr.recognize(view(figure(2), angles)[0], all_round()[1])] == [None]
 
 
+def test_a_smooth_part_whose_samples_barely_overlap_is_one_object_from_between_them():
+    """A bent, tapering horn, whose pieces fit each other almost anywhere."""
+    angles, radii = np.linspace(-1, 1, 41), np.linspace(13, 7, 41).tolist()
+    balls = [
+        Primitive(
+            "sphere", (2 * radius,) * 3, (radius, radius), at=(45 * np.sin(angle), 6 * angle**2, 45 * np.cos(angle))
+        )
+        for angle, radius in zip(angles, radii, strict=True)
+    ]
+    horn = gr.Mesh.of(gr.Solid("horn", tuple(balls)))
+    library = gr.teach({"horn": [view(horn, (0, turn, 0))[0] for turn in (0, 96, 192, 288)]})
+    for turn in range(0, 360, 48):
+        assert [found.name for found in gr.recognize(view(horn, (0, turn, 0))[0], library)] == ["horn"], turn
+
+
 def test_sides_that_do_not_overlap_stay_usable():
     samples = [view(TRAY, (flip, 0, yaw), table=True) for flip, yaw in [(0, 10), (180, 50), (0, 130), (0, 250)]]
     library = gr.teach({"tray": [image for image, _ in samples]})

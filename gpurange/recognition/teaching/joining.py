@@ -32,6 +32,7 @@ _CONTRADICTION_COST = 5.0  # overlapping points that one in empty space outweigh
 _CLEARLY_BEST = 1.4  # times the merit of any other pose
 _OTHER_POSE = 0.1  # radii that the points move, on average
 _WORTH_ADDING = 0.08  # of a scan's surface that the model lacks
+_TOO_MUCH_TO_LOSE = 0.2  # likewise; with no certain pose, the scan then needs a model of its own
 
 
 class Expected(NamedTuple):
@@ -96,7 +97,10 @@ class _Joiner:
         (selected,) = search.selected
         motion, *others = (_motion(assembly, fit.pose) for fit in (selected.fit, *search.selector.equals(selected)))
         alone = not any(_differ(view, assembly, motion, other) for other in others)
-        return _Placement(assembly, motion, alone and _contradicted(view, assembly, motion) <= _MOST_CONTRADICTED)
+        certain = alone and _contradicted(view, assembly, motion) <= _MOST_CONTRADICTED
+        if not certain and _lacking(view, assembly, motion).mean() > _TOO_MUCH_TO_LOSE:
+            return None
+        return _Placement(assembly, motion, certain)
 
     def registered(self, view: SampleView, assembly: Assembly) -> _Placement | None:
         poses = _voted_poses(view, self._library(assembly).model_tables(self.device))
