@@ -10,8 +10,9 @@ from scipy.spatial.transform import Rotation
 import gpurange as gr
 from gpurange.geometry.solids import Primitive, rigid
 from gpurange.recognition.foreground import find_foreground
+from gpurange.recognition.foreground.regions import find_regions
 from gpurange.synthetic.supports import Profiler, open_bin
-from gpurange_kernels.foreground import OBJECT
+from gpurange_kernels.foreground import OBJECT, SUPPORT
 
 LONGEST = 70
 PROFILER = Profiler()
@@ -340,3 +341,15 @@ def test_no_shape_or_share_of_returns_breaks_it(shape, returned):
             assert (foreground.classes[masks(foreground).any(0)] == OBJECT).all()
             assert all(np.isfinite(foreground.depth(r.window)[r.mask]).all() for r in foreground.regions)
             assert all(s is None or np.isfinite(s.offset) for s in map(foreground.support_near, foreground.regions))
+
+
+def test_peaks_of_the_noise_on_the_supports_own_face_are_no_object():
+    speckle = np.random.default_rng(0).random((40, 12)) < 0.4
+    classes, labels = np.full((80, 48), SUPPORT, np.uint8), np.ones((64, 32), np.int32)
+    classes[16:56, 16:28][speckle] = OBJECT
+    counts = np.array(
+        [(classes[8:-8, 8:-8] == kind).reshape(16, 4, 8, 4).sum((1, 3)) for kind in (OBJECT, SUPPORT)], "u1"
+    )
+    assert not find_regions(classes, counts, labels, 40)
+    labels[8:48, 8:20][speckle] = 2
+    assert len(find_regions(classes, counts, labels, 40)) == 1

@@ -90,7 +90,7 @@ def _sizes(parents: Array, cells: Array, objects: Array) -> Array:
 def _pixels_of(
     pieces: Array, piece: int, box: tuple[int, ...], classes: Array, labels: Array, least: int
 ) -> tuple[int, int, Array]:
-    """The top, left and mask of a piece. The mask is empty if the piece is only flying pixels along some edge."""
+    """The top, left and mask of a piece. The mask is empty if it is only flying pixels or peaks of the noise."""
     top, left = box[0] * CELL, box[2] * CELL
     mask = np.zeros(((box[1] - box[0]) * CELL, (box[3] - box[2]) * CELL), np.bool_)
     first_row, last_row, first_col, last_col = len(mask), 0, mask.shape[1], 0
@@ -102,14 +102,23 @@ def _pixels_of(
             for x in range(cell * CELL, (cell + 1) * CELL):
                 y, j = top + i, x - left
                 if classes[y + MARGIN, x + MARGIN] == OBJECT:
-                    mask[i, j], count = True, count + 1
+                    mask[i, j] = True
                     first_row, last_row, first_col, last_col = min(first_row, i), i, min(first_col, j), max(last_col, j)
-                    if count < _THREAD * least:
-                        on_faces += labels[y, x] > 0
+                    if count < _THREAD * least and 2 * inner < least:
+                        apart = not _shares_face_with_support(classes, labels, y, x)
+                        count, on_faces = count + apart, on_faces + (apart and labels[y, x] > 0)
                         inner += _is_inner(classes, y + MARGIN, x + MARGIN)
     if on_faces < least and 2 * inner < least and count < _THREAD * least:
         return top, left, np.zeros((0, 0), np.bool_)
     return top + first_row, left + first_col, mask[first_row : last_row + 1, first_col : last_col + 1].copy()
+
+
+def _shares_face_with_support(classes: Array, labels: Array, y: int, x: int) -> bool:
+    """As the peaks of the noise on a wave's crest do."""
+    for row, col in ((y - 1, x), (y + 1, x), (y, x - 1), (y, x + 1)):
+        if classes[row + MARGIN, col + MARGIN] == SUPPORT and labels[row, col] == labels[y, x] > 0:
+            return True
+    return False
 
 
 def _is_inner(classes: Array, y: int, x: int) -> bool:
