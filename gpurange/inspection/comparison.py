@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from gpurange.recognition.foreground import Foreground
-from gpurange.recognition.library import KnownObject
+from gpurange.recognition.known_objects import KnownObject
 from gpurange.recognition.models import Model
 from gpurange.recognition.silhouettes import Region
 from gpurange.segmentation.scene import Scene

@@ -1,73 +1,26 @@
 """The objects that can be named, and the rules that tell them apart."""
 
-import math
 import os
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from gpurange.common.devices import resolve_device
 from gpurange.common.lazy import lazy
 from gpurange.common.presentation import Drawable
+from gpurange.recognition.known_objects import Contents, KnownObject, Lookalike
+from gpurange.recognition.library_files import content_hash, read_library, write_library
 from gpurange.recognition.matching import Conditions
 from gpurange.recognition.model_tables import ModelTables
-from gpurange.recognition.models import Model
-from gpurange.recognition.representation import Representation
+from gpurange.recognition.rule_files import read_rule_file
 from gpurange.recognition.rules import Rule
-from gpurange.variation.good_scans import GoodScans
 from gpurange_kernels.runtime.device import Device
-from gpurange_kernels.runtime.language import Array, Vector
+from gpurange_kernels.runtime.language import Array
 
-_SIDES = {f"{sign}{axis}": float(f"{sign}1") * np.eye(3)["xyz".index(axis)] for axis in "xyz" for sign in "+-"}
 _LISTED = 4  # a weight that more objects than this share is given once, for "the others"
-
-
-class LeftOut(NamedTuple):
-    """A sample scan that was not used."""
-
-    scan: int
-    """Its index in the list that was taught."""
-    reason: str
-
-    def __str__(self) -> str:
-        return f"scan {self.scan} was left out: {self.reason}"
-
-
-@dataclass(frozen=True)
-class KnownObject:
-    name: str
-    merge_angle: float = 0.0
-    """Degrees. Under this object's hypothesis, faces that meet at a flatter boundary are one."""
-    diameter: float = math.inf
-    """The greatest distance between two of its points, in millimetres. It separates objects that touch."""
-    models: tuple[Model, ...] = ()
-    """A taught part's: one of the whole, or one for each set of sample scans that overlap."""
-    views: tuple[Representation, ...] = field(default=(), repr=False, compare=False)
-    """What its rules were learnt from, kept so that they can be learnt again when a part is added."""
-    good_scans: GoodScans | None = field(default=None, repr=False)
-    """What it is inspected against, if it was taught from enough scans."""
-    left_out: tuple[LeftOut, ...] = ()
-
-
-@dataclass(frozen=True)
-class Lookalike:
-    """From some sides, `part` cannot be told from `other`, and is reported as unknown."""
-
-    part: str
-    other: str
-    sides: tuple[Vector, ...]
-    """Unit vectors from `part` toward the sensor, in its model's frame."""
-    tried: int
-    """The number of views of `part` that were tried."""
-
-    def __str__(self) -> str:
-        axes = dict.fromkeys(max(_SIDES, key=lambda name: np.dot(_SIDES[name], side)) for side in self.sides)
-        where = "any side tried" if len(self.sides) == self.tried else f"about {', '.join(sorted(axes))}"
-        share = f"{len(self.sides)} of {self.tried} views"
-        return f"{self.part} cannot be told from {self.other} when seen from {where} ({share})"
 
 
 @dataclass(frozen=True, repr=False)
@@ -98,23 +51,16 @@ class Library(Drawable):
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Library":
         """Read a saved library or, if the name ends in .toml, a file of evidence rules."""
-        from gpurange.recognition.library_files import read_library
-        from gpurange.recognition.rule_files import read_rule_file
-
-        return read_rule_file(path) if Path(path).suffix.lower() == ".toml" else read_library(path)
+        return cls(*(read_rule_file(path) if Path(path).suffix.lower() == ".toml" else read_library(path)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write it as one file, by convention ending in .grlib. An earlier file stays until the new one is whole."""
-        from gpurange.recognition.library_files import write_library
-
-        write_library(self, path)
+        write_library(self._contents, path)
 
     @lazy
     def sha256(self) -> str:
         """A hash of its contents, which saving and loading do not change."""
-        from gpurange.recognition.library_files import content_hash
-
-        return content_hash(self)
+        return content_hash(self._contents)
 
     def prepare(self, device: str = "auto") -> None:
         """Build the tables that `recognize` otherwise builds when it first needs each."""
@@ -127,6 +73,10 @@ class Library(Drawable):
     def __repr__(self) -> str:
         return f"<Library: {len(self.objects)} objects, {len(self.rules)} rules>"
 
+    @property
+    def _contents(self) -> Contents:
+        return Contents(self.objects, self.rules, self.lookalikes)
+
     @lazy
     def names(self) -> tuple[str, ...]:
         return tuple(known.name for known in self.objects)
@@ -134,7 +84,7 @@ class Library(Drawable):
     @lazy
     def weights(self) -> Array:
         """(objects, rules)."""
-        return np.array([[rule.weights.get(name, 0.0) for rule in self.rules] for name in self.names])
+        return self._contents.weights()
 
     @lazy
     def conditions(self) -> Conditions:

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import math
 import os
 import zipfile
 import zlib
@@ -14,7 +15,7 @@ import numpy as np
 from gpurange.errors import InputError
 from gpurange.geometry.meshes import Mesh
 from gpurange.io.writing import write_files
-from gpurange.recognition.library import KnownObject, LeftOut, Library, Lookalike
+from gpurange.recognition.known_objects import Contents, KnownObject, LeftOut, Lookalike
 from gpurange.recognition.models import REST, Model
 from gpurange.recognition.representation import PAIR_FEATURES, PATCH_FEATURES, SILHOUETTE_FEATURES, Representation
 from gpurange.recognition.rules import BOUNDS, Rule
@@ -28,11 +29,13 @@ FORMAT, VERSION = "gpurange library", 2
 """Version 2 adds a part's good scans, and the sample scans that were left out. A library that has neither is still
 written as version 1, so that its hash stays as it was."""
 _MOST_BYTES = 1 << 33
+_MOST_EXPANSION, _ALWAYS_READ = 50, 1 << 26  # real libraries expand about three times; bytes
 _FEATURES = {"silhouette": SILHOUETTE_FEATURES, "patches": PATCH_FEATURES, "pairs": PAIR_FEATURES}
+_DAMAGE = (zipfile.BadZipFile, zlib.error, ValueError, LookupError, TypeError, AttributeError, EOFError, RuntimeError)
 Arrays = dict[str, Array]
 
 
-def write_library(library: Library, path: str | os.PathLike[str]) -> None:
+def write_library(library: Contents, path: str | os.PathLike[str]) -> None:
     if Path(path).suffix.lower() == ".toml":
         raise InputError(f"{path}: .toml is the ending of hand-written rules; end the library's name in .grlib")
     buffer = io.BytesIO()
@@ -41,23 +44,20 @@ def write_library(library: Library, path: str | os.PathLike[str]) -> None:
     write_files({Path(path): buffer.getvalue()})
 
 
-def content_hash(library: Library) -> str:
+def content_hash(library: Contents) -> str:
     digest = hashlib.sha256()
     for name, array in sorted(_arrays(library).items()):
         digest.update(f"{name} {array.dtype.str} {array.shape}".encode() + array.tobytes())
     return digest.hexdigest()
 
 
-def read_library(path: str | os.PathLike[str]) -> Library:
+def read_library(path: str | os.PathLike[str]) -> Contents:
     try:
         with Path(path).open("rb") as file, zipfile.ZipFile(file) as stored:
-            if sum(member.file_size for member in stored.infolist()) > _MOST_BYTES:
-                raise ValueError("it is too large")
-            members = {name.removesuffix(".npy"): io.BytesIO(stored.read(name)) for name in stored.namelist()}
-            return _library({name: np.load(member, allow_pickle=False) for name, member in members.items()})
+            return _library(_unpacked(stored, os.fstat(file.fileno()).st_size))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    except (zipfile.BadZipFile, zlib.error, ValueError, LookupError, TypeError, AttributeError, EOFError) as error:
+    except _DAMAGE as error:
         raise InputError(
             f"{path}: it is not a library, or it is damaged ({error}); "
             "give a file that teach wrote, or rules in a file ending in .toml"
@@ -66,8 +66,31 @@ def read_library(path: str | os.PathLike[str]) -> Library:
         raise InputError(f"{path}: cannot be read ({error.strerror}); check the path") from None
 
 
-def _arrays(library: Library) -> Arrays:
-    arrays: Arrays = {"weights": library.weights.astype(np.float32)}
+def _unpacked(stored: zipfile.ZipFile, file_bytes: int) -> Arrays:
+    """Every size is checked before the memory for it is taken."""
+    members, arrays = stored.infolist(), {}
+    total = sum(member.file_size for member in members)
+    if total > min(max(_MOST_EXPANSION * file_bytes, _ALWAYS_READ), _MOST_BYTES):
+        raise ValueError(f"its {file_bytes:,} bytes would expand to {total:,}")
+    for member in members:
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise ValueError("it is compressed in another way")
+        with stored.open(member) as packed:
+            content = io.BytesIO(packed.read(member.file_size))
+        if np.lib.format.read_magic(content) != (1, 0):
+            raise ValueError("an array has another kind of header")
+        shape, _, dtype = np.lib.format.read_array_header_1_0(content)
+        if math.prod(max(length, 1) for length in shape) * dtype.itemsize > member.file_size + _ALWAYS_READ * (
+            0 in shape
+        ):
+            raise ValueError("an array is shorter than its header says")
+        content.seek(0)
+        arrays[member.filename.removesuffix(".npy")] = np.load(content, allow_pickle=False)
+    return arrays
+
+
+def _arrays(library: Contents) -> Arrays:
+    arrays: Arrays = {"weights": library.weights().astype(np.float32)}
     for i, known in enumerate(library.objects):
         arrays |= {f"{i}/views/{name}": array for name, array in _view_arrays(known.views).items()}
         if known.good_scans is not None:
@@ -89,7 +112,7 @@ def _arrays(library: Library) -> Arrays:
     return arrays | {"index": np.frombuffer(json.dumps(index).encode(), np.uint8)}
 
 
-def _library(arrays: Arrays) -> Library:
+def _library(arrays: Arrays) -> Contents:
     index = json.loads(arrays["index"].tobytes())
     if index["format"] != FORMAT:
         raise ValueError("it is of another format")
@@ -117,7 +140,7 @@ def _library(arrays: Arrays) -> Library:
     )
     rules = tuple(_rule(record, column) for record, column in zip(index["rules"], weights, strict=True))
     lookalikes = (Lookalike(**entry | {"sides": tuple(map(tuple, entry["sides"]))}) for entry in index["lookalikes"])
-    return Library(objects, rules, tuple(lookalikes))
+    return Contents(objects, rules, tuple(lookalikes))
 
 
 def _rule_record(rule: Rule) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import os
 from typing import Any
 
 from gpurange.common.toml_fields import Fields, is_number
-from gpurange.recognition.library import KnownObject, Library
+from gpurange.recognition.known_objects import Contents, KnownObject
 from gpurange.recognition.representation import PAIR_FEATURES, PATCH_FEATURES, SILHOUETTE_FEATURES
 from gpurange.recognition.rules import (
     MAJOR,
@@ -26,7 +26,7 @@ _CONDITION = ("silhouette", "face", "other", "pair", "count")
 _NEEDS_RELATION = {"boundary_angle": "adjacent", "boundary_fit": "adjacent", "jump_gap": "jump"}
 
 
-def read_rule_file(path: str | os.PathLike[str]) -> Library:
+def read_rule_file(path: str | os.PathLike[str]) -> Contents:
     file = Fields.read(path)
     file.allow(("objects", "rule"))
     listed = file.inner("objects")
@@ -42,7 +42,7 @@ def read_rule_file(path: str | os.PathLike[str]) -> Library:
     for name in listed.table:
         if not any(rule.weights.get(name) == MAJOR for rule in rules):
             listed.fail(name, "could never be named, since no rule is major evidence for it; give it weight 1 in one")
-    return Library(objects, rules)
+    return Contents(objects, rules)
 
 
 def _object(listed: Fields, name: str) -> KnownObject:

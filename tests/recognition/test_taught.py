@@ -148,7 +148,9 @@ def test_thickness_alone_tells_two_parts_apart(cell, library):
 
 def test_a_part_on_a_pallet_is_named(cell, library):
     image, _ = cell.scan((slab(90, 70, 6), 0, 0, 0), (raised(cell.mesh("bush"), 6), 0, 0, 0))
-    assert "bush" in names(gr.recognize(image, library))
+    found = gr.recognize(image, library)
+    assert names(found) == ["bush", None]
+    assert found[1].mask.sum() > 2 * found[0].mask.sum()
 
 
 def test_a_small_flat_patch_among_other_things_is_not_a_part(cell):
@@ -251,6 +253,7 @@ def test_any_scale_and_no_sensor_given(cell, scale):
 def test_threads_and_copies_give_the_same_results(cell, library):
     images = [cell.scan(("crank", 0, 0, yaw), ("bush", 60, -30, 0))[0] for yaw in (0, 50, 100, 150)]
     alone = [[found.to_dict() for found in gr.recognize(image, library)] for image in images]
+    assert all(sorted(one["name"] for one in found) == ["bush", "crank"] for found in alone)
     twin = pickle.loads(pickle.dumps(library))
     with ThreadPoolExecutor(4) as pool:
         assert [[found.to_dict() for found in some] for some in pool.map(gr.recognize, images, [twin] * 4)] == alone

@@ -1,6 +1,8 @@
 """What teaching learns, from which sources, and the file that it is kept in."""
 
+import io
 import json
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -134,6 +136,17 @@ def test_a_truncated_library_is_refused(tmp_path, length):
     (tmp_path / "parts.grlib").write_bytes(STORED.read_bytes()[:length])
     with pytest.raises(gr.InputError, match="damaged"):
         gr.Library.load(tmp_path / "parts.grlib")
+
+
+def test_a_small_file_that_expands_to_gigabytes_is_refused_unread(tmp_path):
+    path, header = tmp_path / "parts.grlib", io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, {"descr": "<f8", "fortran_order": False, "shape": (1 << 29,)})
+    for stated, message in ((None, "shorter than its header"), (1 << 31, "would expand to 2,147,483,648")):
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as stored:
+            stored.writestr("index.npy", header.getvalue())
+            stored.infolist()[0].file_size = stated or len(header.getvalue())
+        with pytest.raises(gr.InputError, match=f"parts.grlib.*{message}"):
+            gr.Library.load(path)
 
 
 def test_bad_arguments(cell):

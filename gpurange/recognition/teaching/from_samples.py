@@ -9,7 +9,7 @@ from scipy.spatial.distance import pdist
 from gpurange.common.notices import log
 from gpurange.image import RangeImage
 from gpurange.recognition.foreground import Foreground
-from gpurange.recognition.library import KnownObject, LeftOut
+from gpurange.recognition.known_objects import KnownObject, LeftOut
 from gpurange.recognition.measuring import largest_faces
 from gpurange.recognition.models import Model, directions
 from gpurange.recognition.region_image import FIRST_FACE, RegionImage

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from gpurange.recognition.library import KnownObject, Library
+from gpurange.recognition.known_objects import KnownObject
+from gpurange.recognition.library import Library
 from gpurange.recognition.matching import Conditions
 from gpurange.recognition.representation import Representation
 from gpurange.recognition.rules import BOUNDS, MAJOR, Bounds, Rule

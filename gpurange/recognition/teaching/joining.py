@@ -13,7 +13,8 @@ from scipy.spatial import KDTree
 
 from gpurange.geometry.solids import rigid
 from gpurange.recognition.hypotheses import Proposal, align_points, best_hypotheses
-from gpurange.recognition.library import KnownObject, Library
+from gpurange.recognition.known_objects import KnownObject
+from gpurange.recognition.library import Library
 from gpurange.recognition.model_tables import ModelTables
 from gpurange.recognition.pipeline import search_regions
 from gpurange.recognition.region_image import upload_images

@@ -16,7 +16,8 @@ from gpurange.errors import InputError
 from gpurange.geometry.meshes import Mesh
 from gpurange.image import RangeImage
 from gpurange.recognition.foreground import Foreground
-from gpurange.recognition.library import KnownObject, Library, Lookalike
+from gpurange.recognition.known_objects import KnownObject, Lookalike
+from gpurange.recognition.library import Library
 from gpurange.recognition.measuring import largest_faces
 from gpurange.recognition.models import Model, directions
 from gpurange.recognition.pipeline import search_regions
