@@ -108,6 +108,8 @@ def _lift(image: RegionImage, tables: ModelTables, fit: Fit) -> float | None:
 def _may_be_held(lift: float, image: RegionImage, fit: Fit) -> bool:
     """Whether something in view could hold it up, or the sensor looks so far under it that more of it would show."""
     assert image.support is not None
+    if lift > 0 and image.is_crowd:
+        return True
     normal, tolerance = image.support.normal, fit.assessment.tolerance
     sight = fit.pose[:, 3] / np.linalg.norm(fit.pose[:, 3]) if image.screen.central else np.eye(3)[2]
     if lift * np.linalg.norm(np.cross(sight, normal)) > 4 * image.cell + tolerance:
@@ -144,7 +146,7 @@ def _equations(
     geometry, pose = surfaces.geometry[model], pose_at(poses, 0)
     rows, heights, weights = np.zeros((len(points), 8)), np.zeros(len(points)), np.zeros(len(points))
     on_surface, count = np.empty((len(points), 3)), 0
-    reach = 2 * tolerance + 0.05 * geometry.radius
+    reach = 2 * tolerance + 0.1 * geometry.radius
     for i in range(len(points)):
         outline = points[i].on_outline > 0
         scan, known = paired(surfaces, model, pose, points[i])

@@ -104,6 +104,10 @@ class Model:
         turns = axes.T @ yaws(4 * _SPINS)[:count] @ axes
         return np.pad(turns, ((0, 0), (0, 0), (0, 1))).astype(np.float32)
 
+    @property
+    def spin_axis(self) -> Array:
+        return self._principal_axes[2]
+
     @lazy
     def _principal_axes(self) -> Array:
         """As rows. The last is the one that it is roundest about."""

@@ -28,6 +28,7 @@ from gpurange_kernels.verify import EDGE, MATCH, ROUGH, UNTAUGHT
 
 _FACES_IN_A_CROWD = 80
 _SAME_PLACE = 0.3  # radii
+_SAME_AXIS = 0.99  # a cosine
 _BEHIND = 0.1  # of its cells: a fit that is so far behind another in the same place is not looked at again
 _SAME_POSE, _CLOSE_SCORE = parameters.MIDDLE_PRUNING.same_pose, parameters.CLOSE_SCORE
 _VERIFIED_A_SEARCH = parameters.VERIFIED_A_SEARCH
@@ -140,8 +141,8 @@ class RegionSearch:
         """The best fit of each model in each place, if it is partly right and nothing there is known to be better."""
         selected, chosen = [one.fit for one in self.selected], list[Fit]()
         clean = all(one.mismatch <= parameters.CLEAN * one.fit.assessment.limit for one in self.selected)
-        if selected and clean and not self._ever_voted:  # the resting poses had every turn already
-            return []
+        if selected and clean and not self._ever_voted and all(map(self._spins_were_verified, selected)):
+            return []  # the resting poses had every turn already
         for fit in [*selected, *sorted(self.selector.fits, key=merit, reverse=True)]:
             assessment, radius = fit.assessment, self.tables.models[fit.model].radius
             mismatch = assessment.mismatch(assessment.leftover)
@@ -163,6 +164,14 @@ class RegionSearch:
                 chosen.append(fit)
                 self._revisited.append(fit)
         return chosen
+
+    def _spins_were_verified(self, fit: Fit) -> bool:
+        """For a nearly round part: whether another fit has shown if the scan fixes its spin."""
+        model = self.tables.models[fit.model]
+        if not len(model.fine_spins):
+            return True
+        axis, others = fit.pose[:, :3] @ model.spin_axis, (o for o in self.selector.fits if o.model == fit.model)
+        return any(other is not fit and axis @ other.pose[:, :3] @ model.spin_axis > _SAME_AXIS for other in others)
 
 
 def _excess(fit: Fit) -> float:

@@ -30,6 +30,9 @@ def second_looks(region: int, image: RegionImage, tables: ModelTables, fit: Fit)
     if len(model.fine_spins) and mismatch > parameters.CLEAN * assessment.limit:
         for pose in _telling_spins(image, tables, fit):  # a search each, so that each is verified
             proposals.append(Proposal(region, fit.points, np.array([fit.model]), pose[None], detailed=True))
+    elif len(model.fine_spins):  # sample points cannot tell whether the scan fixes its spin, but verification can
+        pose = np.column_stack([fit.pose[:, :3] @ model.fine_spins[len(model.fine_spins) // 3, :, :3], fit.pose[:, 3]])
+        proposals.append(Proposal(region, fit.points, np.array([fit.model]), pose[None], detailed=True))
     if mismatch > assessment.limit * (parameters.NEARLY if len(model.fine_spins) else 1):
         # The points that it lies on are mostly one object's, so they vote better than a seed's.
         on_surface = np.flatnonzero(columns(SamplePoint, fit.points).on_outline == 0)

@@ -13,6 +13,7 @@ from gpurange.recognition.verify import Fit
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.verify import HIDDEN, UNTAUGHT
 
+_RIM = 0.05  # of a fit's cells: so many at its rim come and go between poses that are as good
 _RIVALLED = 0.6  # of a fit's matching cells: so many shared make another fit an account of the same object
 
 
@@ -30,8 +31,11 @@ class Selected(NamedTuple):
 
 
 def merit(fit: Fit, cost: float = 1.0) -> float:
-    assessment = fit.assessment
-    return assessment.merit - cost * (assessment.violations + assessment.leftover)
+    return fit.assessment.merit - cost * _contradictions(fit)
+
+
+def _contradictions(fit: Fit) -> float:
+    return fit.assessment.violations + fit.assessment.leftover
 
 
 def is_plausible(fit: Fit, image: RegionImage) -> bool:
@@ -103,7 +107,8 @@ class Selector:
         A fit's own contradictions show how much of a difference is chance.
         """
         fit, cost = selected.fit, parameters.CONTRADICTION_COST
-        margin = max(parameters.LEAST_MARGIN, 3 * (fit.assessment.violations + fit.assessment.leftover) ** 0.5)
+        margin = max(parameters.LEAST_MARGIN, 3 * _contradictions(fit) ** 0.5)
+        slack = _RIM * fit.assessment.matched
         least, (rows, cols) = merit(fit, cost) - cost * margin, fit.window
         return [
             other
@@ -113,8 +118,9 @@ class Selector:
             and rows.start < other.window[0].stop
             and other.window[1].start < cols.stop
             and cols.start < other.window[1].stop
-            and merit(other, cost) >= least
+            and merit(other, cost) >= least - slack * (other.model == fit.model)
             and len(np.intersect1d(fit.cells, other.cells, assume_unique=True)) >= _RIVALLED * len(fit.cells)
+            and _contradictions(other) <= _contradictions(fit) + margin
             and self.given(other, selected.others).mismatch <= other.assessment.limit
             and not self.doubt(other)
         ]

@@ -4,7 +4,7 @@ A search is one question put to one region: which models, at which poses, fit th
 run of rows in the table, and each row is a model at a pose.
 """
 
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from gpurange_kernels.foreground import Plane
 from gpurange_kernels.model_tables import ModelGeometry, ModelLayout, OrientedPoints, Surfaces, clamped_index, grid_cell
@@ -24,7 +24,7 @@ from gpurange_kernels.runtime.language import (
     scratch,
     sqrt,
 )
-from gpurange_kernels.runtime.records import Axes, In, InOut, Out
+from gpurange_kernels.runtime.records import Axes, In, InOut, Out, width
 from gpurange_kernels.vectors import dot, minus, unit
 
 DROPPED = -1.0
@@ -34,6 +34,8 @@ MOST_ROWS = 1 << 12
 _SCORE_STEPS = 1 << 18  # a score as an integer, which leaves room in an int32 for a row's number
 _MODEL_SAMPLES = 128
 _AMPLE = 2.5  # times the least share that must be seen
+_STEEP_WEIGHT = 0.1  # of a sample on a wall that is seen edge on
+_SUNK = 0.1  # radii: a model that is a little too large for its object is still the best fit to report
 _WHOLE = 1024.0  # the integer that stands for a weight of 1
 
 
@@ -108,6 +110,15 @@ class FreeSpaceRule(NamedTuple):
     """Whether to find out which hidden samples the model itself hides, which costs a look-up each."""
 
 
+class _Sums(NamedTuple):
+    """Of projected area, over a model's samples."""
+
+    projected: int
+    violating: int
+    facing: int
+    seen: int
+
+
 def combined_tolerance(region: RegionGeometry, model: ModelGeometry) -> float:
     return sqrt(region.tolerance * region.tolerance + model.error * model.error)
 
@@ -129,12 +140,12 @@ def weigh_free_space(
 ) -> None:
     """Project some samples of each posed model into the scan, and lower its score for what they find.
 
-    Let v be the share of them in space that the sensor saw through, or under the support. The score is divided by
+    Let v be the share of their area in space that the sensor saw through, or under the support. The score is divided by
     (1 + penalty v)². The score also falls with the root of the share of the model's projected area that the scan
     shows, once that is small. Otherwise a large model would win by hiding, and touching the surface in one place.
     """
     for h in blocks(len(hypotheses.scores)):
-        violations, facing, seen = scratch(1, i32), scratch(1, i32), scratch(1, i32)
+        sums: Annotated[Any, Axes(_Sums)] = scratch(width(_Sums), i32)
         score, row, pose = hypotheses.scores[h], hypotheses.rows[h], pose_at(hypotheses.poses, h)
         if score < 0.0:
             continue
@@ -144,10 +155,11 @@ def weigh_free_space(
         copy = row.model + len(surfaces.layout) // 2
         coarse_layout, coarse = surfaces.layout[copy], surfaces.geometry[copy]
         margin = 1.5 * combined_tolerance(region, model) + rule.slack * model.radius
+        sunk = margin + _SUNK * model.radius
         sight = unit(pose.origin) if region.lens.central > 0.0 else (0.0, 0.0, 1.0)
         count = min(layout.samples, _MODEL_SAMPLES)
         for _ in lanes(1):
-            violations[0], facing[0], seen[0] = 0, 0, 0
+            sums.projected, sums.violating, sums.facing, sums.seen = 0, 0, 0, 0
         barrier()
         for i in lanes(count):
             sample = surfaces.samples[layout.first_sample + i]
@@ -162,18 +174,24 @@ def weigh_free_space(
                 # A cell's width off the outline is no violation, so the four neighbours must be farther too.
                 beside = min(regions.depth[middle - 1], regions.depth[middle + 1])
                 nearest = min(beside, min(regions.depth[above], regions.depth[middle + image.cols]))
-                below_support = dot(point, region.support.normal) < region.support.offset - margin
-                atomic_add(violations[0], pick(below_support | ((gap > margin) & (nearest > point[2] + margin)), 1, 0))
-                area = max(-dot(direction_to_sensor(pose, sample.normal), sight), 0.0) * _WHOLE
-                atomic_add(facing[0], i32(pick(gap == gap, area, 0.5 * area)))
+                below_support = dot(point, region.support.normal) < region.support.offset - sunk
+                through = (gap > margin) & (nearest > point[2] + margin)
+                cosine = -dot(direction_to_sensor(pose, sample.normal), sight)
+                weight, area = i32(max(abs(cosine), _STEEP_WEIGHT) * _WHOLE), max(cosine, 0.0) * _WHOLE
+                atomic_add(sums.projected, weight)
+                atomic_add(sums.violating, pick(below_support | through, weight, 0))
+                atomic_add(sums.facing, i32(pick(gap == gap, area, 0.5 * area)))
                 shows = abs(gap) < margin
                 if rule.own_occlusion and area > 0.0 and gap <= -margin:
                     there = point_to_model(pose, unproject(region.lens, f32(x + 1), f32(y + 1), regions.depth[middle]))
                     shows = _is_near(surfaces.grid, surfaces.samples, coarse_layout, coarse, there, margin)
-                atomic_add(seen[0], i32(pick(shows & (regions.inside[middle] > 0), area, 0.0)))
+                atomic_add(sums.seen, i32(pick(shows & (regions.inside[middle] > 0), area, 0.0)))
         barrier()
         for _ in lanes(1):
-            violated, shown = f32(violations[0]) / f32(count), f32(seen[0]) / f32(max(facing[0], 1))
+            violated, shown = (
+                f32(sums.violating) / f32(max(sums.projected, 1)),
+                f32(sums.seen) / f32(max(sums.facing, 1)),
+            )
             divisor = 1.0 + rule.penalty * violated
             kept = (violated <= rule.most_violations) & (shown >= rule.least_seen)
             hypotheses.scores[h] = pick(

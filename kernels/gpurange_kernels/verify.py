@@ -26,6 +26,7 @@ HIDDEN    it is well in front of the model
 MISSING   there is no return where the model should give one
 """
 _STEEP = 5.0  # cells of depth across three cells: a slant of 68°, beyond which sensors lose returns
+_SKIRT = 3  # cells beyond the outline, over which such an edge may slope down
 _BULGE = 2.5  # tolerances
 _BLUR = 2.0  # a blurred edge's tail lies at most so many times its slope off the true surface
 
@@ -76,6 +77,8 @@ def compare_depths(
         tolerance, steep, unit = combined_tolerance(region, model), _STEEP * region.cell, 1.0 / optics.gain
         drawn_row = view.first_pixel + y * view.cols + 1
         scan_row = image.first_cell + (window.top + y) * image.cols + window.left + 1
+        higher = drawn_row - min(y, _SKIRT) * view.cols
+        lower = drawn_row + min(view.rows - 1 - y, _SKIRT) * view.cols
         for x in lanes(view.cols - 2):
             centre = levels[drawn_row + x]
             least, greatest = centre, centre
@@ -91,7 +94,8 @@ def compare_depths(
             miss = abs(f32(centre) * unit + optics.near - z)
 
             # A sensor that blurs its edges makes ramps that the model does not have.
-            ramp = _BLUR * max(max(_ramp(left, z, right), _ramp(above, z, below)) - 0.5 * (high - low), 0.0)
+            slope = max(_ramp(left, z, right), _ramp(above, z, below))
+            ramp = _BLUR * max(slope - 0.5 * (high - low), 0.0)
             behind = pick(z > high + tolerance + ramp, THROUGH, EDGE)
             ahead = pick(z < low - _BULGE * tolerance, HIDDEN, BULGE)
             in_front = pick(drawn, pick(z < low - tolerance - ramp, ahead, EDGE), APART)
@@ -104,7 +108,17 @@ def compare_depths(
 
             point = point_to_model(pose, unproject(optics.lens, f32(x + 1), f32(y), z))
             beside = pick(on_object & _is_within(layout, model, point, tolerance), WITHIN, APART)
-            outcomes[drawn_row + x] = u8(pick(least == EMPTY, beside, outcome))
+            nearby = min(
+                min(levels[drawn_row - _SKIRT + x], levels[drawn_row + _SKIRT + x]),
+                min(levels[higher + x], levels[lower + x]),
+            )
+            on_skirt = (
+                on_object
+                & (slope > 1.5 * region.cell)
+                & (z > f32(nearby) * unit + optics.near + tolerance)
+                & (nearby != EMPTY)
+            )
+            outcomes[drawn_row + x] = u8(pick(least == EMPTY, pick(on_skirt, EDGE, beside), outcome))
         for x in lanes(pick(layout.partial > 0, view.cols - 2, 0)):
             before = outcomes[drawn_row + x]
             unexplained = (before == APART) | (before == WITHIN) | (before == BULGE) | (before == HIDDEN)

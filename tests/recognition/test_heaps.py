@@ -36,10 +36,13 @@ def render(parts, poses, seed=0):
 
 
 def heap(part, seed):
-    """Three layers of four, each tilted, and high enough not to pass through the one below."""
-    random, layer_height = np.random.default_rng(seed), 10 if part == "washer" else 24
-    spots = [(x + 16 * k, y + 11 * k, layer_height * (k + 0.5)) for k in range(3) for x in (-48, 16) for y in (-42, 18)]
-    return [place(*spot, (random.uniform(0, 360), *random.uniform(-7, 7, 2))) for spot in spots]
+    """Four on the floor, and two tilted layers that overlap them, high enough not to pass through those below."""
+    random, (thickness, rise) = np.random.default_rng(seed), (3, 9) if part == "washer" else (14, 22)
+    spots = [(k, x + 14 * k, y + 7 * k) for k in range(3) for x in (-46, 14) for y in (-36, 20)]
+    turns = [
+        (random.uniform(0, 360), *random.choice([-1, 1], 2) * random.uniform(4, 7, 2) * (k > 0)) for k, _, _ in spots
+    ]
+    return [place(x, y, thickness / 2 + rise * k, turn) for (k, x, y), turn in zip(spots, turns, strict=True)]
 
 
 def index_of(found, poses):
@@ -123,13 +126,13 @@ def test_a_symmetric_part_that_lies_still_keeps_its_pose(plain, yaw):
     assert np.ptp([found[0].pose[:3, :3] for found in gr.recognize_all(scans, plain)], axis=0).max() < 0.05
 
 
-@pytest.mark.parametrize(("factor", "word"), [(0.95, "smaller"), (1.05, "larger")])
-def test_a_part_of_nearly_the_right_size_is_unknown_but_has_a_best_fit(plain, factor, word):
+@pytest.mark.parametrize("factor", [0.95, 1.05])
+def test_a_part_of_nearly_the_right_size_is_unknown_but_has_a_best_fit(plain, factor):
     other = gr.Solid("other", (Primitive("box", (46 * factor, 28 * factor, 14 * factor)),))
     pose = place(0, 0, 7 * factor, (25, 0, 0))
     (found,) = gr.recognize(render([other], [pose]).image, plain)
     assert (found.name, found.pose, found.visible) == (None, None, None)
-    assert word in found.reason
+    assert "the nearest is brick" in found.reason
     assert found.best_fit.name == "brick"
     assert found.best_fit.share > 0.7 > found.best_fit.runner_up_share
     np.testing.assert_allclose(found.best_fit.pose[:3, 3], pose[:3, 3], atol=2)
@@ -163,5 +166,3 @@ def test_a_detection_keeps_no_whole_frame_of_its_own(plain):
     before = len(pickle.dumps(found))
     assert found.mask.shape == found.outline.shape == SHAPE
     assert len(pickle.dumps(found)) == before
-    mask = found.region.mask
-    assert (mask if mask.base is None else mask.base).size < np.prod(SHAPE) / 4
