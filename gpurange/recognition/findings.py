@@ -122,7 +122,8 @@ class _Findings:
 
     def of_selected(self, selected: Selected, piece: _Object) -> Detection:
         fit, region, equals = selected.fit, piece.region, self.selector.equals(selected)
-        rivals = [other for other in equals if self._part(other) != self._part(fit)]
+        larger = None if selected.is_sure and is_alone(self.image, fit) else self.selector.larger_account(fit)
+        rivals = [other for other in (*equals, larger) if other is not None and self._part(other) != self._part(fit)]
         if reason := self._objection(fit, rivals, region):
             return self._detection(piece, self._part(fit), reason, mismatch=selected.mismatch)
         model, image = self.search.tables.models[fit.model], self.image.foreground.image

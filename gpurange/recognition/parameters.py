@@ -84,6 +84,8 @@ CLOSE_SCORE = 0.93
 """Of a search's best score. A few hundred points cannot tell poses this close apart, so each is verified."""
 VERIFIED_A_SEARCH = 4
 """The most of those."""
+RIVAL_SCORE = 0.65
+"""Under a sensor that smooths its depths, scores say less. There each model that comes this near is verified too."""
 
 # Verification
 

@@ -80,8 +80,9 @@ class RegionSearch:
         known_poses = np.array([fit.pose for fit in fits], np.float32).reshape(-1, 3, 4)
         # A fit that just fails may have slipped in its last steps, so a pose very near it is worth another try.
         settled = np.array([not 1 < _excess(fit) < 2 * parameters.NEARLY for fit in fits], bool)
+        rival_score = parameters.RIVAL_SCORE if self.image.spoilt_rim > 2 * min(parameters.SPOILT_RIM.values()) else 1.0
         models, poses = _worth_verifying(
-            candidates, known_models, known_poses, settled, self.tables.surfaces, self.tables.symmetries
+            candidates, known_models, known_poses, settled, rival_score, self.tables.surfaces, self.tables.symmetries
         )
         return Request(self.index, self.image, self.samples, models, poses)
 
@@ -199,6 +200,7 @@ def _worth_verifying(
     known_models: Array,
     known_poses: Poses,
     settled: Array,
+    rival_score: float,
     surfaces: Surfaces,
     symmetries: Array,
 ) -> tuple[Array, Array]:
@@ -208,9 +210,11 @@ def _worth_verifying(
     for search in range(len(candidates.scores)):
         scores, taken = candidates.scores[search], 0
         for place in range(len(scores)):
-            if scores[place] < 0 or scores[place] < _CLOSE_SCORE * scores[0] or taken == _VERIFIED_A_SEARCH:
-                break
             model, pose, is_new = candidates.models[search, place], candidates.poses[search, place], True
+            is_close = scores[place] >= _CLOSE_SCORE * scores[0] and taken < _VERIFIED_A_SEARCH
+            is_rival = scores[place] >= rival_score * scores[0] and model not in candidates.models[search, :place]
+            if scores[place] < 0 or not (is_close or is_rival):
+                continue
             radius = surfaces.geometry[model].radius
             for earlier in range(count):
                 if models[earlier] == model:

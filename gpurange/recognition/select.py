@@ -34,6 +34,11 @@ def merit(fit: Fit, cost: float = 1.0) -> float:
     return fit.assessment.merit - cost * _contradictions(fit)
 
 
+def _shared(fit: Fit, other: Fit) -> float:
+    """The share of a fit's matching cells that another matches too."""
+    return len(np.intersect1d(fit.cells, other.cells, assume_unique=True)) / max(len(fit.cells), 1)
+
+
 def _contradictions(fit: Fit) -> float:
     return fit.assessment.violations + fit.assessment.leftover
 
@@ -101,6 +106,17 @@ class Selector:
                     taken.reshape(self.image.faces.shape)[fit.window] |= fit.outcomes == UNTAUGHT
         return chosen
 
+    def larger_account(self, fit: Fit) -> Fit | None:
+        """Another model that explains the same cells and more, and fails only narrowly. This may be a patch of it."""
+        for other in self.fits:
+            assessment = other.assessment
+            if other.model == fit.model or assessment.matched <= (1 + _RIM) * fit.assessment.matched:
+                continue
+            fits_nearly = assessment.mismatch(assessment.leftover) <= assessment.limit
+            if fits_nearly and not is_plausible(other, self.image) and _shared(fit, other) >= _RIVALLED:
+                return other
+        return None
+
     def equals(self, selected: Selected) -> list[Fit]:
         """The other accounts of the same object that the scan cannot rule out, the best first.
 
@@ -119,7 +135,7 @@ class Selector:
             and other.window[1].start < cols.stop
             and cols.start < other.window[1].stop
             and merit(other, cost) >= least - slack * (other.model == fit.model)
-            and len(np.intersect1d(fit.cells, other.cells, assume_unique=True)) >= _RIVALLED * len(fit.cells)
+            and _shared(fit, other) >= _RIVALLED
             and _contradictions(other) <= _contradictions(fit) + margin
             and self.given(other, selected.others).mismatch <= other.assessment.limit
             and not self.doubt(other)
