@@ -17,6 +17,7 @@ from gpurange_kernels.verify import BULGE, EDGE, HIDDEN, MATCH, MISSING, OUTCOME
 OVERFLOW = OUTCOMES
 """A last column of the tallies: the length along which a face runs on past the model's outline."""
 _ROUGH_WORTH, _HIDING_COST = 0.3, 0.1  # matching cells
+_COARSE = 0.3  # see `Assessment.blurred`
 _HEAP = 4.0  # times a fit's area: a region larger than this holds several other objects
 _OWN_FACE, _ATTACHED, _LOST_IN_A_SAMPLE = parameters.OWN_FACE, parameters.ATTACHED, parameters.LOST_IN_A_SAMPLE
 _SEEN_THROUGH, _LEAST_SPOILT_RIM = parameters.SEEN_THROUGH, min(parameters.SPOILT_RIM.values())
@@ -175,17 +176,19 @@ def unexplained_cells(tallies: Array, fit: Assessment, cells: Array, borders: Bo
                 whole_border[find_root(groups, face)] += border.length
                 on_model[find_root(groups, face), border.kind] += border.length * own[other]
     in_a_heap = cells.sum() > _HEAP * (fit.matched + total)
-    for group in range(count):
-        if area[group] and (in_front[group] > 0.9 * area[group] or not in_a_heap):
-            jumps = on_model[group, JUMP]
-            attached = on_model[group].sum() - jumps * (0.5 if over[group] > 0.7 * area[group] else 1.0)
-            weighted = in_front[group] + fit.outside_weight * (area[group] - in_front[group])
-            # The table of borders lacks those on missing returns, so the area gives a least length.
-            is_attached = attached >= _ATTACHED * max(whole_border[group], 3 * math.sqrt(area[group]))
-            if in_a_heap:
-                total += weighted * (
-                    on_model[group, CONCAVE] >= _ATTACHED * max(whole_border[group], 3 * math.sqrt(area[group]))
-                )
-            else:
-                total += weighted if is_attached else _continuation(weighted, on_model[group, CONVEX])
+    least_share = _ATTACHED if fit.blurred < _COARSE else 1e-6  # a coarse match is too weak to excuse anything on it
+    for group in np.flatnonzero(area):
+        # The table of borders lacks those on missing returns, so the area gives a least length.
+        border_length = max(whole_border[group], 3 * math.sqrt(area[group]))
+        weighted = in_front[group] + fit.outside_weight * (area[group] - in_front[group])
+        if in_a_heap:
+            stands_on_it = in_front[group] > 0.9 * area[group] and on_model[group, CONCAVE] >= _ATTACHED * border_length
+            total += weighted * stands_on_it
+            continue
+        attached = on_model[group, CONCAVE] + on_model[group, CONVEX]
+        if over[group] > 0.7 * area[group]:  # a pin or the floor of a blind hole shows only jumps
+            attached += on_model[group, JUMP] / 2
+        total += (
+            weighted if attached >= least_share * border_length else _continuation(weighted, on_model[group, CONVEX])
+        )
     return total

@@ -6,7 +6,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from gpurange.recognition import parameters
-from gpurange.recognition.region_image import FIRST_FACE, RegionImage
+from gpurange.recognition.region_image import LOOSE, RegionImage
 from gpurange_kernels.hypotheses import SamplePoint
 from gpurange_kernels.raster import Lens
 from gpurange_kernels.runtime.device import borrowing, host
@@ -44,8 +44,9 @@ def _find(
     points: Array, faces: Array, cells: Array, count: int, lens: Lens, tolerance: float, cell: float
 ) -> SamplePoints:
     # A face's share goes with the root of its size, since small faces are what fix a pose and tell parts apart.
-    roots, rates = np.sqrt(cells[FIRST_FACE:]), np.zeros(len(cells))
-    rates[FIRST_FACE:] = count / (roots * roots.sum())
+    roots, rates = np.sqrt(cells[LOOSE:] + 1e-9), np.zeros(len(cells))
+    # The loose cells count as one: under a sensor that blurs its edges, they are all that shows of the walls.
+    rates[LOOSE:] = count / (roots * roots.sum())
     outline_rate = min(_OUTLINE_RATE * count / max(cells.sum(), 1), 1.0)
     found: Points = np.empty((2 * count + len(cells), width(SamplePoint)), np.float32)
     places, orders, total = np.empty(len(found), np.int64), np.empty(len(found), np.int64), 0

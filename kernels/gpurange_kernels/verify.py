@@ -114,8 +114,8 @@ def compare_depths(
             )
             on_skirt = (
                 on_object
-                & (slope > 1.5 * region.cell)
-                & (z > f32(nearby) * unit + optics.near + tolerance)
+                & (slope > 0.5 * region.cell)
+                & (z > f32(nearby) * unit + optics.near + steep)
                 & (nearby != EMPTY)
             )
             outcomes[drawn_row + x] = u8(pick(least == EMPTY, pick(on_skirt, EDGE, beside), outcome))
