@@ -44,3 +44,5 @@ class Comparison(NamedTuple):
     """The depth of a good part, not finite beside it. Where material is missing, the defect is there."""
     nominal_normal: Array | None = None
     """(rows, cols, 3): a good part's normals in the sensor's frame, 0 beside it. Areas allow for their slant."""
+    pooled: bool = False
+    """Whether `anomaly` is averaged over several pixels, so that it spreads beyond a defect."""

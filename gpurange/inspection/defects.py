@@ -45,6 +45,9 @@ def _defect(part: PlacedPart, comparison: Comparison, box: tuple[slice, slice], 
         sight = points.mean(1) if foreground.central else np.array([0, 0, 1])
         cosines = np.abs(comparison.nominal_normal[box][mask] @ sight) / np.linalg.norm(sight)
         facing = np.where(cosines > 0, np.maximum(cosines, _LEAST_FACING), 1)
+    if comparison.pooled:  # the area is then of what is missing, extra, or at least half as deep as the peak
+        shallow = np.abs(comparison.deviation[box][mask]) < np.abs(deviations).max() / 2
+        facing = facing[~shallow]
     row_step, col_step = pixel_steps(foreground, part.region.window, float(depths.mean()))
     centroid = image.pose[:3, :3] @ points.mean(1, dtype=float) + image.pose[:3, 3]
     return Defect(

@@ -45,6 +45,7 @@ def compare_with_samples(parts: Sequence[PlacedPart], device: Device) -> list[Co
                 found.coverage,
                 parts[index].pose,
                 nominal_depth=found.nominal_depth,
+                pooled=True,
             )
     return [comparisons[index] for index in range(len(parts))]
 

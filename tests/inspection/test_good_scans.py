@@ -84,6 +84,7 @@ def test_a_dent_or_a_burr_fails_with_its_depth_and_place(kind, height, radius):
     assert part.verdict == "fail"
     assert defect.mask[pixel(BARE)]
     assert defect.depth == pytest.approx(height, abs=0.12)
+    assert defect.area == pytest.approx(np.pi * (0.91 * radius * 0.51) ** 2, rel=0.3)  # at half its depth
     assert np.linalg.norm(defect.centroid - np.nanmean(image.points[defect.mask], 0)) < 1
 
 
