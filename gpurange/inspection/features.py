@@ -20,7 +20,7 @@ _ROUNDNESS = 0.003  # of a radius: how far a vertex of a cylinder may lie from i
 _ALONG_AXIS = 0.1  # the greatest cosine between a cylinder's axis and a normal of it
 _LEAST_ARC, _FEWEST_FACETS = math.radians(55), 4  # any three flat faces that meet at equal angles lie on some cylinder
 _GROWTH_STEPS = 6
-_MOST_SEEDS = 300  # of the largest facets, when all features are listed
+_MOST_SEEDS = 200  # of the largest facets, when all features are listed
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +70,11 @@ class _Cylinder(NamedTuple):
         offsets = points - self.point
         return offsets - (offsets @ self.direction)[..., None] * self.direction
 
+    def distances(self, points: Array) -> Array:
+        """How far they lie outside it."""
+        radial = self.radial(points)
+        return np.sqrt(np.vecdot(radial, radial)) - self.radius
+
 
 class Features:
     """Finds the features of one mesh as they are asked for. The same feature is always the same object."""
@@ -77,6 +82,7 @@ class Features:
     def __init__(self, shape: NominalShape) -> None:
         self.shape, self.mesh, self.topology = shape, shape.mesh, shape.topology
         self._corners = self.mesh.vertices[self.mesh.triangles]
+        self._middles, self._boxes = self._corners.mean(1), (self._corners.min(1), self._corners.max(1))
         self._precision = _PRECISION * math.dist(*self.mesh.bounds) + shape.error / 4
         self._facets = self.topology.components(self.topology.bends < _COPLANAR)
         self._facet_areas = np.bincount(self._facets, self.topology.areas)
@@ -88,7 +94,7 @@ class Features:
         """How far a point is from the mesh, and the triangles that are that near."""
         import trimesh
 
-        beyond_boxes = np.maximum(np.maximum(self._corners.min(1) - point, point - self._corners.max(1)), 0)
+        beyond_boxes = np.maximum(np.maximum(self._boxes[0] - point, point - self._boxes[1]), 0)
         reach = np.linalg.norm(self.mesh.vertices - point, axis=1).min() + self._precision
         near = np.flatnonzero((np.linalg.norm(beyond_boxes, axis=1) <= reach) & (self.topology.areas > 0))
         feet = trimesh.triangles.closest_point(self._corners[near], np.tile(point, (len(near), 1)))
@@ -119,85 +125,92 @@ class Features:
         perimeters = np.linalg.norm(corners - np.roll(corners, 1, 1), axis=2).sum(1)
         return corners[(self.topology.areas[feature.triangles] / perimeters).argmax()].mean(0)
 
-    def _connected(self, seed: int, chosen: Array) -> Array:
-        """The chosen triangles that hang together with the seed."""
-        labels = self.topology.components(np.logical_and(*chosen[self.topology.pairs.T]))
-        return (labels == labels[seed]) & chosen
+    def _bends_round(self, seed: int) -> list[int]:
+        """The facets beyond the slight bends at the edge of the seed's facet, the longest bend first."""
+        _, edges = self.topology.edges_of(np.flatnonzero(self._facets == self._facets[seed]))
+        edges = edges[self._bent[edges]]
+        sides = self._facets[self.topology.pairs[edges[np.argsort(-self.topology.edge_lengths[edges], kind="stable")]]]
+        return list(dict.fromkeys(sides[sides != self._facets[seed]].tolist()))
 
-    def _bends_round(self, seed: int) -> Iterator[tuple[int, int]]:
-        """The triangles inside and outside each slight bend at the edge of the seed's facet, the longest first."""
-        inside = self._facets[self.topology.pairs] == self._facets[seed]
-        edges = np.flatnonzero(self._bent & (inside[:, 0] != inside[:, 1]))
-        for edge in edges[np.argsort(-self.topology.edge_lengths[edges], kind="stable")]:
-            first, second = self.topology.pairs[edge]
-            yield (first, second) if inside[edge, 0] else (second, first)
+    def _facet_count(self, triangles: Array) -> int:
+        return len(np.unique(self._facets[triangles]))
 
     def _plane(self, seed: int) -> PlaneFeature | None:
         area = self._facet_areas[self._facets[seed]]
-        beside = self._facet_areas[np.unique([self._facets[outer] for _, outer in self._bends_round(seed)]).astype(int)]
+        beside = self._facet_areas[self._bends_round(seed)]
         if np.count_nonzero(beside > area / 4) >= 2 and area < 0.01 * self._facet_areas.sum():
             return None  # one of many small facets that make a curved surface
         normal = self.mesh.normals[seed]
-        heights = (self._corners - self._corners[seed, 0]) @ normal
-        members = np.flatnonzero(self._connected(seed, np.abs(heights).max(1) <= self._precision))
+        on_plane = np.abs((self.mesh.vertices - self._corners[seed, 0]) @ normal) <= self._precision
+        members = self.topology.connected(seed, np.flatnonzero(on_plane[self.mesh.triangles].all(1)))
         areas = self.topology.areas[members]
         normal = areas * np.sign(self.mesh.normals[members] @ normal) @ self.mesh.normals[members]
-        centroid = areas @ self._corners[members].mean(1) / areas.sum()
+        centroid = areas @ self._middles[members] / areas.sum()
         return PlaneFeature(members, centroid, normal / np.linalg.norm(normal), float(areas.sum()))
 
     def _cylinder(self, seed: int) -> CylinderFeature | None:
         """Two facets that meet at a slight bend suggest a cylinder. It is grown over the triangles that lie on it."""
-        for _, (inner, outer) in zip(range(3), self._bends_round(seed), strict=False):
-            members, cylinder = np.isin(self._facets, self._facets[[inner, outer]]), None
-            for _step in range(_GROWTH_STEPS):
-                cylinder = self._fit_cylinder(members)
-                grown = self._connected(seed, self._lie_on(cylinder, members))
-                members, settled = grown, np.array_equal(grown, members)
-                if settled or len(np.unique(self._facets[members])) < 2:
+        for other in self._bends_round(seed)[:2]:
+            members = np.flatnonzero((self._facets == self._facets[seed]) | (self._facets == other))
+            for _ in range(_GROWTH_STEPS):
+                grown = self.topology.connected(seed, self._lying_on(self._fit_cylinder(members), members))
+                members, has_grown = grown, len(grown) > len(members) and self._facet_count(grown) > 1
+                if not has_grown:
                     break
-            if cylinder and members[seed] and len(np.unique(self._facets[members])) >= _FEWEST_FACETS:
-                feature = self._cylinder_feature(self._fit_cylinder(members), members)
-                if feature.arc >= _LEAST_ARC:
-                    return feature
+            if self._facet_count(members) >= _FEWEST_FACETS:
+                cylinder = self._fit_cylinder(members)
+                if (arc := self._arc(cylinder, members)) >= _LEAST_ARC:
+                    return self._cylinder_feature(cylinder, members, arc)
         return None
+
+    def _bends_within(self, members: Array) -> Array:
+        edges, _ = self.topology.edges_of(members)
+        return edges[self._bent[edges]]
 
     def _fit_cylinder(self, members: Array) -> _Cylinder:
         """The axis is at right angles to the normals. The circle is the algebraic least-squares one."""
         normals, topology = self.mesh.normals[members], self.topology
         direction = np.linalg.eigh((normals.T * topology.areas[members]) @ normals)[1][:, 0]
         # Where another face cuts a facet, a vertex lies on the chord. Those at the bends lie on the true circle.
-        bends = members[topology.pairs].all(1) & self._bent
-        many = len(np.unique(self._facets[members])) >= _FEWEST_FACETS and bends.sum() >= _FEWEST_FACETS - 1
+        bends = self._bends_within(members)
+        many = self._facet_count(members) >= _FEWEST_FACETS and len(bends) >= _FEWEST_FACETS - 1
         points = self.mesh.vertices[np.unique(topology.ends[bends] if many else self.mesh.triangles[members])]
         across, middle = frame_about(direction)[:2], points.mean(0)
         places = (points - middle) @ across.T
         *centre, rest = np.linalg.lstsq(np.column_stack([2 * places, np.ones(len(places))]), (places**2).sum(1))[0]
         return _Cylinder(middle + centre @ across, direction, math.sqrt(max(rest + np.dot(centre, centre), 0)))
 
-    def _lie_on(self, cylinder: _Cylinder, members: Array) -> Array:
-        topology = self.topology
-        bends = topology.bends[members[topology.pairs].all(1) & self._bent]
+    def _lying_on(self, cylinder: _Cylinder, members: Array) -> Array:
+        bends = self.topology.bends[self._bends_within(members)]
         sagitta = cylinder.radius * float(np.median(bends) if len(bends) else 0) ** 2 / 8
         slack = _ROUNDNESS * min(cylinder.radius, math.dist(*self.mesh.bounds)) + self._precision
-        chosen = np.abs(self.mesh.normals @ cylinder.direction) < _ALONG_AXIS
-        corners = self._corners[chosen]
-        misses = np.linalg.norm(cylinder.radial(corners), axis=2) - cylinder.radius
-        middles = np.linalg.norm(cylinder.radial(corners.mean(1)), axis=1) - cylinder.radius
-        on_it = (misses.max(1) <= slack) & (misses.min(1) >= -slack - sagitta)
-        chosen[chosen] = on_it & (middles >= -slack - 4 * sagitta)  # a flat that is milled on it is a longer chord
-        return chosen
+        chosen = np.flatnonzero(np.abs(self.mesh.normals @ cylinder.direction) < _ALONG_AXIS)
+        # A flat that is milled on a cylinder has its corners on it too, but is a longer chord.
+        middles = cylinder.distances(self._middles[chosen])
+        chosen = chosen[(middles <= slack) & (middles >= -slack - 4 * sagitta)]
+        misses = cylinder.distances(self._corners[chosen])
+        return chosen[(misses.max(1) <= slack) & (misses.min(1) >= -slack - sagitta)]
 
-    def _cylinder_feature(self, cylinder: _Cylinder, members: Array) -> CylinderFeature:
-        points = self.mesh.vertices[np.unique(self.mesh.triangles[members])]
-        along = (points - cylinder.point) @ cylinder.direction
-        cylinder = cylinder._replace(point=cylinder.point + (along.min() + along.max()) / 2 * cylinder.direction)
-        angles = np.sort(np.arctan2(*(frame_about(cylinder.direction)[:2] @ cylinder.radial(points).T)))
+    def _arc(self, cylinder: _Cylinder, members: Array) -> float:
+        radial = cylinder.radial(self.mesh.vertices[np.unique(self.mesh.triangles[members])])
+        angles = np.sort(np.arctan2(*(frame_about(cylinder.direction)[:2] @ radial.T)))
         gaps = np.diff(angles, append=angles[0] + 2 * np.pi)
-        length, arc = float(np.ptp(along)), float(gaps[gaps <= _SMOOTH].sum())
-        is_hole, area = self._is_hole(cylinder, length, members), float(self.topology.areas[members].sum())
-        rims = tuple(self._rims(cylinder, members, is_hole))
+        return float(gaps[gaps <= _SMOOTH].sum())
+
+    def _cylinder_feature(self, cylinder: _Cylinder, members: Array, arc: float) -> CylinderFeature:
+        along = (self._corners[members] - cylinder.point) @ cylinder.direction
+        cylinder = cylinder._replace(point=cylinder.point + (along.min() + along.max()) / 2 * cylinder.direction)
+        is_hole = self._is_hole(cylinder, float(np.ptp(along)), members)
         return CylinderFeature(
-            np.flatnonzero(members), *cylinder[:2], area, cylinder.radius, length, arc, is_hole, rims
+            triangles=members,
+            point=cylinder.point,
+            direction=cylinder.direction,
+            area=float(self.topology.areas[members].sum()),
+            radius=cylinder.radius,
+            length=float(np.ptp(along)),
+            arc=arc,
+            is_hole=is_hole,
+            rims=tuple(self._rims(cylinder, members, is_hole)),
         )
 
     def _is_hole(self, cylinder: _Cylinder, length: float, members: Array) -> bool:
@@ -208,18 +221,18 @@ class Features:
         on_it &= np.abs((points - cylinder.point) @ cylinder.direction) < length / 2
         outward = np.vecdot(radial, normals)[on_it] / cylinder.radius
         if not (np.abs(outward) > 0.8).any():  # too narrow or too deep to have samples
-            outward = np.vecdot(cylinder.radial(self._corners[members].mean(1)), self.mesh.normals[members])
+            outward = np.vecdot(cylinder.radial(self._middles[members]), self.mesh.normals[members])
         return bool(outward.sum() < 0)
 
     def _rims(self, cylinder: _Cylinder, members: Array, is_hole: bool) -> Iterator[Rim]:
         """At each end, the plane of the edges beyond which the surface turns into the material."""
-        topology, inside = self.topology, members[self.topology.pairs]
-        edges = np.flatnonzero(inside[:, 0] != inside[:, 1])
-        outer = np.where(inside[edges, 0], topology.pairs[edges, 1], topology.pairs[edges, 0])
+        topology, (_, edges) = self.topology, self.topology.edges_of(members)
+        first, second = topology.pairs[edges].T
+        outer = np.where(np.isin(first, members), second, first)
         ends = self.mesh.vertices[topology.ends[edges]]
         middles, run = ends.mean(1), ends[:, 1] - ends[:, 0]
         # The direction in which the next triangle leaves the edge.
-        leaving = self._corners[outer].mean(1) - middles
+        leaving = self._middles[outer] - middles
         leaving -= run * (np.vecdot(leaving, run) / np.vecdot(run, run))[:, None]
         is_convex = (np.vecdot(leaving, cylinder.radial(middles)) > 0) == is_hole
         goes_round = np.abs(run @ cylinder.direction) < 0.9 * topology.edge_lengths[edges]

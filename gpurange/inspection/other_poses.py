@@ -57,10 +57,11 @@ def _near_symmetries(model: Model) -> Array:
         motions = [np.eye(4)]
         if not len(model.symmetry.axes) and (axis := _axis_if_nearly_round(model)):
             motions = [_spin(*axis, angle) for angle in np.arange(_SPINS) * 2 * np.pi / _SPINS]
-        for turn in self_fits(model, resting_directions(model.mesh), CPU):
+        turns = self_fits(model, resting_directions(model.mesh), CPU)
+        for motion in [*(rigid(turn, np.zeros(3)) for turn in turns), *model.near_symmetries]:
             known = np.array(motions)[:, None, :3, :3] @ (model.symmetries if len(model.symmetry.axes) else np.eye(3))
-            if np.abs(known - turn).max((2, 3)).min() > _SAME_TURN:
-                motions.append(rigid(turn, np.zeros(3)))
+            if np.abs(known - motion[:3, :3]).max((2, 3)).min() > _SAME_TURN:
+                motions.append(motion)
         _motions[model] = np.array(motions)
     return _motions[model]
 

@@ -28,13 +28,30 @@ class Topology:
         order = np.argsort(keys, kind="stable")
         shared = np.flatnonzero(np.diff(keys[order]) == 0)
         self.pairs, self.ends = np.column_stack([order[shared], order[shared + 1]]) // 3, ends[order[shared]]
+        self._edges_of = np.full(mesh.triangles.shape, -1)
+        self._edges_of.flat[order[shared]] = self._edges_of.flat[order[shared + 1]] = np.arange(len(shared))
         self.edge_lengths = np.linalg.norm(np.subtract(*mesh.vertices[self.ends.T]), axis=1)
         self.bends = np.arccos(np.minimum(np.abs(np.vecdot(*mesh.normals[self.pairs.T])), 1))
         a, b, c = mesh.vertices[mesh.triangles.T]
         self.areas = np.linalg.norm(np.cross(b - a, c - a), axis=1) / 2
 
+    def edges_of(self, triangles: Array) -> tuple[Array, Array]:
+        """The edges between two of these triangles, and those between one of them and another."""
+        edges, counts = np.unique(self._edges_of[triangles], return_counts=True)
+        return edges[(counts > 1) & (edges >= 0)], edges[(counts == 1) & (edges >= 0)]
+
     def components(self, edges: Array) -> Array:
         """A label for each triangle, which is the same for those that the chosen edges join."""
-        first, second = self.pairs[edges].T
-        links = sparse.coo_array((np.ones(len(first), bool), (first, second)), (len(self.areas),) * 2)
-        return connected_components(links, directed=False)[1]
+        return _labels(self.pairs[edges], len(self.areas))
+
+    def connected(self, seed: int, triangles: Array) -> Array:
+        """Of some triangles in ascending order, those that hang together with the seed. None if it is not among them."""
+        if seed not in triangles:
+            return triangles[:0]
+        labels = _labels(np.searchsorted(triangles, self.pairs[self.edges_of(triangles)[0]]), len(triangles))
+        return triangles[labels == labels[np.searchsorted(triangles, seed)]]
+
+
+def _labels(pairs: Array, count: int) -> Array:
+    links = sparse.coo_array((np.ones(len(pairs), bool), (pairs[:, 0], pairs[:, 1])), (count, count))
+    return connected_components(links, directed=False)[1]
