@@ -109,6 +109,8 @@ def _feature_at(entry: Fields, point: Array, model: Model, features: Features) -
         entry.fail(
             "faces", f"has {place}, which is {distance:.3g} mm from the part; give a point on a face, in the CAD frame"
         )
+    if None in map(features.of_triangle, triangles):
+        features.largest()  # in an irregular mesh, a cylinder may grow from some of its triangles only
     found = {features.of_triangle(triangle) for triangle in triangles}
     if len(found) > 1:
         entry.fail("faces", f"has {place}, which is on an edge between faces; give a point inside one")

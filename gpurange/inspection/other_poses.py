@@ -15,9 +15,12 @@ from gpurange.inspection import parameters
 from gpurange.inspection.deviation import AlignedScan, views_of
 from gpurange.inspection.nominal import NominalTables
 from gpurange.inspection.windows import upload_stack
+from gpurange.recognition.hypotheses import align_points
+from gpurange.recognition.model_tables import ModelTables
 from gpurange.recognition.models import Model
 from gpurange.recognition.teaching.resting import resting_directions
 from gpurange.recognition.teaching.symmetries import self_fits
+from gpurange_kernels import icp
 from gpurange_kernels.misfit import WHOLE_PIXEL, sum_misfits
 from gpurange_kernels.model_tables import UNSEEN
 from gpurange_kernels.runtime.device import CPU
@@ -26,6 +29,7 @@ from gpurange_kernels.runtime.language import Array
 _SPINS = 120
 _SAME_TURN = 0.04  # radians
 _NEARLY_ROUND = 0.7  # of a model's surface, that stays on it through a turn about its axis
+_SELF_FIT = icp.Schedule(points=1024, steps=6, first_reach=0.05, shrink=0.5, slack=1.0)
 _DRAWN_PIXELS = 1 << 24  # at a time
 
 _motions: weakref.WeakKeyDictionary[Model, Array] = weakref.WeakKeyDictionary()
@@ -57,13 +61,21 @@ def _near_symmetries(model: Model) -> Array:
         motions = [np.eye(4)]
         if not len(model.symmetry.axes) and (axis := _axis_if_nearly_round(model)):
             motions = [_spin(*axis, angle) for angle in np.arange(_SPINS) * 2 * np.pi / _SPINS]
-        turns = self_fits(model, resting_directions(model.mesh), CPU)
-        for motion in [*(rigid(turn, np.zeros(3)) for turn in turns), *model.near_symmetries]:
+        for motion in _self_fits(model):
             known = np.array(motions)[:, None, :3, :3] @ (model.symmetries if len(model.symmetry.axes) else np.eye(3))
             if np.abs(known - motion[:3, :3]).max((2, 3)).min() > _SAME_TURN:
                 motions.append(motion)
         _motions[model] = np.array(motions)
     return _motions[model]
+
+
+def _self_fits(model: Model) -> list[Array]:
+    """The near symmetries that teaching and recognition try, each refined by ICP of the model with itself."""
+    turns = np.pad(self_fits(model, resting_directions(model.mesh), CPU), ((0, 0), (0, 0), (0, 1)))
+    rough, points = np.concatenate([turns, model.near_symmetries[:, :3]]), np.pad(model.samples, ((0, 0), (0, 1)))
+    tables, rows = ModelTables([model], CPU), np.zeros(len(rough), int)
+    poses, _ = align_points(tables, rows, rough, points[: _SELF_FIT.points], _SELF_FIT, model.cell)
+    return [rigid(Rotation.from_matrix(pose[:, :3].astype(float)).as_matrix(), pose[:, 3]) for pose in poses]
 
 
 def _spin(point: Array, direction: Array, angle: float) -> Array:
