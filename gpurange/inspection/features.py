@@ -51,10 +51,35 @@ class CylinderFeature:
     area: float
     radius: float
     length: float
-    arc: float
-    """Radians of the circle that it covers."""
+    angles: Array
+    """Of its vertices round the axis, in ascending order."""
     is_hole: bool
     rims: tuple[Rim, ...]
+
+    @property
+    def arc(self) -> float:
+        """Radians of the circle that it covers."""
+        return _arc(self.angles)
+
+    def covers(self, points: Array) -> Array:
+        """Whether (..., 3) points lie on a side of the axis where it has surface. The end of a slot has only half."""
+        places = np.searchsorted(self.angles, _angles_round(self.direction, points - self.point))
+        return (_gaps(self.angles) <= _SMOOTH)[places - 1]
+
+
+def _angles_round(direction: Array, offsets: Array) -> Array:
+    first, second, _ = frame_about(direction)
+    return np.arctan2(offsets @ second, offsets @ first)
+
+
+def _gaps(angles: Array) -> Array:
+    """From each of some ascending angles to the next, round the circle."""
+    return np.diff(angles, append=angles[0] + 2 * np.pi)
+
+
+def _arc(angles: Array) -> float:
+    gaps = _gaps(angles)
+    return float(gaps[gaps <= _SMOOTH].sum())
 
 
 Feature = PlaneFeature | CylinderFeature
@@ -159,8 +184,10 @@ class Features:
                     break
             if self._facet_count(members) >= _FEWEST_FACETS:
                 cylinder = self._fit_cylinder(members)
-                if (arc := self._arc(cylinder, members)) >= _LEAST_ARC:
-                    return self._cylinder_feature(cylinder, members, arc)
+                vertices = self.mesh.vertices[np.unique(self.mesh.triangles[members])]
+                angles = np.sort(_angles_round(cylinder.direction, vertices - cylinder.point))
+                if _arc(angles) >= _LEAST_ARC:
+                    return self._cylinder_feature(cylinder, members, angles)
         return None
 
     def _bends_within(self, members: Array) -> Array:
@@ -191,13 +218,7 @@ class Features:
         misses = cylinder.distances(self._corners[chosen])
         return chosen[(misses.max(1) <= slack) & (misses.min(1) >= -slack - sagitta)]
 
-    def _arc(self, cylinder: _Cylinder, members: Array) -> float:
-        radial = cylinder.radial(self.mesh.vertices[np.unique(self.mesh.triangles[members])])
-        angles = np.sort(np.arctan2(*(frame_about(cylinder.direction)[:2] @ radial.T)))
-        gaps = np.diff(angles, append=angles[0] + 2 * np.pi)
-        return float(gaps[gaps <= _SMOOTH].sum())
-
-    def _cylinder_feature(self, cylinder: _Cylinder, members: Array, arc: float) -> CylinderFeature:
+    def _cylinder_feature(self, cylinder: _Cylinder, members: Array, angles: Array) -> CylinderFeature:
         along = (self._corners[members] - cylinder.point) @ cylinder.direction
         cylinder = cylinder._replace(point=cylinder.point + (along.min() + along.max()) / 2 * cylinder.direction)
         is_hole = self._is_hole(cylinder, float(np.ptp(along)), members)
@@ -208,7 +229,7 @@ class Features:
             area=float(self.topology.areas[members].sum()),
             radius=cylinder.radius,
             length=float(np.ptp(along)),
-            arc=arc,
+            angles=angles,
             is_hole=is_hole,
             rims=tuple(self._rims(cylinder, members, is_hole)),
         )

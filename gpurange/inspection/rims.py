@@ -121,6 +121,9 @@ class RimView:
         stopped, passed = stopped | nearer_to_top, passed & ~nearer_to_top
         doubtful = passed & ~missing & beside_missing & (approach < _RETURNING_WALL)
 
+        on_arc = feature.covers(points)
+        stopped, passed = stopped & on_arc, passed & on_arc
+
         inset, crossed, crossings = _inset(points, feature), np.zeros(drop.shape, bool), []
         ahead, behind, everywhere = slice(1, None), slice(-1), slice(None)
         for first, second in ((ahead, behind), (behind, ahead)):

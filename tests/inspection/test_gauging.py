@@ -9,6 +9,7 @@ from inspection_scenes import (
     CAMERA,
     HOLE,
     PROFILER,
+    box,
     bump,
     checks_file,
     flange,
@@ -153,6 +154,14 @@ def test_a_symmetric_part_is_held_to_the_worst_of_its_like_features(belt, tmp_pa
         found = inspected(scan_one(belt, flange(6 + 0.6 * np.eye(4)[odd]), yaw=25)[0], checks=checks).measurements
         assert found["bolt"].value == pytest.approx(6.6, abs=0.15)
         assert found["bore"].value == pytest.approx(16, abs=0.1)  # below its chamfer
+
+
+def test_the_end_of_a_slot_is_measured_on_its_own_half_of_the_circle(tmp_path):
+    slotted = plate(hole=10, more=[box((-18, 1, -1), (-2, 11, 9), cut=True)], boss=0)
+    images = [scan_one(belt, slotted, seed)[0] for belt in BELTS.values() for seed in range(3)]
+    checks = checks_file(tmp_path, end=("diameter", [[-23, 6, 4]], 0.5))
+    for (part,) in gr.inspect_all(images, gr.teach({"plate": slotted}, like=images[0], device="cpu"), checks=checks):
+        assert abs(part.measurements["end"].value - 10) <= part.measurements["end"].uncertainty < 0.5
 
 
 def test_a_lying_shaft_is_measured_on_its_wall(tmp_path):
