@@ -18,7 +18,7 @@ from gpurange.inspection.features import CylinderFeature, Feature, PlaneFeature
 from gpurange.inspection.planes import fit_plane_feature, flatness
 from gpurange.inspection.results import FAIL, PASS, UNKNOWN, Measurement
 from gpurange.inspection.rims import RimView, search_band
-from gpurange_kernels.alignment import Constraint
+from gpurange_kernels.alignment import RIM_SIGMA, Constraint
 from gpurange_kernels.runtime.records import columns
 
 _SHARED_NOISE = 2.0  # constraints on a surface that are worth one independent one
@@ -119,7 +119,10 @@ class _Measurer:
         used = (rows.weight > 0) & ~own
         # Turns are about the feature, so that the last three unknowns are its shift.
         levers = np.cross(rows.point[used] - found.point, rows.direction[used]) / np.abs(offsets).max()
-        slopes, weights, lines = np.hstack([levers, rows.direction[used]]), rows.weight[used], rows.line[used]
+        slopes, lines = np.hstack([levers, rows.direction[used]]), rows.line[used]
+        # No return counts for more than a rim's pixel. Under a precise sensor one slanting face, itself a little off
+        # its drawing, would otherwise outweigh the whole outline.
+        weights = np.minimum(rows.weight[used], (RIM_SIGMA * self.scan.window.sampling.pitch) ** -2)
         influence = np.linalg.pinv((slopes.T * weights) @ slopes, rtol=1e-7, hermitian=True)
         shift = -(influence @ ((weights * rows.residual[used]) @ slopes))[3:]
 

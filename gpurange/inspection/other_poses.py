@@ -28,6 +28,7 @@ from gpurange_kernels.runtime.language import Array
 
 _SPINS = 120
 _SAME_TURN = 0.04  # radians
+_UNDER_SUPPORT = 3.0  # pixels; a pose that puts the model deeper into the support cannot be
 _NEARLY_ROUND = 0.7  # of a model's surface, that stays on it through a turn about its axis
 _SELF_FIT = icp.Schedule(points=1024, steps=6, first_reach=0.05, shrink=0.5, slack=1.0)
 _DRAWN_PIXELS = 1 << 24  # at a time
@@ -37,7 +38,9 @@ _motions: weakref.WeakKeyDictionary[Model, Array] = weakref.WeakKeyDictionary()
 
 def other_poses(model: Model, scan: AlignedScan, tables: NominalTables) -> list[Array]:
     """The near symmetries of a part's pose that fit its scan clearly better, if any. They are in the sensor's frame."""
-    poses = scan.pose @ _near_symmetries(model)
+    poses, sampling = scan.pose @ _near_symmetries(model), scan.window.sampling
+    lowest = (sampling.up @ poses[:, :3, :3] @ model.extremes.T).min(1) + poses[:, :3, 3] @ sampling.up
+    poses = poses[lowest >= min(lowest[0], sampling.floor) - _UNDER_SUPPORT * sampling.pitch]
     if len(poses) == 1:
         return []
     device, window = tables.device, scan.window

@@ -45,7 +45,7 @@ class Topology:
         return _labels(self.pairs[edges], len(self.areas))
 
     def connected(self, seed: int, triangles: Array) -> Array:
-        """Of some triangles in ascending order, those that hang together with the seed. None if it is not among them."""
+        """Of some triangles in ascending order, those that hang together with the seed, if it is among them."""
         if seed not in triangles:
             return triangles[:0]
         labels = _labels(np.searchsorted(triangles, self.pairs[self.edges_of(triangles)[0]]), len(triangles))
