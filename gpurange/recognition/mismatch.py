@@ -177,7 +177,9 @@ def unexplained_cells(tallies: Array, fit: Assessment, cells: Array, borders: Bo
                 on_model[find_root(groups, face), border.kind] += border.length * own[other]
     in_a_heap = cells.sum() > _HEAP * (fit.matched + total)
     least_share = _ATTACHED if fit.blurred < _COARSE else 1e-6  # a coarse match is too weak to excuse anything on it
-    for group in np.flatnonzero(area):
+    for group in range(count):
+        if not area[group]:
+            continue
         # The table of borders lacks those on missing returns, so the area gives a least length.
         border_length = max(whole_border[group], 3 * math.sqrt(area[group]))
         weighted = in_front[group] + fit.outside_weight * (area[group] - in_front[group])
