@@ -73,9 +73,19 @@ def _near_symmetries(model: Model) -> Array:
 
 
 def _self_fits(model: Model) -> list[Array]:
-    """The near symmetries that teaching and recognition try, each refined by ICP of the model with itself."""
+    """Candidates for near symmetries, each refined by ICP of the model with itself.
+
+    The quarter turns of its box are always among them: a housing may differ inside and look the same from outside.
+    """
+    axes = np.linalg.eigh(np.cov(model.samples[:, :3].T))[1].T
+    along = model.extremes @ axes.T
+    middle = (along.min(0) + along.max(0)) / 2 @ axes
+    quarters = [rigid(q, middle - q @ middle)[:3] for q in axes.T @ Rotation.create_group("O").as_matrix() @ axes]
     turns = np.pad(self_fits(model, resting_directions(model.mesh), CPU), ((0, 0), (0, 0), (0, 1)))
-    rough, points = np.concatenate([turns, model.near_symmetries[:, :3]]), np.pad(model.samples, ((0, 0), (0, 1)))
+    rough, points = (
+        np.concatenate([turns, model.near_symmetries[:, :3], quarters]),
+        np.pad(model.samples, ((0, 0), (0, 1))),
+    )
     tables, rows = ModelTables([model], CPU), np.zeros(len(rough), int)
     poses, _ = align_points(tables, rows, rough, points[: _SELF_FIT.points], _SELF_FIT, model.cell)
     return [rigid(Rotation.from_matrix(pose[:, :3].astype(float)).as_matrix(), pose[:, 3]) for pose in poses]
