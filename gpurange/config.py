@@ -3,6 +3,7 @@
 import dataclasses
 import numbers
 import os
+import warnings
 from dataclasses import dataclass
 from typing import Literal, cast, get_args
 
@@ -23,9 +24,10 @@ class Config:
     min_face_pixels : int
         The smallest face worth reporting, and the smallest speck that background removal leaves.
     smoothing_passes : int
-        Of nearest-neighbour smoothing, ahead of the jumps, the per-pixel normals and background removal.
+        Of the smoothing that keeps edges, ahead of labelling and of background removal. Each clustering has its own.
     merge_angle : float
         Under "global" and "kmeans", touching patches whose mean normals are within these degrees are one face.
+        "local" does not use it, and warns if it is set.
 
     Examples
     --------
@@ -44,6 +46,12 @@ class Config:
         self._check("min_face_pixels", int, 1, 2**31 - 1)
         self._check("smoothing_passes", int, 0, 100)
         self._check("merge_angle", float, 0, 180)
+        if self.clustering == "local" and self.merge_angle != Config.merge_angle:
+            warnings.warn(
+                'merge_angle has no effect under clustering="local", whose angles follow from the scan\'s noise; '
+                'leave it out, or give clustering="global"',
+                stacklevel=3,
+            )
 
     def _check(self, name: str, kind: type, least: int, most: int) -> None:
         value = getattr(self, name)

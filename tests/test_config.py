@@ -43,3 +43,8 @@ def test_a_bad_file_is_named_with_its_fault(tmp_path, text, cause):
     (tmp_path / "line.toml").write_text(text)
     with pytest.raises(gr.InputError, match=rf"line\.toml.*{cause}"):
         gr.Config.load(tmp_path / "line.toml")
+
+
+def test_a_setting_that_would_be_ignored_says_so():
+    with pytest.warns(UserWarning, match='merge_angle has no effect under clustering="local"'):
+        gr.Config(merge_angle=45)

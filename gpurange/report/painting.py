@@ -11,6 +11,7 @@ from gpurange.geometry.projections import row_bands
 from gpurange.image import RangeImage
 from gpurange.report.viewport import Viewport
 from gpurange.segmentation.frames import Frames
+from gpurange.segmentation.scene import Scene
 from gpurange_kernels.runtime.device import CPU, to_host
 from gpurange_kernels.runtime.language import Array
 
@@ -45,22 +46,32 @@ def relief(image: RangeImage, passes: int) -> Relief:
     """After so many passes of smoothing. It is kept for as long as the image is."""
     if passes not in (known := _reliefs.setdefault(image, {})):
         frames = Frames([image], Config(smoothing_passes=passes), CPU)
-        normals, rays = frames.crop(frames.normals[0]), to_host(image.projection.rays(image.shape))
-        made = Relief(np.empty(image.shape, np.float32), np.empty((*image.shape, 3), np.uint8))
-        for band in row_bands(image.shape):
-            sight = rays[:, band] / np.linalg.norm(rays[:, band], axis=0) if frames.central else _OPTICAL_AXIS
-            light = sight + _LIGHT_OFFSET
-            facing = -(normals[:, band] * light).sum(0) / np.linalg.norm(light, axis=0)
-            made.brightness[band] = 0.5 + 0.5 * np.nan_to_num(facing, nan=0.4).clip(0, 1)
-            colours = 127.5 + _RIGHT_UP_NEAR * normals[:, band]
-            made.normals[band] = np.moveaxis(np.where(np.isnan(colours), NO_RETURN[0], colours), 0, 2)
-        known[passes] = made
+        known[passes] = _lit(image, frames.crop(frames.normals[0]))
     return known[passes]
 
 
-def shaded(image: RangeImage, colours: Array, view: Viewport, passes: int = PASSES) -> Array:
+def scene_relief(scene: Scene) -> Relief:
+    """After the smoothing and the jumps that made this scene."""
+    return _lit(scene.image, scene.stage_images.normals)
+
+
+def _lit(image: RangeImage, normals: Array) -> Relief:
+    """`normals` is (3, rows, cols), in the sensor's frame."""
+    rays, central = to_host(image.projection.rays(image.shape)), image.projection.central
+    made = Relief(np.empty(image.shape, np.float32), np.empty((*image.shape, 3), np.uint8))
+    for band in row_bands(image.shape):
+        sight = rays[:, band] / np.linalg.norm(rays[:, band], axis=0) if central else _OPTICAL_AXIS
+        light = sight + _LIGHT_OFFSET
+        facing = -(normals[:, band] * light).sum(0) / np.linalg.norm(light, axis=0)
+        made.brightness[band] = 0.5 + 0.5 * np.nan_to_num(facing, nan=0.4).clip(0, 1)
+        colours = 127.5 + _RIGHT_UP_NEAR * normals[:, band]
+        made.normals[band] = np.moveaxis(np.where(np.isnan(colours), NO_RETURN[0], colours), 0, 2)
+    return made
+
+
+def shaded(image: RangeImage, colours: Array, view: Viewport, lit: Relief | None = None) -> Array:
     """One colour, or one for each pixel of the view, laid on the relief. No return is black."""
-    brightness = view.sample(relief(image, passes).brightness)
+    brightness = view.sample((lit or relief(image, PASSES)).brightness)
     pixels = np.empty((*view.shape, 3), np.uint8)
     np.multiply(colours, brightness[..., None], out=pixels, casting="unsafe")
     pixels[~view.sample(image.valid)] = NO_RETURN

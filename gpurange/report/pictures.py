@@ -13,7 +13,7 @@ from gpurange.geometry.projections import Orthographic
 from gpurange.image import RangeImage
 from gpurange.report import lettering, painting
 from gpurange.report.formatting import name_of
-from gpurange.report.painting import NO_RETURN, PALETTE, PASSES, Colour, painted, shaded
+from gpurange.report.painting import NO_RETURN, PALETTE, Colour, Relief, painted, shaded
 from gpurange.report.viewport import Viewport, Window, grown, pixel_aspect
 from gpurange.synthetic import views
 from gpurange.synthetic.rendering import render
@@ -34,18 +34,18 @@ _MOST_TILES = 100
 _MOST_HIDDEN = 2  # lengths of an object, to which its outline is followed beyond it
 
 
-def scan_picture(image: RangeImage, view: Viewport, passes: int = PASSES) -> Array:
-    """The relief after so many passes of smoothing, coloured from near to far."""
+def scan_picture(image: RangeImage, view: Viewport, lit: Relief | None = None) -> Array:
+    """The relief, by default a smoothed one, coloured from near to far."""
     valid = view.sample(image.valid)
     depth = np.where(valid, view.sample(to_host(image.samples)), 0).astype(np.float32)
     known = depth[valid]
     near, far = np.percentile(known[:: len(known) // 100_000 + 1], (0.5, 99.5)) if len(known) else (0, 1)
-    return shaded(image, painting.ramp(NEAR_TO_FAR, (depth - near) / (far - near or 1)), view, passes)
+    return shaded(image, painting.ramp(NEAR_TO_FAR, (depth - near) / (far - near or 1)), view, lit)
 
 
-def smoothed_picture(scene: "Scene", view: Viewport) -> Array:
+def smoothed_picture(scene: "Scene", view: Viewport, lit: Relief) -> Array:
     """Without the background, if there was a scan of it."""
-    pixels = scan_picture(scene.image, view, scene.config.smoothing_passes)
+    pixels = scan_picture(scene.image, view, lit)
     pixels[~view.sample(scene.foreground)] = NO_RETURN
     return pixels
 
@@ -56,9 +56,9 @@ def jump_picture(scene: "Scene", view: Viewport) -> Array:
     return pixels
 
 
-def normal_picture(scene: "Scene", view: Viewport) -> Array:
+def normal_picture(scene: "Scene", view: Viewport, lit: Relief) -> Array:
     """Red is to the right, green is up and blue is toward the sensor."""
-    pixels = view.sample(painting.relief(scene.image, scene.config.smoothing_passes).normals)
+    pixels = view.sample(lit.normals)
     pixels[~view.sample(scene.foreground)] = NO_RETURN
     return pixels
 

@@ -13,7 +13,7 @@ from gpurange.report.inspection_fields import inspections_among
 from gpurange.report.inspection_panels import add_inspections
 from gpurange.report.lettering import place_names
 from gpurange.report.markup import css_colour, page
-from gpurange.report.painting import NO_FACE, NO_RETURN, painted
+from gpurange.report.painting import NO_FACE, NO_RETURN, painted, relief, scene_relief
 from gpurange.report.panels import Key, Row, ScanPanel, Table, View
 from gpurange.report.results import joined_groups, listed_relations
 from gpurange.report.scan_statistics import SCAN_STATISTICS, measure_scan
@@ -134,10 +134,11 @@ def _add_stages(panel: ScanPanel, scene: "Scene") -> None:
     depths = [Key.scale("near", pictures.NEAR_TO_FAR, "far")]
     jumps = [Key("a jump in depth", css_colour(pictures.JUMP))]
     directions = [Key("facing right", "#ff8080"), Key("facing up", "#80ff80"), Key("facing the sensor", "#8080ff")]
-    panel.add_view(pictures.scan_picture(scene.image, view, passes=0), View("Scan", depths))
-    panel.add_view(pictures.smoothed_picture(scene, view), View("Smoothed", depths))
+    lit = scene_relief(scene)
+    panel.add_view(pictures.scan_picture(scene.image, view, relief(scene.image, passes=0)), View("Scan", depths))
+    panel.add_view(pictures.smoothed_picture(scene, view, lit), View("Smoothed", depths))
     panel.add_view(pictures.jump_picture(scene, view), View("Jumps", jumps))
-    panel.add_view(pictures.normal_picture(scene, view), View("Normals", directions))
+    panel.add_view(pictures.normal_picture(scene, view, lit), View("Normals", directions))
 
 
 def _title(scene: "Scene") -> str:

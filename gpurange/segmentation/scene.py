@@ -171,17 +171,17 @@ class Scene(Tabular):
     @lazy
     def smoothed(self) -> Array:
         """(rows, cols) z after smoothing, in the input's frame: a camera's depth, a height map's height; or NaN."""
-        return self.image.points_at(self._stages.smoothed)[..., 2].copy()
+        return self.image.points_at(self.stage_images.smoothed)[..., 2].copy()
 
     @lazy
     def jumps(self) -> Array:
         """(rows, cols) bool: the pixels on either side of a jump edge."""
-        return self._stages.jumps
+        return self.stage_images.jumps
 
     @lazy
     def normals(self) -> Array:
         """(rows, cols, 3) unit vectors toward the sensor, in the input's frame; NaN where no plane can be fitted."""
-        return np.moveaxis(self._stages.normals, 0, 2) @ self.image.pose[:3, :3].T
+        return np.moveaxis(self.stage_images.normals, 0, 2) @ self.image.pose[:3, :3].T
 
     @property
     def background(self) -> RangeImage | None:
@@ -211,7 +211,8 @@ class Scene(Tabular):
         }
 
     @property
-    def _stages(self) -> scene_stages.Stages:
+    def stage_images(self) -> scene_stages.Stages:
+        """`smoothed`, `jumps` and `normals` in the sensor's frame, computed anew each time."""
         local = self.config.clustering == "local"
         return (scene_stages.LocalStages if local else scene_stages.Stages)(self._frames, self._index, self)
 
