@@ -7,7 +7,7 @@ import numpy as np
 
 from gpurange.segmentation import tables
 from gpurange.segmentation.graph import Graph, PatchTable, PerPatch
-from gpurange.segmentation.parameters import EDGE_ON, LARGE_PATCH, ROUGH, SECOND_LABELS, STRAY
+from gpurange.segmentation.parameters import EDGE_ON, FINAL_LABELS, LARGE_PATCH, ROUGH, SECOND_LABELS, STRAY
 from gpurange.segmentation.patch_sums import Patches, summed_tiles
 from gpurange.segmentation.primitive_fits import NO_SPREAD
 from gpurange.segmentation.primitives import Shapes, seen_normal, shape_at
@@ -44,7 +44,8 @@ def settle_patches(
 ) -> None:
     """Name each patch's group, or leave 0 if that is no face; and give the patches their planes for the last labelling.
 
-    A small patch has fitted some noise, so it is laid on its face's shape, unless the face itself leaves that shape.
+    A small patch has fitted some noise, so it is laid on its face's shape, unless the face itself leaves that shape,
+    or the patch would lose a face's worth of pixels by it.
     """
     for patch in range(1, len(graph.parents)):
         g = find_root(graph.parents, patch)
@@ -52,9 +53,10 @@ def settle_patches(
             continue
         groups[patch], shape = g, shape_at(shapes, g)
         own = patches[patch].pixels >= LARGE_PATCH or shapes[g].roughness > STRAY / 3
+        origin = double(patches[patch].origin)
+        distance, outward = locate(shape, origin, NO_SPREAD)
+        own |= distance**2 > FINAL_LABELS * graph.planes[patch].variance and patches[patch].pixels >= 2 * least_pixels
         if shape.kind != FREE_FORM and not own:
-            origin = double(patches[patch].origin)
-            distance, outward = locate(shape, origin, NO_SPREAD)
             patches[patch].origin = minus(origin, times(outward, distance))
             patches[patch].normal = seen_normal(shapes, g, origin)
             if shape.kind == PLANE:

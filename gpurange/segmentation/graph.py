@@ -22,7 +22,7 @@ from gpurange_kernels.region_moments import (
 )
 from gpurange_kernels.runtime.device import borrowing, host
 from gpurange_kernels.runtime.language import Array, Vector
-from gpurange_kernels.runtime.records import Axes, In, width
+from gpurange_kernels.runtime.records import Axes, In, InOut, width
 from gpurange_kernels.tiles import plane_slope
 from gpurange_kernels.union_find import Forest, Pairs, find_root
 from gpurange_kernels.vectors import dot, double, times, unit
@@ -135,7 +135,13 @@ def adopt(graph: Graph, small: int, large: int, chosen: Indices) -> None:
 def by_size(graph: Graph, a: int, b: int) -> tuple[int, int]:
     """The groups of two patches, the smaller first."""
     a, b = find_root(graph.parents, a), find_root(graph.parents, b)
-    return (a, b) if (graph.regions[a].moments.pixels, b) < (graph.regions[b].moments.pixels, a) else (b, a)
+    return (a, b) if _is_smaller(graph, a, b) else (b, a)
+
+
+@borrowing
+def _is_smaller(graph: Graph, a: int, b: int) -> bool:
+    surplus = graph.regions[a].moments.pixels - graph.regions[b].moments.pixels
+    return surplus < 0 or (surplus == 0 and b < a)
 
 
 def _bucket(keys: Array, count: int) -> tuple[Array, Array]:
@@ -151,11 +157,19 @@ def _bucket(keys: Array, count: int) -> tuple[Array, Array]:
     return order, starts
 
 
+@borrowing
+def flatten(graph: Graph) -> None:
+    """Point each patch straight at its group's name."""
+    for patch in range(len(graph.parents)):
+        graph.parents[patch] = find_root(graph.parents, patch)
+
+
 def members(graph: Graph) -> tuple[Array, Array]:
     """The samples of group g, but for strays, are order[starts[g] : starts[g + 1]]."""
+    flatten(graph)
     groups = np.empty(len(graph.patch_of), np.int64)
     for s in range(len(groups)):
-        groups[s] = find_root(graph.parents, graph.patch_of[s]) if graph.samples[s].trust > 0 else 0
+        groups[s] = graph.parents[graph.patch_of[s]] if graph.samples[s].trust > 0 else 0
     return _bucket(groups, len(graph.parents))
 
 
@@ -165,34 +179,35 @@ class Links(NamedTuple):
     ends: Pairs
     """The smaller first."""
     totals: Borders
+    """Their contacts, jumps and places."""
     of_border: Annotated[Array, Axes("pairs")]
     """Each border's link, or -1 if it lies within a group."""
 
 
 def links(graph: Graph) -> Links:
-    count = len(graph.pairs)
-    smaller, larger = np.empty(count, np.int64), np.empty(count, np.int64)
-    for border in range(count):
-        smaller[border], larger[border] = by_size(graph, graph.pairs[border, 0], graph.pairs[border, 1])
-    ends, link_of, latest, found = (
-        np.empty((count, 2), np.int64),
-        np.full(count, -1),
-        np.full(len(graph.parents), -1),
-        0,
-    )
-    for border in _bucket(smaller, len(graph.parents))[0]:
-        a, b = smaller[border], larger[border]
+    flatten(graph)
+    parents, link_of, count = graph.parents, np.full(len(graph.pairs), -1), 0
+    outer, smaller, larger = np.empty((3, len(link_of)), np.int64)
+    for border in range(len(link_of)):
+        a, b = parents[graph.pairs[border, 0]], parents[graph.pairs[border, 1]]
         if a != b:
-            if latest[b] < 0 or ends[latest[b], 0] != a:
-                ends[found, 0], ends[found, 1], latest[b] = a, b, found
-                found += 1
-            link_of[border] = latest[b]
-    totals = np.zeros((found, graph.borders.shape[1]))
-    for border in range(count):
-        if link_of[border] >= 0:
-            for column in range(totals.shape[1]):
-                totals[link_of[border], column] += graph.borders[border, column]
-    return Links(ends[:found], totals, link_of)
+            in_order = _is_smaller(graph, a, b)
+            outer[count], smaller[count], larger[count] = border, a if in_order else b, b if in_order else a
+            count += 1
+    ends, latest, found = np.empty((count, 2), np.int64), np.full(len(parents), -1), 0
+    totals: Borders = np.empty((count, width(Border)))
+    for index in _bucket(smaller[:count], len(parents))[0]:
+        a, b, border = smaller[index], larger[index], outer[index]
+        if latest[b] < 0 or ends[latest[b], 0] != a:
+            ends[found, 0], ends[found, 1], latest[b] = a, b, found
+            totals[found] = Border(0, 0, 0, 0, (0, 0, 0))
+            found += 1
+        link_of[border] = link = latest[b]
+        totals[link].contacts += graph.borders[border].contacts
+        totals[link].jumps += graph.borders[border].jumps
+        for k in range(3):
+            totals[link].place[k] += graph.borders[border].place[k]
+    return Links(ends[:found], totals[:found], link_of)
 
 
 @borrowing
@@ -202,11 +217,9 @@ def meets(borders: Borders, row: int) -> bool:
 
 
 @host
-def group_names(graph: In[Graph]) -> PerPatch:
-    names = np.empty(len(graph.parents), np.int32)
-    for patch in range(len(names)):
-        names[patch] = find_root(graph.parents, patch)
-    return names
+def group_names(graph: InOut[Graph]) -> PerPatch:
+    flatten(graph)
+    return graph.parents.copy()
 
 
 @borrowing

@@ -20,8 +20,8 @@ from gpurange.segmentation.primitive_fits import (
     thinned,
 )
 from gpurange.segmentation.primitives import Shapes, allowance, fit_shapes, form_errors, plane_of, shape_at
-from gpurange_kernels.matrices import adjugate, trace
-from gpurange_kernels.noise import distance_ratio
+from gpurange_kernels.matrices import adjugate, spread, trace
+from gpurange_kernels.noise import distance_ratio, pitch_at
 from gpurange_kernels.runtime.device import borrowing
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.shapes import CYLINDER, FREE_FORM, PLANE, Shape
@@ -39,8 +39,8 @@ def merge_by_joint_shape(graph: Graph, shapes: Shapes, changed: Array) -> None:
         for link in range(len(ends)):
             a, b = ends[link, 0], ends[link, 1]
             if (changed[a] or changed[b]) and meets(totals, link) and _may_share_a_shape(graph, shapes, a, b):
-                first = thinned(order[starts[a] : starts[a + 1]], FIT_SAMPLES // 2)
-                both = np.concatenate((first, thinned(order[starts[b] : starts[b + 1]], FIT_SAMPLES // 2)))
+                first = thinned(order[starts[a] : starts[a + 1]], FIT_SAMPLES // 3)
+                both = np.concatenate((first, thinned(order[starts[b] : starts[b + 1]], FIT_SAMPLES // 3)))
                 costs[link] = _cost(graph, shapes, a, b, both, len(first), system)
         changed[:] = False
         for link in cheapest_first(costs):
@@ -55,16 +55,30 @@ def merge_by_joint_shape(graph: Graph, shapes: Shapes, changed: Array) -> None:
 
 @borrowing
 def _may_share_a_shape(graph: Graph, shapes: Shapes, a: int, b: int) -> bool:
-    for g in (a, b):
+    widths = _width(graph, a), _width(graph, b)
+    for g, breadth in ((a, widths[0]), (b, widths[1])):
         moments, kind = graph.regions[g].moments, shapes[g].shape.kind
-        # With variances λ₁ ≫ λ₂ ≫ λ₃, this is 12 λ₂: the square of a strip's width.
-        breadth = 12 * trace(adjugate(moments.covariance)) / trace(moments.covariance)
-        narrow = breadth < NARROW_STRIP**2 * graph.noise.pixel_area * distance_ratio(graph.noise, moments.centroid)
+        narrow = breadth < NARROW_STRIP * pitch_at(graph.noise, distance_ratio(graph.noise, moments.centroid))
         if kind == FREE_FORM or (kind == PLANE and not narrow) or 2 * moments.pixels < FEWEST_CURVED_PIXELS:
             return False
     if min(shapes[a].shape.kind, shapes[b].shape.kind) > PLANE:
         return shapes[a].sense == shapes[b].sense
-    return dot(plane_of(graph, a).axis, plane_of(graph, b).axis) > 0.1
+    one, other = plane_of(graph, a).axis, plane_of(graph, b).axis
+    if not dot(one, other) > 0.1:
+        return False
+    # A strip of width w on a cylinder of curvature k leaves its plane by k w² / 27 rms. One that does not is flat.
+    curvature = 2 * math.acos(min(dot(one, other), 1.0)) / (widths[0] + widths[1])
+    for g, breadth, normal in ((a, widths[0], one), (b, widths[1], other)):
+        if (curvature * breadth**2 / 27) ** 2 > 2 * spread(graph.regions[g].moments.covariance, normal):
+            return False
+    return True
+
+
+@borrowing
+def _width(graph: Graph, g: int) -> float:
+    """In mm. With variances λ₁ ≫ λ₂ ≫ λ₃, trace(adj C) / trace C is λ₂, and a strip's λ₂ is its width² / 12."""
+    covariance = graph.regions[g].moments.covariance
+    return math.sqrt(12 * max(trace(adjugate(covariance)), 0.0) / trace(covariance))
 
 
 @borrowing
@@ -82,7 +96,7 @@ def _cost(graph: Graph, shapes: Shapes, a: int, b: int, both: Indices, split: in
         cost = _rise(samples, both[:split], first, second, allowed_a)
         if cost < 1:
             return cost
-    joint = refine(samples, both, joint, 3, system)
+    joint = refine(samples, both, joint, 2, system)
     rise_a = _rise(samples, both[:split], first, joint, allowed_a)
     rise_b = _rise(samples, both[split:], second, joint, allowed_b)
     if not joint.radius > 0 or math.isnan(rise_a + rise_b):

@@ -12,6 +12,7 @@ from gpurange.segmentation.parameters import (
     ONE_AXIS_GROWTH,
     PLATEAU_GROWTH,
     POSITION_ERROR,
+    PRECISE_SENSOR,
     SMOOTH_GROWTH,
     STEEPEST_NOISE,
     USUAL_LAG,
@@ -68,7 +69,8 @@ def fit_noise(samples: Samples, lines: Lines, central: bool, storage: Storage) -
     spectrum = _spectrum(samples, law, least)
     down, across = noise_plateau(spectrum, 0, law.pixel_area), noise_plateau(spectrum, 1, law.pixel_area)
     plateau = max(0.5 * (down + across), max(down, across) - min(down, across))  # a profiler shakes along one axis only
-    plateau = min(plateau, max(2 * min(down, across), ONE_AXIS_GROWTH * max(fine, least)))
+    coarseness = max(fine / (PRECISE_SENSOR**2 * law.pixel_area), 1.0)
+    plateau = min(plateau, max(2 * min(down, across), ONE_AXIS_GROWTH * coarseness * max(fine, least)))
     level = max(fine + max(plateau - WHITE_SCATTER * fine, 0.0), least)
     model = NoiseModel(
         level=level,
@@ -110,7 +112,7 @@ def _quantile_bin(histogram: Histogram, rank: float) -> int:
 
 
 def _choose_law(samples: Samples, central: bool) -> tuple[Law, float]:
-    """The law under which the tiles' residuals are most alike, and their variance under it."""
+    """The law under which the samples are most alike, and the variance about a tile's plane under it."""
     count = nearness = footprint = fitted = wild = 0.0
     for s in range(len(samples)):
         if samples[s].area > 0:
@@ -120,23 +122,45 @@ def _choose_law(samples: Samples, central: bool) -> tuple[Law, float]:
             wild += samples[s].residual > 10.0**2 * samples[s].area
     reference, pixel_area = (count / nearness, footprint / nearness) if count else (1.0, 1.0)
     steepest = 0.0 if wild > 0.9 * fitted else math.inf  # the tiles' slopes are then the noise's own doing
-    best, least, variance = Law(0.0, _SLANTS[_USUAL_SLANT], reference, pixel_area, steepest), math.inf, 0.0
+    sizes = np.array([_noise_size(samples, s) for s in range(len(samples))])
+    best, least = Law(0.0, _SLANTS[_USUAL_SLANT], reference, pixel_area, steepest), math.inf
+    histogram = np.zeros(_BINS, np.int32)
     for power in range(3 if central else 1):
         for index in range(len(_SLANTS)):
-            law, histogram = (
-                Law(float(power), _SLANTS[index], reference, pixel_area, steepest),
-                np.zeros(_BINS, np.int32),
-            )
-            for s in range(len(samples)):
-                _tally(histogram, samples[s].residual / _expected(samples, s, law))
-            middle, dispersion = _quantile_bin(histogram, histogram.sum() / 2), 0.0
+            law, dispersion = Law(float(power), _SLANTS[index], reference, pixel_area, steepest), 0.0
+            middle = _median_bin(samples, sizes, law, histogram)
             for other in range(_BINS):
                 dispersion += histogram[other] * min(abs(other - middle), 10)  # capped, so that edges weigh little
             unusual = abs(power - 2 * central) + abs(index - _USUAL_SLANT)  # most cameras triangulate
             score = dispersion * (1 + USUAL_LAW_SHARE * unusual) + USUAL_LAW_MARGIN * unusual
             if score < least:
-                best, least, variance = law, score, _BIN_VALUES[middle] * pixel_area
-    return best, variance
+                best, least = law, score
+    for s in range(len(samples)):
+        sizes[s] = samples[s].residual
+    return best, _BIN_VALUES[_median_bin(samples, sizes, best, histogram)] * pixel_area
+
+
+@borrowing
+def _noise_size(samples: Samples, s: int) -> float:
+    """A tile's residual, and a little of the differences at 4 and 8 pixels: they decide where shared noise is large."""
+    size = float(samples[s].residual)
+    for axis in range(2):
+        for level in range(2, 4):
+            difference = samples[s].axes[axis].differences[level]
+            size += 0.05 * difference if difference > 0 else 0.0
+    return size
+
+
+@borrowing
+def _median_bin(samples: Samples, sizes: Array, law: Law, histogram: Histogram) -> int:
+    """Fill the histogram with the sizes over what a law expects of them."""
+    count = 0
+    for index in range(_BINS):
+        histogram[index] = 0
+    for s in range(len(samples)):
+        _tally(histogram, sizes[s] / _expected(samples, s, law))
+        count += math.isfinite(sizes[s])
+    return _quantile_bin(histogram, count / 2)
 
 
 def _quantisation(lines: Lines, law: Law, central: bool, storage: Storage) -> float:

@@ -16,7 +16,6 @@ from gpurange_kernels.runtime.device import borrowing
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.runtime.records import Axes, width
 from gpurange_kernels.shapes import FREE_FORM, PLANE
-from gpurange_kernels.union_find import find_root
 from gpurange_kernels.vectors import dot, minus
 
 
@@ -75,7 +74,7 @@ def _gather(graph: Graph, found: Links, borders: EvidenceTable) -> tuple[Evidenc
     between: EvidenceTable = np.zeros((len(found.ends), width(Evidence)))
     within: EvidenceTable = np.zeros((len(graph.parents), width(Evidence)))
     for border in range(len(borders)):
-        link, group = found.of_border[border], find_root(graph.parents, graph.pairs[border, 0])
+        link, group = found.of_border[border], graph.parents[graph.pairs[border, 0]]
         if link < 0:
             within[group] = _added(within[group], borders[border], 0.0)
         else:

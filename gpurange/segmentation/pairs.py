@@ -28,9 +28,9 @@ def sum_over_pairs(
         keys = device.full((frames, capacity + 1), 0, np.int64)
         sums = device.full((frames, capacity + 1, fields), 0, np.int64)
         device.run(kernel, *arguments, keys, sums)
-        keys = device.download(keys)
+        keys, sums = device.download_all(keys, sums)
         if not keys[:, -1].any():
-            return [_sorted(*frame) for frame in zip(keys, device.download(sums), strict=True)]
+            return [_sorted(*frame) for frame in zip(keys, sums, strict=True)]
         capacity *= 4
 
 

@@ -16,8 +16,9 @@ LEAST_INLIERS = 0.6
 """Share of a lag's differences that look like noise. With fewer, that lag spans the scene's edges."""
 STEEPEST_NOISE, SMOOTH_GROWTH = 0.2, 70.0
 """Ripples that are steeper than this slope, and so many times the finest noise's variance, are shape."""
-ONE_AXIS_GROWTH = 16.0
-"""Times the finest noise's variance. A higher plateau along one axis alone is likely to be shape."""
+ONE_AXIS_GROWTH, PRECISE_SENSOR = 16.0, 0.2
+"""A plateau along one axis alone is likely to be shape beyond so many times the finest noise's variance. The limit
+rises for sensors whose finest noise is over so many pitches."""
 WHITE_SCATTER = 1.25
 """Between two estimates of the same white noise, up to this ratio is chance."""
 POSITION_ERROR = 0.02
@@ -42,17 +43,17 @@ BROAD_SEEDS = (7.0, 6.0)
 SLIVER_SEEDS = (4.0, 48.0)
 FIRST_LABELS, SECOND_LABELS, FINAL_LABELS = 2.5**2, 5.0**2, 10.0**2
 """Variances from a patch's plane within which a pixel may get its label, in each pass."""
-STAY_IN_TILE, FINAL_STAY_IN_TILE = 0.2, 0.08
+STAY_IN_TILE, FINAL_STAY_IN_TILE = 0.3, 0.25
 """Variances by which a pixel prefers its own tile's patch. Early on, ragged borders on one plane only cost time."""
 
 # Merging. Each cost is scaled so that a merge is due below 1.
 WAVINESS, MOST_WAVINESS = 0.27, math.radians(20)
 """Radians by which a sensor bends a plane, for each pitch of noise that pixels share; and at most."""
-BEND_TOLERANCE, BEND_SHARE = (0.1, 0.25, 130.0), 0.2
+BEND_TOLERANCE, BEND_SHARE = (0.1, 0.7, 130.0), 0.2
 """`fit_tolerance` of one quadratic against two planes, and the share of it allowed, since a crease is like a bend."""
 WORST_KINK = 3.0
 """The most that one stretch of a border costs, so that a border is smooth if about two thirds of it are."""
-SHAPE_TOLERANCE = (1.1, 0.2, 30.0)
+SHAPE_TOLERANCE = (1.1, 0.6, 30.0)
 """`fit_tolerance` between two shapes."""
 NARROW_REACH, SMALL_REACH, SPECK_REACH = 160.0, 300.0, 50.0
 """Variances by which a group may lie off a neighbour's shape and still join it: over its squared width, over its
@@ -79,7 +80,7 @@ FORM_ERROR = 0.01
 """Of a face's extent. Real parts leave their primitive by this much, whatever the sensor's noise."""
 FEWEST_SAMPLES, FEWEST_CURVED_PIXELS = 7, 70
 """Fewer cannot show a curve."""
-FIT_SAMPLES = 32
+FIT_SAMPLES = 28
 """How many samples choose a shape. All of them then refine and judge it."""
 STRAY_SHARE = 0.1
 """Of a primitive's pixels, which may be facets of a neighbour that it runs into."""

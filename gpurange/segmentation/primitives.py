@@ -192,7 +192,10 @@ def _best_shape(graph: Graph, g: int, chosen: Indices, system: NormalEquations) 
         curved = (misfit(samples, chosen, shape) - floor) / (allowed + form)
     if flat < 4 and not flat - curved > 1:
         return plane, PLANAR
-    if not curved * (allowed + form) < 2 * allowed and len(chosen) >= FIT_SAMPLES:
+    left = curved * (allowed + form) / allowed
+    if (
+        2 <= left < 0.3 * flat and len(chosen) >= FIT_SAMPLES
+    ):  # most of the curve is explained, so the rest may be strays
         cleaner, rest = _without_strays(samples, chosen, shape, allowed + form * (curved >= 2), system)
         if rest < 2:
             shape, curved = cleaner, rest

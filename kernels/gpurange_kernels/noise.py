@@ -75,7 +75,7 @@ def fit_tolerance(noise: NoiseModel, pixels: float, base: float, shared: float, 
     a large face.
     """
     warp = min(SENSOR_WARP * f32(pixels) * noise.binned, LARGEST_WARP)
-    return base + shared * noise.correlated + chance / pixels + warp
+    return base + shared * noise.correlated * noise.correlated + chance / pixels + warp
 
 
 def roughness_at(noise: NoiseModel, ratio: float) -> float:

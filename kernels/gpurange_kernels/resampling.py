@@ -4,7 +4,7 @@ from gpurange_kernels.components import LabelMaps
 from gpurange_kernels.grid import Grid
 from gpurange_kernels.noise import NoiseModel, depth_ratio, variance_at
 from gpurange_kernels.points import Rays, is_number, ray_at
-from gpurange_kernels.runtime.language import INF, MARGIN, NAN, Images, cells, f32, pick, unroll
+from gpurange_kernels.runtime.language import INF, MARGIN, NAN, Images, cells, f32, i32, pick, unroll
 from gpurange_kernels.runtime.records import In, Out
 from gpurange_kernels.segment_parameters import STEEPEST_BIN
 from gpurange_kernels.tiles import TILE, PerTile
@@ -70,13 +70,18 @@ def bin_returns(grid: In[Grid], bin_size: tuple[int, int], depth: Out[Images], r
             rays[f, k, MARGIN + row, MARGIN + col] = mean[k]
 
 
+def _binned(pixel: int, size: int) -> int:
+    """pixel // size, by a product, which vectorises."""
+    return i32((f32(max(pixel, 0)) + 0.5) * (1.0 / f32(size)))
+
+
 def enlarge_owners(
     labels: In[Images], owners: In[PerTile], kept: In[LabelMaps], bin_size: tuple[int, int], enlarged: Out[PerTile]
 ) -> None:
     """Give each tile of the scan to the patch that labels its middle on the coarse grid, or else owns it there."""
     tall, wide = bin_size
     for f, ty, tx in cells(enlarged.shape[0], enlarged.shape[1], enlarged.shape[2]):
-        y = min(MARGIN + max(TILE * ty + TILE // 2 - MARGIN, 0) // tall, labels.shape[1] - 1)
-        x = min(MARGIN + max(TILE * tx + TILE // 2 - MARGIN, 0) // wide, labels.shape[2] - 1)
+        y = min(MARGIN + _binned(TILE * ty + TILE // 2 - MARGIN, tall), labels.shape[1] - 1)
+        x = min(MARGIN + _binned(TILE * tx + TILE // 2 - MARGIN, wide), labels.shape[2] - 1)
         label = labels[f, y, x]
         enlarged[f, ty, tx] = label if kept[f, label] > 0 else owners[f, y // TILE, x // TILE]

@@ -18,12 +18,12 @@ TILE_BEND = 0.005
 """Pixel areas of residual that a tile may owe to curvature: that of a sphere with a radius of ten pixels."""
 NARROWEST_TILE = 0.15
 """The least determinant of a tile's covariance, in pixels. Two rows of four have 0.31, and one row has 0."""
-SQUARE_TOLERANCE = 0.5
+SQUARE_TOLERANCE = 0.65
 """Of the merge tolerance. Squares of tiles join unopposed, so they must fit more clearly than regions."""
 
-# The rise in mean squared error that is no evidence, in variances: a constant, a multiple of the noise's correlated
-# share (which does not average out), and a number over the pixels (a few fit their own model by chance).
-PLANE_TOLERANCE, PLANE_TOLERANCE_SHARED, PLANE_TOLERANCE_CHANCE = 0.6, 0.5, 20.0
+# The rise in mean squared error that is no evidence, in variances: a constant, a multiple of the noise's squared
+# correlated share (which does not average out), and a number over the pixels (a few fit by chance).
+PLANE_TOLERANCE, PLANE_TOLERANCE_SHARED, PLANE_TOLERANCE_CHANCE = 0.6, 1.6, 20.0
 OWN_ERROR_TOLERANCE = 0.25
 """Of a region's own error: what fits no plane well says little against another."""
 SENSOR_WARP, LARGEST_WARP = 1.5e-4, 15.0
