@@ -24,7 +24,7 @@ from gpurange_kernels.matrices import adjugate, spread, trace
 from gpurange_kernels.noise import distance_ratio, pitch_at
 from gpurange_kernels.runtime.device import borrowing
 from gpurange_kernels.runtime.language import Array
-from gpurange_kernels.shapes import CYLINDER, FREE_FORM, PLANE, Shape
+from gpurange_kernels.shapes import CYLINDER, PLANE, Shape
 from gpurange_kernels.vectors import dot
 
 _ROUNDS = 4
@@ -55,11 +55,9 @@ def merge_by_joint_shape(graph: Graph, shapes: Shapes, changed: Array) -> None:
 
 @borrowing
 def _may_share_a_shape(graph: Graph, shapes: Shapes, a: int, b: int) -> bool:
-    widths = _width(graph, a), _width(graph, b)
-    for g, breadth in ((a, widths[0]), (b, widths[1])):
-        moments, kind = graph.regions[g].moments, shapes[g].shape.kind
-        narrow = breadth < NARROW_STRIP * pitch_at(graph.noise, distance_ratio(graph.noise, moments.centroid))
-        if kind == FREE_FORM or (kind == PLANE and not narrow) or 2 * moments.pixels < FEWEST_CURVED_PIXELS:
+    for g in (a, b):
+        may_curve = shapes[g].shape.kind > PLANE or is_strip(graph, shapes, g)
+        if not may_curve or 2 * graph.regions[g].moments.pixels < FEWEST_CURVED_PIXELS:
             return False
     if min(shapes[a].shape.kind, shapes[b].shape.kind) > PLANE:
         return shapes[a].sense == shapes[b].sense
@@ -67,11 +65,19 @@ def _may_share_a_shape(graph: Graph, shapes: Shapes, a: int, b: int) -> bool:
     if not dot(one, other) > 0.1:
         return False
     # A strip of width w on a cylinder of curvature k leaves its plane by k w² / 27 rms. One that does not is flat.
+    widths = _width(graph, a), _width(graph, b)
     curvature = 2 * math.acos(min(dot(one, other), 1.0)) / (widths[0] + widths[1])
     for g, breadth, normal in ((a, widths[0], one), (b, widths[1], other)):
         if (curvature * breadth**2 / 27) ** 2 > 2 * spread(graph.regions[g].moments.covariance, normal):
             return False
     return True
+
+
+@borrowing
+def is_strip(graph: Graph, shapes: Shapes, g: int) -> bool:
+    """Whether a group is a plane so narrow that it may be a facet of a thin cylinder."""
+    pitch = pitch_at(graph.noise, distance_ratio(graph.noise, graph.regions[g].moments.centroid))
+    return shapes[g].shape.kind == PLANE and _width(graph, g) < NARROW_STRIP * pitch
 
 
 @borrowing

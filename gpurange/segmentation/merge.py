@@ -20,16 +20,18 @@ from gpurange.segmentation.graph import (
     members,
     unite,
 )
-from gpurange.segmentation.joint_shapes import merge_by_joint_shape
+from gpurange.segmentation.joint_shapes import is_strip, merge_by_joint_shape
 from gpurange.segmentation.null_edges import merge_null_edges, rate_borders
 from gpurange.segmentation.parameters import (
     BEND_SHARE,
     BEND_TOLERANCE,
     MOST_WAVINESS,
     NARROW_REACH,
+    ROUGH,
     SMALL_REACH,
     SPECK_REACH,
     STRAY,
+    STRAY_SHARE,
     WORST_KINK,
 )
 from gpurange.segmentation.primitive_fits import (
@@ -195,7 +197,10 @@ def _merge_by_shape(graph: Graph, shapes: Shapes, least_pixels: float) -> bool:
             shape = _shape_along(graph, shapes, large, longest[link])
             excess = misfit(graph.samples, chosen, shape) - scatter(graph.samples, chosen)
             costs[link] = excess / _reach(graph, shapes, small, large, outlines[small], least_pixels)
-            strays[link] = excess > STRAY
+            # A clean flank that is a good share of a strip is no blemish: together they may be a thin cylinder.
+            share = graph.regions[small].moments.pixels / graph.regions[large].moments.pixels
+            flank = share > 2 * STRAY_SHARE and shapes[small].scatter < ROUGH and is_strip(graph, shapes, large)
+            strays[link] = excess > STRAY and not (flank and meets(totals, link))
             if shapes[small].shape.kind == PLANE and shapes[large].shape.kind == PLANE and meets(totals, link):
                 flat = min(
                     _ripple(graph, small, large, totals, link), merge_cost(graph.regions[small], graph.regions[large])

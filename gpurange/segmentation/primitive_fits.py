@@ -159,9 +159,9 @@ def fit_quadratic(samples: Samples, chosen: Indices, frame: Frame, system: Norma
     for s in chosen:
         terms, height = monomials(samples, s, frame)
         _add_equation(system, terms, height, samples[s].trust)
-    # A narrow strip says nothing of its bend across; the ridge leaves that flat.
+    # One row of samples says nothing of the bend across it, so a faint ridge leaves that flat.
     for i in (_UU, _UV, _VV):
-        system[i, i] += 1e-6 * (system[_UU, _UU] + system[_VV, _VV])
+        system[i, i] += 1e-10 * (system[_UU, _UU] + system[_VV, _VV])
     one, u, v, uu, uv, vv = _solve(system, 6, 1e-9)
     return Quadratic(one, u, v, uu, uv, vv)
 
