@@ -4,11 +4,19 @@ import numpy as np
 
 from gpurange.grouping.face_sets import Groups, Pairs
 from gpurange.grouping.parameters import CONNECTED, MAX_JOIN_OFFSET
-from gpurange_kernels import union_find
 from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.union_find import Forest, find_root, unite
 
-_find_root, _unite = host(union_find.find_root), host(union_find.unite)
+
+@host
+def _find_root(parents: Forest, node: int) -> int:
+    return find_root(parents, node)
+
+
+@host
+def _unite(parents: Forest, first: int, second: int) -> None:
+    unite(parents, first, second)
 
 
 def find_groups(pairs: Pairs, continuous: Array) -> Groups:

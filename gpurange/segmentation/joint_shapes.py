@@ -65,7 +65,7 @@ def _may_share_a_shape(graph: Graph, shapes: Shapes, a: int, b: int) -> bool:
     if not dot(one, other) > 0.1:
         return False
     # A strip of width w on a cylinder of curvature k leaves its plane by k w² / 27 rms. One that does not is flat.
-    widths = _width(graph, a), _width(graph, b)
+    widths = width_of(graph, a), width_of(graph, b)
     curvature = 2 * math.acos(min(dot(one, other), 1.0)) / (widths[0] + widths[1])
     for g, breadth, normal in ((a, widths[0], one), (b, widths[1], other)):
         if (curvature * breadth**2 / 27) ** 2 > 2 * spread(graph.regions[g].moments.covariance, normal):
@@ -77,11 +77,11 @@ def _may_share_a_shape(graph: Graph, shapes: Shapes, a: int, b: int) -> bool:
 def is_strip(graph: Graph, shapes: Shapes, g: int) -> bool:
     """Whether a group is a plane so narrow that it may be a facet of a thin cylinder."""
     pitch = pitch_at(graph.noise, distance_ratio(graph.noise, graph.regions[g].moments.centroid))
-    return shapes[g].shape.kind == PLANE and _width(graph, g) < NARROW_STRIP * pitch
+    return shapes[g].shape.kind == PLANE and width_of(graph, g) < NARROW_STRIP * pitch
 
 
 @borrowing
-def _width(graph: Graph, g: int) -> float:
+def width_of(graph: Graph, g: int) -> float:
     """In mm. With variances λ₁ ≫ λ₂ ≫ λ₃, trace(adj C) / trace C is λ₂, and a strip's λ₂ is its width² / 12."""
     covariance = graph.regions[g].moments.covariance
     return math.sqrt(12 * max(trace(adjugate(covariance)), 0.0) / trace(covariance))

@@ -13,6 +13,7 @@ from gpurange.segmentation.graph import (
     adopt,
     by_size,
     cheapest_first,
+    flatten,
     link_totals,
     links,
     meeting_place,
@@ -20,11 +21,12 @@ from gpurange.segmentation.graph import (
     members,
     unite,
 )
-from gpurange.segmentation.joint_shapes import is_strip, merge_by_joint_shape
+from gpurange.segmentation.joint_shapes import is_strip, merge_by_joint_shape, width_of
 from gpurange.segmentation.null_edges import merge_null_edges, rate_borders
 from gpurange.segmentation.parameters import (
     BEND_SHARE,
     BEND_TOLERANCE,
+    LARGE_PATCH,
     MOST_WAVINESS,
     NARROW_REACH,
     ROUGH,
@@ -32,6 +34,7 @@ from gpurange.segmentation.parameters import (
     SPECK_REACH,
     STRAY,
     STRAY_SHARE,
+    UNLIKE_WIDTHS,
     WORST_KINK,
 )
 from gpurange.segmentation.primitive_fits import (
@@ -58,6 +61,7 @@ from gpurange.segmentation.primitives import (
 from gpurange.segmentation.tables import FREE_FORM, PLANE
 from gpurange_kernels.matrices import spread
 from gpurange_kernels.noise import fit_tolerance
+from gpurange_kernels.patch_moments import PARTS
 from gpurange_kernels.region_moments import (
     merge_cost,
 )
@@ -134,6 +138,9 @@ def _rate_borders(graph: Graph) -> tuple[Array, Array]:
         if totals[link].contacts < 3 or graph.regions[small].moments.pixels < 12:
             continue
         kinks[link] = min(WORST_KINK, _ripple(graph, small, large, totals, link))
+        broad = graph.regions[large].moments.pixels > LARGE_PATCH
+        if broad and width_of(graph, large) > UNLIKE_WIDTHS * width_of(graph, small):
+            continue  # or the first strip of a fillet would chain the rest to the plane beside it
         if kinks[link] > 0.5 and dot(plane_of(graph, small).axis, plane_of(graph, large).axis) > 0:
             first = thinned(order[starts[small] : starts[small + 1]], 9)
             both = np.concatenate((first, thinned(order[starts[large] : starts[large + 1]], 9)))
@@ -220,22 +227,39 @@ def _merge_by_shape(graph: Graph, shapes: Shapes, least_pixels: float) -> bool:
 
 
 def _return_strays(graph: Graph, shapes: Shapes) -> None:
-    """Move each patch that lies off its own group's shape to a neighbouring group on whose shape it does lie.
+    """Move each patch that lies on no shape of its own group to a neighbour on whose curved shape it does lie.
 
     Where two surfaces touch tangentially, a strip of one may have joined the other before either had a shape.
     """
-    off_shape = np.zeros(len(shapes), np.bool_)
+    flatten(graph)
+    off_shape, kept = np.zeros(len(shapes), np.bool_), np.zeros(len(shapes), np.int64)
     for patch in range(1, len(shapes)):
-        graph.parents[patch] = g = find_root(graph.parents, patch)
-        off_shape[patch] = patch != g and shapes[g].shape.kind > PLANE and not _lies_on(graph, shapes, patch, g)
-    for _ in range(2 * off_shape.any()):
+        g = graph.parents[patch]
+        kind = shapes[g].shape.kind
+        off_shape[patch] = patch != g and (
+            kind == FREE_FORM or (kind > PLANE and not _lies_on(graph, shapes, patch, g))
+        )
+    for s in range(len(graph.samples)):
+        kept[graph.parents[graph.patch_of[s]]] += graph.samples[s].trust > 0
+    moved, refit = bool(off_shape.any()), False
+    while moved:
+        moved = False
         for border in range(len(graph.pairs)):
             for side in range(2):
                 patch, other = graph.pairs[border, side], graph.parents[graph.pairs[border, 1 - side]]
-                if off_shape[patch] and shapes[other].shape.kind > PLANE and _lies_on(graph, shapes, patch, other):
-                    graph.parents[patch], off_shape[patch] = other, False
+                g = graph.parents[patch]
+                if not off_shape[patch] or shapes[other].shape.kind <= PLANE or kept[g] <= 2 * PARTS:
+                    continue
+                if meets(graph.borders, border) and _lies_on(graph, shapes, patch, other):
+                    graph.parents[patch], off_shape[patch], moved = other, False, True
                     for s in range(np.searchsorted(graph.patch_of, patch), np.searchsorted(graph.patch_of, patch + 1)):
+                        kept[g] -= graph.samples[s].trust > 0
                         graph.samples[s].trust = 0
+                    if shapes[g].shape.kind == FREE_FORM:  # what is left may be a primitive
+                        shapes[g].fitted_at = shapes[g].chosen_at = 0
+                        refit = True
+    if refit:
+        fit_shapes(graph, shapes)
 
 
 @borrowing

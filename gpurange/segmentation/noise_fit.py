@@ -146,8 +146,8 @@ def _noise_size(samples: Samples, s: int) -> float:
     size = float(samples[s].residual)
     for axis in range(2):
         for level in range(2, 4):
-            difference = samples[s].axes[axis].differences[level]
-            size += 0.05 * difference if difference > 0 else 0.0
+            excess = samples[s].axes[axis].differences[level] - 6 * samples[s].residual  # more than white noise gives
+            size += 0.05 * excess if excess > 0 else 0.0
     return size
 
 

@@ -51,6 +51,8 @@ WAVINESS, MOST_WAVINESS = 0.27, math.radians(20)
 """Radians by which a sensor bends a plane, for each pitch of noise that pixels share; and at most."""
 BEND_TOLERANCE, BEND_SHARE = (0.1, 0.7, 130.0), 0.2
 """`fit_tolerance` of one quadratic against two planes, and the share of it allowed, since a crease is like a bend."""
+UNLIKE_WIDTHS = 5.0
+"""The planar patches of one smooth bend are about equally wide. A large one that is so much wider is a plane."""
 WORST_KINK = 3.0
 """The most that one stretch of a border costs, so that a border is smooth if about two thirds of it are."""
 SHAPE_TOLERANCE = (1.1, 0.6, 30.0)
@@ -80,7 +82,7 @@ FORM_ERROR = 0.01
 """Of a face's extent. Real parts leave their primitive by this much, whatever the sensor's noise."""
 FEWEST_SAMPLES, FEWEST_CURVED_PIXELS = 7, 70
 """Fewer cannot show a curve."""
-FIT_SAMPLES = 28
+FIT_SAMPLES = 32
 """How many samples choose a shape. All of them then refine and judge it."""
 STRAY_SHARE = 0.1
 """Of a primitive's pixels, which may be facets of a neighbour that it runs into."""

@@ -74,7 +74,7 @@ def test_a_shallow_crease_between_clean_planes_is_kept():
     assert len(heights(np.tan(np.radians(2)) * abs(x) + white(0.02, x.shape)).faces) == 2
 
 
-@pytest.mark.parametrize(("radius", "sigma"), [(6, 0.3), (8, 0.5), (12, 1)])
+@pytest.mark.parametrize(("radius", "sigma"), [(5, 0.1), (6, 0.3), (8, 0.5), (12, 1)])
 def test_a_thin_pipe_is_one_cylinder(radius, sigma):
     x = np.tile(np.arange(160) - 79.5, (240, 1))
     scene = heights(
