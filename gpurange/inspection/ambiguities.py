@@ -1,11 +1,14 @@
 """Where a scan cannot tell a defect from something else: next to another object, and on a support that is black."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import ndimage
 
 from gpurange.inspection import parameters
-from gpurange.inspection.comparison import PlacedPart
-from gpurange.inspection.windows import Window
+from gpurange.inspection.comparison import Comparison, PlacedPart
+from gpurange.inspection.windows import Window, mask_in
+from gpurange.recognition.silhouettes import Region
 from gpurange_kernels.foreground import OBJECT
 from gpurange_kernels.runtime.language import Array
 
@@ -14,6 +17,17 @@ _PATCH = 5  # pixels a side; rims and speckle lose fewer
 _LEAST_FACING = 0.6  # a cosine: a surface that is steeper may return nothing by itself
 _TRIED = 40  # pixels, that are tested for lying in a shadow
 _CONTACT = 3  # pixels, across which excess material is taken to continue into another object
+_COVERED = 0.1  # of a part's outline
+
+
+def is_under_unknown(part: PlacedPart, comparison: Comparison, unknowns: Sequence[Region]) -> bool:
+    """Whether an object that fits no part covers much of this one. It may be a piece of it that should not be there."""
+    if comparison.nominal_depth is None or not unknowns or comparison.coverage > 1 - _COVERED:
+        return False
+    outline = np.isfinite(comparison.nominal_depth)
+    hidden = outline & np.isnan(comparison.deviation)
+    covered = sum(np.count_nonzero(hidden & mask_in(region, comparison.window)) for region in unknowns)
+    return bool(covered > _COVERED * np.count_nonzero(outline))
 
 
 def of_neighbours(part: PlacedPart, window: Window, deviation: Array, anomaly: Array) -> Array | None:

@@ -22,6 +22,7 @@ from gpurange.errors import InputError
 from gpurange.geometry.solids import rigid
 from gpurange.image import RangeImage
 from gpurange.inspection import parameters
+from gpurange.inspection.ambiguities import is_under_unknown
 from gpurange.inspection.checks import read_checks
 from gpurange.inspection.comparison import Comparison, PlacedPart
 from gpurange.inspection.defects import find_defects
@@ -37,6 +38,7 @@ from gpurange.recognition.detection import Detection, Detections, Overlay
 from gpurange.recognition.foreground import Foreground, find_foreground
 from gpurange.recognition.library import Library
 from gpurange.recognition.pipeline import as_scenes, recognize_foregrounds
+from gpurange.recognition.silhouettes import Region
 from gpurange.segmentation.scene import Scene
 
 _Measured = tuple[Comparison, dict[str, Measurement]]
@@ -170,15 +172,19 @@ class Inspector:
         of_cad = iter(self._against_cad([part for part in parts if part.model.sample is None]))
         of_samples = iter(self._against_samples([part for part in parts if part.model.sample is not None]))
 
-        def inspection(found: Detection, part: PlacedPart | None) -> Inspection:
+        def inspection(found: Detection, part: PlacedPart | None, unknowns: list[Region]) -> Inspection:
             if part is None:
                 return Inspection(**_fields_of(found))
-            return _judged(found, part, *next(of_cad if part.model.sample is None else of_samples))
+            comparison, measurements = next(of_cad if part.model.sample is None else of_samples)
+            if part.model.sample is None and is_under_unknown(part, comparison, unknowns):
+                comparison = comparison._replace(objection="an unknown object lies on it, and may be a piece of it")
+            return _judged(found, part, comparison, measurements)
 
-        return [
-            Detections(foreground.image, [inspection(*subject) for subject in subjects])
-            for foreground, subjects in zip(foregrounds, by_scan, strict=True)
-        ]
+        results = []
+        for foreground, subjects in zip(foregrounds, by_scan, strict=True):
+            unknowns = [found.region for found, part in subjects if part is None]
+            results.append(Detections(foreground.image, [inspection(*subject, unknowns) for subject in subjects]))
+        return results
 
     def _against_cad(self, parts: list[PlacedPart]) -> list[_Measured]:
         """A part that would fail is tried in the poses that look nearly alike, and judged in the one that fits best."""

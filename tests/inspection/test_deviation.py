@@ -200,6 +200,14 @@ def test_a_neighbours_pixels_that_recognition_gives_to_a_part_are_no_defect_of_i
     assert part.verdict == "pass"
 
 
+def test_a_part_under_an_unknown_object_does_not_pass():
+    lump = gr.Mesh.of(gr.Solid("lump", (Primitive("sphere", (40,) * 3, (20, 20), (-8, 12, 28)),)))
+    image = scan(CAMERA, [plate(), lump], [pose_of(CAMERA, 0, 0, -15)] * 2)
+    parts = gr.inspect(image, library(), device="cpu")
+    assert [(part.name, part.verdict) for part in parts] == [("plate", "unknown"), (None, "unknown")]
+    assert "unknown object" in parts[0].reason
+
+
 def test_a_stranger_is_unknown_and_a_part_of_the_wrong_size_does_not_pass():
     stranger = gr.Mesh.of(gr.Solid("ball", (Primitive("sphere", (40,) * 3, (20, 20), (0, 0, 20)),)))
     part = inspected(scan_one(CAMERA, stranger)[0])
