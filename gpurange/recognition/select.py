@@ -137,6 +137,8 @@ class Selector:
             and merit(other, cost) >= least - slack * (other.model == fit.model)
             and _shared(fit, other) >= _RIVALLED
             and _contradictions(other) <= _contradictions(fit) + margin
-            and self.given(other, selected.others).mismatch <= other.assessment.limit
-            and not self.doubt(other)
+            and (other.model == fit.model or self._passes(other, selected.others))
         ]
+
+    def _passes(self, fit: Fit, others: Array) -> bool:
+        return self.given(fit, others).mismatch <= fit.assessment.limit and not self.doubt(fit)

@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 
 import gpurange as gr
 from gpurange.geometry.solids import Primitive, rigid
+from gpurange.recognition import parameters
 
 CAMERA, SHAPE = gr.Pinhole(700, 700, 159.5, 119.5), (240, 320)
 VIEW = rigid(Rotation.from_euler("x", 175, degrees=True).as_matrix(), (0, 0, 450))
@@ -82,6 +83,13 @@ def test_nothing_in_a_heap_goes_unreported_or_is_reported_twice(plain):
     for index in range(12):
         core = ndimage.binary_erosion(scan.mask(index), iterations=2)
         assert core.sum() < 200 or covered[core].mean() > 0.9
+
+
+def test_the_evidence_shortlists_the_parts_of_a_large_library(plain, monkeypatch):
+    monkeypatch.setattr(parameters, "SHORTLIST", 1)
+    poses = [place(-30, 0, 18, (10, 15, 10)), place(10, 5, 36, (0, -12, 8))]
+    found = gr.recognize(render(["brick", "washer"], poses).image, plain)
+    assert {one.name: index_of(one, poses) for one in found if one.name} == {"brick": 0, "washer": 1}
 
 
 def test_a_batch_gives_what_its_scans_give_alone(plain, cell):
