@@ -91,8 +91,10 @@ RIVAL_SCORE = 0.65
 
 BASE_MISMATCH, GREATEST_MISMATCH = 0.005, 0.08
 """Shares of an object's cells that may disagree with its model: in a perfect scan, and in any."""
-SEEN_THROUGH = 0.5
-"""Of that limit: the most that may be free-space violations. Sensors fatten objects, but seldom see through them."""
+COARSE_MISMATCH = 0.016
+"""The most for mismatch times blur (see MOST_BLURRED). The coarser a match, the more other things would give it."""
+SEEN_THROUGH = 0.6
+"""Of the limit: the most that may be free-space violations. Sensors fatten objects, but seldom see through them."""
 SPOILT_RIM = {0.55: 0.12, 0.7: 0.375, 0.85: 0.5}
 """By the noise's correlation: the share of the cells within a tolerance of the outline that a sensor may spoil."""
 EMPTY_GAP = 0.75

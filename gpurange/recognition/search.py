@@ -142,7 +142,7 @@ class RegionSearch:
         """The best fit of each model in each place, if it is partly right and nothing there is known to be better."""
         selected, chosen = [one.fit for one in self.selected], list[Fit]()
         clean = all(one.mismatch <= parameters.CLEAN * one.fit.assessment.limit for one in self.selected)
-        if selected and clean and not self._ever_voted and all(map(self._spins_were_verified, selected)):
+        if selected and clean and not self._ever_voted and all(map(self._turns_were_verified, selected)):
             return []  # the resting poses had every turn already
         for fit in [*selected, *sorted(self.selector.fits, key=merit, reverse=True)]:
             assessment, radius = fit.assessment, self.tables.models[fit.model].radius
@@ -166,12 +166,12 @@ class RegionSearch:
                 self._revisited.append(fit)
         return chosen
 
-    def _spins_were_verified(self, fit: Fit) -> bool:
-        """For a nearly round part: whether another fit has shown if the scan fixes its spin."""
-        model = self.tables.models[fit.model]
+    def _turns_were_verified(self, fit: Fit) -> bool:
+        """Whether the other fits have shown if the scan fixes a nearly symmetric part's turn."""
+        model, others = self.tables.models[fit.model], [o for o in self.selector.fits if o.model == fit.model]
         if not len(model.fine_spins):
-            return True
-        axis, others = fit.pose[:, :3] @ model.spin_axis, (o for o in self.selector.fits if o.model == fit.model)
+            return len(others) > 1 or fit.assessment.violations + fit.assessment.leftover <= parameters.LEAST_MARGIN
+        axis = fit.pose[:, :3] @ model.spin_axis
         return any(other is not fit and axis @ other.pose[:, :3] @ model.spin_axis > _SAME_AXIS for other in others)
 
 
