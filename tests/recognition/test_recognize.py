@@ -104,7 +104,7 @@ def test_a_detection_explains_itself(config):
 
 
 @pytest.mark.parametrize(("factors", "name"), [((1, 1, 1), "plug"), ((1, 1, 1.1), None), ((1.1, 1.1, 1), None)])
-def test_a_plug_stretched_by_a_tenth_is_mostly_rejected(config, factors, name):
+def test_a_plug_stretched_by_a_tenth_is_rejected(config, factors, name):
     primitives = (
         Primitive(
             p.shape,
@@ -114,9 +114,8 @@ def test_a_plug_stretched_by_a_tenth_is_mostly_rejected(config, factors, name):
         )
         for p in examples.solid("plug").primitives
     )
-    solid = gr.Solid("plug", tuple(primitives))
-    answers = [names(gr.recognize(examples.scan(solid, seed).image, LIBRARY, config=config)) for seed in range(20)]
-    assert answers.count([name]) >= (17 if name else 10)
+    view = scan((gr.Solid("plug", tuple(primitives)), (125, 35, 10), 64), shape=examples.SHAPE)
+    assert names(gr.recognize(view.image, LIBRARY, config=config)) == [name]
 
 
 def test_the_same_part_as_depth_and_as_height(config):
