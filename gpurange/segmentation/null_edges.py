@@ -10,8 +10,10 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from gpurange.segmentation.graph import Graph, Links, cheapest_first, links, meeting_place, meets, unite
-from gpurange.segmentation.parameters import FLAT_ARC, LIKE_CURVATURE, NULL_BEND, NULL_STEP, NULL_TURN
-from gpurange.segmentation.primitives import Shapes, waviness
+from gpurange.segmentation.joint_shapes import width_of
+from gpurange.segmentation.parameters import FLAT_ARC, FORM_ERROR, LIKE_CURVATURE, NULL_BEND, NULL_STEP, NULL_TURN
+from gpurange.segmentation.primitives import Shapes, plane_of, waviness
+from gpurange_kernels.matrices import spread
 from gpurange_kernels.runtime.device import borrowing
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.runtime.records import Axes, width
@@ -106,10 +108,21 @@ def _cost(graph: Graph, shapes: Shapes, small: int, large: int, edge: Evidence, 
     bend = abs(one - other) * breadth / max(NULL_BEND, waviness(graph))
     if min(kinds) == FREE_FORM and one * other > 0:
         bend = min(bend, (max(one / other, other / one) - 1) / (LIKE_CURVATURE - 1))
-    if max(kinds) == min(kinds) == PLANE:  # a rounded crease may turn little at the border itself
-        change = minus(shapes[small].shape.axis, shapes[large].shape.axis)
-        bend = math.sqrt(dot(change, change)) / max(FLAT_ARC, waviness(graph))
+    if _is_flat(graph, shapes, small) and _is_flat(graph, shapes, large):
+        change = minus(plane_of(graph, small).axis, plane_of(graph, large).axis)
+        tilt = math.sqrt(dot(change, change)) / max(FLAT_ARC, waviness(graph))
+        # Between two planes the tilt decides, since a rounded crease may turn little at the border itself.
+        bend = tilt if min(kinds) == PLANE else min(bend, tilt)
     return max(jump, crease, bend)
+
+
+@borrowing
+def _is_flat(graph: Graph, shapes: Shapes, g: int) -> bool:
+    """A plane, or a free-form group that curves only at its rim, as a floor does that runs into a blurred wall."""
+    if shapes[g].shape.kind != FREE_FORM:
+        return shapes[g].shape.kind == PLANE
+    variance = spread(graph.regions[g].moments.covariance, plane_of(graph, g).axis)
+    return variance < (2 * FORM_ERROR * width_of(graph, g)) ** 2
 
 
 def _texture(inner: Evidence) -> float:
