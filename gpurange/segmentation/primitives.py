@@ -201,7 +201,25 @@ def _best_shape(graph: Graph, g: int, chosen: Indices, system: NormalEquations) 
             shape, curved = cleaner, rest
     if curved < 2 and shape.radius > 0:
         return shape, _sense_on(samples, few, shape)
+    if _flat_but_for_its_rim(samples, chosen, plane, floor + 4 * along, system):
+        return plane, PLANAR
     return Shape(FREE_FORM, plane.anchor, plane.axis, 0.0, 0.0), CONVEX if quadratic.uu + quadratic.vv < 0 else CONCAVE
+
+
+def _flat_but_for_its_rim(
+    samples: Samples, chosen: Indices, plane: Shape, limit: float, system: NormalEquations
+) -> bool:
+    """A floor that runs up into a blurred wall is still a plane, if all but a few samples fit it and do not bend."""
+    distances = np.array([squared_distance(samples, s, plane) for s in chosen])
+    pixels = np.array([samples[s].moments.pixels for s in chosen])
+    near = distances < 3 * (distances * pixels).sum() / pixels.sum()
+    if near.sum() < FIT_SAMPLES or pixels[near].sum() < (1 - STRAY_SHARE) * pixels.sum():
+        return False
+    few = thinned(chosen[near], FIT_SAMPLES)
+    if misfit(samples, few, plane) > limit:
+        return False
+    frame = mean_frame(samples, few)
+    return _bend(samples, few, frame, fit_quadratic(samples, few, frame, system)) < FLAT_ARC
 
 
 @borrowing

@@ -194,3 +194,11 @@ def test_a_gap_leaves_the_noise_out():
     z = white(0.02, (120, 160))
     z[:, 80:] += 0.15
     assert [boundary.gap for boundary in heights(z).boundaries] == [pytest.approx(0.15, abs=0.015)]
+
+
+def test_a_warped_floor_that_runs_into_a_blurred_wall_is_one_plane():
+    y, x = np.mgrid[:200, :240]
+    z = ndimage.gaussian_filter(2.0 * np.maximum(30 - y, 0), 2) + 0.25 * waves(x, y)
+    scene = heights(z + white(0.03, x.shape))
+    assert largest_share(scene, y > 40) > 0.98
+    assert scene.faces[0].sense == "planar"
