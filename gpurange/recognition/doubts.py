@@ -63,7 +63,9 @@ def doubt(image: RegionImage, tables: ModelTables, fit: Fit) -> str | None:
         return "what shows of it would fit anywhere along that part"
     sharp = assessment.blurred <= parameters.FLAT_PATCH_BLURRED
     spans_it = length >= parameters.FLAT_PATCH_LENGTH * 2 * model.radius
-    if thin < parameters.FLAT**2 * wide and not sharp and not spans_it:
+    if thin < parameters.FLAT**2 * wide and (
+        assessment.visible < parameters.FLAT_PATCH_VISIBLE or not (sharp or spans_it)
+    ):
         return "only a flat patch of it shows, which many things have"
     return None
 

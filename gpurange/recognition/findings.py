@@ -1,6 +1,7 @@
 """From a finished search to Detections: each object's pixels, its pose, or the reason why it has no name."""
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from gpurange.recognition.measuring import features_of
 from gpurange.recognition.region_image import FIRST_FACE
 from gpurange.recognition.sample_points import Points
 from gpurange.recognition.search import EXPLAINS, RegionSearch
+from gpurange.recognition.second_looks import closeness
 from gpurange.recognition.select import Selected, is_plausible, merit
 from gpurange.recognition.silhouettes import Region
 from gpurange.recognition.verify import Fit
@@ -29,6 +31,7 @@ from gpurange_kernels.verify import BULGE, MATCH, ROUGH
 
 _CUT_OFF = "it is cut off by the edge of the scan"
 _NO_FIT = "no taught part fits it"
+_ON_A_PART = 0.7  # of a region's cells
 _GRAZING = 0.25  # of an object's size: so much of it may lie along the edge
 _CRUMBS = 0.05  # of the smallest named object: less than this left over is no further object
 _OTHER_POSE = 0.12  # radians, or radii: a pose that differs by more is an alternative
@@ -41,6 +44,48 @@ class _Object(NamedTuple):
     """Its pixels in the scan."""
     cells: tuple[tuple[slice, slice], Array] | None
     """A window and a mask in the region image; None if it is the whole region."""
+
+
+def detections_by_region(searches: list[RegionSearch]) -> list[list[Detection]]:
+    """For the regions of one scan. One that lies on a named part, such as a foot beyond a shadow, joins that part."""
+    found = [detections_of(search) for search in searches]
+    lone = [i for i, search in enumerate(searches) if len(search.selected) == len(found[i]) == 1 and found[i][0].name]
+    for index, piece in enumerate(searches):
+        if not piece.selected and (owners := [i for i in lone if _lies_on(piece, searches[i])]):
+            part = found[owners[0]][0]
+            faces = tuple(sorted({*part.faces, *found[index][0].faces}))
+            found[owners[0]], found[index] = (
+                [replace(part, region=_union(part.region, piece.image.region), faces=faces)],
+                [],
+            )
+    return found
+
+
+def _lies_on(piece: RegionSearch, owner: RegionSearch) -> bool:
+    fit, image = owner.selected[0].fit, piece.image
+    if (
+        math.dist(
+            image.turn.T @ image.points.reshape(3, -1)[:, image.inside.argmax()], owner.image.turn.T @ fit.pose[:, 3]
+        )
+        > 2 * owner.tables.models[fit.model].radius
+    ):
+        return False
+    pose, points = (
+        (image.turn @ owner.image.turn.T @ fit.pose).astype(np.float32),
+        image.points[:, image.inside > 0].T.copy(),
+    )
+    return bool(
+        closeness(owner.tables.surfaces, fit.model, pose[None], points, 2 * fit.assessment.tolerance)[0]
+        > _ON_A_PART * len(points)
+    )
+
+
+def _union(first: Region, second: Region) -> Region:
+    mask = np.zeros(first.frame, bool)
+    for region in (first, second):
+        mask[region.window] |= region.mask
+    whole = Region.around(first.frame, (0, 0), mask)
+    return whole._replace(mask=whole.mask.copy())
 
 
 def detections_of(search: RegionSearch) -> list[Detection]:

@@ -81,14 +81,15 @@ class Model:
     def near_symmetries(self) -> Array:
         """(n, 4, 4) motions after which it looks nearly the same, but not quite. The first is none at all.
 
-        They are sought among the turns about the principal axis that it is roundest about, either way up, and the
-        quarter turns of the box that holds it.
+        They are sought among the turns about the principal axis that it is roundest about, and the quarter turns of
+        two boxes that hold it. A boss tilts the principal axes, so the second box is square to most of its normals.
         """
-        axes = self._principal_axes
-        along = self.extremes @ axes.T
-        middle = (along.min(0) + along.max(0)) / 2 @ axes
-        spins, quarters = (axes.T @ turns @ axes for turns in (yaws(_SPINS), Rotation.create_group("O").as_matrix()))
-        candidates = [*(rigid(s, np.zeros(3)) for s in spins), *(rigid(q, middle - q @ middle) for q in quarters)]
+        axes, normals = self._principal_axes, self.samples[:, 3:].astype(float)
+        candidates = [rigid(spin, np.zeros(3)) for spin in axes.T @ yaws(_SPINS) @ axes]
+        for box in (axes, np.linalg.eigh(normals.T @ normals)[1].T):
+            along = self.extremes @ box.T
+            middle = (along.min(0) + along.max(0)) / 2 @ box
+            candidates += [rigid(q, middle - q @ middle) for q in box.T @ Rotation.create_group("O").as_matrix() @ box]
         kept = [np.eye(4)]
         for motion in candidates:
             repeats = np.array(kept)[:, None, :3, :3] @ self.symmetries

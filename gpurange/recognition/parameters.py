@@ -138,5 +138,7 @@ FLAT = 0.2
 FLAT_PATCH_BLURRED, FLAT_PATCH_LENGTH = 0.14, 0.6
 """Among other things, a flat patch names a part only if it is as sharp as the first (see MOST_BLURRED), or spans the
 second's share of the part. Otherwise too many things have one like it."""
+FLAT_PATCH_VISIBLE = 0.66
+"""Of the model. With less in view, the patch may as well be the whole of a smaller face."""
 SIZE_ERROR = 0.02
 """The error of scale that a sensor's calibration or a moulding's shrinkage can explain."""

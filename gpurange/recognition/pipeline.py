@@ -20,7 +20,7 @@ from gpurange.image import RangeImage
 from gpurange.recognition import parameters
 from gpurange.recognition.box import Box
 from gpurange.recognition.detection import Detection, Detections
-from gpurange.recognition.findings import detections_of
+from gpurange.recognition.findings import detections_by_region, detections_of
 from gpurange.recognition.foreground import Foreground, find_foreground
 from gpurange.recognition.hypotheses import best_hypotheses
 from gpurange.recognition.library import Library
@@ -161,8 +161,8 @@ def search_regions(
 
 def _detections_by_poses(foregrounds: Sequence[Foreground], library: Library, device: Device) -> list[list[Detection]]:
     regions = [(foreground, region) for foreground in foregrounds for region in foreground.regions]
-    by_region = map(detections_of, search_regions(regions, library, device))
-    by_scan = {foreground: [next(by_region) for _ in foreground.regions] for foreground in foregrounds}
+    searches = iter(search_regions(regions, library, device))
+    by_scan = {scan: detections_by_region([next(searches) for _ in scan.regions]) for scan in foregrounds}
 
     # With no background to show otherwise, pieces that stay unknown may be one part, so they get a try together.
     joined = [(scan, whole) for scan, found in by_scan.items() if (whole := _unknown_pieces(scan, found))]
@@ -179,7 +179,7 @@ def _has_name(detections: list[Detection]) -> bool:
 
 def _unknown_pieces(foreground: Foreground, found: list[list[Detection]]) -> Region | None:
     """Those of a scan with no background as one region, if there are a few."""
-    pieces = [region for region, some in zip(foreground.regions, found, strict=True) if not _has_name(some)]
+    pieces = [region for region, some in zip(foreground.regions, found, strict=True) if some and not _has_name(some)]
     if foreground.has_background or not 1 < len(pieces) <= _MOST_PIECES:
         return None
     mask = np.zeros(foreground.image.shape, bool)

@@ -78,8 +78,8 @@ class RegionSearch:
         fits = self.selector.fits
         known_models = np.array([fit.model for fit in fits], np.int32)
         known_poses = np.array([fit.pose for fit in fits], np.float32).reshape(-1, 3, 4)
-        # A fit that just fails may have slipped in its last steps, so a pose very near it is worth another try.
-        settled = np.array([not 1 < _excess(fit) < 2 * parameters.NEARLY for fit in fits], bool)
+        # A fit that fails may not have converged, so a pose very near it is worth another try.
+        settled = np.array([not _is_partly_right(fit) for fit in fits], bool)
         rival_score = parameters.RIVAL_SCORE if self.image.spoilt_rim > 2 * min(parameters.SPOILT_RIM.values()) else 1.0
         models, poses = _worth_verifying(
             candidates, known_models, known_poses, settled, rival_score, self.tables.surfaces, self.tables.symmetries
@@ -175,9 +175,8 @@ class RegionSearch:
         return any(other is not fit and axis @ other.pose[:, :3] @ model.spin_axis > _SAME_AXIS for other in others)
 
 
-def _excess(fit: Fit) -> float:
-    """Its mismatch over its limit."""
-    return fit.assessment.mismatch(fit.assessment.leftover) / fit.assessment.limit
+def _is_partly_right(fit: Fit) -> bool:
+    return fit.assessment.limit < fit.assessment.mismatch(fit.assessment.leftover) <= parameters.PARTLY_RIGHT
 
 
 def _distance(first: Fit, second: Fit) -> float:
@@ -218,7 +217,7 @@ def _worth_verifying(
             radius = surfaces.geometry[model].radius
             for earlier in range(count):
                 if models[earlier] == model:
-                    within = _SAME_POSE if earlier >= known or settled[earlier] else _SAME_POSE / 3
+                    within = _SAME_POSE if earlier >= known or settled[earlier] else _SAME_POSE / 6
                     is_new &= not is_same_pose(pose, poses[earlier], radius, symmetries[model], within)
             if is_new:
                 models[count], poses[count], count, taken = model, pose, count + 1, taken + 1

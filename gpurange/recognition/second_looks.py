@@ -58,7 +58,7 @@ def _telling_spins(image: RegionImage, tables: ModelTables, fit: Fit) -> list[Ar
     points = np.ascontiguousarray(points[:: len(points) // _CONTRADICTIONS + 1])
     poses = fit.pose[:, :3] @ tables.models[fit.model].fine_spins
     poses[:, :, 3] = fit.pose[:, 3]
-    support, chosen = _closeness(tables.surfaces, fit.model, poses, points, fit.assessment.tolerance), list[Array]()
+    support, chosen = closeness(tables.surfaces, fit.model, poses, points, fit.assessment.tolerance), list[Array]()
     least = support[0] + len(points) / 10
     while len(chosen) < _SPINS_TRIED and support[best := int(support.argmax())] > least:
         chosen.append(poses[best])
@@ -67,7 +67,7 @@ def _telling_spins(image: RegionImage, tables: ModelTables, fit: Fit) -> list[Ar
 
 
 @host
-def _closeness(surfaces: Surfaces, model: int, poses: Poses, points: Array, tolerance: float) -> Array:
+def closeness(surfaces: Surfaces, model: int, poses: Poses, points: Array, tolerance: float) -> Array:
     """For each pose, how many of some (n, 3) points lie on the model. One counts less the farther off it is."""
     layout, geometry, counts = surfaces.layout[model], surfaces.geometry[model], np.zeros(len(poses))
     for h in range(len(poses)):

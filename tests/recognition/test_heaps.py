@@ -169,6 +169,15 @@ def test_a_part_on_a_thin_spacer_that_shows_is_named(plain):
     assert (found[0].mask & scan.mask(1)).sum() < 0.2 * scan.mask(1).sum()
 
 
+def test_a_piece_that_missing_returns_cut_off_stays_with_its_part(plain):
+    scan = render(["brick"], [place(0, 0, 7)])
+    depth, last = scan.image.samples.copy(), np.flatnonzero(scan.mask().any(0))[-1]
+    depth[:, last - 24 : last - 6] = np.nan
+    (found,) = gr.recognize(gr.RangeImage(depth, 1.0, CAMERA), plain)
+    assert found.name == "brick"
+    assert found.mask[:, last - 3].any()
+
+
 def test_a_detection_keeps_no_whole_frame_of_its_own(plain):
     (found,) = gr.recognize(render(["brick"], [place(0, 0, 7)]).image, plain)
     before = len(pickle.dumps(found))
