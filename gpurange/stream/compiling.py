@@ -65,8 +65,10 @@ def _taught_parts(device: str) -> None:
         for scan in scans:
             _report(gr.segment(scan, device=device), library, device)
         gr.inspect_all([*scans, *map(_with_a_dent, scans)], library, device=device)
+    block = gr.teach({"block": _BLOCK}, like=scans[0], device=device)
+    gr.recognize(_with_a_crumb(_part_on_a_table(_BLOCK, _CAMERAS[0], device)), block, device=device)
     dented = _with_a_dent(_part_on_a_table(_BLOCK, _CAMERAS[0], device))  # a symmetric part that fails is posed again
-    gr.inspect(dented, gr.teach({"block": _BLOCK}, like=scans[0], device=device), device=device)
+    gr.inspect(dented, block, device=device)
 
 
 def _grouping(device: str) -> None:
@@ -86,6 +88,13 @@ def _part_on_a_table(part: gr.Solid | gr.Mesh, camera: Any, device: str, turn: f
 def _with_a_dent(scan: gr.RangeImage) -> gr.RangeImage:
     samples = to_host(scan.samples).copy()
     samples[44:50, 72:78] += 3 / scan.scale
+    return dataclasses.replace(scan, samples=samples)
+
+
+def _with_a_crumb(scan: gr.RangeImage) -> gr.RangeImage:
+    """Beside the part, so that recognition asks whether it is a piece of it."""
+    samples = to_host(scan.samples).copy()
+    samples[42:54, 12:24] -= 15 / scan.scale
     return dataclasses.replace(scan, samples=samples)
 
 
