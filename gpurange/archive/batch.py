@@ -87,9 +87,11 @@ def batch(
 
     Examples
     --------
-    >>> summary = batch("scans/", "results", library="parts.grlib")  # doctest: +SKIP
-    >>> summary.parts, summary.unknowns, summary.errors  # doctest: +SKIP
-    (Counter({'bracket': 412}), 3, 0)
+    In a script, with the scans' camera file beside them::
+
+        if __name__ == "__main__":
+            summary = gpurange.batch("scans/", "results", library="parts.grlib")
+            print(summary.parts, summary.unknowns, summary.errors)
     """
     for package in EXTRAS["batch"]:
         require(package, "batch", "batch")

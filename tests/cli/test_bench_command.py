@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from gpurange.benchmark import hardware
 from gpurange.cli import app
 from gpurange.synthetic import belts
-from gpurange_kernels import patch_moments
+from gpurange_kernels import face_sums
 from gpurange_kernels.runtime.device import Device
 
 QUICK = "--seconds=0", "--device=cpu"
@@ -28,7 +28,7 @@ def test_a_device_that_disagrees_is_not_timed(monkeypatch):
 
         def _launch(self, kernel, arguments):
             super()._launch(kernel, arguments)
-            if kernel is patch_moments.write_faces:
+            if kernel is face_sums.write_faces:
                 arguments[-1][1:, 5, 5] += 1  # one pixel, and not in a batch's first frame
 
     faulty = Faulty()

@@ -35,7 +35,7 @@ def test_teach_from_a_mesh_then_add_a_part_from_scans(tmp_path, monkeypatch):
     assert "Studying brick (1 of 1)" in taught.stderr
     assert "4 poses look the same" in taught.stdout
     assert (named("brick.tif"), named("other.tif")) == ([("brick", True)], [(None, False)])
-    assert "its model fits at" in run("recognize", "brick.tif", "--library=parts.grlib").stdout
+    assert "mismatch" in run("recognize", "brick.tif", "--library=parts.grlib").stdout
 
     before = (tmp_path / "parts.grlib").read_bytes()
     assert "--add" in run("teach", "cone", "-o", "parts.grlib", status=2).stderr

@@ -29,7 +29,7 @@ PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 SOURCES = [file for top in (ROOT, ROOT / "kernels") for file in top.glob("gpurange*/**/*.py")]
 BLOCK = re.compile(r"^(?: *<!-- ([^\n]*) -->\n+)? *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 NOT_RUN = re.compile(r"not run(?: \((.+?)\))?: \S.*")
-DATA = ("", "json", "text", "toml", "yaml")
+DATA = ("", "dockerfile", "json", "text", "toml", "yaml")
 
 
 class Block(NamedTuple):

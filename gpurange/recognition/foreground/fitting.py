@@ -97,7 +97,15 @@ def _as_belt(scene: Scene, scan: StoredDepths, rays: Array, longest: float) -> t
     samples = take_samples(scan, rays, False, scene.labels, motion.shake, SUPPORT_SAMPLES)
     section = widen_steps(section, ON_SUPPORT * motion.spread)
     faces, noise = len(scene.face_table), motion.noise
-    return samples, belt_surface(samples, section, motion.offsets, motion.shake, faces, motion.spread, noise)
+    belt = belt_surface(samples, section, motion.offsets, motion.shake, faces, motion.spread, noise)
+    return None if _is_a_strip_of_a_face(belt, samples) else (samples, belt)
+
+
+def _is_a_strip_of_a_face(belt: Surface, samples: Samples) -> bool:
+    """Whether most of the face that it chiefly lies on is off it, as with a lone rounded object that fills the view."""
+    level = np.bincount(samples.labels[belt.relief.level], minlength=1)
+    face = level.argmax()
+    return bool(face > 0 and 2 * level[face] < np.count_nonzero(samples.labels == face))
 
 
 def _as_floor(
