@@ -132,6 +132,6 @@ def _(found: Detection) -> pa.Table:
 def _detection_table(image: RangeImage | None, detections: Sequence[Detection], **overrides: Any) -> pa.Table:
     key, written = key_of(image), None
     if key.path is not None and Path(key.path).exists():
-        written = datetime.fromtimestamp(Path(key.path).stat().st_mtime, UTC)
+        written = datetime.fromtimestamp(Path(key.path).stat().st_mtime_ns / 1e9, UTC)
     rows = rows_of(description_of(detections), key, detections)
     return pa.Table.from_pylist([row | {"time": written} | overrides for row in rows], detection_schema())
