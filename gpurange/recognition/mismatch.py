@@ -20,7 +20,7 @@ _ROUGH_WORTH, _HIDING_COST = 0.3, 0.1  # matching cells
 _COARSE = 0.3  # see `Assessment.blurred`
 _HEAP = 4.0  # times a fit's area: a region larger than this holds several other objects
 _OWN_FACE, _ATTACHED, _LOST_IN_A_SAMPLE = parameters.OWN_FACE, parameters.ATTACHED, parameters.LOST_IN_A_SAMPLE
-_COARSE_MISMATCH = parameters.COARSE_MISMATCH
+_COARSE_MISMATCH, _CLEAR_IN_A_CROWD = parameters.COARSE_MISMATCH, parameters.CLEAR_IN_A_CROWD
 _SEEN_THROUGH, _LEAST_SPOILT_RIM = parameters.SEEN_THROUGH, min(parameters.SPOILT_RIM.values())
 _BASE_MISMATCH, _GREATEST_MISMATCH = parameters.BASE_MISMATCH, parameters.GREATEST_MISMATCH
 
@@ -84,6 +84,8 @@ def _assess(
     limit = min(_BASE_MISMATCH + scan.spoilt_rim * blurred, _GREATEST_MISMATCH)
     # A sample scan has errors too, and real parts vary.
     limit = min(2 * limit, 1.5 * _GREATEST_MISMATCH) if partial else min(limit, _COARSE_MISMATCH / blurred)
+    if not partial and 2 * matched < cells.sum():
+        limit = min(limit, _GREATEST_MISMATCH * (_CLEAR_IN_A_CROWD / blurred) ** 2)
     outside_weight = _LOST_IN_A_SAMPLE if partial and scan.empty_gap else 1.0
     bulge_weight = _LEAST_SPOILT_RIM / scan.spoilt_rim  # a sensor that smooths its depths fills in hollows
     explained, leftover = np.zeros(len(cells), np.int64), 0.0

@@ -93,6 +93,8 @@ BASE_MISMATCH, GREATEST_MISMATCH = 0.005, 0.08
 """Shares of an object's cells that may disagree with its model: in a perfect scan, and in any."""
 COARSE_MISMATCH = 0.016
 """The most for mismatch times blur (see MOST_BLURRED). The coarser a match, the more other things would give it."""
+CLEAR_IN_A_CROWD = 0.19
+"""A blur. Among other things, which offer many chance matches, the limit falls with the area of a coarser match."""
 SEEN_THROUGH = 0.6
 """Of the limit: the most that may be free-space violations. Sensors fatten objects, but seldom see through them."""
 SPOILT_RIM = {0.55: 0.12, 0.7: 0.375, 0.85: 0.5}
