@@ -14,6 +14,8 @@ from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.verify import HIDDEN, UNTAUGHT
 
 _RIM = 0.05  # of a fit's cells: so many at its rim come and go between poses that are as good
+_WHOLE_VIEW = 0.9  # of a model
+_NARROWLY = 1.3  # times the limit on mismatch
 _RIVALLED = 0.6  # of a fit's matching cells: so many shared make another fit an account of the same object
 
 
@@ -107,13 +109,15 @@ class Selector:
         return chosen
 
     def larger_account(self, fit: Fit) -> Fit | None:
-        """Another model that explains the same cells and more, and fails only narrowly. This may be a patch of it."""
+        """Another model that explains the same cells and more, and nearly passes. This may be a patch of it."""
+        if fit.assessment.visible > _WHOLE_VIEW:
+            return None
         for other in self.fits:
             assessment = other.assessment
-            if other.model == fit.model or assessment.matched <= (1 + _RIM) * fit.assessment.matched:
+            if other.model == fit.model or assessment.matched <= fit.assessment.matched:
                 continue
-            fits_nearly = assessment.mismatch(assessment.leftover) <= assessment.limit
-            if fits_nearly and not is_plausible(other, self.image) and _shared(fit, other) >= _RIVALLED:
+            fits_nearly = assessment.mismatch(assessment.leftover) <= _NARROWLY * assessment.limit
+            if fits_nearly and _shared(fit, other) >= _RIVALLED:
                 return other
         return None
 
