@@ -24,7 +24,7 @@ bench: $(VENV)/has-test
 gpu-check:
 	GPURANGE_EXPECT_GPU=1 $(PYTHON) -m pytest -m gpu -rs -W default $$(grep -rlE 'mark\.gpu|\(cupy\b' --include='test_*.py' tests) $(ARGS)
 
-# The same needs: those tests, compute-sanitizer where it is installed, and every GPU target, into build/gpu.json.
+# The same needs: those tests, compute-sanitizer where it is installed, and every GPU timing, into build/gpu.json.
 gpu-bench:
 	OMP_NUM_THREADS=1 $(PYTHON) bench/gpu.py measure $(ARGS)
 

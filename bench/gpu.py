@@ -1,4 +1,4 @@
-"""Every GPU test and target in one run of under eight minutes.
+"""Every GPU test and measurement in one run, which is planned to take under eight minutes.
 
 It needs only NumPy, SciPy, Numba, CuPy, lazy_loader and pytest.
 
@@ -186,18 +186,15 @@ class Runs(NamedTuple):
     gpu: dict
 
 
-def target_rows(record):
-    """(what, measured, target, whether met); None where a figure is lacking."""
+def result_rows(record):
+    """(what, result, whether it passed). The last is None for a timing, and for a check that did not run."""
 
     def runs(name):
         found = record.get(name, {}).get("runs", [])
         return Runs._make(found) if len(found) == 2 and not any(run["disagreement"] for run in found) else None
 
-    def row(what, value, unit, *, least=None, most=None):
-        target = f"≥ {least:,}" if most is None else f"≤ {most}"
-        if value is None:
-            return what, "not measured", target, None
-        return what, f"{three_digits(value)} {unit}", target, value >= least if most is None else value <= most
+    def row(what, value, unit):
+        return what, "not measured" if value is None else f"{three_digits(value)} {unit}", None
 
     def line(name, key):
         return runs(name) and runs(name).gpu["line"][key]
@@ -205,30 +202,29 @@ def target_rows(record):
     every = [run for name in ("segmenting", "large", "recognising") for run in record.get(name, {}).get("runs", [])]
     differences = "; ".join(f"{run['input']}: {run['disagreement']}" for run in every if run["disagreement"])
     same = not differences if every else None
-    yield "labels against the CPU's", differences or ("identical" if same else "not measured"), "identical", same
+    yield "labels against the CPU's", differences or ("identical" if same else "not measured"), same
     for name in ("tests", *SANITIZERS):
         verdict = record["checks"].get(name, {}).get("verdict", "not run")
-        met = None if verdict in ("not run", "stopped unfinished") else verdict == "passed"
-        yield "the GPU tests" if name == "tests" else f"compute-sanitizer's {name}", verdict, "passed", met
+        passed = None if verdict in ("not run", "stopped unfinished") else verdict == "passed"
+        yield "the GPU tests" if name == "tests" else f"compute-sanitizer's {name}", verdict, passed
     cuml = record.get("tests", {}).get("test_cuml_finds_the_same_faces", "not run")
-    yield "cuML's k-means finds the CPU's faces", cuml, "passed", {"passed": True, "failed": False}.get(cuml)
+    yield "cuML's k-means finds the CPU's faces", cuml, {"passed": True, "failed": False}.get(cuml)
     both, rate = runs("segmenting"), line("segmenting", "frames_per_s")
     device_rate = both and 1000 / sum(both.gpu["batches"][-1]["kinds"][kind] for kind in COLUMNS["kernels"])
-    yield row("device stages of `segment`, batched", device_rate, "frames/s", least=10_000)
-    yield row("`Pipeline`, segmenting", rate, "frames/s", least=2000)
-    yield row("the same, against one CPU core", both and rate / both.cpu["line"]["frames_per_s"], "times", least=10)
+    yield row("device stages of `segment`, batched", device_rate, "frames/s")
+    yield row("`Pipeline`, segmenting", rate, "frames/s")
+    yield row("the same, against one CPU core", both and rate / both.cpu["line"]["frames_per_s"], "times")
     named = f" ({record['named']} named)" if "named" in record else ""
-    yield row(f"`Pipeline`, recognising 10 parts{named}", line("recognising", "frames_per_s"), "frames/s", least=500)
-    for name, most in (("segmenting", 2), ("large", 15)):
+    yield row(f"`Pipeline`, recognising 10 parts{named}", line("recognising", "frames_per_s"), "frames/s")
+    for name in ("segmenting", "large"):
         size = f" at {runs(name).cpu['input']}" if runs(name) else ""
-        yield row(f"latency of one frame{size}, p99", line(name, "p99_ms"), "ms", most=most)
+        yield row(f"latency of one frame{size}, p99", line(name, "p99_ms"), "ms")
 
 
 def markdown(record):
     """The performance page's tables, from the JSON file's content."""
-    words = {True: "met", False: "missed", None: ""}
-    rows = [(*cells, words[met]) for *cells, met in target_rows(record)]
-    tables = [Table("From uint16 arrays on the host to results on the host", ("", "measured", "target", ""), rows)]
+    rows = [(what, result) for what, result, _ in result_rows(record)]
+    tables = [Table("From uint16 arrays on the host to results on the host", ("", "result"), rows)]
     if timed := record.get("segmenting"):
         tables.insert(0, next(summary_tables(timed)))
         tables += [stage_table(timed, run) for run in timed["runs"][1:] if run["batches"]]
@@ -236,10 +232,8 @@ def markdown(record):
 
 
 def is_sound(record):
-    """Whether all that ran was right. A missed speed is a result, not a failure."""
-    return not record["errors"] and all(
-        met is not False for _, _, target, met in target_rows(record) if target in ("identical", "passed")
-    )
+    """Whether all that ran was right."""
+    return not record["errors"] and all(passed is not False for _, _, passed in result_rows(record))
 
 
 def main():

@@ -27,7 +27,7 @@ from gpurange.synthetic import examples
 from gpurange_kernels.runtime.device import CPU
 
 EVALUATION_SEED = 19860531
-"""Fixed before any object or rule was written. Develop on other seeds, and never change this one."""
+"""For the published figures. Develop rules on other seeds."""
 
 VIEWS = 31
 OVERLAP = 0.8

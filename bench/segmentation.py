@@ -1,11 +1,11 @@
 """`gr.segment` beside OpenCV's plane finder, for time and for accuracy, on one thread and on scans that you supply.
 
-    python bench/segmentation.py speed FOLDER
+    python bench/segmentation.py speed [FOLDER]
     python bench/segmentation.py accuracy FOLDER
 
-For `speed`, the folder has 16-bit depth images and an index.json that lists {"file", "camera": [fx, fy, cx, cy],
-"scale": millimetres a count} for each. For `accuracy` it has the abw.test.N.range and .gt-seg files of Hoover et al.'s
-comparison of range segmenters.
+`speed` times simulated belts, and any 16-bit depth images in the folder. Its index.json lists for each {"file",
+"camera": [fx, fy, cx, cy], "scale": millimetres a count}. For `accuracy`, the folder has the abw.test.N.range and
+.gt-seg files of Hoover et al.'s comparison of range segmenters.
 """
 
 import functools
@@ -23,6 +23,7 @@ import gpurange as gr
 from gpurange.benchmark.agreement import overlap_table
 from gpurange.benchmark.tables import Table
 from gpurange.benchmark.timing import time_alone, time_in_turns
+from gpurange.synthetic import belts
 
 REPEATS = 31
 SECOND_CALIBRATION = {0, 19, 21, 25, 27, 28, 29}  # ABW's test images were taken under two
@@ -34,18 +35,27 @@ def ours(depth, camera, scale):
     return scene.labels, scene.face_table
 
 
+def timed_scans(folder):
+    """The name, uint16 depths, camera and scale of each."""
+    for scan in json.loads((folder / "index.json").read_text()) if folder else ():
+        depth = np.array(Image.open(folder / scan["file"])).astype(np.uint16)
+        yield scan["file"], depth, gr.Pinhole(*scan["camera"]), scan["scale"]
+    for size in ("640x480", "2448x2048"):
+        belt = belts.depth_frames(belts.CAMERA_SHAPES[size], count=1)
+        yield f"a simulated belt, {size}", belt.frames[0], belt.sensor.projection, belt.sensor.step
+
+
 def speed(folder):
     rows = []
-    for scan in json.loads((folder / "index.json").read_text()):
-        depth, camera = np.array(Image.open(folder / scan["file"])).astype(np.uint16), gr.Pinhole(*scan["camera"])
+    for name, depth, camera, scale in timed_scans(folder):
         jobs = {
-            "gpurange": functools.partial(ours, depth, camera, scan["scale"]),
-            "OpenCV": functools.partial(plane_finder(camera, depth.shape), whole_millimetres(depth, scan["scale"])),
+            "gpurange": functools.partial(ours, depth, camera, scale),
+            "OpenCV": functools.partial(plane_finder(camera, depth.shape), whole_millimetres(depth, scale)),
         }
         our_ms, their_ms = (time_alone(job, min_rounds=REPEATS).median for job in jobs.values())
         in_turns = time_in_turns(jobs, min_rounds=REPEATS)
         ratios = our_ms / their_ms, in_turns["gpurange"].median / in_turns["OpenCV"].median
-        rows.append((scan["file"], f"{our_ms:.1f}", f"{their_ms:.1f}", *(f"{ratio:.2f}" for ratio in ratios)))
+        rows.append((name, f"{our_ms:.1f}", f"{their_ms:.1f}", *(f"{ratio:.2f}" for ratio in ratios)))
     title = "Each side by itself, as on a line; then taking turns, so that each empties the other's caches"
     print(Table(title, ("scan", ">gpurange, ms", ">OpenCV, ms", ">ratio", ">ratio, taking turns"), rows).markdown())
 
@@ -76,9 +86,9 @@ def hoover(truth, labels):
 
 
 def accuracy(folder):
-    scans = list(abw_scans(folder))
+    scans = list(abw_scans(folder)) if folder else []
     if not scans:
-        raise SystemExit(f"{folder} has no abw.test.N.range files")
+        raise SystemExit("give a folder of abw.test.N.range files")
 
     def planes(depth, camera, **settings):
         mask = plane_finder(camera, depth.shape)(np.where(depth > 0, depth / 1000, np.nan), **settings)
@@ -101,6 +111,6 @@ def accuracy(folder):
 if __name__ == "__main__":
     parser = parser_for(__doc__)
     parser.add_argument("measure", choices=("speed", "accuracy"))
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("folder", type=Path, nargs="?")
     options = parser.parse_args()
     {"speed": speed, "accuracy": accuracy}[options.measure](options.folder)

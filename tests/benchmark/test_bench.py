@@ -93,7 +93,7 @@ def test_the_gpu_run_fills_its_table(gpu_script, monkeypatch, tmp_path):
     gpu_script.measure(tmp_path / "gpu.json", plan)
     record = json.loads((tmp_path / "gpu.json").read_text())
     assert record["errors"] == {}
-    rows = {what: (measured, met) for what, measured, _, met in gpu_script.target_rows(record)}
+    rows = {what: (measured, passed) for what, measured, passed in gpu_script.result_rows(record)}
     assert list(rows.values())[:5] == [
         ("identical", True), ("passed", True), ("faults found", False), ("not run", None), ("skipped", None)
     ]  # fmt: skip
@@ -120,5 +120,5 @@ def test_the_gpu_run_survives_failed_steps_and_slow_checks(gpu_script, monkeypat
     record = gpu_script.measure(tmp_path / "gpu.json", gpu_script.Plan((48, 64), frames=1, parts=0, checks_end=0))
     assert "ZeroDivisionError" in record["errors"]["compiling: segmenting"]
     assert record["checks"]["tests"]["verdict"] == "stopped unfinished"
-    assert "| met |" not in gpu_script.markdown(record)
+    assert not any(passed for _, _, passed in gpu_script.result_rows(record))
     assert not gpu_script.is_sound(record)

@@ -1,8 +1,8 @@
 """Taught parts on a belt: accuracy, what the evidence contributes, speed, and OpenCV's point-pair features beside them.
 
-    python bench/teaching.py accuracy [--parts 10] [--scans 10] [--seed 0] [--data FOLDER]
-    python bench/teaching.py speed    [--parts 10] ...
-    python bench/teaching.py ppf      [--parts 10] [--scans 2] ...
+    python bench/recognition.py accuracy [--parts 10] [--scans 10] [--seed 0] [--data FOLDER]
+    python bench/recognition.py speed    [--parts 10] ...
+    python bench/recognition.py ppf      [--parts 10] [--scans 2] ...
 
 The parts are generated, unless FOLDER has meshes in taught/ and strangers/. Every taught part is a stranger too when it
 is 10% too large. Set OMP_NUM_THREADS=1.
@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from common import SHAPE, parser_for, show
+from common import SHAPE, depth_agreement, parser_for, show, show_share
 from opencv_planes import plane_finder, whole_millimetres
 from scipy.spatial.transform import Rotation
 
@@ -25,7 +25,6 @@ from gpurange.geometry.solids import rigid
 from gpurange.recognition.evidence import weigh
 from gpurange.recognition.foreground import Foreground
 from gpurange.recognition.measuring import largest_faces
-from gpurange.recognition.parameters import SHORTLIST
 from gpurange.recognition.teaching.resting import resting_directions
 from gpurange.synthetic.belts import Belt
 from gpurange.synthetic.parts import machined_part
@@ -75,8 +74,7 @@ def cases(name, mesh, count, random):
 
 def posed(case, pose, tolerance=1.0):
     """Whether 90% of the part's pixels are within the tolerance, in millimetres, of where they truly are."""
-    ours, true = (gr.render(case.mesh, p, CAMERA, SHAPE, device="cpu").depth for p in (pose, case.pose))
-    return (np.abs(ours - true) < tolerance).sum() > 0.9 * (np.isfinite(ours) | np.isfinite(true)).sum()
+    return depth_agreement(case.mesh, pose, case.pose, SENSOR.image(case.depth), tolerance) > 0.9
 
 
 def recognize(depth, library):
@@ -84,10 +82,10 @@ def recognize(depth, library):
 
 
 def show_count(label, outcomes):
-    print(f"{label:66} {int(np.sum(outcomes)):4} of {len(outcomes)}", flush=True)
+    show_share(label, int(np.sum(outcomes)), len(outcomes))
 
 
-def accuracy(known, strangers, library, _):
+def accuracy(known, strangers, library):
     found = [[one for one in recognize(case.depth, library) if one.name] for case in known]
     right = [[one.name for one in some] == [case.name] for some, case in zip(found, known, strict=True)]
     show_count("named right", right)
@@ -109,24 +107,14 @@ def accuracy(known, strangers, library, _):
     )
     accepted = np.array([v.objection is None for v in verdicts])
     show_count("evidence: the right part is first", ranks == 0)
-    show_count(f"evidence: the right part is among the {SHORTLIST} shortlisted", ranks < SHORTLIST)
     show_count("verification off: named right", accepted & (ranks == 0))
     show_count("verification off: named wrong", accepted & (ranks > 0))
     show_count("verification off: strangers rejected", [verdict(case).objection is not None for case in strangers])
 
 
-def speed(known, strangers, library, random):
+def speed(known, strangers, library):
     find_planes = plane_finder(CAMERA, SHAPE)
-    heaps = []
-    for first in range(0, min(len(known), 30) - 2, 3):
-        some = [known[i] for i in random.permutation(len(known))[first : first + 3]]
-        shifts = [rigid(np.eye(3), BELT.pose[:3, :3] @ (60 * (i - 1), 0, 0)) for i in range(3)]
-        heaps.append(scan([c.mesh for c in some], [s @ c.pose for s, c in zip(shifts, some, strict=True)], random))
-    kinds = {
-        "a taught part": [c.depth for c in known],
-        "a stranger": [c.depth for c in strangers],
-        "three in a heap": heaps,
-    }
+    kinds = {"a taught part": [case.depth for case in known], "a stranger": [case.depth for case in strangers]}
     for label, frames in kinds.items():
         ours, theirs = [], []
         for depth in frames[:200]:
@@ -135,15 +123,15 @@ def speed(known, strangers, library, random):
                 "OpenCV": functools.partial(find_planes, whole_millimetres(depth)),
             }
             timings = time_in_turns(jobs, warm_up=False)
-            ours.append(timings["gpurange"].best)
-            theirs.append(timings["OpenCV"].best)
+            ours.append(timings["gpurange"].median)
+            theirs.append(timings["OpenCV"].median)
         show(f"segment and recognise {label}, {len(library.names)} parts: median", np.median(ours), "ms")
         show("  90th percentile", np.percentile(ours, 90), "ms")
         show("  OpenCV's depthTo3d, FALS normals and findPlanes, taking turns", np.median(theirs), "ms")
         show("  ours over OpenCV's", np.median(ours) / np.median(theirs))
 
 
-def ppf(known, _, library, __):
+def ppf(known, _, library):
     """It is given the part's pixels with the belt removed, and is told which part they show. It counts as right if any
     of its three best poses is, before or after its ICP."""
     theirs, ours, times = [], [], []
@@ -201,7 +189,7 @@ def main():
     for mesh in list(taught.values())[:20]:
         strangers += cases(None, gr.Mesh(mesh.vertices * 1.1, mesh.triangles), 2, random)
     for job in arguments.jobs:
-        jobs[job](known, strangers, library, random)
+        jobs[job](known, strangers, library)
 
 
 if __name__ == "__main__":
