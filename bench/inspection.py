@@ -5,8 +5,8 @@
     python bench/inspection.py glands FOLDER [--scans N]
 
 The first two render the plate of the tests at 640 x 480. For `glands`, FOLDER has good scans in teach/ and others in
-test/, where the good ones are named good*.png. Each is a 16-bit PNG of depths in counts of 0.02 mm. Beside those folders,
-rays.npy holds (rows, cols, 2) values of x / z and y / z.
+test/, where the good ones are named good*.png. Each is a 16-bit PNG of depths in counts of 0.02 mm. Beside those
+folders, rays.npy holds (rows, cols, 2) values of x / z and y / z.
 """
 
 import dataclasses
