@@ -1,4 +1,9 @@
-"""A Dask client with the job on its workers: of a cluster on this machine, or of the user's."""
+"""A Dask client with the job on its workers: of a cluster on this machine, or of the user's.
+
+The cluster on this machine listens on 127.0.0.1 only, over TLS with credentials that are made for the run. A user's
+own is started with `dask worker --nworkers auto --nthreads 1`, or with `dask cuda worker`. Under "auto", each of its
+workers chooses its own device.
+"""
 
 import contextlib
 import logging

@@ -1,4 +1,9 @@
-"""Feeding the workers: a few tasks at a time, each of about a second, and finding the inputs that kill them."""
+"""Feeding the workers: a few tasks at a time, each of about a second, and finding the inputs that kill them.
+
+When a worker dies, its inputs are tried one by one. An input gets an error row if its worker dies four times, the last
+two with nothing else running. A fault that leaves a GPU unusable restarts the worker, or ends the run if Dask cannot
+restart it (`--no-nanny`).
+"""
 
 import collections
 import concurrent.futures

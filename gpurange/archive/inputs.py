@@ -1,4 +1,10 @@
-"""From files, folders, globs and a list file to the inputs of a run."""
+"""From files, folders, globs and a list file to the inputs of a run.
+
+A folder gives the files under it that have a scan's ending, and each ROS 2 recording. Links are followed. Hidden files,
+.txt files and results are left out. A file that has exactly a glob's name is taken as it is. A path that does not exist
+is refused on the command line, and gets an error row if it is in a list. A list in UTF-16 needs its byte-order mark.
+Padding and quotes round a name in a list are ignored.
+"""
 
 import glob
 import itertools

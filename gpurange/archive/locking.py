@@ -1,4 +1,7 @@
-"""One run at a time in a folder."""
+"""One run at a time in a folder.
+
+An object store has no locks, so there a killed run holds the folder for 60 seconds.
+"""
 
 import contextlib
 import threading

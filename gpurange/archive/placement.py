@@ -1,4 +1,9 @@
-"""How many workers `batch` starts on this machine, and the device of each."""
+"""How many workers `batch` starts on this machine, and the device of each.
+
+There is one process for each core, and the processes take the GPUs in turn. A GPU gets one for each 2 GB that it has
+free, up to 16. Under "auto" the rest use the CPU, except with "kmeans", where all stay on the first GPU. Under "cuda"
+none uses the CPU: if the GPUs lack room, there are fewer processes with more threads.
+"""
 
 import contextlib
 import itertools

@@ -1,4 +1,9 @@
-"""What is left to do in a folder that holds results."""
+"""What is left to do in a folder that holds results.
+
+An input is done again if its size or time has changed, or those of the camera file that was found beside it; if it
+could not be opened or fetched before; or if one of its shard's files or label images is gone. A camera file that
+appears later changes nothing, but `retry_failed` takes the inputs that lacked one.
+"""
 
 import functools
 from collections.abc import Callable

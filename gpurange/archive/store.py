@@ -3,6 +3,8 @@
 A shard is a file of the same name in each dataset. Its files are first written whole to a hidden folder; a mark then
 commits them together, and they are moved into place. At every moment, a row in `scans` has all its other rows.
 Opening the folder completes a marked shard and discards any other.
+
+Rows are stored at least every 30 seconds. Each dataset has an empty.parquet, so that it opens even with no rows.
 """
 
 import contextlib

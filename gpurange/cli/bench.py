@@ -35,7 +35,19 @@ def bench(
     plot: Annotated[Path | None, Option(metavar="FILE", help="Write a plot: .png, .svg or .pdf.")] = None,
     json: Json = False,
 ) -> None:
-    """Check that the CPU and every GPU agree, then time them."""
+    """Check that the CPU and every GPU agree, then time them. Run it on an idle machine.
+
+    A device whose labels, faces, names or poses differ from the CPU's is not timed, and the exit status is 1. Under
+    kmeans the faces need only overlap by 0.8 on average. --sizes all adds 2448x2048 and a 3200x8000 height map, and
+    takes a few gigabytes. A batch of over 16 million pixels is left out.
+
+    "in all" is by the clock, from the sensor's array to results on the host. "kernels", "transfers" and "host stages"
+    come from runs in which each call is timed alone, and "other" is the rest: Python, NumPy and waiting. On a GPU they
+    overlap. "first call" is what compiling or loading added. "of bandwidth" compares a kernel's bytes per second with
+    a large copy, and exceeds 100% where its images fit a cache.
+
+    The JSON has software, devices, config and runs, each with its first_call, disagreement, batches and line.
+    """
     from gpurange.benchmark import hardware, plotting, suite, tables
     from gpurange.common.devices import resolve_device
     from gpurange.report.tables import table

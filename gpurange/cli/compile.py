@@ -9,7 +9,11 @@ from gpurange.errors import InputError
 
 
 def compile(*, device: Device = "auto") -> None:
-    """Compile everything now, so that no later run has to. The CPU's code is compiled with any device."""
+    """Compile everything now, so that no later run has to. The CPU's code is compiled with any device.
+
+    The exit status is 2 if the builds cannot be saved. CuPy's own small kernels, which convert arrays that you pass
+    from GPU memory, are left out; a Pipeline's like= covers those.
+    """
     from gpurange.common.devices import resolve_device
     from gpurange.stream.compiling import JOBS
 

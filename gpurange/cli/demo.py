@@ -24,7 +24,11 @@ def demo(
     report: Report = None,
     json: Json = False,
 ) -> None:
-    """Teach parts from CAD, and name, inspect and pick them in simulated scans."""
+    """Teach parts from CAD, and name, inspect and pick them in simulated scans.
+
+    -o writes report.html, overview.png, and what the other commands need to repeat the jobs: the STL files,
+    parts.grlib, checks.toml, example-rules.toml, and each scan with its results.
+    """
     from gpurange.cli.demo_steps import Line, hoffman_step, hoffman_trials
 
     check_folder(output)

@@ -27,7 +27,7 @@ def group(
     report: Report = None,
     json: Json = False,
 ) -> None:
-    """Find which faces meet, continue or hide each other."""
+    """Find which faces meet, continue or hide each other. --model needs the extra "model"."""
     from gpurange.grouping.hypergraph_files import check_hypergraph_path
     from gpurange.grouping.model import check_model_path
     from gpurange.grouping.pipeline import checked_detail

@@ -22,7 +22,10 @@ def info(
     features: Annotated[bool, Option("--features", help="Print a library's features as checks to edit.")] = False,
     json: Json = False,
 ) -> None:
-    """Describe a scan, a library's rules, or this installation."""
+    """Describe a scan, a library's rules, or this installation.
+
+    For a scan it gives the size, the valid share, the extent, the unit, the projection, the pitch and the noise.
+    """
     if features:
         _print_features(subject, json)
         return

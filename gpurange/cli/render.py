@@ -39,6 +39,9 @@ def render(
 
     With no camera it is a height map, at the pitch that fits the part into the frame. An example part is scanned by
     the sensor that the example rules are written for, unless a camera, pitch or size is given.
+
+    The camera or pitch and the unit are written beside the scan, as SCAN.json, so it is read with no options. PNG and
+    PGM files round it to 16 bits. By default it is 640 x 480, with no noise, from far enough for the part to fit.
     """
     from gpurange.common.arrays import positive
     from gpurange.geometry.mesh_files import MESH_SUFFIXES

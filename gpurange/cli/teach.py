@@ -33,6 +33,7 @@ def teach(
     """Make a library of parts, each named after its file or folder.
 
     A folder of scans is one part. Any other folder is searched for meshes, solids and folders of scans.
+    The options for reading apply to --like and to the sample scans. Where there is no scan, --scale means --mesh-scale.
     """
     from gpurange.recognition.teaching.sources import is_scan_file
 

@@ -1,4 +1,9 @@
-"""How an organized cloud was seen: the projection and sensor pose that best explain a sample of its grid."""
+"""How an organized cloud was seen: the projection and sensor pose that best explain a sample of its grid.
+
+The sensor is at the viewpoint, if one is given. Otherwise it is at the origin, unless the grid clearly fits a camera
+elsewhere. Parallel rays whose origin is inside the scan or off to its side come from the side from which the outline
+curves away, or else from the side toward which things stand out of a flat support, or else from +z.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple

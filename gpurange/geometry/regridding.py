@@ -3,6 +3,13 @@
 Each way in which it may have been seen is tried: by a camera, by a turning scanner, or along parallel rays. A view in
 which the points fall on scan lines is the sensor's own. Failing that, the view that keeps the most points is taken. A
 cloud that was merged from many scans hides part of itself in every view, and is refused.
+
+Points on a sensor's own rows and columns get that grid, cropped, and are all kept. Points on lines one way, such as a
+lidar's rings, get a row for each line. Points that were undistorted, turned or thinned get the finest pixels that they
+nearly fill, each of which keeps its nearest point. A merged cloud in which nothing is hidden is read as one scan.
+
+A `viewpoint` is asked for if the cloud closes round the origin and has no scan lines, or if parallel rays would keep
+under 70% of evenly spaced points (36% if they lie ahead of the origin). Fewer than 200 points need a camera.
 """
 
 from collections.abc import Iterator

@@ -1,4 +1,9 @@
-"""A sensor's pose as users give it: a matrix, a position, or a text, JSON or NPY file."""
+"""A sensor's pose as users give it: a matrix, a position, or a text, JSON or NPY file.
+
+A file holds the matrix row by row, with or without the last row. In JSON it is a list of rows or of all the numbers,
+alone or as the only such list in an object. In text, spaces, commas or semicolons part the numbers, and comments and
+titles are skipped. A matrix that scales, shears or mirrors is refused, as is a transposed one that has a translation.
+"""
 
 import json
 import os

@@ -1,4 +1,8 @@
-"""Solids: boxes, spheres, cylinders and cones, added and cut in order, and the TOML files that describe them."""
+"""Solids: boxes, spheres, cylinders and cones, added and cut in order, and the TOML files that describe them.
+
+Sides may be flush: a flush cut is open, and flush sides are one face. Walls thinner than 1/20,000 of the solid's
+diagonal vanish.
+"""
 
 import os
 from dataclasses import dataclass

@@ -1,4 +1,8 @@
-"""A hypergraph as versioned JSON, and as DOT for Graphviz."""
+"""A hypergraph as versioned JSON, and as DOT for Graphviz.
+
+The JSON has a `format`, a `version`, the `network`'s name, and the `hyperedges`, parents first. Their `all`, `any` and
+`unless` are places in that list.
+"""
 
 import json
 import math

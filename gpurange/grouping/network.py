@@ -73,7 +73,39 @@ class Network:
             "default", "liscano", or a TOML file of `[[formation]]` tables.
         functions : mapping of str to callable, optional
             More compatibility functions, by name. Each takes the faces, pairs, triples or groups as arrays, and
-            returns a number for each.
+            returns a number for each. It is called once for a scan, when a belief first needs it.
+
+        Notes
+        -----
+        A file may give a `name`, a network that it `extends` ("default" or "liscano"), and `look_behind`, which says
+        whether rays go on behind nearer things. Each `[[formation]]`, in any order, has these keys:
+
+        name
+            It replaces an extended formation of that name. Results are read from `corner`, `continuous`, `occlusion`,
+            `three_plane_corner` and `surface`. A belief that is not declared is 0.
+        over
+            "face", "pair" of neighbours, "triple" of mutual neighbours, or "group".
+        all, any, unless
+            Its parents, of which all must hold, at least one must, and none may. A parent over fewer faces stands for
+            each of its instances. A group has one parent, in `all`, which must hold on each pair that joins it.
+        evidence
+            A list of `{ function, full, zero }`. The certainty is 1 where the function's absolute value is `full`, 0
+            where it is `zero`, and level beyond both. The certainties are multiplied.
+
+        The built-in functions are defined in `gpurange.grouping.compatibility`. They, and the arrays that a function
+        of your own is given, with a row for each instance, are:
+
+        face
+            planarity, edge, roughness, curvature. Arrays: `pixels`, `area`, `centroid`, `normal`, `covariance`, `rms`,
+            `noise`, and `tolerance`, which is the greater of the noise and the error, combined with half of `detail`.
+        pair
+            parallelism, coplanarity, proximity, turn, offset, contact, jump, corner_gap, open_gap, hidden_gap. Arrays:
+            `faces`, `angle`, `front`, `gap_area`, the pixels of border `seam`, `meeting` and `jump`, and the two faces
+            `a` and `b`.
+        triple
+            independence, remoteness. Arrays: `faces`, `vertex`, and the faces as `planes[faces - 1]`.
+        group
+            relief. Arrays: `faces`, which is a list, and each group's plane as `planes`.
         """
         if not isinstance(source, str | os.PathLike):
             raise InputError(f"the network is a {type(source).__name__}; give a Network, a path, or one of {SHIPPED}")

@@ -1,4 +1,9 @@
-"""Gauging: a part's checks, measured on its scan's own returns and judged against their limits."""
+"""Gauging: a part's checks, measured on its scan's own returns and judged against their limits.
+
+A plane is measured on its own returns, so an underside, or a wall that is seen edge on, is hidden. The presence of a
+hole or boss is judged by its section, and a plane is present if it lies within twice the part's tolerance. A position
+is taken at the rim, if that is seen.
+"""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,8 @@
-"""A library's CAD models as inspection needs them. All of this is made once for a library, not for each scan."""
+"""A library's CAD models as inspection needs them. All of this is made once for a library, not for each scan.
+
+A library keeps the CAD mesh as it is, or a close simplification above 300,000 triangles. One that 0.1.0 saved has only
+recognition's simplified mesh. That mesh's error is added to the tolerance, and a tighter check needs its `nominal`.
+"""
 
 import math
 import weakref

@@ -1,4 +1,18 @@
-"""Camera files. Every syntax is read into one kind of tree, in which cameras are known by their keys and shapes."""
+"""Camera files. Every syntax is read into one kind of tree, in which cameras are known by their keys and shapes.
+
+- ROS `camera_info`, and OpenCV's YAML and XML: a 3 x 3 matrix and its distortion coefficients.
+- Open3D: `intrinsic_matrix`. Kalibr: `intrinsics`. Berkeley `.intr`: `_fx`, `_fy`, `_cx`, `_cy`.
+- BOP: `fx`, `fy`, `cx`, `cy`, or `cam_K` under each frame's number.
+- RealSense: `fx`, `fy`, `ppx`, `ppy`, `coeffs`, or the viewer's `rectified.N.*`.
+- ORB-SLAM: `Camera.fx` or `Camera1.fx`. `Camera.type: KannalaBrandt8` is a fisheye.
+- A lidar: `azimuth`, `azimuth_step`, `elevation`, `elevation_step` and perhaps `transposed`, as in `Spherical`.
+- Plain text: a 3 x 3 or 4 x 4 matrix.
+- Middlebury's `calib.txt`: `cam0`, `baseline`, `doffs`. An image of floats is then a disparity map, unless it has
+  `depth` in its name, and z = baseline * fx / (disparity + doffs). `disp1` takes the right camera, others the left.
+
+Distortion follows OpenCV's model with up to 12 coefficients, or its fisheye model. RealSense's variants of
+Brown-Conrady are read as OpenCV's.
+"""
 
 import json
 import re

@@ -1,4 +1,10 @@
-"""Finding a scan's camera file, and its camera in that file."""
+"""Finding a scan's camera file, and its camera in that file.
+
+Of several cameras, those for another image size are ruled out, and a BOP frame takes its own. If a file gives no size,
+a principal point under 35% or over 70% of the way both across and down shows a wrong one. The camera of such a crop
+must be given as numbers. A scan's own JSON file still gives its unit and its `invalid` values when the camera or the
+pitch is given as numbers.
+"""
 
 import dataclasses
 import functools

@@ -1,4 +1,9 @@
-"""The keys under which camera files and archives state the unit of a depth image, each with its own convention."""
+"""The keys under which camera files and archives state the unit of a depth image, each with its own convention.
+
+A `depth_scale` under 0.005 is metres per unit (RealSense), one of 100 or more is units per metre (Open3D), and one from
+0.05 is millimetres per unit (BOP). Between 0.005 and 0.05 it is metres if the file has RealSense's `ppx`, or if the
+scene then lies within 20 m.
+"""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple

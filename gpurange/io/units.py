@@ -1,4 +1,9 @@
-"""Which unit a file's numbers are in, and whether an assumed one can be right."""
+"""Which unit a file's numbers are in, and whether an assumed one can be right.
+
+Reading asks for the scale if the assumed unit would give a camera a median depth under 20 mm or over 20 m, a laser
+scanner a median range under 20 mm or over 400 m, a cloud with parallel rays a width over 20 m, or a height map over
+50 times as much height as width.
+"""
 
 import math
 from typing import NoReturn

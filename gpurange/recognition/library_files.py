@@ -1,4 +1,7 @@
-"""A library as one file: a zip of NumPy arrays, one of which is the JSON that lists the rest. Nothing is pickled."""
+"""A library as one file: a zip of NumPy arrays, one of which is the JSON that lists the rest. Nothing is pickled.
+
+A file that would expand to more than 50 times its size and 64 MB, or to 8 GB, is refused unread.
+"""
 
 import hashlib
 import io

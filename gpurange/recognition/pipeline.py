@@ -90,7 +90,7 @@ def recognize_all(
     background: RangeImage | None = None,
     region: ArrayLike | None = None,
 ) -> list[Detections]:
-    """`recognize` each scan, in batches. The results are the same as one at a time, and on a GPU come much sooner.
+    """`recognize` each scan, in batches. The results are the same as one at a time, and a GPU waits less often.
 
     Parameters
     ----------

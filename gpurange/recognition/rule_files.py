@@ -1,4 +1,41 @@
-"""Reading a library from a TOML file of evidence rules."""
+"""Reading a library from a TOML file of evidence rules.
+
+Lengths are millimetres, areas square millimetres and angles degrees. A bound may be `inf`, and `count`, `holes` and
+`hull_gaps` also take a single number. A feature that does not exist meets no bound. Hoffman's names are in capitals.
+
+Features of the silhouette:
+
+- `perimeter` (PERIM): the length of the outer border, across the line of sight, at the object's median depth.
+- `holes` (BGCOMP - 1): the pieces of background that it encloses, of at least `min_face_pixels`.
+- `hull_gaps` (CHCOMP): such pieces within its convex hull, which are holes and dents.
+- `span`: the greatest distance between two of its points.
+- `height`, `length`, `width`: its height over a flat support, and the greatest and least width of its footprint.
+
+Features of a face:
+
+- `sense` (SENSE): "planar", "convex", "concave", or "curved" for either of the last two.
+- `surface`: "plane", "cylinder", "sphere" or "cone". `radius`: that of a cylinder or a sphere.
+- `area` (SIZE) and `span` (SPAN): of the visible surface. `height`: of its centroid, over the support.
+- `outline_fit` (FIT1): the mean squared distance, in pixels, of its share of the silhouette's border from straight
+  pieces. Up to 1 is straight.
+
+Features of a pair, which counts once whatever its order:
+
+- `relation` (B_TYPE): "adjacent", "jump" or "remote". A pair can be both adjacent and across a jump.
+- `normal_angle` (N_ANGLE): between the mean normals. It is positive where the faces turn away from each other, as on a
+  box. `boundary_angle` (B_ANGLE): between the normals at their common edge, with the same sign.
+- `min_distance`, `max_distance` (MIN_DIST, MAX_DIST): between a point of one face and a point of the other.
+- `boundary_fit` (FIT2): the mean squared distance, in pixels, of their common edge from one line.
+- `jump_gap` (JUMPGAP): the greatest step in depth between them.
+
+Advice on writing rules:
+
+- Every direction of view must show some major evidence. Pairs of faces, with their `max_distance`, reject strangers far
+  better than single faces do.
+- A hidden face shrinks and never grows, so keep upper bounds near the true value and lower bounds loose.
+- Give a negative weight only where the rule never fires on that object. One wrong refutation can cost it its name.
+- Keep `merge_angle` well under the object's flattest edge, and use 0 where its faces join smoothly.
+"""
 
 import dataclasses
 import math

@@ -1,4 +1,25 @@
-"""Detections from the evidence alone, as a rule file gives them: Hoffman's method, with no poses to verify."""
+"""Detections from the evidence alone, as a rule file gives them: Hoffman's method, with no poses to verify.
+
+Departures from chapter 6 of his thesis:
+
+- Spans and distances use each face's border as well as a grid, about 1,000 points in all, and outlying depths are
+  replaced. His grid misses corners by up to four pixels, and one flying pixel would set a greatest distance.
+- The perimeter is measured in chords of three pixels, since single steps overstate a slanting edge by up to 8%.
+- The outline's direction comes from a chord along the traced outline, and pieces under five pixels are left unfitted.
+  That keeps the two sides of a thin part apart.
+- A missing fit meets no bound, where his is -1. A face with no outline should not pass as straight.
+- The sign of a normal angle is taken at the centroids, since remote faces have no adjacent pixels.
+- A scan may hold any number of silhouettes, each with its 256 largest faces.
+- With a `diameter`, naming an object removes only the evidence that one copy can span, and the faces that convex edges
+  join to it. Leftover faces go to the nearest object that can hold them, and the rest are one unknown object.
+
+The tests reproduce his Theorems 1 to 3 (the second without its strict signs), the similarities that the legible weights
+allow, and most of Table 6-3. For the merged cup that table has spans of 3.031 and 4.028 and a boundary angle of 79.45,
+but his own update rules give 3.202, 4.139 and 96.52, which the tests hold.
+
+Limits: a part is rejected if it is seen square on to one plain face, or if its telling faces are hidden. Faces of two
+touching parts can pair up as evidence for a third. Mirror images have the same features.
+"""
 
 from collections.abc import Iterator
 

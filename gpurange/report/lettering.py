@@ -1,4 +1,8 @@
-"""Names in pictures: a font that has their letters, and a place for each that hides no other object or name."""
+"""Names in pictures: a font that has their letters, and a place for each that hides no other object or name.
+
+PNG files have Latin, Greek and Cyrillic, and other scripts if Noto Sans CJK, DejaVu Sans, Microsoft YaHei or Arial
+Unicode is installed. Pages draw any script.
+"""
 
 import functools
 import math

@@ -1,4 +1,9 @@
-"""The spread and the drift of one measurement over a run, in memory that does not grow with the run."""
+"""The spread and the drift of one measurement over a run, in memory that does not grow with the run.
+
+The spread is the values' standard deviation, and Ppk is the distance from their mean to the nearer limit over three
+times that. The drift is the least-squares change from the first scan to the last, with its 95% interval. A check is
+drifting if that exceeds both the interval and a tenth of the tolerance band.
+"""
 
 import math
 from collections import Counter

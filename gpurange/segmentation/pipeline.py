@@ -68,7 +68,7 @@ def segment_all(
     config: Config | None = None,
     device: str = "auto",
 ) -> list[Scene]:
-    """`segment` many images, in batches of those that have one size. On a GPU this is much the faster way.
+    """`segment` many images, in batches of those that have one size. A GPU then waits less often.
 
     Parameters
     ----------

@@ -2,6 +2,11 @@
 
 The folder is polled, because a network share announces no changes. A file counts as complete when nothing has it open
 for writing, it has stopped changing, and it reads without error.
+
+Only Linux can tell that a file is open for writing, and only on a local disk, for the user's own files or as root. A
+file that does not read, or whose camera file is not there yet, gives an error once it has not changed for the settling
+time. A file that is renamed or touched is not taken again. One that is overwritten, or gains further scans, is taken
+again for the scans that are new.
 """
 
 import contextlib

@@ -1,4 +1,8 @@
-"""The renderer: solids and meshes at poses to a range image and its true faces."""
+"""The renderer: solids and meshes at poses to a range image and its true faces.
+
+A mesh's true faces end at edges sharper than 25°. Triangles that reach behind a camera are left out. Under a distorted,
+spherical or general projection, a mesh's outline is right to a sixth of a pixel.
+"""
 
 import bisect
 from collections.abc import Sequence

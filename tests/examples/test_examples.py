@@ -103,6 +103,22 @@ def test_docstrings(file, folder):
     assert (failed, tried) == (0, file.read_text("utf-8").count(">>> "))
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for path, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", BLOCK.sub("", page.read_text("utf-8"))):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.+)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", words).lower().replace(" ", "-") for words in headings], path
+
+
+def test_the_code_refers_only_to_pages_that_exist():
+    named = {name for file in SOURCES for name in re.findall(r"docs/[\w-]+\.md", file.read_text("utf-8"))}
+    assert named
+    assert [name for name in named if not (ROOT / name).exists()] == []
+
+
 def test_the_examples_have_something_to_find(variables):
     assert sorted(found.name for found in gr.recognize(variables["image"], variables["library"])) == [
         "bracket",

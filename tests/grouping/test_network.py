@@ -6,7 +6,7 @@ import pytest
 
 import gpurange as gr
 
-DOCS = Path(__file__).parents[2] / "docs" / "networks.md"
+DOCS = Path(__file__).parents[2] / "docs" / "rooms.md"
 PAIR = '[[formation]]\nname = "mine"\nover = "pair"\n'
 
 

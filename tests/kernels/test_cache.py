@@ -139,7 +139,7 @@ def test_a_changed_helper_is_compiled_again(install):
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the level is one of x86's")
 def test_builds_for_a_level_of_cpu_do_not_depend_on_the_machine(install):
-    """The Dockerfile of docs/deploying.md. The second run is told that it has another CPU."""
+    """The Dockerfile of docs/production.md. The second run is told that it has another CPU."""
     level = {"NUMBA_CPU_NAME": "x86-64-v2", "NUMBA_CPU_FEATURES": ""}
     install.run()
     install.run(**level)

@@ -1,4 +1,9 @@
-"""One module a format. Each has `scans(path, options)`, which yields what the file holds as `Raw` records."""
+"""One module a format. Each has `scans(path, options)`, which yields what the file holds as `Raw` records.
+
+In every format, three channels are one depth image if they are equal, or if two of them are constant. Any other three
+are x, y and z. A header that promises more than an uncompressed file holds is refused. So is an NPZ, MAT, X3P or 3MF
+file that would unpack to over 100 times its size and also to over 1 GiB of numbers or 64 MiB of XML.
+"""
 
 FORMATS = {
     ".png": "png",

@@ -1,4 +1,20 @@
-"""Height maps as text: a plain grid under any title rows, or a Gocator recording's surfaces. Also lists of points."""
+"""Height maps as text: a plain grid under any title rows, or a Gocator recording's surfaces. Also lists of points.
+
+Each line is a row of the scan, with commas, semicolons, tabs or spaces between the cells. The text is UTF-8, or UTF-16
+or UTF-32 with a byte-order mark.
+
+- The decimal mark is a point or a comma, as the numbers show: `0,125` or `1,5` settles it. If `1,250` could separate
+  thousands, or both marks occur, reading asks for `decimal`. A point, or a comma between semicolons, is the decimal
+  mark if every number but 0 has one. A no-break space or an apostrophe may separate thousands.
+- An empty cell, `NaN`, `#N/A` or `***` is no return, and a line of empty cells is a row of them. Such lines before or
+  after a grid that has no other gap are a spreadsheet's padding, and are left out.
+- Columns headed x, y and z, in any order and among others, are a list of points. So is a long grid of three columns.
+- Title rows and footers are skipped. They may state the unit (`Unit,µm` or `Height (mm)`), another for the axes
+  (`X unit,mm`), and the pitch, as Keyence's `XY Calibration` or Gwyddion's width and height.
+- If the first row holds x and the first column y, as in a Gocator recording, they give the pitch and the position.
+  The corner is empty, 0 or a label, and a row with no y or a column with no x is left out. Otherwise give `pitch`.
+- A delimiter at the end of every row is not a column, unless a heading or an x stands over it.
+"""
 
 import re
 from collections.abc import Iterator

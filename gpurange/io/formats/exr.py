@@ -1,4 +1,8 @@
-"""OpenEXR, through its own bindings."""
+"""OpenEXR, through its own bindings.
+
+The layer named Z or depth is read, or the only one. Where parts share a layer's name, `stream` is `PART.Z`. The values
+1e10 and 65504 are no return.
+"""
 
 import re
 from collections import Counter

@@ -1,4 +1,9 @@
-"""The tags with which a GeoTIFF places an elevation model on a map: its pixel size, position and units."""
+"""The tags with which a GeoTIFF places an elevation model on a map: its pixel size, position and units.
+
+The model becomes a height map in its map's frame, with GDAL's scale and offset applied. Heights are in the map's unit
+unless they have their own. If only the code of a projection other than UTM is given, metres are assumed. A raster in
+degrees gets the pixel size of its middle latitude, and its south-west pixel is the origin. Nothing is reprojected.
+"""
 
 import math
 import re

@@ -1,4 +1,8 @@
-"""MATLAB's MAT files: up to version 7 through SciPy, and version 7.3, which is HDF5, through h5py."""
+"""MATLAB's MAT files: up to version 7 through SciPy, and version 7.3, which is HDF5, through h5py.
+
+A file is read as an NPZ is, but its last axis counts scans, unless that is 3 long. A field of a struct is named `a.b`.
+Arrays `X`, `Y` and `Z` of one size are a cloud.
+"""
 
 import math
 import struct

@@ -1,4 +1,7 @@
-"""PGM and PFM. The header is parsed here because image libraries stretch a PGM's values to fill their range."""
+"""PGM and PFM. The header is parsed here because image libraries stretch a PGM's values to fill their range.
+
+A PGM that was written little-endian, against the standard, is recognised by its roughness.
+"""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,7 @@
-"""NumPy's NPY and NPZ, never with pickles. A leading axis counts scans."""
+"""NumPy's NPY and NPZ, never with pickles. A leading axis counts scans.
+
+An NPZ's array `K` or `intrinsics` is its camera, and its `depth_scale` is the unit of integer depths.
+"""
 
 import dataclasses
 import math

@@ -1,4 +1,8 @@
-"""PCL's PCD, through pypcd4."""
+"""PCL's PCD, through pypcd4.
+
+A file may be ASCII, binary or compressed, with any fields. `VIEWPOINT` places and turns the sensor, and never moves the
+points.
+"""
 
 import itertools
 from collections.abc import Iterator

@@ -1,4 +1,8 @@
-"""PLY, through plyfile. Its grid is a Stanford range grid, or a width and height in its header or camera element."""
+"""PLY, through plyfile. Its grid is a Stanford range grid, or a width and height in its header or camera element.
+
+ASCII files are slow to read. trimesh cannot replace plyfile here: it refuses a binary range grid, whose lists vary in
+length, and a header that is not UTF-8.
+"""
 
 import io
 import re

@@ -1,4 +1,8 @@
-"""ROS 1 bags and ROS 2 recordings, through rosbags, a message at a time."""
+"""ROS 1 bags and ROS 2 recordings, through rosbags, a message at a time.
+
+It reads raw and `compressedDepth` PNG images with their `camera_info`, RealSense recordings, and `PointCloud2`. A topic
+with `rect` in its name gets a camera without distortion.
+"""
 
 import functools
 import re

@@ -1,4 +1,7 @@
-"""TIFF, through tifffile. Each page is a scan."""
+"""TIFF, through tifffile. Each page is a scan.
+
+GDAL's no-data tag is honoured. `geotiff` describes elevation models.
+"""
 
 import math
 from collections.abc import Iterator

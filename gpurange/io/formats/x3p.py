@@ -1,4 +1,7 @@
-"""X3P (ISO 25178-72): a zip of main.xml and, usually, a binary file of heights. Lengths are in metres."""
+"""X3P (ISO 25178-72): a zip of main.xml and, usually, a binary file of heights. Lengths are in metres.
+
+Validity bits and absolute axes are honoured.
+"""
 
 import posixpath
 import zipfile

@@ -1,4 +1,7 @@
-"""What the earlier windows of an endless height map have shown of its belt."""
+"""What the earlier windows of an endless height map have shown of its belt.
+
+A guide that is moved onto the running belt is reported once, and after three windows counts as a rail.
+"""
 
 from dataclasses import dataclass
 

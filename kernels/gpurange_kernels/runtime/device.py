@@ -1,4 +1,11 @@
-"""Where arrays live and kernels run. Stages are written against `Device` and never ask which one they have."""
+"""Where arrays live and kernels run. Stages are written against `Device` and never ask which one they have.
+
+On a GPU, `run` and `upload` only queue work, and `download` waits, so fetch several arrays with one `download_all`.
+Inside a `lane`, downloads stay in pinned memory: copy what is to be kept. Use `xp` only inside `current()`.
+
+There are no CUDA graphs. A replayed graph writes to the same addresses each time, while a Scene keeps its images on the
+device until they are asked for, and tables change size from frame to frame.
+"""
 
 import contextlib
 import functools

@@ -9,6 +9,24 @@ A kernel is a plain function of arrays, scalars and records. It holds one parall
 - Indices are never negative, and no two array arguments share memory.
 - Memory that another thread may be writing goes through `atomic_*`. Sums across threads are integers.
 - There is no trigonometry, exponential or logarithm: the targets' libraries round them differently.
+- A wide sum starts with `i64(0)` or `f64(0)`. `/` takes floats, and `//` and `%` take integers and round down.
+- A helper returns no array, and a tuple that is indexed by a variable holds one type.
+- A parallel loop changes no variable from before it, and its extents come from shapes and scalars.
+- Floats are summed across threads only in a fixed order. One write for a whole block goes inside `lanes(1)`.
+- No result depends on a float32 denormal, or on casting NaN or an out-of-range float to an integer.
+- A `pixels` kernel uses no float64, which is slow on most GPUs. An array has fewer than 2**31 elements.
+- As in Python, `min` and `max` keep a NaN in first place and pass over one in any other. Arithmetic between two
+  unsigned values is in uint64, as in Numba, so cast before subtracting them.
+
+The translator and the C++ compiler enforce the rules of types and scope. The tests' run on host threads finds a breach
+of the others, but only if a workload's data reach it.
+
+Besides the names here, a kernel may use `if`, `while`, `for` over `range`, `break`, `continue`, `return` in helpers,
+conditional expressions, tuples, `.shape`, `len`, `abs`, `min`, `max`, and the operators other than `**` and `@`.
+
+To sum over a block, let each thread add its share in `lanes` to a variable that starts at 0, and pass that to
+`block_sum`. To sum by label, use `atomic_add` on `scratch`, and after a `barrier()` add each slot to the global table.
+Either way a block makes a few global atomics, not one for each pixel.
 """
 
 import itertools

@@ -12,6 +12,15 @@ one axis along which a record's numbers lie end to end; `Axes` says which axis t
 
 In a kernel or a host stage, `patches[i].normal` then reads or writes three numbers and `patches[i]` a whole `Patch`.
 Fields become offsets before compiling, so they cost nothing. Plain Python uses `columns` and `pack`.
+
+- Write a record with `patches[i] = Patch(normal=normal, pixels=count)`, or a field with `patches[i].pixels = count`.
+- A table with no other axis, `Axes(Plane)`, is read as `floor.normal`.
+- A new table needs an annotation: `total: Sums = scratch(width(Sum), f32)`.
+- A record of arrays and scalars is one argument, such as `grid`. A launch passes only the fields in use.
+- A host stage may slice a table: `patches[start:stop]`, `patches[chosen, :]`, or `patches.pixels` of all rows.
+
+Every array argument of a kernel has its `Axes`, and is marked `In`, `Out` or `InOut`. The tests hold each launch to its
+shapes, and check that `In` arrays come back unchanged.
 """
 
 import enum
