@@ -27,12 +27,13 @@ from gpurange_kernels.poses import Poses, point_to_model, pose_at
 from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.vectors import dot
-from gpurange_kernels.verify import BULGE, MATCH, ROUGH
+from gpurange_kernels.verify import APART, BULGE, MATCH, ROUGH
 
 _CUT_OFF = "it is cut off by the edge of the scan"
 _NO_FIT = "no taught part fits it"
 _ON_A_PART = 0.7  # of a region's cells
 _GRAZING = 0.25  # of an object's size: so much of it may lie along the edge
+_UNCOMPARED_RIM = 2  # cells: a fit's outermost have no outcome, and the last may stop short of the scan's edge
 _CRUMBS = 0.05  # of the smallest named object: less than this left over is no further object
 _OTHER_POSE = 0.12  # radians, or radii: a pose that differs by more is an alternative
 _SCORED_POINTS = 256
@@ -257,13 +258,23 @@ class _Findings:
 
     def _objection(self, fit: Fit, rivals: list[Fit], region: Region) -> str | None:
         name, along = self._name(fit), self.image.foreground.on_edge(region)
-        if (cut := fit.assessment.beyond) > fit.assessment.limit and self.image.foreground.on_edge(self.image.region):
+        if (cut := fit.assessment.beyond) > fit.assessment.limit and (along or self._reaches_edge(fit)):
             return f"{_CUT_OFF}: what is seen fits {name}, of which {cut:.0%} would be outside"
         if along and along > _GRAZING * math.sqrt(region.mask.sum()) and is_alone(self.image, fit):
             return f"{_CUT_OFF}: what is seen fits {name}, but it may go on beyond the edge"
         if rivals:
             return f"it is ambiguous: from this side {name} and {self._name(rivals[0])} fit equally well"
         return None
+
+    def _reaches_edge(self, fit: Fit) -> bool:
+        """Whether the posed model does, perhaps behind another object. In a train of parts, only the last one may."""
+        image = self.image
+        if not image.foreground.on_edge(image.region):
+            return False
+        drawn = np.zeros(image.faces.shape, bool)
+        drawn[fit.window] = fit.outcomes != APART
+        drawn = ndimage.binary_dilation(drawn, _AROUND, iterations=_UNCOMPARED_RIM)
+        return image.foreground.on_edge(image.region._replace(mask=image.at_pixels(drawn))) > 0
 
     def _failure(self, fit: Fit, mismatch: float) -> str:
         nearest, limit = f"{_NO_FIT}: the nearest is {self._name(fit)}", fit.assessment.limit
