@@ -30,7 +30,7 @@ from gpurange.inspection.deviation import AlignedScan, compare_with_cad
 from gpurange.inspection.gauging import gauge
 from gpurange.inspection.nominal import NominalTables
 from gpurange.inspection.other_poses import other_poses
-from gpurange.inspection.placing import subjects_of
+from gpurange.inspection.placing import subjects_of, visible_share
 from gpurange.inspection.results import FAIL, PASS, UNKNOWN, Defect, Inspection, Measurement
 from gpurange.inspection.variation import compare_with_samples, prepare_good_scans
 from gpurange.recognition.box import Box
@@ -183,7 +183,9 @@ class Inspector:
         results = []
         for foreground, subjects in zip(foregrounds, by_scan, strict=True):
             unknowns = [found.region for found, part in subjects if part is None]
-            results.append(Detections(foreground.image, [inspection(*subject, unknowns) for subject in subjects]))
+            inspections = [inspection(*subject, unknowns) for subject in subjects]
+            # A damaged part has only now been named, and named parts come first.
+            results.append(Detections(foreground.image, sorted(inspections, key=lambda one: one.name is None)))
         return results
 
     def _against_cad(self, parts: list[PlacedPart]) -> list[_Measured]:
@@ -228,6 +230,7 @@ def _judged(
         "pose": image.pose @ comparison.pose @ rigid(np.eye(3), -model.centre),
         "symmetry": model.symmetry,
         "sample": model.sample,
+        "visible": visible_share(part, comparison) if found.visible is None else found.visible,
         "overlay": Overlay(model.mesh, comparison.pose, image.projection),
     }
     return Inspection(

@@ -6,14 +6,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
+from gpurange.geometry.mesh_rendering import scan_mesh
 from gpurange.geometry.solids import rigid
 from gpurange.inspection import parameters
-from gpurange.inspection.comparison import PlacedPart
+from gpurange.inspection.comparison import Comparison, PlacedPart
 from gpurange.inspection.windows import grown, mask_in
 from gpurange.recognition.detection import BestFit, Detection
 from gpurange.recognition.foreground import Foreground
 from gpurange.recognition.library import Library
 from gpurange.recognition.silhouettes import Region
+from gpurange_kernels.foreground import OBJECT
+from gpurange_kernels.runtime.device import CPU
 
 _NEAR = 2  # pixels; the rim of a feature may have no returns
 
@@ -39,6 +42,19 @@ def subjects_of(detections: list[Detection], foreground: Foreground, library: Li
             subjects[owner] = Subject(found, part._replace(region=whole))
             pieces.add(index)
     return [subject for index, subject in enumerate(subjects) if index not in pieces]
+
+
+def visible_share(part: PlacedPart, comparison: Comparison) -> float:
+    """The share of a good part's image that no other object lies in front of. Its own defects do not hide it."""
+    foreground, image = part.foreground, part.scene.image
+    window, nominal = comparison.window, comparison.nominal_depth
+    if nominal is None:  # it was not compared
+        window = slice(0, image.shape[0]), slice(0, image.shape[1])
+        nominal, _ = scan_mesh(part.model.mesh, comparison.pose, image.projection, image.shape, CPU)
+    expected = np.isfinite(nominal)
+    of_others = (foreground.classes[window] == OBJECT) & ~mask_in(part.region, window)
+    hidden = of_others & (foreground.depth(window) < nominal)
+    return 1 - float(hidden[expected].mean()) if expected.any() else 1.0
 
 
 def _placed(found: Detection, foreground: Foreground, library: Library) -> PlacedPart | None:

@@ -32,6 +32,7 @@ from gpurange.inspection.pipeline import Inspector
 from gpurange.recognition.foreground import find_foreground
 from gpurange.recognition.silhouettes import Region
 from gpurange.synthetic import examples
+from gpurange.synthetic.sensors import centred_pinhole
 
 belts = pytest.mark.parametrize("belt", BELTS.values(), ids=BELTS)
 SPOT = np.array([-4.0, 10.0])
@@ -187,6 +188,31 @@ def test_a_part_that_lies_on_another_hides_it_and_is_no_defect_of_it():
     parts = {part.name: part for part in gr.inspect(image, library(), device="cpu")}
     assert {name: part.verdict for name, part in parts.items()} == {"plate": "pass", "flange": "pass"}
     assert parts["plate"].coverage < parts["flange"].coverage - 0.02
+
+
+@pytest.mark.parametrize("covered", [False, True])
+def test_a_part_that_only_inspection_names_has_its_visible_share(covered):
+    poses = [pose_of(CAMERA, 0, -12, -14), pose_of(CAMERA, 20, 22, 24 if covered else 46)]
+    poses[1] = poses[1] @ rigid(np.eye(3), (0, 0, 14 * covered))
+    image = scan(CAMERA, [plate(hole=20), flange()], poses)
+    assert "plate" not in [found.name for found in gr.recognize(image, library(), device="cpu")]
+    parts = gr.inspect(image, library(), device="cpu")
+    names = [part.name for part in parts]
+    assert names == sorted(names, key=lambda name: name is None)
+
+    alone = CAMERA.depth([plate()], poses[:1])
+    on_plate, hidden = alone < CAMERA.depth([], []), CAMERA.depth([plate(), flange()], poses) < alone
+    assert parts[names.index("plate")].visible == pytest.approx(1 - hidden[on_plate].mean(), abs=0.02)
+
+
+def test_in_a_train_of_touching_parts_only_the_one_at_the_edge_is_cut_off():
+    shape = (200, 420)
+    sensor = dataclasses.replace(CAMERA.sensor, projection=centred_pinhole(1000, shape), shape=shape)
+    belt = dataclasses.replace(CAMERA, sensor=sensor)
+    image = scan(belt, [plate()] * 3, [pose_of(belt, 180, x) for x in (-55, 15, 85)])
+    parts = gr.inspect(image, library(), device="cpu")
+    assert [part.name for part in parts] == ["plate", "plate", None]
+    assert "cut off" in parts[2].reason
 
 
 def test_a_neighbours_pixels_that_recognition_gives_to_a_part_are_no_defect_of_it():

@@ -212,6 +212,16 @@ def test_a_part_without_good_scans_says_that_it_needs_teaching_again():
     assert "teach it again" in part.reason
 
 
+@pytest.mark.parametrize("compared", [True, False])
+def test_a_damaged_part_with_nothing_on_it_is_wholly_visible(compared):
+    library, image = taught("camera"), scan("camera", 41, hole=None)[0]
+    if not compared:
+        library = dataclasses.replace(library, objects=(dataclasses.replace(library.objects[0], good_scans=None),))
+    assert {found.name for found in gr.recognize(image, library)} == {None}
+    (part,) = gr.inspect(image, library)
+    assert (part.name, part.verdict, part.visible) == ("lid", "fail", 1)
+
+
 def test_a_scan_of_another_resolution_is_not_judged():
     image = scan("profiler", 49)[0]
     coarse = gr.RangeImage.from_height(image.points[::2, ::2, 2], pitch=(0.9, 1.2), scale=1)
