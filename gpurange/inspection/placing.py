@@ -37,7 +37,7 @@ def subjects_of(detections: list[Detection], foreground: Foreground, library: Li
         if placed is None and (owner := _owner_of(piece.region, subjects, foreground)) is not None:
             found, part = subjects[owner]
             assert part is not None
-            whole = _union(part.region, piece.region)
+            whole = part.region.union(piece.region)
             found = replace(found, region=whole, faces=tuple(sorted({*found.faces, *piece.faces})))
             subjects[owner] = Subject(found, part._replace(region=whole))
             pieces.add(index)
@@ -118,10 +118,3 @@ def _surroundings(region: Region) -> Region:
     window = grown(region.window, _NEAR + 1, region.frame)
     mask = mask_in(region, window)
     return Region(region.frame, window, ndimage.maximum_filter(mask, 2 * _NEAR + 3) & ~mask)
-
-
-def _union(one: Region, other: Region) -> Region:
-    rows, cols = (
-        slice(min(a.start, b.start), max(a.stop, b.stop)) for a, b in zip(one.window, other.window, strict=True)
-    )
-    return Region(one.frame, (rows, cols), mask_in(one, (rows, cols)) | mask_in(other, (rows, cols)))

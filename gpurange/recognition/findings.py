@@ -56,7 +56,7 @@ def detections_by_region(searches: list[RegionSearch]) -> list[list[Detection]]:
             part = found[owners[0]][0]
             faces = tuple(sorted({*part.faces, *found[index][0].faces}))
             found[owners[0]], found[index] = (
-                [replace(part, region=_union(part.region, piece.image.region), faces=faces)],
+                [replace(part, region=part.region.union(piece.image.region), faces=faces)],
                 [],
             )
     return found
@@ -79,14 +79,6 @@ def _lies_on(piece: RegionSearch, owner: RegionSearch) -> bool:
         closeness(owner.tables.surfaces, fit.model, pose[None], points, 2 * fit.assessment.tolerance)[0]
         > _ON_A_PART * len(points)
     )
-
-
-def _union(first: Region, second: Region) -> Region:
-    mask = np.zeros(first.frame, bool)
-    for region in (first, second):
-        mask[region.window] |= region.mask
-    whole = Region.around(first.frame, (0, 0), mask)
-    return whole._replace(mask=whole.mask.copy())
 
 
 def detections_of(search: RegionSearch) -> list[Detection]:

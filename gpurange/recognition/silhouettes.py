@@ -30,6 +30,16 @@ class Region(NamedTuple):
         )
         return cls(frame, window, mask[rows[0] : rows[1] + 1, cols[0] : cols[1] + 1])
 
+    def union(self, other: "Region") -> "Region":
+        rows, cols = (
+            slice(min(a.start, b.start), max(a.stop, b.stop)) for a, b in zip(self.window, other.window, strict=True)
+        )
+        mask = np.zeros((rows.stop - rows.start, cols.stop - cols.start), bool)
+        for region in (self, other):
+            top, left = region.corner[0] - rows.start, region.corner[1] - cols.start
+            mask[top : top + region.mask.shape[0], left : left + region.mask.shape[1]] |= region.mask
+        return Region(self.frame, (rows, cols), mask)
+
     @property
     def corner(self) -> tuple[int, int]:
         return self.window[0].start, self.window[1].start

@@ -110,9 +110,7 @@ def _cost(graph: Graph, shapes: Shapes, small: int, large: int, edge: Evidence, 
         bend = min(bend, (max(one / other, other / one) - 1) / (LIKE_CURVATURE - 1))
     if _is_flat(graph, shapes, small) and _is_flat(graph, shapes, large):
         change = minus(plane_of(graph, small).axis, plane_of(graph, large).axis)
-        angle = math.sqrt(dot(change, change))
-        crease = min(crease, angle / NULL_TURN)  # a crease between flat groups shows in their planes too
-        tilt = angle / max(FLAT_ARC, waviness(graph))
+        tilt = math.sqrt(dot(change, change)) / max(FLAT_ARC, waviness(graph))
         # Between two planes the tilt decides, since a rounded crease may turn little at the border itself.
         bend = tilt if min(kinds) == PLANE else min(bend, tilt)
     return max(jump, crease, bend)
