@@ -2,9 +2,6 @@
 
 from gpurange_kernels.alignment import Schedule
 
-BATCH = 32
-"""Scans that are inspected together, which bounds the memory."""
-
 # Verdicts
 LEAST_COVERAGE = 0.5
 """The share of its surface that must be compared before a part can pass."""

@@ -33,11 +33,10 @@ from gpurange.inspection.other_poses import other_poses
 from gpurange.inspection.placing import subjects_of, visible_share
 from gpurange.inspection.results import FAIL, PASS, UNKNOWN, Defect, Inspection, Measurement
 from gpurange.inspection.variation import compare_with_samples, prepare_good_scans
-from gpurange.recognition.box import Box
 from gpurange.recognition.detection import Detection, Detections, Overlay
-from gpurange.recognition.foreground import Foreground, find_foreground
+from gpurange.recognition.foreground import Foreground
 from gpurange.recognition.library import Library
-from gpurange.recognition.pipeline import as_scenes, recognize_foregrounds
+from gpurange.recognition.pipeline import foreground_batches, recognize_foregrounds
 from gpurange.recognition.silhouettes import Region
 from gpurange.segmentation.scene import Scene
 
@@ -158,10 +157,8 @@ class Inspector:
         """Stages 1 to 5."""
         if isinstance(scans, RangeImage | Scene):
             raise InputError("inspect_all takes a list of scans; for one, use inspect")
-        scans, box, results = list(scans), Box.of(region), []
-        for start in range(0, len(scans), parameters.BATCH):
-            scenes = as_scenes(scans[start : start + parameters.BATCH], config, self.device.name, background)
-            foregrounds = find_foreground(scenes, self.device, self.library.longest, box)
+        results = []
+        for foregrounds in foreground_batches(scans, self.library, config, self.device, background, region):
             results += self.inspect(foregrounds, recognize_foregrounds(foregrounds, self.library, self.device))
         return results
 

@@ -10,11 +10,11 @@ from gpurange.geometry.mesh_rendering import scan_mesh
 from gpurange.geometry.solids import rigid
 from gpurange.inspection import parameters
 from gpurange.inspection.comparison import Comparison, PlacedPart
-from gpurange.inspection.windows import grown, mask_in
+from gpurange.inspection.windows import grown
 from gpurange.recognition.detection import BestFit, Detection
 from gpurange.recognition.foreground import Foreground
 from gpurange.recognition.library import Library
-from gpurange.recognition.silhouettes import Region
+from gpurange.recognition.silhouettes import Region, mask_in
 from gpurange_kernels.foreground import OBJECT
 from gpurange_kernels.runtime.device import CPU
 

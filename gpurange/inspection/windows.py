@@ -10,7 +10,7 @@ from gpurange.geometry.rasterizer import Screen, frame_about
 from gpurange.inspection import parameters
 from gpurange.inspection.comparison import PlacedPart
 from gpurange.recognition.foreground import Foreground
-from gpurange.recognition.silhouettes import Region
+from gpurange.recognition.silhouettes import mask_in
 from gpurange_kernels.nominal import Sampling, Windows
 from gpurange_kernels.runtime.device import Device
 from gpurange_kernels.runtime.language import MARGIN, Array
@@ -125,19 +125,6 @@ def grown(box: tuple[slice, slice], room: int, frame: tuple[int, int]) -> tuple[
         slice(max(side.start - room, 0), min(side.stop + room, length)) for side, length in zip(box, frame, strict=True)
     )
     return rows, cols
-
-
-def mask_in(region: Region, box: tuple[slice, slice]) -> Array:
-    """A region's mask in another box of its frame."""
-    mask = np.zeros([side.stop - side.start for side in box], bool)
-    source, target = [], []
-    for own, other in zip(region.window, box, strict=True):
-        start = max(own.start, other.start)
-        stop = max(min(own.stop, other.stop), start)
-        source.append(slice(start - own.start, stop - own.start))
-        target.append(slice(start - other.start, stop - other.start))
-    mask[*target] = region.mask[*source]
-    return mask
 
 
 def stackable(windows: Sequence[Window]) -> Iterator[list[int]]:

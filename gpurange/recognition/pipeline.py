@@ -8,7 +8,7 @@
 6. Selection: choose the fits that can all be true. Then 3 to 6 again on what is unexplained.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -111,11 +111,25 @@ def recognize_all(
         raise InputError(f"the library must be a Library, not {type(library).__name__}; read it with Library.load")
     if isinstance(scans, RangeImage | Scene):
         raise InputError("recognize_all takes a list of scans; for one, use recognize")
-    scans, target, box, results = list(scans), resolve_device(device), Box.of(region), []
-    for start in range(0, len(scans), _BATCH):
-        scenes = as_scenes(scans[start : start + _BATCH], config, device, background)
-        results += recognize_foregrounds(find_foreground(scenes, target, library.longest, box), library, target)
+    target, results = resolve_device(device), []
+    for foregrounds in foreground_batches(scans, library, config, target, background, region):
+        results += recognize_foregrounds(foregrounds, library, target)
     return results
+
+
+def foreground_batches(
+    scans: Iterable[RangeImage | Scene],
+    library: Library,
+    config: Config | None,
+    device: Device,
+    background: RangeImage | None,
+    region: ArrayLike | None,
+) -> Iterator[list[Foreground]]:
+    """Segmentation and stage 1, a batch at a time."""
+    scans, box = list(scans), Box.of(region)
+    for start in range(0, len(scans), _BATCH):
+        scenes = _as_scenes(scans[start : start + _BATCH], config, device.name, background)
+        yield find_foreground(scenes, device, library.longest, box)
 
 
 def recognize_foregrounds(foregrounds: Sequence[Foreground], library: Library, device: Device) -> list[Detections]:
@@ -195,7 +209,7 @@ def _picking_order(found: Detection) -> tuple[float, float]:
     return -round(found.visible / parameters.AS_VISIBLE), float(found.overlay.pose[2, 3])
 
 
-def as_scenes(
+def _as_scenes(
     scans: list[RangeImage | Scene], config: Config | None, device: str, background: RangeImage | None
 ) -> list[Scene]:
     """Those that are not Scenes yet are segmented, as one batch."""

@@ -34,11 +34,7 @@ class Region(NamedTuple):
         rows, cols = (
             slice(min(a.start, b.start), max(a.stop, b.stop)) for a, b in zip(self.window, other.window, strict=True)
         )
-        mask = np.zeros((rows.stop - rows.start, cols.stop - cols.start), bool)
-        for region in (self, other):
-            top, left = region.corner[0] - rows.start, region.corner[1] - cols.start
-            mask[top : top + region.mask.shape[0], left : left + region.mask.shape[1]] |= region.mask
-        return Region(self.frame, (rows, cols), mask)
+        return Region(self.frame, (rows, cols), mask_in(self, (rows, cols)) | mask_in(other, (rows, cols)))
 
     @property
     def corner(self) -> tuple[int, int]:
@@ -47,6 +43,19 @@ class Region(NamedTuple):
     @property
     def at_edge(self) -> bool:
         return any(side.start == 0 or side.stop == length for side, length in zip(self.window, self.frame, strict=True))
+
+
+def mask_in(region: Region, box: tuple[slice, slice]) -> Array:
+    """A region's mask in another box of its frame."""
+    mask = np.zeros([side.stop - side.start for side in box], bool)
+    source, target = [], []
+    for own, other in zip(region.window, box, strict=True):
+        start = max(own.start, other.start)
+        stop = max(min(own.stop, other.stop), start)
+        source.append(slice(start - own.start, stop - own.start))
+        target.append(slice(start - other.start, stop - other.start))
+    mask[*target] = region.mask[*source]
+    return mask
 
 
 def find_silhouettes(foreground: Array) -> list[Region]:

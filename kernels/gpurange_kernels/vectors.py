@@ -12,14 +12,6 @@ def vector_at(image: VectorImages, f: int, y: int, x: int) -> Vector:
     return image[f, 0, y, x], image[f, 1, y, x], image[f, 2, y, x]
 
 
-def triple_at(table: Array, row: int, column: int) -> Vector:
-    return table[row, column], table[row, column + 1], table[row, column + 2]
-
-
-def set_triple(table: Array, row: int, column: int, vector: Vector) -> None:
-    table[row, column], table[row, column + 1], table[row, column + 2] = vector
-
-
 def single(vector: Vector) -> Vector:
     return f32(vector[0]), f32(vector[1]), f32(vector[2])
 
