@@ -82,7 +82,10 @@ def batch(
     else:
         _show_summary(summary)
     if summary.errors:
-        note(f"Every error is in {output}/scans. A changed file is done again; --retry-failed does the others too.")
+        from gpurange.archive.places import without_password
+
+        folder = without_password(output)
+        note(f"Every error is in {folder}/scans. A changed file is done again; --retry-failed does the others too.")
         raise Exit(1)
 
 

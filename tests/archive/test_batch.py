@@ -396,6 +396,14 @@ def test_inputs_and_output_on_a_file_server(batch, scans, camera, tmp_path, sftp
     assert "wr0ng" not in str(refusal.value)
 
 
+def test_the_command_prints_no_password(client, tmp_path):
+    (tmp_path / "bad.png").write_text("not a scan")
+    output = f"memory://me:s3cret@{uuid.uuid4().hex}"
+    done = CliRunner().invoke(app, ["batch", str(tmp_path), "-o", output, "--scheduler", client.scheduler.address])
+    assert "Every error is in memory://me@" in done.stderr
+    assert "s3cret" not in done.output
+
+
 def test_an_output_that_takes_no_files_is_refused(batch, scans, tmp_path):
     with pytest.raises(gr.InputError, match="cannot be written"):
         batch(scans, f"tar://out::{shutil.make_archive(str(tmp_path / 'old'), 'tar', scans)}")
