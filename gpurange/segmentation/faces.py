@@ -5,29 +5,45 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from gpurange.segmentation import tables
+from gpurange.segmentation.frames import Frames
 from gpurange.segmentation.graph import Graph, PatchTable, PerPatch
 from gpurange.segmentation.parameters import EDGE_ON, FINAL_LABELS, LARGE_PATCH, ROUGH, SECOND_LABELS, STRAY
 from gpurange.segmentation.patch_sums import Patches, summed_tiles
 from gpurange.segmentation.primitive_fits import NO_SPREAD
-from gpurange.segmentation.primitives import Shapes, seen_normal, shape_at
+from gpurange.segmentation.primitives import GroupShape, Shapes, seen_normal, shape_at, waviness
+from gpurange.segmentation.tables import FACE
 from gpurange_kernels import face_sums
-from gpurange_kernels.face_sums import FINE_UNITS, NO_EXTREME, FaceSums, Surface, Surfaces
+from gpurange_kernels.components import LabelMaps
+from gpurange_kernels.face_sums import FINE_UNITS, NO_EXTREME, FaceSums, FaceSumTables, Surface, Surfaces
 from gpurange_kernels.matrices import spread
-from gpurange_kernels.noise import NoiseModel
+from gpurange_kernels.noise import NoiseModel, NoiseTable
 from gpurange_kernels.patch_moments import SUBPIXELS
 from gpurange_kernels.region_moments import region_normal
-from gpurange_kernels.runtime.device import Device, borrowing, host
+from gpurange_kernels.runtime.device import borrowing, host
 from gpurange_kernels.runtime.language import MARGIN, Array, Vector
-from gpurange_kernels.runtime.records import Axes, In, InOut, Out, columns, width
+from gpurange_kernels.runtime.records import Axes, In, Out, width
 from gpurange_kernels.shapes import CONE, CYLINDER, FREE_FORM, PLANE, Shape, locate
 from gpurange_kernels.union_find import find_root
 from gpurange_kernels.vectors import dot, double, minus, plus, times, unit
 
-SurfaceTable = Annotated[Array, Axes("patches", Surface)]
 SumTable = Annotated[Array, Axes("patches", FaceSums)]
 FaceTable = Annotated[Array, Axes("faces")]
 """Of `tables.FACE`."""
+Poses = Annotated[Array, Axes("frames", 4, 4)]
+
+
+class Groups(NamedTuple):
+    """What merging has made of a batch's patches, on the host."""
+
+    names: LabelMaps
+    """Of each patch's group, or 0 if that is no face."""
+    shapes: Annotated[Array, Axes("frames", "patches", GroupShape)]
+    """In the row of each group's name."""
+    surfaces: Surfaces
+    waviness: Annotated[Array, Axes("frames")]
+    """Radians by which the sensor bends what is flat."""
+    any_curved: Annotated[Array, Axes(1)]
+    """Whether any face of the batch is a sphere, a cylinder or a cone."""
 
 
 class Faces(NamedTuple):
@@ -36,12 +52,23 @@ class Faces(NamedTuple):
     of_patch: Array
     """(frames, patches): each patch's face, or 0."""
     tables: list[Array]
+    """In the input's frame."""
 
 
-@host
-def settle_patches(
-    graph: In[Graph], shapes: In[Shapes], least_pixels: float, patches: InOut[PatchTable], groups: Out[PerPatch]
-) -> None:
+def no_groups(patch_counts: list[int]) -> Groups:
+    """Empty tables for a batch."""
+    shape = len(patch_counts), max(patch_counts) + 1
+    return Groups(
+        names=np.zeros(shape, np.int32),
+        shapes=np.empty((*shape, width(GroupShape))),
+        surfaces=Surfaces(np.zeros(shape, np.int32), np.zeros((*shape, width(Surface)), np.float32)),
+        waviness=np.empty(len(patch_counts)),
+        any_curved=np.zeros(1, bool),
+    )
+
+
+@borrowing
+def settle_patches(graph: Graph, shapes: Shapes, least_pixels: float, patches: PatchTable, groups: PerPatch) -> None:
     """Name each patch's group, or leave 0 if that is no face; and give the patches their planes for the last labelling.
 
     A small patch has fitted some noise, so it is laid on its face's shape, unless the face itself leaves that shape,
@@ -73,77 +100,88 @@ def _is_face(graph: Graph, shapes: Shapes, g: int, least_pixels: float) -> bool:
     return region.moments.pixels * min(facing / EDGE_ON, 1.0) / max(shapes[g].scatter / ROUGH, 1.0) >= least_pixels
 
 
-def measure_faces(
-    device: Device, labelled: Patches, groups: Array, graphs: list[Graph], shapes: list[Array], least_pixels: int
-) -> Faces:
-    """Number the groups that have kept enough pixels, the largest first, and measure each over all its pixels."""
-    of_patch, face_of = np.zeros((2, *groups.shape), np.int32)
-    table = np.zeros((*groups.shape, width(Surface)), np.float32)
-    for f, graph in enumerate(graphs):
-        _list_surfaces(graph, shapes[f], groups[f], of_patch[f], table[f])
-    sums = device.full((*groups.shape, width(FaceSums)), 0, np.int64)
-    surfaces, known = Surfaces(device.upload(of_patch), device.upload(table)), summed_tiles(device, labelled)
-    if labelled.owners is not None and columns(Surface, table).shape.kind.max() > PLANE:
+@borrowing
+def list_groups(graph: Graph, shapes: Shapes, groups: Groups, f: int) -> None:
+    """Fill in the rest of one frame's rows, once its groups have their names."""
+    of_patch, table = groups.surfaces
+    groups.waviness[f] = waviness(graph)
+    for patch in range(1, len(graph.parents)):
+        g, plane = groups.names[f, patch], graph.planes[patch]
+        if g > 0 and shapes[g].shape.kind == FREE_FORM:
+            of_patch[f, patch] = patch
+            table[f, patch] = Surface(Shape(PLANE, plane.point, plane.normal, 0.0, 0.0), plane.point)
+        elif g > 0:
+            of_patch[f, patch] = g
+            table[f, g] = Surface(shape_at(shapes, g), graph.regions[g].moments.centroid)
+            groups.any_curved[0] |= shapes[g].shape.kind > PLANE
+        groups.shapes[f, patch] = shapes[patch]
+
+
+def measure_faces(frames: Frames, labelled: Patches, groups: Groups, surfaces: Surfaces) -> Faces:
+    """Number the groups that have kept enough pixels, the largest first, and measure each over all its pixels.
+
+    `surfaces` are those of `groups`, on the device.
+    """
+    device, known = frames.device, summed_tiles(frames.device, labelled)
+    if labelled.owners is not None and groups.any_curved[0]:
         device.run(
             face_sums.label_rims, labelled.grid, labelled.owners, surfaces, SECOND_LABELS, labelled.labels, known.labels
         )
+    sums = device.full((*groups.names.shape, width(FaceSums)), 0, np.int64)
     device.run(face_sums.sum_faces, labelled.grid, labelled.labels, known, surfaces, sums)
-    sums, noises = device.download_all(sums, labelled.grid.noise)
-    found = []
-    for f in range(len(graphs)):
-        found.append(np.zeros(_number_faces(groups[f], sums[f], least_pixels, face_of[f]), tables.FACE))
-        _describe_faces(noises[f : f + 1], shapes[f], table[f], sums[f], groups[f], face_of[f], found[f])
-    labels = device.empty((len(graphs), *labelled.grid.size), np.int32)
+
+    noise, poses = np.array(frames.noise_models, np.float32), np.array([image.pose for image in frames.images], float)
+    face_of = np.empty(groups.names.shape, np.int32)
+    tables = _face_tables(groups, device.download(sums), noise, poses, frames.config.min_face_pixels, face_of)
+    labels = device.empty((len(tables), *labelled.grid.size), np.int32)
     device.run(face_sums.write_faces, labelled.labels, device.upload(face_of), MARGIN, labels)
-    return Faces(labels, face_of, found)
+    return Faces(labels, face_of, tables)
 
 
 @host
-def _list_surfaces(
-    graph: In[Graph], shapes: In[Shapes], groups: In[PerPatch], of_patch: Out[PerPatch], table: Out[SurfaceTable]
-) -> None:
-    for patch in range(1, len(graph.parents)):
-        g, plane = groups[patch], graph.planes[patch]
-        if g > 0 and shapes[g].shape.kind == FREE_FORM:
-            of_patch[patch] = patch
-            table[patch] = Surface(Shape(PLANE, plane.point, plane.normal, 0.0, 0.0), plane.point)
-        elif g > 0:
-            of_patch[patch] = g
-            table[g] = Surface(shape_at(shapes, g), graph.regions[g].moments.centroid)
+def _face_tables(
+    groups: In[Groups],
+    sums: In[FaceSumTables],
+    noise: In[NoiseTable],
+    poses: In[Poses],
+    least_pixels: int,
+    face_of: Out[LabelMaps],
+) -> list[FaceTable]:
+    tables = []
+    for f in range(len(face_of)):
+        faces = np.zeros(_number_faces(groups.names[f], sums[f, :], least_pixels, face_of[f]), FACE)
+        _describe_faces(groups, f, sums[f, :], noise[f], face_of[f], faces)
+        _place_faces(faces, poses[f])
+        tables.append(faces)
+    return tables
 
 
-@host
-def _number_faces(groups: In[PerPatch], sums: In[SumTable], least_pixels: int, face_of: Out[PerPatch]) -> int:
-    """Returns their number."""
+def _number_faces(groups: PerPatch, sums: SumTable, least_pixels: int, face_of: PerPatch) -> int:
+    """By falling size, and then by name. Returns their number."""
     sizes, labels = np.zeros(len(groups), np.int64), np.zeros(len(groups), np.int32)
     for row in range(1, len(groups)):
         sizes[groups[row]] += sums[row].pixels
-    order, count = np.argsort(-sizes, kind="mergesort"), 0
-    while sizes[order[count]] >= least_pixels:  # group 0 has none
-        labels[order[count]] = count + 1
-        count += 1
+    large = np.flatnonzero(sizes >= least_pixels)  # group 0 has no pixels
+    order = large[np.argsort(-sizes[large], kind="mergesort")]
+    for index in range(len(order)):
+        labels[order[index]] = index + 1
     for patch in range(len(groups)):
         face_of[patch] = labels[groups[patch]]
-    return count
+    return len(order)
 
 
-@host
 def _describe_faces(
-    noise: In[Annotated[Array, Axes(1, NoiseModel)]],
-    shapes: In[Shapes],
-    surfaces: In[SurfaceTable],
-    sums: In[SumTable],
-    groups: In[PerPatch],
-    face_of: In[PerPatch],
-    faces: Out[FaceTable],
+    groups: Groups, f: int, sums: SumTable, noise: NoiseModel, face_of: PerPatch, faces: FaceTable
 ) -> None:
-    pixel_area, level = float(noise[0].pixel_area), float(noise[0].level)
+    """In the sensor's frame."""
+    shapes, surfaces = groups.shapes[f, :], groups.surfaces.table[f, :]
+    pixel_area, level = float(noise.pixel_area), float(noise.level)
     group_of, peaks, valleys = np.zeros(len(faces), np.int64), np.zeros(len(faces)), np.zeros(len(faces))
-    for row in range(1, len(groups)):
+    for row in range(1, len(face_of)):
         index, total = face_of[row] - 1, sums[row]
         if index < 0 or total.pixels == 0:
             continue
-        face, area, group_of[index] = faces[index], total.area / SUBPIXELS, groups[row]
+        face, area, group_of[index] = faces[index], total.area / SUBPIXELS, groups.names[f, row]
         face.pixels, face.area = face.pixels + total.pixels, face.area + area
         face.rms += total.squared_distance / SUBPIXELS * level
         for k in range(3):
@@ -161,6 +199,23 @@ def _describe_faces(
         face.form = (peaks[index] + valleys[index]) * math.sqrt(level)
         for k in range(3):
             face.centroid[k], face.normal[k], face.anchor[k], face.axis[k] = centroid[k], normal[k], anchor[k], axis[k]
+
+
+def _place_faces(faces: FaceTable, pose: Array) -> None:
+    """From the sensor's frame to the input's."""
+    for face in faces:
+        _transform(face.centroid, pose, 1.0)
+        _transform(face.anchor, pose, 1.0)
+        _transform(face.normal, pose, 0.0)
+        _transform(face.axis, pose, 0.0)
+
+
+@borrowing
+def _transform(vector: Array, pose: Array, w: float) -> None:
+    """In place. The homogeneous coordinate `w` is 1 for a point and 0 for a direction."""
+    old = vector[0], vector[1], vector[2]
+    for k in range(3):
+        vector[k] = dot((pose[k, 0], pose[k, 1], pose[k, 2]), old) + pose[k, 3] * w
 
 
 def _parameters(shape: Shape, centroid: Vector) -> tuple[Vector, Vector, float]:

@@ -19,9 +19,9 @@ from gpurange.segmentation.resolution import Resolution, Survey, survey, survey_
 from gpurange_kernels import points
 from gpurange_kernels.grid import Grid
 from gpurange_kernels.noise import NoiseModel
-from gpurange_kernels.runtime.device import Device, to_host
-from gpurange_kernels.runtime.language import MARGIN, Array
-from gpurange_kernels.runtime.records import width
+from gpurange_kernels.runtime.device import Device, host, to_host
+from gpurange_kernels.runtime.language import MARGIN, Array, Images
+from gpurange_kernels.runtime.records import In, width
 
 
 class Frames:
@@ -101,6 +101,11 @@ class Frames:
         return self.device.download(cast(Array, self.labels))
 
     @lazy
+    def separate_labels(self) -> list[Array]:
+        """A copy of each frame's, which holds on neither to the batch nor to pinned memory."""
+        return _copy_each(self.host_labels)
+
+    @lazy
     def smoothed(self) -> Array:
         return stages.smooth(self.device, self.depth, self.config.smoothing_passes)
 
@@ -127,6 +132,12 @@ class Frames:
             samples = self.device.upload(image.samples)
             self.device.run(points.load_depth, samples, float(image.scale), *image.sample_bounds, index, depth)
         return depth
+
+
+@host
+def _copy_each(labels: In[Images]) -> list[Array]:
+    """In one call, because NumPy would give up and win back the interpreter's lock for each frame."""
+    return [labels[f].copy() for f in range(len(labels))]
 
 
 def is_separable(projection: Projection) -> bool:

@@ -6,6 +6,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from gpurange.segmentation.primitive_fits import Indices, Sample, Samples
+from gpurange.segmentation.sorting import bucket
 from gpurange_kernels.borders import Border
 from gpurange_kernels.matrices import spread
 from gpurange_kernels.noise import NoiseModel, sight_at
@@ -60,7 +61,6 @@ class Graph(NamedTuple):
     borders: Borders
 
 
-@host
 def read_patches(
     sums: In[SumTable], patches: In[PatchTable], noise: NoiseModel
 ) -> tuple[Samples, Array, Regions, PatchPlanes]:
@@ -144,19 +144,6 @@ def _is_smaller(graph: Graph, a: int, b: int) -> bool:
     return surplus < 0 or (surplus == 0 and b < a)
 
 
-def _bucket(keys: Array, count: int) -> tuple[Array, Array]:
-    """Indices in the order of their keys, and where each key's run starts."""
-    starts, order = np.zeros(count + 2, np.int64), np.empty(len(keys), np.uint32)
-    for key in keys:
-        starts[key + 2] += 1
-    for key in range(2, count + 2):
-        starts[key] += starts[key - 1]
-    for index in range(len(keys)):
-        order[starts[keys[index] + 1]] = index
-        starts[keys[index] + 1] += 1
-    return order, starts
-
-
 @borrowing
 def flatten(graph: Graph) -> None:
     """Point each patch straight at its group's name."""
@@ -170,7 +157,7 @@ def members(graph: Graph) -> tuple[Array, Array]:
     groups = np.empty(len(graph.patch_of), np.int64)
     for s in range(len(groups)):
         groups[s] = graph.parents[graph.patch_of[s]] if graph.samples[s].trust > 0 else 0
-    return _bucket(groups, len(graph.parents))
+    return bucket(groups, len(graph.parents))
 
 
 class Links(NamedTuple):
@@ -196,7 +183,7 @@ def links(graph: Graph) -> Links:
             count += 1
     ends, latest, found = np.empty((count, 2), np.int64), np.full(len(parents), -1), 0
     totals: Borders = np.empty((count, width(Border)))
-    for index in _bucket(smaller[:count], len(parents))[0]:
+    for index in bucket(smaller[:count], len(parents))[0]:
         a, b, border = smaller[index], larger[index], outer[index]
         if latest[b] < 0 or ends[latest[b], 0] != a:
             ends[found, 0], ends[found, 1], latest[b] = a, b, found
@@ -241,5 +228,5 @@ def cheapest_first(costs: Array) -> Array:
     steps = np.empty(len(costs), np.int64)
     for index in range(len(costs)):
         steps[index] = int(max(costs[index], 0.0) * 64) if costs[index] < 1 else 64
-    order, starts = _bucket(steps, 65)
+    order, starts = bucket(steps, 65)
     return order[: starts[64]]

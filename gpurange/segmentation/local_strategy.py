@@ -16,22 +16,28 @@ Its finer limits:
 """
 
 from collections.abc import Callable
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from gpurange.common.lazy import lazy
 from gpurange.segmentation import oversegment, patch_sums
-from gpurange.segmentation.boundaries import boundary_table
-from gpurange.segmentation.faces import Faces, settle_patches
+from gpurange.segmentation.boundaries import boundary_tables
+from gpurange.segmentation.faces import Faces, Groups, list_groups, no_groups, settle_patches
 from gpurange.segmentation.frames import Frames
-from gpurange.segmentation.graph import Graph
 from gpurange.segmentation.merge import merge_patches
-from gpurange.segmentation.pairs import PairSums
-from gpurange.segmentation.patch_sums import Patches
+from gpurange.segmentation.pairs import PairTables, sorted_pairs
+from gpurange.segmentation.patch_sums import Patches, build_graph
 from gpurange.segmentation.resolution import binned
 from gpurange_kernels import face_sums
+from gpurange_kernels.face_sums import Surfaces
 from gpurange_kernels.grid import Grid
+from gpurange_kernels.noise import NoiseTable
+from gpurange_kernels.patches import PatchTables
+from gpurange_kernels.region_moments import MomentSums
+from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.runtime.records import Axes, InOut, Out, width
 
 
 def smoothed_scan(frames: Frames) -> Grid:
@@ -41,37 +47,51 @@ def smoothed_scan(frames: Frames) -> Grid:
     return oversegment.smooth(frames.device, grid, frames.config.smoothing_passes - is_binned)
 
 
+class PatchSums(NamedTuple):
+    """A batch's patches on the host. A frame uses as many rows of each table as it has patches."""
+
+    counts: Annotated[Array, Axes("frames")]
+    patches: PatchTables
+    parts: Annotated[Array, Axes("frames", "parts", MomentSums)]
+    borders: PairTables
+    noise: NoiseTable
+    """Of the working grid."""
+
+
 class LocalStrategy:
-    """For frames that have one working resolution. The methods are called in their order here."""
+    """For frames that have one working resolution. The methods are called in their order here.
+
+    Each host stage is one compiled call for the whole batch, since threads that feed a GPU compete for the interpreter.
+    """
 
     def __init__(self, frames: Frames) -> None:
         self.frames, self.device, self.resolution = frames, frames.device, frames.resolutions[0]
         self.is_binned = self.resolution.bin_size != (1, 1)
-        self.noises = [survey.working_noise for survey in frames.surveys]
-        self.least_pixels = frames.config.min_face_pixels / self.noises[0].binned
+        self.noise = np.array([survey.working_noise for survey in frames.surveys])
+        self.least_pixels = frames.config.min_face_pixels / frames.surveys[0].working_noise.binned
 
-    def cluster(self) -> list[Graph]:
+    def cluster(self) -> None:
         device, frames = self.device, self.frames
         grid = frames.grid
         if self.is_binned:
-            grid = binned(device, grid, self.resolution, device.upload(np.array(self.noises, np.float32)))
+            grid = binned(device, grid, self.resolution, device.upload(self.noise.astype(np.float32)))
         passes = frames.config.smoothing_passes
         self.found = oversegment.find_patches(device, grid, self.least_pixels, passes, self.is_binned)
         patches = self.found.patches
-        table, sums = patch_sums.sum_patches(device, patches)
-        touching = patch_sums.read_borders(device, patches, patches.labels)
-        self.table, sums = device.download_all(table, sums)
-        return patch_sums.build_graphs(self.table, sums, patches.counts, self.noises, touching)
+        moments = patch_sums.sum_patches(device, patches)
+        borders, (table, parts) = patch_sums.sum_borders(device, patches, patches.labels, also_fetch=moments)
+        parts = parts.reshape(len(table), -1, width(MomentSums))
+        self.sums = PatchSums(np.array(patches.counts), table, parts, borders, self.noise)
 
-    def merge(self, graphs: list[Graph]) -> list[Array]:
-        return [merge_patches(graph, self.least_pixels) for graph in graphs]
+    def merge(self) -> Groups:
+        groups = no_groups(self.found.patches.counts)
+        merge_frames(self.sums, self.least_pixels, groups)
+        return groups
 
-    def label(self, graphs: list[Graph], shapes: list[Array]) -> tuple[Patches, Array]:
+    def label(self, surfaces: Surfaces) -> Patches:
         """The faces compete for every pixel once more, at the scan's own resolution."""
-        device, found, groups = self.device, self.found, np.zeros(self.table.shape[:2], np.int32)
-        for f, graph in enumerate(graphs):
-            settle_patches(graph, shapes[f], self.least_pixels, self.table[f], groups[f])
-        table, kept = device.upload(self.table), device.upload(groups)
+        device, found, kept = self.device, self.found, surfaces.of_patch
+        table = device.upload(self.sums.patches)
         if self.is_binned:
             grid, smoothed = self.frames.grid, smoothed_scan(self.frames)
             labels, owners = oversegment.label_scan(device, smoothed, found, self.resolution.bin_size, table, kept)
@@ -83,21 +103,33 @@ class LocalStrategy:
             labelled = found.patches._replace(labels=labels, table=table, owners=found.owners)
         # A sparse scan's returns are neighbours only on the working grid.
         self._bordering = found.patches._replace(table=table) if self.resolution.sparse else labelled
-        del self.found
-        return labelled, groups
+        del self.found, self.sums
+        return labelled
 
-    def finish(self, graphs: list[Graph], shapes: list[Array], faces: Faces) -> Callable[[int], Array]:
+    def finish(self, groups: Groups, faces: Faces) -> Callable[[int], Array]:
         """Returns what makes a frame's table of boundaries."""
-        self._graphs, self._shapes, self._face_of = graphs, shapes, faces.of_patch
+        self._groups, self._face_of = groups, faces.of_patch
         return self._boundaries
 
     def _boundaries(self, f: int) -> Array:
-        noise = self.noises[f] if self.resolution.sparse else self.frames.surveys[f].noise
-        return boundary_table(self._graphs[f], self._shapes[f], self._face_of[f], noise, self._borders[f])
+        return self._boundary_tables[f]
 
     @lazy
-    def _borders(self) -> list[PairSums]:
+    def _boundary_tables(self) -> list[Array]:
         device, labels = self.device, self._bordering.labels
         faces = device.empty(labels.shape, np.int32)
         device.run(face_sums.write_faces, labels, device.upload(self._face_of), 0, faces)
-        return patch_sums.read_borders(device, self._bordering, faces)
+        borders, _ = patch_sums.sum_borders(device, self._bordering, faces)
+        noise = self.noise if self.resolution.sparse else np.array(self.frames.noise_models)
+        return boundary_tables(self._groups, self._face_of, noise, borders)
+
+
+@host
+def merge_frames(sums: InOut[PatchSums], least_pixels: float, groups: Out[Groups]) -> None:
+    """Merge each frame's patches into groups, and give the patches their planes for the last labelling."""
+    for f in range(len(sums.counts)):
+        patches = sums.patches[f, : sums.counts[f] + 1]
+        graph = build_graph(sums.parts[f, :], patches, sums.noise[f], sorted_pairs(sums.borders, f))
+        shapes = merge_patches(graph, least_pixels)
+        settle_patches(graph, shapes, least_pixels, patches, groups.names[f])
+        list_groups(graph, shapes, groups, f)

@@ -65,7 +65,7 @@ from gpurange_kernels.patch_moments import PARTS
 from gpurange_kernels.region_moments import (
     merge_cost,
 )
-from gpurange_kernels.runtime.device import borrowing, host
+from gpurange_kernels.runtime.device import borrowing
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.runtime.records import InOut, width
 from gpurange_kernels.shapes import Shape, locate
@@ -75,7 +75,6 @@ from gpurange_kernels.vectors import dot, minus
 _SHAPE_ROUNDS = 2
 
 
-@host
 def merge_patches(graph: InOut[Graph], least_pixels: float) -> Shapes:
     """Merge on the strongest evidence first. Returns the table of the groups' shapes."""
     _merge_coplanar(graph)

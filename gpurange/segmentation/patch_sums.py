@@ -1,17 +1,18 @@
 """The sums that the device makes of labelled pixels, under every strategy."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from gpurange.segmentation.graph import Graph, read_patches
-from gpurange.segmentation.pairs import PairSums, sum_over_pairs
+from gpurange.segmentation.graph import Graph, PatchTable, read_patches
+from gpurange.segmentation.pairs import PairSums, PairTables, fill_pair_tables
 from gpurange_kernels import borders, patch_moments, region_seeds, tiles
 from gpurange_kernels.grid import Grid
 from gpurange_kernels.noise import NoiseModel
 from gpurange_kernels.patch_moments import PARTS, SummedTiles
 from gpurange_kernels.patches import Patch, copy_patches
-from gpurange_kernels.region_moments import MomentSums
+from gpurange_kernels.region_moments import MomentSums, SumTable
 from gpurange_kernels.runtime.device import Device
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.runtime.records import width
@@ -73,24 +74,28 @@ def sum_patches(device: Device, patches: Patches) -> tuple[Array, Array]:
     return table, sums
 
 
-def build_graphs(
-    table: Array, sums: Array, counts: list[int], noises: list[NoiseModel], touching: list[PairSums]
-) -> list[Graph]:
-    """From what `sum_patches` gave, downloaded."""
-    graphs, parts = [], sums.reshape(len(counts), -1, width(MomentSums))
-    for f, (count, noise, (pairs, border_sums)) in enumerate(zip(counts, noises, touching, strict=True)):
-        samples, patch_of, regions, planes = read_patches(parts[f], table[f, : count + 1], noise)
-        graphs.append(Graph(noise, samples, patch_of, regions, planes, np.arange(count + 1), pairs, border_sums))
-    return graphs
-
-
-def read_borders(device: Device, patches: Patches, regions: Array) -> list[PairSums]:
+def sum_borders(
+    device: Device, patches: Patches, regions: Array, also_fetch: Sequence[Array] = ()
+) -> tuple[PairTables, list[Array]]:
     """Between the patches, along the borders of the image `regions`. This waits for the device."""
     frames, rows, cols = tile_shape(patches.grid)
     marks = device.empty((frames, width(borders.BorderBits), rows, cols), np.int32)
     device.run(borders.mark_borders, regions, marks)
-    arguments = patches.grid, patches.labels, marks, patches.table
-    expected = 2 * max(patches.counts)
-    return sum_over_pairs(
-        device, borders.sum_borders, *arguments, frames=frames, fields=width(borders.Border), expected=expected
+    return fill_pair_tables(
+        device,
+        borders.sum_borders,
+        patches.grid,
+        patches.labels,
+        marks,
+        patches.table,
+        frames=frames,
+        fields=width(borders.Border),
+        expected=2 * max(patches.counts),
+        also_fetch=also_fetch,
     )
+
+
+def build_graph(sums: SumTable, patches: PatchTable, noise: NoiseModel, touching: PairSums) -> Graph:
+    """For host stages: one frame's graph, from its rows of what `sum_patches` gave."""
+    samples, patch_of, regions, planes = read_patches(sums, patches, noise)
+    return Graph(noise, samples, patch_of, regions, planes, np.arange(len(patches)), touching.pairs, touching.sums)

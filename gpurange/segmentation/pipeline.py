@@ -18,6 +18,7 @@ from gpurange.segmentation.hoffman.strategy import HoffmanStrategy
 from gpurange.segmentation.local_strategy import LocalStrategy
 from gpurange.segmentation.noise import Noise
 from gpurange.segmentation.scene import Scene
+from gpurange_kernels.face_sums import Surfaces
 from gpurange_kernels.runtime import second_core
 
 _BATCH_PIXELS = 1 << 25  # a few gigabytes of working images, and far from the 2**31 elements that a kernel can index
@@ -102,22 +103,21 @@ def segment_all(
 
 def _segment_batch(frames: Frames) -> list[Scene]:
     """The method, for frames of one size whose noise is measured. docs/method.md describes each step."""
-    config = frames.config
-    strategy = LocalStrategy(frames) if config.clustering == "local" else HoffmanStrategy(frames)
+    strategy = LocalStrategy(frames) if frames.config.clustering == "local" else HoffmanStrategy(frames)
 
     # Oversegment into patches, and sum each patch's moments and each border's contacts and jumps.
-    graphs = strategy.cluster()
+    strategy.cluster()
 
     # Merge the patches into groups that end at edges, and fit each group's plane, sphere, cylinder or cone.
-    shapes = strategy.merge(graphs)
+    groups = strategy.merge()
 
     # Give each pixel its final patch; then number the groups that are large enough, and measure them.
-    labelled, groups = strategy.label(graphs, shapes)
-    faces = measure_faces(frames.device, labelled, groups, graphs, shapes, config.min_face_pixels)
+    surfaces = Surfaces(frames.device.upload(groups.surfaces.of_patch), frames.device.upload(groups.surfaces.table))
+    faces = measure_faces(frames, strategy.label(surfaces), groups, surfaces)
     frames.labels = faces.labels
 
     # The boundaries between the faces are classified when they are first read.
-    boundaries = strategy.finish(graphs, shapes, faces)
+    boundaries = strategy.finish(groups, faces)
     return [Scene(table, functools.partial(boundaries, f), frames, f) for f, table in enumerate(faces.tables)]
 
 

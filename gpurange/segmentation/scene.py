@@ -132,7 +132,7 @@ class Scene(Tabular):
     def __init__(self, faces: Array, make_boundaries: Callable[[], Array], frames: Frames, index: int) -> None:
         self.image: RangeImage = frames.images[index]
         self.config = frames.config
-        self.face_table: Array = _placed(faces, self.image.pose)
+        self.face_table: Array = faces
         self._make_boundaries = make_boundaries
         self._frames, self._index = frames, index
 
@@ -191,8 +191,8 @@ class Scene(Tabular):
     def detach(self) -> None:
         """Let go of the working images of its batch, before keeping many scenes. What needs one computes it again."""
         device = self._frames.device
-        if len(self._frames.images) > 1 or device.name != "cpu":
-            self.labels = self.labels.copy()
+        if self._frames.labels is not None and (len(self._frames.images) > 1 or device.name != "cpu"):
+            self.labels = self._frames.separate_labels[self._index]
         vars(self).update(self._apart(device))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -218,14 +218,6 @@ class Scene(Tabular):
 
     def _stage(self, images: Array) -> Array:
         return self._frames.crop(self._frames.device.download(images[self._index]))
-
-
-def _placed(faces: Array, pose: Array) -> Array:
-    for name in ("centroid", "normal", "anchor", "axis"):
-        faces[name] = faces[name] @ pose[:3, :3].T
-    for name in ("centroid", "anchor"):
-        faces[name] += pose[:3, 3]
-    return faces
 
 
 def _face(row: np.void) -> Face:

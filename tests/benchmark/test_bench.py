@@ -43,7 +43,7 @@ def test_a_profile_lists_each_call_and_leaves_no_trace():
     image, seen = belts.depth_frames((48, 64), 1).image(), []
     calls = profiling.profile(lambda: seen.append(gr.segment(image, device="cpu")), profiling.timer_for(CPU))
     assert {call.kind for call in calls} == set(profiling.KINDS)
-    assert [call.kind for call in calls if call.name == "merge_patches"] == ["host"]
+    assert [call.kind for call in calls if call.name == "merge_frames"] == ["host"]
     assert [call.size for call in calls if call.name == "remove_spikes"] == [2 * 4 * 64 * 80]
     assert np.array_equal(seen[0].labels, gr.segment(image, device="cpu").labels)
     with pytest.raises(ZeroDivisionError):

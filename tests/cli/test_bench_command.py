@@ -43,7 +43,7 @@ def test_a_device_that_disagrees_is_not_timed(monkeypatch):
 
 def test_the_command_gives_tables_and_a_plot(tmp_path):
     printed = bench("--sizes=64x48,96x64", "--batches=2", "--stages", "--plot", tmp_path / "plot.png", *QUICK).stdout
-    assert printed.count("merge_patches") == 2
+    assert printed.count("merge_frames") == 2
     assert all(word in printed for word in ("Numba", "cores", "transfers", "host stages", "p99 ms", "first call"))
     colours = np.asarray(Image.open(tmp_path / "plot.png").convert("RGB"))
     assert (colours == 153).all(axis=2).mean() > 0.01  # the CPU's grey bars: empty axes have almost no such pixel
@@ -58,7 +58,7 @@ def test_a_users_scans_are_timed_by_size(tmp_path):
     assert (run["input"], [batch["frames"] for batch in run["batches"]]) == ("64x48", [1, 4])
     for batch in run["batches"]:
         calls = {stage["name"]: stage["calls"] for stage in batch["stages"]}
-        assert (calls["merge_patches"], calls["remove_spikes"]) == (batch["frames"], 1)
+        assert calls["merge_frames"] == calls["remove_spikes"] == 1
     assert "would replace the scan" in bench(*files, *options, "--plot", files[0], status=2).stderr
 
 

@@ -11,7 +11,9 @@ from scans import inside, plain_noise, with_margin
 import gpurange as gr
 from gpurange.segmentation import oversegment, patch_sums
 from gpurange.segmentation.frames import Frames
+from gpurange.segmentation.hoffman.patches import frame_graph
 from gpurange.segmentation.local_strategy import LocalStrategy
+from gpurange.segmentation.pairs import read_pairs
 from gpurange.segmentation.resolution import Resolution, binned
 from gpurange_kernels import borders, filters, labelling, patches, region_moments, tiles
 from gpurange_kernels.grid import Grid
@@ -146,7 +148,9 @@ def test_each_pixel_goes_to_its_cheapest_candidate(frames):
 
 def test_patch_sums(frames):
     strategy = LocalStrategy(frames)
-    [graph], found = strategy.cluster(), strategy.found.patches
+    strategy.cluster()
+    sums, found = strategy.sums, strategy.found.patches
+    graph = frame_graph(sums.parts[0], sums.patches[0], frames.surveys[0].working_noise, read_pairs(sums.borders, 0))
     points, counts = points_of(found.grid), np.bincount(found.labels.ravel(), minlength=len(graph.parents))
     assert np.array_equal(columns(region_moments.Region, graph.regions).moments.pixels[1:], counts[1:])
     for patch in np.flatnonzero(counts > 10)[1:]:
@@ -164,7 +168,7 @@ def test_border_lengths(frames):
         for a, b in itertools.pairwise(places):
             if b - a <= 3 and line[a] != line[b]:
                 expected[min(line[a], line[b]), max(line[a], line[b])] += 1
-    [(pairs, sums)] = patch_sums.read_borders(CPU, found, found.labels)
+    pairs, sums = read_pairs(patch_sums.sum_borders(CPU, found, found.labels)[0], 0)
     border = columns(borders.Border, sums)
     assert dict(zip(map(tuple, pairs), border.contacts + border.jumps, strict=True)) == expected
 

@@ -10,17 +10,17 @@ from gpurange.segmentation.frames import Frames
 from gpurange.segmentation.graph import Graph, PatchTable, read_patches
 from gpurange.segmentation.hoffman.clustering import Clusters
 from gpurange.segmentation.pairs import PairSums, sum_over_pairs
-from gpurange.segmentation.patch_sums import Patches
+from gpurange.segmentation.patch_sums import Patches, build_graph
 from gpurange_kernels import areas, bending, boundary_sums, face_sums
 from gpurange_kernels.borders import Border
 from gpurange_kernels.kmeans_features import ZScore
 from gpurange_kernels.matrices import added, outer, scaled
 from gpurange_kernels.noise import NoiseModel, distance_ratio
 from gpurange_kernels.patches import Patch, patch_of
-from gpurange_kernels.region_moments import MomentSums, Regions, WeightedMoments, fitted
+from gpurange_kernels.region_moments import MomentSums, Regions, SumTable, WeightedMoments, fitted
 from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array
-from gpurange_kernels.runtime.records import In, Out, columns, pack_fields, width
+from gpurange_kernels.runtime.records import In, InOut, columns, pack_fields, width
 
 _AREA_PASSES = 20
 
@@ -37,12 +37,18 @@ def find_patches(frames: Frames, clusters: Clusters) -> tuple[Patches, list[Grap
     patches = Patches(grid, labels, device.upload(table), counts, tiles, patch_sums.sum_squares(device, grid, tiles))
     sums = device.download(patch_sums.sum_patches(device, patches)[1]).reshape(len(counts), -1, width(MomentSums))
     for f, count in enumerate(counts):
-        _, _, regions, _ = read_patches(sums[f], table[f, : count + 1], noises[f])
-        _describe_patches(regions, noises[f], table[f])
+        _describe_patches(sums[f], noises[f], table[f, : count + 1])
     patches = patches._replace(table=device.upload(table))
-    sums = device.download(patch_sums.sum_patches(device, patches)[1])
+    sums = device.download(patch_sums.sum_patches(device, patches)[1]).reshape(sums.shape)
     touching = [PairSums(pairs, _as_borders(sums)) for pairs, sums in LabelImage(frames, labels, counts).boundaries()]
-    return patches, patch_sums.build_graphs(table, sums, counts, noises, touching)
+    return patches, [
+        frame_graph(sums[f], table[f, : count + 1], noises[f], touching[f]) for f, count in enumerate(counts)
+    ]
+
+
+@host
+def frame_graph(sums: In[SumTable], patches: In[PatchTable], noise: NoiseModel, touching: In[PairSums]) -> Graph:
+    return build_graph(sums, patches, noise, touching)
 
 
 def _whole_frames(frames: Frames, scores: Array) -> Array:
@@ -56,7 +62,8 @@ def _whole_frames(frames: Frames, scores: Array) -> Array:
 
 
 @host
-def _describe_patches(regions: In[Regions], noise: NoiseModel, table: Out[PatchTable]) -> None:
+def _describe_patches(sums: In[SumTable], noise: NoiseModel, table: InOut[PatchTable]) -> None:
+    regions: Regions = read_patches(sums, table, noise)[2]
     for patch in range(1, len(regions)):
         pixels, weight, centroid, covariance = regions[patch].moments
         # A pixel is a small square across the line of sight, which gives a plane to a patch that is only a line.

@@ -7,7 +7,7 @@ import numpy as np
 from gpurange.common.lazy import lazy
 from gpurange.geometry.planes import plane_of_moments
 from gpurange.segmentation import patch_sums, tables
-from gpurange.segmentation.faces import Faces
+from gpurange.segmentation.faces import Faces, Groups, list_groups, no_groups
 from gpurange.segmentation.frames import Frames
 from gpurange.segmentation.graph import Graph, group_names
 from gpurange.segmentation.hoffman import edges, merging, senses, trend
@@ -15,11 +15,13 @@ from gpurange.segmentation.hoffman.clustering import cluster_pixels
 from gpurange.segmentation.hoffman.patches import LabelImage, find_patches
 from gpurange.segmentation.pairs import PairSums
 from gpurange.segmentation.patch_sums import Patches
-from gpurange.segmentation.primitives import fit_given_senses
+from gpurange.segmentation.primitives import Shapes, fit_given_senses
 from gpurange_kernels.areas import AreaSums
+from gpurange_kernels.face_sums import Surfaces
 from gpurange_kernels.region_moments import Region
+from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array
-from gpurange_kernels.runtime.records import columns
+from gpurange_kernels.runtime.records import In, InOut, columns
 
 _AS_MATRIX = [[0, 1, 2], [1, 3, 4], [2, 4, 5]]
 
@@ -30,38 +32,36 @@ class HoffmanStrategy:
     def __init__(self, frames: Frames) -> None:
         self.frames, self.device, self.config = frames, frames.device, frames.config
 
-    def cluster(self) -> list[Graph]:
-        self.patches, graphs = find_patches(self.frames, cluster_pixels(self.frames))
-        return graphs
+    def cluster(self) -> None:
+        self.patches, self.graphs = find_patches(self.frames, cluster_pixels(self.frames))
 
-    def merge(self, graphs: list[Graph]) -> list[Array]:
+    def merge(self) -> Groups:
+        graphs, groups = self.graphs, no_groups(self.patches.counts)
         least, angle = self.config.min_face_pixels, self.config.merge_angle
         for graph in graphs:
             merging.absorb_small(graph, least)
             merging.merge_null_edges(graph, angle)
             merging.absorb_strips(graph)
         image, names = label_groups(self.frames, self.patches, graphs, least)
-        regions = [graph.regions[groups] for graph, groups in zip(graphs, names, strict=True)]
-        found, boundaries, warps, shapes = classify(image, regions), image.boundaries(), image.warps(), []
+        regions = [graph.regions[kept] for graph, kept in zip(graphs, names, strict=True)]
+        found, boundaries, warps = classify(image, regions), image.boundaries(), image.warps()
         for f, graph in enumerate(graphs):
             classes = edges.classify(boundaries[f], warps[f], _normals(regions[f]), angle)
             merging.join_pairs(graph, names[f][merging.curved_pairs(found[f], boundaries[f].pairs, classes) - 1])
             sense_of = np.zeros(len(graph.parents), np.int64)
             sense_of[names[f]] = found[f]
-            shapes.append(fit_given_senses(graph, sense_of))
-        return shapes
+            groups.names[f, : len(graph.parents)] = group_names(graph)
+            _list_groups(graph, fit_given_senses(graph, sense_of), groups, f)
+        return groups
 
-    def label(self, graphs: list[Graph], shapes: list[Array]) -> tuple[Patches, Array]:
+    def label(self, surfaces: Surfaces) -> Patches:
         """Pixels keep their patches. Faces are fitted to the smoothed depths, and measured on the scan's own."""
-        groups = np.zeros((len(graphs), max(self.patches.counts) + 1), np.int32)
-        for row, graph in zip(groups, graphs, strict=True):
-            row[: len(graph.parents)] = group_names(graph)
         grid = self.frames.grid
         tiles = patch_sums.sum_tiles(self.device, grid)
         squares = patch_sums.sum_squares(self.device, grid, tiles)
-        return self.patches._replace(grid=grid, tiles=tiles, squares=squares), groups
+        return self.patches._replace(grid=grid, tiles=tiles, squares=squares)
 
-    def finish(self, graphs: list[Graph], shapes: list[Array], faces: Faces) -> Callable[[int], Array]:
+    def finish(self, groups: Groups, faces: Faces) -> Callable[[int], Array]:
         """Areas are his sums of triangles. His patches are not planar, so a free-form face's rms is about those too."""
         self._faces = LabelImage.of(self.frames, self.patches, faces.of_patch)
         for table, sums in zip(faces.tables, self._faces.areas(), strict=True):
@@ -79,6 +79,11 @@ class HoffmanStrategy:
     @lazy
     def _borders(self) -> tuple[list[PairSums], list[PairSums]]:
         return self._faces.boundaries(), self._faces.warps()
+
+
+@host
+def _list_groups(graph: In[Graph], shapes: In[Shapes], groups: InOut[Groups], f: int) -> None:
+    list_groups(graph, shapes, groups, f)
 
 
 def label_groups(frames: Frames, patches: Patches, graphs: list[Graph], least: int) -> tuple[LabelImage, list[Array]]:
