@@ -23,3 +23,9 @@ def images_on_device(scenes: Sequence[Scene], device: Device) -> tuple[Array, Ar
     depth = frames.depth if frames.background is None else Frames(images, frames.config, device).depth
     labels = device.upload(np.array([scene.labels for scene in scenes])) if frames.labels is None else frames.labels
     return depth, frames.rays, frames.central, labels
+
+
+def keep_labels(scenes: Sequence[Scene], labels: Array) -> None:
+    """Give the scenes their labels, which have come to the host along with other arrays and so cost no wait."""
+    for f, scene in enumerate(scenes):
+        vars(scene).setdefault("labels", labels[f])

@@ -55,13 +55,19 @@ class Row(NamedTuple):
     """The part of that which is motion."""
 
 
+FrameSupports = Annotated[Array, Axes("frames", FrameSupport)]
+Rows = Annotated[Array, Axes("frames", Row, "rows")]
+Sections = Annotated[Array, Axes("frames", "cols")]
+"""What each column adds to the support's height; NaN where it has no support."""
+Clearances = Annotated[Array, Axes("frames", "labels")]
+"""For each face, the roughnesses above the support at which its pixels are raised. A fixture's is infinite."""
 Grids = Annotated[Array, Axes("frames", Level, "sample_rows", "sample_cols")]
 Lines = Annotated[Array, Axes("frames", Level, "sample_rows", "cols")]
 
 
 class Supports(NamedTuple):
-    frames: Annotated[Array, Axes("frames", FrameSupport)]
-    rows: Annotated[Array, Axes("frames", "rows", Row)]
+    frames: FrameSupports
+    rows: Rows
     lines: Lines
     """Along each row of samples, at every column."""
     stride: int
@@ -87,9 +93,7 @@ def _mix(first: float, second: float, weight: float) -> float:
     return first + (second - first) * weight
 
 
-def spread_along_rows(
-    grids: In[Grids], sections: In[Annotated[Array, Axes("frames", "cols")]], stride: int, lines: Out[Lines]
-) -> None:
+def spread_along_rows(grids: In[Grids], sections: In[Sections], stride: int, lines: Out[Lines]) -> None:
     """Interpolate between columns of samples, and add the cross-section. Pixels then read whole lines in order."""
     for f, i, x in cells(lines.shape[0], lines.shape[2], lines.shape[3]):
         j, k, weight = _between(x, stride, grids.shape[3])
@@ -121,13 +125,8 @@ def _is_spike(depth: Images, f: int, y: int, x: int, tolerance: float) -> bool:
     return max(nearer, farther) >= max(i32(returns - 1), i32(6))
 
 
-def mark_pixels(
-    scans: In[Scans],
-    supports: In[Supports],
-    clearances: In[Annotated[Array, Axes("frames", "labels")]],
-    marks: InOut[Images],
-) -> None:
-    """A pixel is raised if it is higher than its face's clearance, in roughnesses. A fixture's is infinite."""
+def mark_pixels(scans: In[Scans], supports: In[Supports], clearances: In[Clearances], marks: InOut[Images]) -> None:
+    """A pixel is raised if it is higher than its face's clearance."""
     for f, y, x in cells(scans.labels.shape[0], scans.labels.shape[1], scans.labels.shape[2]):
         level: Level = _over_support(scans, supports, f, y, x)
         label = scans.labels[f, y, x]

@@ -350,6 +350,7 @@ def test_peaks_of_the_noise_on_the_supports_own_face_are_no_object():
     counts = np.array(
         [(classes[8:-8, 8:-8] == kind).reshape(16, 4, 8, 4).sum((1, 3)) for kind in (OBJECT, SUPPORT)], "u1"
     )
-    assert not find_regions(classes, counts, labels, 40)
+    batch = classes[None], counts[None], labels[None]
+    assert len(find_regions(*batch, 40).windows) == 0
     labels[8:48, 8:20][speckle] = 2
-    assert len(find_regions(classes, counts, labels, 40)) == 1
+    assert len(find_regions(*batch, 40).windows) == 1

@@ -1,6 +1,6 @@
 """Stage 1 of recognition: tell the objects in each scan from the support that they rest on.
 
-`pipeline.py` has the steps in order. The later stages call `find_foreground`, and use only `Foreground`.
+`batch.py` has the steps in order. The later stages call `find_foreground`, and use only `Foreground`.
 """
 
 from gpurange.recognition.foreground.pipeline import Foreground, find_foreground

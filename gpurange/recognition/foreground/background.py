@@ -9,21 +9,29 @@ from typing import NamedTuple
 import numpy as np
 
 from gpurange.image import RangeImage
-from gpurange.recognition.foreground.fitting import fit_belt
+from gpurange.recognition.foreground.profiler import fit_belt
 from gpurange.recognition.foreground.robust import lowest_level, spread_about
-from gpurange.recognition.foreground.samples import Samples, StoredDepths
+from gpurange.recognition.foreground.samples import Samples
+from gpurange.recognition.foreground.stored_depths import StoredDepths
 from gpurange.recognition.parameters import LEAST_SUPPORT_SHARE, ON_SUPPORT
 from gpurange.segmentation.pipeline import segment
 from gpurange_kernels.foreground import BackgroundFit
-from gpurange_kernels.runtime.device import Device, host
+from gpurange_kernels.runtime.device import Device
 from gpurange_kernels.runtime.language import Array
 
 
-class Background(NamedTuple):
+class EmptyScene(NamedTuple):
     depth: Array
-    """(rows, cols) float32 millimetres on the host, with its shake taken out."""
+    """(rows, cols) float32 millimetres, with its shake taken out."""
     labels: Array
-    """Its faces, on the host."""
+    """Its faces."""
+
+
+NO_EMPTY_SCENE = EmptyScene(np.empty((0, 0), np.float32), np.empty((0, 0), np.int32))
+
+
+class Background(NamedTuple):
+    on_host: EmptyScene
     bounds: Array
     """(2, rows, cols) on the device: the least and the greatest depth about each pixel, since edges flicker."""
 
@@ -38,11 +46,11 @@ def prepare_background(image: RangeImage, device: Device) -> Background:
         scan, scene = StoredDepths.of(image), segment(image, device=device.name)
         depth = np.where(image.valid, scan.values * np.float32(scan.scale), np.float32(np.nan))
         if not image.projection.central:
-            motion, section = fit_belt(image, scan, scene.noise, 0.0)
+            motion, section = fit_belt(image, scene.noise, 0.0)
             if np.isfinite(section).any():
                 depth += motion.shake[:, None]
         bounds = np.array([_over_neighbours(extreme, depth) for extreme in (np.fmin, np.fmax)])
-        by_device[device.name] = Background(depth, scene.labels, device.upload_shared(bounds))
+        by_device[device.name] = Background(EmptyScene(depth, scene.labels.copy()), device.upload_shared(bounds))
     return by_device[device.name]
 
 
@@ -53,8 +61,9 @@ def _over_neighbours(extreme: np.ufunc, depth: Array) -> Array:
     return extreme(extreme(tall[:, :-2], tall[:, 1:-1]), tall[:, 2:])
 
 
-@host
-def compare_with_background(samples: Samples, central: bool, empty: Array, noise: float) -> BackgroundFit:
+def compare_with_background(
+    samples: Samples, central: bool, empty: Array, noise: float, travel: float
+) -> BackgroundFit:
     """How much nearer the sensor the scene has moved as a whole, and how much two scans of it differ."""
     rows, cols = samples.labels.shape
     rises, changes = np.empty(rows * cols, np.float32), np.full(rows * cols, np.nan, np.float32)
@@ -69,4 +78,4 @@ def compare_with_background(samples: Samples, central: bool, empty: Array, noise
     spread = max(np.sqrt(2) * noise, spread_about(changes, 0.0))
     shift = np.nan_to_num(lowest_level(rises, ON_SUPPORT * spread, LEAST_SUPPORT_SHARE))
     spread = min(max(spread, spread_about(rises, shift)), 4 * spread)  # waves count, but objects must not
-    return BackgroundFit(shift, ON_SUPPORT * spread, total / count if central else np.inf, travel=0.0)
+    return BackgroundFit(shift, ON_SUPPORT * spread, total / count if central else np.inf, np.float64(travel))

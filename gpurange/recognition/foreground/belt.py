@@ -17,10 +17,11 @@ from gpurange.recognition.foreground.robust import (
     quantile,
     spread_about,
 )
-from gpurange.recognition.foreground.samples import WIDEST_DROPOUT, StoredDepths, depth_at
+from gpurange.recognition.foreground.stored_depths import StoredDepths, depth_at
 from gpurange.recognition.parameters import LEAST_SUPPORT_SHARE, ON_SUPPORT
-from gpurange_kernels.runtime.device import borrowing, host
+from gpurange_kernels.runtime.device import borrowing
 from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.support_samples import WIDEST_DROPOUT
 
 COLUMNS, ROWS = 64, 96
 """Sampled for each profile's offset, and for each column's height."""
@@ -45,7 +46,6 @@ class Motion(NamedTuple):
     """The sensor's, within a profile."""
 
 
-@host
 def sample_profiles(scan: StoredDepths) -> tuple[Array, Array]:
     """(rows, COLUMNS) heights, and their columns, which have returns if their neighbours do."""
     rows, cols = scan.values.shape
@@ -65,7 +65,6 @@ def sample_profiles(scan: StoredDepths) -> tuple[Array, Array]:
     return heights, columns
 
 
-@host
 def noise_within_profiles(scan: StoredDepths, whole: float) -> float:
     """From second differences along rows. `whole`, the noise of the scan as an image, may include the shake."""
     rows, cols = scan.values.shape
@@ -78,7 +77,6 @@ def noise_within_profiles(scan: StoredDepths, whole: float) -> float:
     return min(np.sqrt(total / count), whole) if count >= 32 else whole
 
 
-@host
 def fit_motion(heights: Array, noise: float, width: float) -> Motion:
     """From `sample_profiles`, which it overwrites. `noise` is the sensor's and `width` the scan's, in millimetres."""
     rows = _rows_with_returns(heights)

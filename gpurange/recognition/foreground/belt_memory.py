@@ -8,12 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpurange.image import RangeImage
-from gpurange.recognition.foreground.belt import Motion
 from gpurange.recognition.foreground.cross_section import sample_columns
-from gpurange.recognition.foreground.fitting import BeltWindow, fit_belt
-from gpurange.recognition.foreground.samples import StoredDepths
+from gpurange.recognition.foreground.profiler import Belt, BeltWindow, fit_belt, float_depths
+from gpurange.recognition.foreground.robust import count_between
+from gpurange.recognition.foreground.stored_depths import StoredDepths
 from gpurange.recognition.parameters import ON_SUPPORT
 from gpurange.segmentation.pipeline import measure_noise
+from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array
 
 _WINDOWS_FOR_A_RAIL = 3
@@ -34,25 +35,28 @@ class BeltMemory:
 
     def with_belt(self, window: RangeImage, origin: float) -> BeltWindow:
         """The stream's next window, with its support. `origin` is the height of its zero depth, in millimetres."""
-        scan = StoredDepths.of(window)
-        motion, section = fit_belt(window, scan, measure_noise(window, device=self.device), self.longest)
+        motion, section = fitted = fit_belt(window, measure_noise(window, device=self.device), self.longest)
         base = origin + float(np.median(motion.offsets))
         heights = section.astype(float) + base
         if self._heights is not None:
             risen = heights > self._heights + 2 * ON_SUPPORT * motion.spread + np.ptp(motion.offsets)
-            self._risen_for = np.where(risen & _is_even(scan, motion, section, risen), self._risen_for + 1, 0)
+            self._risen_for = np.where(risen & _is_even(float_depths(window), fitted, risen), self._risen_for + 1, 0)
             hidden = (risen & (self._risen_for <= _WINDOWS_FOR_A_RAIL)) | np.isnan(heights)
             change = (heights - self._heights)[~hidden & ~risen]  # the belt's slow drift, which the hidden part shares
             drift = np.nanmedian(change) if np.isfinite(change).any() else 0.0
             heights = np.where(hidden, self._heights + drift, heights)
         self._heights = heights
-        belt = motion, (heights - base).astype(np.float32)
+        belt = Belt(motion, (heights - base).astype(np.float32))
         return BeltWindow(window.samples, window.scale, window.projection, window.pose, belt=belt)
 
 
-def _is_even(scan: StoredDepths, motion: Motion, section: Array, wanted: Array) -> Array:
+@host
+def _is_even(scan: StoredDepths, belt: Belt, wanted: Array) -> Array:
     """Whether each column is at its section's height from end to end, as a guide is that has just been moved there."""
-    if not wanted.any():
-        return wanted
-    heights = sample_columns(scan, motion, np.inf).heights
-    return (np.abs(heights - section[:, None]) < 2 * ON_SUPPORT * motion.spread).mean(1) > _AS_A_RAIL
+    even, tolerance = np.zeros(len(wanted), np.bool_), 2 * ON_SUPPORT * belt.motion.spread
+    if wanted.any():
+        heights = sample_columns(scan, belt.motion, np.inf).heights
+        for x in range(len(even)):
+            near = count_between(heights[x], belt.section[x] - tolerance, belt.section[x] + tolerance)
+            even[x] = near > _AS_A_RAIL * heights.shape[1]
+    return even

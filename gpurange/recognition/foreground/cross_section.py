@@ -10,10 +10,11 @@ import numpy as np
 
 from gpurange.recognition.foreground.belt import ROWS, Motion
 from gpurange.recognition.foreground.robust import count_between, lowest_level, mean_near, quantile
-from gpurange.recognition.foreground.samples import WIDEST_DROPOUT, StoredDepths, depth_at
+from gpurange.recognition.foreground.stored_depths import StoredDepths, depth_at
 from gpurange.recognition.parameters import BLANK_RIM, LEAST_SUPPORT_SHARE, LONGEST_SHADOW, MOST_BOW, ON_SUPPORT
-from gpurange_kernels.runtime.device import borrowing, host
+from gpurange_kernels.runtime.device import borrowing
 from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.support_samples import WIDEST_DROPOUT
 
 _MOST_MISSING = 0.03  # of a column's samples, outside shadows
 _GENTLE = 0.1  # the slope across which a belt surely goes on
@@ -31,7 +32,6 @@ class Columns(NamedTuple):
     """Rows from one sample to the next."""
 
 
-@host
 def sample_columns(scan: StoredDepths, motion: Motion, longest: float) -> Columns:
     """`longest` is in rows. A scan that is longer than any part may begin and end with a few blank profiles."""
     rows, cols = scan.values.shape
@@ -62,7 +62,6 @@ def _is_blank(scan: StoredDepths, y: int) -> bool:
     return returns == 0
 
 
-@host
 def fit_section(columns: Columns, motion: Motion, pitch: tuple[float, float]) -> Array:
     """(cols,) float32 heights. `pitch` is the millimetres from one column, and from one row, to the next."""
     heights, tolerance = columns.heights, ON_SUPPORT * motion.spread
@@ -170,7 +169,6 @@ def _cover_rails(section: Array, heights: Array, belt: tuple[int, int], travel: 
                     section[x] = height
 
 
-@host
 def widen_steps(section: Array, tolerance: float) -> Array:
     """The section with each rail a little wider, so that the flicker of its edge is no object."""
     widened = section.copy()

@@ -1,127 +1,224 @@
-"""Fitting one scan's support on the host, from a few thousand of its pixels."""
+"""Fitting the supports of a batch on the host, from a few thousand pixels of each scan."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+import math
+from collections.abc import Sequence
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from gpurange.geometry.projections import Orthographic
-from gpurange.image import RangeImage
-from gpurange.recognition.foreground.belt import Motion, fit_motion, noise_within_profiles, sample_profiles
-from gpurange.recognition.foreground.cross_section import fit_section, sample_columns, widen_steps
-from gpurange.recognition.foreground.fixtures import Fixtures, find_fixtures
-from gpurange.recognition.foreground.floor import find_floor, link_samples
-from gpurange.recognition.foreground.samples import Samples, StoredDepths, take_samples
-from gpurange.recognition.foreground.support import Surface, belt_surface, clearances, oversize_faces, support_under
-from gpurange.recognition.parameters import ON_SUPPORT, SUPPORT_SAMPLES
-from gpurange.segmentation.noise import Noise
+from gpurange.recognition.foreground.background import EmptyScene, compare_with_background
+from gpurange.recognition.foreground.cross_section import widen_steps
+from gpurange.recognition.foreground.floor import find_floor
+from gpurange.recognition.foreground.profiler import fit_belt
+from gpurange.recognition.foreground.regions import Windows
+from gpurange.recognition.foreground.robust import count_between
+from gpurange.recognition.foreground.samples import SampledBatch, Samples, samples_of
+from gpurange.recognition.foreground.support import (
+    LocalPlane,
+    Support,
+    Surface,
+    belt_surface,
+    no_surface,
+    oversize_faces,
+    plane_under,
+)
+from gpurange.recognition.foreground.tables import (
+    LevelSamples,
+    SupportTables,
+    TableSizes,
+    store_surface,
+    stored_surface,
+)
+from gpurange.recognition.parameters import ON_SUPPORT, PIXEL_CLEARANCE
 from gpurange.segmentation.scene import Scene
+from gpurange_kernels.foreground import BackgroundFit, Rows
+from gpurange_kernels.runtime import memory
+from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.runtime.records import Axes, columns, width
 
-_FINEST = 0.02  # of the pitch: a scan without noise still needs a tolerance
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class BeltWindow(RangeImage):
-    """A stretch of an endless height map, whose belt has been fitted in the light of the earlier stretches."""
-
-    belt: tuple[Motion, Array]
-    """As `fit_belt` gives it."""
+_ON_A_STANDING_FACE = -1.0  # roughnesses: the foot of a wall, and the troughs of the noise on a sheet, are the object's
 
 
-class FittedSupport(NamedTuple):
-    samples: Samples
-    surface: Surface | None
-    """None if the scan shows no support."""
-    fixtures: Fixtures
+class ScanFacts(NamedTuple):
+    """What is known of a scan before its samples are fitted. Lengths are millimetres."""
+
+    faces: float
+    noise: float
+    pitch: float
+    belt_spread: float
+    belt_noise: float
+    """See `Motion`. They are NaN under a camera."""
 
 
-def fit_support(scene: Scene, scan: StoredDepths, rays: Array, longest: float, empty: Array | None) -> FittedSupport:
-    """A belt if the scan is a profiler's, or else a floor, or else nothing; then the fixtures on it.
+class Outcome(NamedTuple):
+    """Of fitting one scan; each is 0 or 1."""
 
-    `empty` are the labels of the background scan, if there is one.
-    """
-    belt = None if scene.image.projection.central else _as_belt(scene, scan, rays, longest)
-    surface: Surface | None
-    if belt is not None and _is_most_of(belt[1], belt[0]):
-        samples, surface = belt
-    else:
-        samples, surface = _as_floor(scene, scan, rays, longest, empty)
-        if belt is not None and 2 * _level_samples(belt[1]) >= _level_samples(surface):
-            samples, surface = belt
-
-    def oversize_among(some: Samples) -> Array:
-        heights = some.depths + np.float64(np.inf) if surface is None else clearances(surface, samples.strides, some)
-        return oversize_faces(some, heights, len(scene.face_table), longest)
-
-    if not oversize_among(samples).any():
-        return FittedSupport(samples, surface, Fixtures([], []))
-    central, (rows, cols) = scene.image.projection.central, scene.image.shape
-    floor = None if surface is None else support_under(surface, samples, (0, rows, 0, cols))
-    shake = np.zeros(rows, np.float32) if surface is None else surface.shake
-    dense = take_samples(scan, rays, central, scene.labels, shake, 2 * SUPPORT_SAMPLES)  # the rim of a bin is narrow
-    return FittedSupport(samples, surface, find_fixtures(dense, oversize_among(dense), floor, central))
+    has_support: int
+    shakes: int
+    has_oversize_faces: int
+    """If so, it may show a bin or a table."""
 
 
-def fit_belt(image: RangeImage, scan: StoredDepths, noise: Noise, longest: float) -> tuple[Motion, Array]:
-    """The motion and the cross-section of a height map's support. The section is all NaN if there is none."""
-    projection = getattr(image.projection, "nearest", image.projection)
-    pitch = (abs(projection.dx), abs(projection.dy)) if isinstance(projection, Orthographic) else (noise.pitch,) * 2
-    least = min(noise.sigma, max(noise.step / 2, _FINEST * noise.pitch))
-    sigma, (heights, columns) = max(noise_within_profiles(scan, noise.sigma), least), sample_profiles(scan)
-    for _ in range(2):
-        motion = fit_motion(heights.copy(), sigma, pitch[0] * image.shape[1])
-        section = fit_section(sample_columns(scan, motion, longest / pitch[1]), motion, pitch)
-        unsupported = np.isnan(section[columns])
-        if unsupported.all() or np.isnan(heights[:, unsupported]).all():
-            break
-        heights[:, unsupported] = np.nan  # what shows there is parts, which may have misled the offsets
-    return motion, section
+Facts = Annotated[Array, Axes("frames", ScanFacts)]
+Outcomes = Annotated[Array, Axes("frames", Outcome)]
+LocalPlanes = Annotated[Array, Axes("windows", LocalPlane)]
+
+
+class FittedSupports(NamedTuple):
+    sampled: SampledBatch
+    tables: SupportTables
+    level: LevelSamples
+    numbers: Array
+    """The array that the tables are views of."""
+
+
+def fit_supports(
+    scenes: Sequence[Scene], sampled: SampledBatch, empty: EmptyScene, longest: float
+) -> tuple[FittedSupports, list[Outcome]]:
+    """For each scene a belt if it is a profiler's, or else a floor, or else nothing."""
+    faces, grid = [len(scene.face_table) for scene in scenes], sampled.grids.shape[1:3]
+    shapes = TableSizes(len(scenes), scenes[0].image.shape, grid, max(faces) + 1).shapes()
+    numbers = memory.empty(sum(map(math.prod, shapes)), np.float32)
+    fits = FittedSupports(sampled, SupportTables.within(numbers, shapes), np.empty((len(scenes), *grid), bool), numbers)
+
+    facts, rows = [], None if sampled.central else columns(Rows, fits.tables.rows)
+    for f, scene in enumerate(scenes):
+        spread = noise = math.nan
+        if rows is not None:
+            motion, fits.tables.sections[f] = fit_belt(scene.image, scene.noise, longest)
+            rows.offset[f], rows.shake[f], spread, noise = motion.offsets, motion.shake, motion.spread, motion.noise
+        facts.append(ScanFacts(faces[f], scene.noise.sigma, scene.noise.pitch, spread, noise))
+    return fits, [Outcome(*row) for row in _fit_frames(fits, np.array(facts), empty, longest).tolist()]
+
+
+@host
+def _fit_frames(fits: FittedSupports, facts: Facts, empty: EmptyScene, longest: float) -> Outcomes:
+    """Fill the tables. For a profiler's scans they already hold the belts' sections and rows."""
+    tables = fits.tables
+    outcomes: Outcomes = np.zeros((len(facts), width(Outcome)), np.int64)
+    for f in range(len(facts)):
+        scan, faces = facts[f], int(facts[f].faces)
+        samples, surface = _choose_support(fits, f, scan, empty, longest)
+        store_surface(surface, tables, fits.level, f)
+        tables.frames[f].pitch = scan.pitch
+        for label in range(tables.clearances.shape[1]):
+            standing = label <= faces and surface.relief.standing[label]
+            tables.clearances[f, label] = _ON_A_STANDING_FACE if standing else PIXEL_CLEARANCE
+
+        shakes, match = count_between(surface.shake, 0.0, 0.0) < len(surface.shake), BackgroundFit(0.0, 0.0, 1.0, 0.0)
+        if empty.depth.size:
+            travel = surface.offsets.max() - surface.offsets.min() if shakes else 0.0
+            match = compare_with_background(samples, fits.sampled.central, empty.depth, scan.noise, travel)
+        tables.frames[f].background = match
+        oversize = oversize_faces(surface, samples.strides, samples, faces, longest)
+        outcomes[f] = Outcome(_supported_columns(surface.section) > 0, shakes, oversize.any())
+    return outcomes
+
+
+def _choose_support(
+    fits: FittedSupports, f: int, scan: ScanFacts, empty: EmptyScene, longest: float
+) -> tuple[Samples, Surface]:
+    """A belt that has most of the scan's columns is taken at once. A narrower one may be only a rail beside a floor."""
+    tables = fits.tables
+    shape = tables.rows.shape[2], tables.sections.shape[1]
+    if fits.sampled.central or _supported_columns(tables.sections[f]) == 0:
+        return _as_floor(fits.sampled, f, shape, scan, empty, longest)
+
+    offsets, shake = tables.rows.offset[f].copy(), tables.rows.shake[f].copy()
+    samples = samples_of(fits.sampled, f, shake)
+    section = widen_steps(tables.sections[f], ON_SUPPORT * scan.belt_spread)
+    belt = belt_surface(samples, section, offsets, shake, int(scan.faces), scan.belt_spread, scan.belt_noise)
+    is_belt = not _is_a_strip_of_a_face(belt, samples)
+    if is_belt and _is_most_of(belt, samples):
+        return samples, belt
+    still_samples, floor = _as_floor(fits.sampled, f, shape, scan, empty, longest)
+    if is_belt and 2 * belt.relief.level.sum() >= floor.relief.level.sum():
+        return samples, belt
+    return still_samples, floor
+
+
+def _supported_columns(section: Array) -> int:
+    return count_between(section, -np.inf, np.inf)
 
 
 def _is_most_of(belt: Surface, samples: Samples) -> bool:
-    """Whether a belt has most of a scan's columns that show anything. If not, it may be only a rail beside a floor."""
-    returned = samples.depths < np.inf
-    return bool(2 * np.count_nonzero(returned & (belt.section[samples.cols] < np.inf)) > np.count_nonzero(returned))
-
-
-def _level_samples(surface: Surface | None) -> int:
-    return 0 if surface is None else int(np.count_nonzero(surface.relief.level))
-
-
-def _as_belt(scene: Scene, scan: StoredDepths, rays: Array, longest: float) -> tuple[Samples, Surface] | None:
-    image = scene.image
-    motion, section = image.belt if isinstance(image, BeltWindow) else fit_belt(image, scan, scene.noise, longest)
-    if np.isnan(section).all():
-        return None
-    samples = take_samples(scan, rays, False, scene.labels, motion.shake, SUPPORT_SAMPLES)
-    section = widen_steps(section, ON_SUPPORT * motion.spread)
-    faces, noise = len(scene.face_table), motion.noise
-    belt = belt_surface(samples, section, motion.offsets, motion.shake, faces, motion.spread, noise)
-    return None if _is_a_strip_of_a_face(belt, samples) else (samples, belt)
+    """Whether most of the returns are in columns that have a support."""
+    returns, supported = 0, 0
+    for i in range(samples.depths.shape[0]):
+        for j in range(samples.depths.shape[1]):
+            if not np.isnan(samples.depths[i, j]):
+                returns += 1
+                supported += not np.isnan(belt.section[samples.cols[i, j]])
+    return 2 * supported > returns
 
 
 def _is_a_strip_of_a_face(belt: Surface, samples: Samples) -> bool:
     """Whether most of the face that it chiefly lies on is off it, as with a lone rounded object that fills the view."""
-    level = np.bincount(samples.labels[belt.relief.level], minlength=1)
+    level, whole = np.zeros(len(belt.relief.standing), np.int64), np.zeros(len(belt.relief.standing), np.int64)
+    for i in range(samples.labels.shape[0]):
+        for j in range(samples.labels.shape[1]):
+            whole[samples.labels[i, j]] += 1
+            level[samples.labels[i, j]] += belt.relief.level[i, j]
     face = level.argmax()
-    return bool(face > 0 and 2 * level[face] < np.count_nonzero(samples.labels == face))
+    return bool(face > 0 and 2 * level[face] < whole[face])
 
 
 def _as_floor(
-    scene: Scene, scan: StoredDepths, rays: Array, longest: float, empty: Array | None
-) -> tuple[Samples, Surface | None]:
-    central, noise, (rows, cols) = scene.image.projection.central, scene.noise.sigma, scene.image.shape
-    still = np.zeros(rows, np.float32)
-    samples = take_samples(scan, rays, central, scene.labels, still, SUPPORT_SAMPLES)
-    labels, faces = samples.labels, len(scene.face_table)
-    if empty is not None:  # segmenting has left the background out, so its faces come from its own scan
-        behind = empty[samples.rows, samples.cols]
-        labels = np.where((labels == 0) & (behind > 0) & (samples.depths < np.inf), behind + np.int32(faces), labels)
-    with_background = samples._replace(labels=labels)
-    links = link_samples(scan, with_background, noise)
-    floor = find_floor(with_background, links, central, max(faces, int(labels.max())), noise, longest)
+    sampled: SampledBatch, f: int, shape: tuple[int, int], scan: ScanFacts, empty: EmptyScene, longest: float
+) -> tuple[Samples, Surface]:
+    still = np.zeros(shape[0], np.float32)
+    samples, faces = samples_of(sampled, f, still), int(scan.faces)
+    seeded, all_faces = samples, faces
+    if empty.labels.size:
+        seeded, all_faces = _with_faces_of(empty, samples_of(sampled, f, still), faces)
+    floor = find_floor(seeded, sampled.central, all_faces, scan.noise, longest)
     if floor is None:
-        return samples, None
-    relief = floor.relief._replace(waves=floor.relief.waves + floor.bow, standing=floor.relief.standing[: faces + 1])
-    return samples, Surface(floor.plane, np.zeros(cols, np.float32), still, still, relief)
+        return samples, no_surface(samples, shape, faces, scan.noise)
+    for i in range(floor.bow.shape[0]):
+        for j in range(floor.bow.shape[1]):
+            floor.relief.waves[i, j] += floor.bow[i, j]
+    return samples, Surface(floor.plane, np.zeros(shape[1], np.float32), still, still, floor.relief)
+
+
+def _with_faces_of(empty: EmptyScene, samples: Samples, faces: int) -> tuple[Samples, int]:
+    """Segmenting has left the background out, so its faces come from its own scan. They are numbered after `faces`."""
+    last = faces
+    for i in range(samples.labels.shape[0]):
+        for j in range(samples.labels.shape[1]):
+            behind = empty.labels[samples.rows[i, j], samples.cols[i, j]]
+            if samples.labels[i, j] == 0 and behind > 0 and not np.isnan(samples.depths[i, j]):
+                samples.labels[i, j] = faces + behind
+                last = max(last, faces + behind)
+    return samples, last
+
+
+def supports_under(fits: FittedSupports, windows: Windows) -> list[Support | None]:
+    """The plane of the support in and about each window, if any. The windows are in the order of their frames."""
+    return [
+        None if math.isnan(roughness) else Support(np.array([x, y, z]), offset, roughness)
+        for x, y, z, offset, roughness in _planes_under(fits, windows).tolist()
+    ]
+
+
+@host
+def _planes_under(fits: FittedSupports, windows: Windows) -> LocalPlanes:
+    planes: LocalPlanes = np.empty((len(windows), width(LocalPlane)))
+    n = 0
+    while n < len(windows):
+        f = windows[n].frame
+        surface = stored_surface(fits.tables, fits.level, f)
+        samples = samples_of(fits.sampled, f, surface.shake)
+        while n < len(windows) and windows[n].frame == f:
+            _, top, row_stop, left, col_stop = windows[n]
+            planes[n] = plane_under(surface, samples, (top, row_stop, left, col_stop))
+            n += 1
+    return planes
+
+
+@host
+def oversize_among(fits: FittedSupports, dense: SampledBatch, f: int, longest: float) -> tuple[Samples, Array]:
+    """One frame's samples from a finer grid, and `oversize_faces` by those."""
+    surface = stored_surface(fits.tables, fits.level, f)
+    samples, faces = samples_of(dense, f, surface.shake), fits.tables.clearances.shape[1] - 1
+    return samples, oversize_faces(surface, fits.sampled.strides, samples, faces, longest)

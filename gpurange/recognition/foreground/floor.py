@@ -11,19 +11,10 @@ import numpy as np
 
 from gpurange.recognition.foreground.relief import Relief, fit_relief
 from gpurange.recognition.foreground.robust import least_squares, quantile
-from gpurange.recognition.foreground.samples import (
-    WIDEST_DROPOUT,
-    Samples,
-    StoredDepths,
-    depth_at,
-    enclosed_by,
-    extents,
-    point_of,
-    spacing_of,
-)
+from gpurange.recognition.foreground.samples import Samples, enclosed_by, extents, point_of, spacing_of
 from gpurange.recognition.parameters import BLANK_RIM, MOST_BOW, ON_SUPPORT, OVERSIZE, PIXEL_CLEARANCE
 from gpurange_kernels.foreground import Plane
-from gpurange_kernels.runtime.device import borrowing, host
+from gpurange_kernels.runtime.device import borrowing
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.union_find import find_root, unite
 from gpurange_kernels.vectors import dot, times, unit
@@ -58,35 +49,9 @@ class Merit(NamedTuple):
     samples: int
 
 
-@host
-def link_samples(scan: StoredDepths, samples: Samples, noise: float) -> Array:
-    """(rows, cols, 2): whether there is no gap between each sample and the next one down, and across.
-
-    A gap is a run of pixels that have no return, or are deeper than both samples.
-    """
-    rows, cols = samples.labels.shape
-    links = np.zeros((rows, cols, 2), np.bool_)
-    for i in range(rows):
-        for j in range(cols):
-            for axis in range(2):
-                k, m = i + 1 - axis, j + axis
-                if k == rows or m == cols or np.isnan(samples.points[i, j, 2] + samples.points[k, m, 2]):
-                    continue
-                run = 0
-                if samples.labels[i, j] != samples.labels[k, m]:
-                    y, x, end_y, end_x = samples.rows[i, j], samples.cols[i, j], samples.rows[k, m], samples.cols[k, m]
-                    deepest = max(depth_at(scan, y, x), depth_at(scan, end_y, end_x)) + 2 * PIXEL_CLEARANCE * noise
-                    for step in range(1, end_x - x if axis else end_y - y):
-                        if run <= WIDEST_DROPOUT:
-                            run = 0 if depth_at(scan, y + step * (1 - axis), x + step * axis) < deepest else run + 1
-                links[i, j, axis] = run <= WIDEST_DROPOUT
-    return links
-
-
-@host
-def find_floor(samples: Samples, links: Array, central: bool, faces: int, noise: float, longest: float) -> Floor | None:
+def find_floor(samples: Samples, central: bool, faces: int, noise: float, longest: float) -> Floor | None:
     """`noise` is the sensor's, and `longest` the size of the largest known part, both in millimetres."""
-    seeds, sizes = _seeds(samples, faces)
+    (seeds, sizes), links = _seeds(samples, faces), _links(samples, noise)
     returns, best, most = sizes.sum(), None, Merit(False, 0.0, 0)
     for _ in range(_MOST_SEEDS):
         seed = int(sizes.argmax())
@@ -103,6 +68,20 @@ def find_floor(samples: Samples, links: Array, central: bool, faces: int, noise:
                     if floor.relief.level[i, j] and seeds[i, j] >= 0:
                         sizes[seeds[i, j]] -= 2
     return best
+
+
+def _links(samples: Samples, noise: float) -> Array:
+    """(rows, cols, 2): whether the surface goes on without a gap from each sample to the next one down, and across."""
+    rows, cols = samples.labels.shape
+    links = np.zeros((rows, cols, 2), np.bool_)
+    for i in range(rows):
+        for j in range(cols):
+            for axis in range(2):
+                k, m = i + 1 - axis, j + axis
+                if k < rows and m < cols and not np.isnan(samples.depths[i, j] + samples.depths[k, m]):
+                    alike = samples.labels[i, j] == samples.labels[k, m]
+                    links[i, j, axis] = alike or samples.gaps[i, j, axis] < 2 * PIXEL_CLEARANCE * noise
+    return links
 
 
 def _seeds(samples: Samples, faces: int) -> tuple[Array, Array]:

@@ -1,8 +1,9 @@
-"""The foreground of a batch: fit each support on the host, classify the pixels on the device, and join the objects'."""
+"""The foreground of each scan, as the later stages see it."""
 
-import itertools
 import math
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,18 +11,18 @@ import numpy as np
 from gpurange.common.lazy import lazy
 from gpurange.geometry.ray_cache import cached_per_sensor
 from gpurange.recognition.box import Box
-from gpurange.recognition.foreground.background import prepare_background
-from gpurange.recognition.foreground.classifying import classify
-from gpurange.recognition.foreground.fitting import fit_support
-from gpurange.recognition.foreground.regions import find_regions
-from gpurange.recognition.foreground.samples import StoredDepths
-from gpurange.recognition.foreground.support import Support, support_under
+from gpurange.recognition.foreground.batch import DividedScan, divide_batch
+from gpurange.recognition.foreground.fitting import supports_under
+from gpurange.recognition.foreground.regions import View
+from gpurange.recognition.foreground.stored_depths import StoredDepths
+from gpurange.recognition.foreground.support import Support
 from gpurange.recognition.silhouettes import Region
 from gpurange.segmentation.batches import batch_of
 from gpurange.segmentation.scene import Scene
-from gpurange_kernels.foreground import VOID
+from gpurange_kernels.foreground import VOID, Rows
 from gpurange_kernels.runtime.device import CPU, Device, to_host
 from gpurange_kernels.runtime.language import MARGIN, Array
+from gpurange_kernels.runtime.records import columns
 
 _MOST_POINTS = 4000
 Index = tuple[slice | Array, ...]
@@ -35,18 +36,13 @@ def find_foreground(
     `longest` is the size of the largest known part, in millimetres. With a `box`, only objects in it are wanted.
     """
     foregrounds = [Foreground(scene, device, longest, box) for scene in scenes]
-    _classify_all(foregrounds, device)
+    batches = defaultdict(list)
+    for foreground in foregrounds:
+        batches[batch_of(foreground.scene)].append(foreground)
+    for batch in batches.values():
+        for one, divided in zip(batch, divide_batch([one.scene for one in batch], device, float(longest)), strict=True):
+            one._divided = divided
     return foregrounds
-
-
-def _classify_all(foregrounds: Sequence["Foreground"], device: Device) -> None:
-    """With one wait for the device."""
-    batches = [list(batch) for _, batch in itertools.groupby(foregrounds, lambda one: batch_of(one.scene))]
-    queued = [classify([one.scene for one in batch], [one._fit for one in batch], device) for batch in batches]
-    arrays = device.download_all(*itertools.chain.from_iterable(queued))
-    for batch, classes, counts in zip(batches, arrays[::2], arrays[1::2], strict=True):
-        for one, *classified in zip(batch, classes, counts, strict=True):
-            vars(one)["_classified"] = classified
 
 
 class Foreground:
@@ -56,39 +52,56 @@ class Foreground:
     ----------
     scene, image, device
         The faces, the scan, and where its kernels run.
-    central, rays
-        Whether a point is depth * ray, and the (3, rows, cols) rays.
-    has_background : bool
-        Whether a support was seen, so that a gap in the returns is a dropout and not empty space.
+    central : bool
+        Whether a point is depth * ray.
     """
 
     def __init__(self, scene: Scene, device: Device = CPU, longest: float = math.inf, box: Box | None = None) -> None:
         self._longest, self._box = longest, box
-        self.scene, self.device, self.image = scene, device, scene.image
-        self.central, self.rays = scene.image.projection.central, _host_rays(scene.image.projection, scene.image.shape)
-        self._scan = StoredDepths.of(scene.image)
-        empty = None if scene.background is None else prepare_background(scene.background, device).labels
-        self._fit = fit_support(scene, self._scan, self.rays, float(longest), empty)
-        surface = self._fit.surface
-        self._shake = surface.shake if surface is not None and surface.shake.any() else None
-        self.has_background = surface is not None or (scene.background is not None and scene.background.valid.any())
+        self.scene, self.device, self.image, self.central = scene, device, scene.image, scene.image.projection.central
 
     @lazy
-    def _classified(self) -> list[Array]:
-        _classify_all([self], self.device)
-        return self._classified
+    def _divided(self) -> DividedScan:
+        """`find_foreground` sets this for a whole batch at once."""
+        return divide_batch([self.scene], self.device, float(self._longest))[0]
+
+    @property
+    def has_background(self) -> bool:
+        """Whether a support was seen, so that a gap in the returns is a dropout and not empty space."""
+        if self._divided.outcome.has_support:
+            return True
+        return self.scene.background is not None and bool(self.scene.background.valid.any())
+
+    @lazy
+    def rays(self) -> Array:
+        """(3, rows, cols)."""
+        return _host_rays(self.image.projection, self.image.shape)
+
+    @lazy
+    def stored(self) -> StoredDepths:
+        """The scan's depths, with their spikes and shake."""
+        return StoredDepths.of(self.image)
+
+    @lazy
+    def shake(self) -> Array:
+        """(rows,) float32 millimetres to add to the stored depths. They are 0 under a camera."""
+        return columns(Rows, self._divided.fits.tables.rows).shake[self._divided.frame]
+
+    @property
+    def padded_classes(self) -> Array:
+        """`classes` with a margin, C-contiguous."""
+        return self._divided.padded_classes
 
     @lazy
     def classes(self) -> Array:
         """(rows, cols) VOID, SUPPORT or OBJECT. A spike is VOID."""
         rows, cols = self.image.shape
-        return self._classified[0][MARGIN : MARGIN + rows, MARGIN : MARGIN + cols]
+        return self.padded_classes[MARGIN : MARGIN + rows, MARGIN : MARGIN + cols]
 
     @lazy
     def regions(self) -> list[Region]:
         """The sets of object pixels that stand apart, in reading order, less those that are far outside the box."""
-        classes, counts = self._classified
-        regions = find_regions(classes, counts, self.scene.labels, self.scene.config.min_face_pixels)
+        regions = self._divided.regions
         if self._box is None:
             return regions
         return [one for one in regions if self._box.meets(self._in_input_frame(self._points_of(one)), self._longest)]
@@ -121,9 +134,9 @@ class Foreground:
 
     def depth(self, index: Index) -> Array:
         """Float32 depths at these pixels, without a profiler's shake. NaN where there is no return, or a spike."""
-        depth = self._scan.values[index] * np.float32(self._scan.scale)
-        if self._shake is not None:
-            depth += np.broadcast_to(self._shake[:, None], self.image.shape)[index]
+        depth = self.stored.values[index] * np.float32(self.stored.scale)
+        if self._divided.outcome.shakes:
+            depth += np.broadcast_to(self.shake[:, None], self.image.shape)[index]
         depth[self.classes[index] == VOID] = np.nan
         return depth
 
@@ -137,37 +150,26 @@ class Foreground:
 
     def support_near(self, region: Region) -> Support | None:
         """The plane that a region would lie on, or None if none shows about it."""
-        samples, surface, fixtures = self._fit
-        rows, cols = region.window
-        for deck in fixtures.decks:
+        divided, (rows, cols) = self._divided, region.window
+        for deck in divided.decks:
             if deck.lies_under((rows.start + rows.stop) // 2, (cols.start + cols.stop) // 2):
                 return deck.plane
-        return (
-            None if surface is None else support_under(surface, samples, (rows.start, rows.stop, cols.start, cols.stop))
-        )
+        window = rows.start, rows.stop, cols.start, cols.stop
+        if window not in divided.supports:
+            (divided.supports[window],) = supports_under(divided.fits, np.array([(divided.frame, *window)]))
+        return divided.supports[window]
 
     def on_edge(self, region: Region) -> int:
         """How many of its pixels lie on the edge of the view, which a rim with no returns brings inside the frame."""
-        count = 0
-        for mask, side, (first, last) in zip((region.mask, region.mask.T), region.window, self._view, strict=True):
-            count += np.count_nonzero(mask[0]) * (side.start <= first) + np.count_nonzero(mask[-1]) * (side.stop > last)
-        return int(count)
-
-    @lazy
-    def _view(self) -> list[tuple[int, int]]:
-        """The first and last row, and column. With no background, a rim cannot be told from empty space."""
-        if not self.has_background:
-            return [(0, length - 1) for length in self.image.shape]
-        return [
-            (_blank_lines(lines), len(lines) - 1 - _blank_lines(lines[::-1]))
-            for lines in (self.classes, self.classes.T)
-        ]
+        (rows, cols), mask, view = region.window, region.mask, self._divided.view
+        if not self.has_background:  # a rim cannot then be told from empty space
+            view = View(0, region.frame[0] - 1, 0, region.frame[1] - 1)
+        reached = rows.start <= view.top, rows.stop > view.bottom, cols.start <= view.left, cols.stop > view.right
+        if not any(reached):
+            return 0
+        return int(sum(map(np.count_nonzero, compress((mask[0], mask[-1], mask[:, 0], mask[:, -1]), reached))))
 
 
 @cached_per_sensor
 def _host_rays(projection: Any, shape: tuple[int, int]) -> Array:
     return np.ascontiguousarray(to_host(projection.rays(shape)))
-
-
-def _blank_lines(classes: Array) -> int:
-    return next((index for index, line in enumerate(classes) if line.any()), 0)

@@ -1,30 +1,93 @@
 """From classified pixels to the sets of object pixels that stand apart. The work is on cells of 4 x 4 pixels."""
 
+from typing import Annotated, NamedTuple
+
 import numpy as np
 
 from gpurange.recognition.parameters import GAP_REACH
-from gpurange.recognition.silhouettes import Region
-from gpurange_kernels.foreground import CELL, OBJECT, SUPPORT
-from gpurange_kernels.runtime.device import host
+from gpurange_kernels.foreground import CELL, OBJECT, SUPPORT, VOID
+from gpurange_kernels.runtime.device import borrowing, host
 from gpurange_kernels.runtime.language import MARGIN, Array
+from gpurange_kernels.runtime.records import Axes, width
 from gpurange_kernels.union_find import find_root, unite
 
 _THREAD = 8  # times the least pixels: a line of so many is a wire or a pin, and no fringe of flying pixels
 
 
-def find_regions(classes: Array, counts: Array, labels: Array, least: int) -> list[Region]:
-    """Those of at least `least` pixels, in reading order. `classes` has a margin; `counts` is from `count_cells`."""
-    pieces, boxes = _join_cells(counts[0], counts[1], least)
-    regions = []
-    for piece, *box in boxes.tolist():
-        top, left, mask = _pixels_of(pieces, piece, tuple(box), classes, labels, least)
-        if mask.size:
-            window = slice(top, top + mask.shape[0]), slice(left, left + mask.shape[1])
-            regions.append(Region(labels.shape, window, mask))
-    return regions
+class Window(NamedTuple):
+    """Some pixels of a batch. The stops are one past the last row and column."""
+
+    frame: int
+    top: int
+    row_stop: int
+    left: int
+    col_stop: int
+
+
+class View(NamedTuple):
+    """The first and last row, and column, that have a return."""
+
+    top: int
+    bottom: int
+    left: int
+    right: int
+
+
+Windows = Annotated[Array, Axes("windows", Window)]
+Views = Annotated[Array, Axes("frames", View)]
+
+
+class RegionTable(NamedTuple):
+    """The regions of a batch, by frame and then in reading order."""
+
+    windows: Windows
+    masks: Array
+    """Those of all the windows, flat and end to end."""
+    views: Views
 
 
 @host
+def find_regions(classes: Array, counts: Array, labels: Array, least: int) -> RegionTable:
+    """Those of at least `least` pixels. `classes` and `counts` are a batch's `Classified`."""
+    views: Views = np.empty((len(classes), width(View)), np.int64)
+    found, pixels = [], 0
+    for f in range(len(classes)):
+        views[f] = _view(classes[f, MARGIN : MARGIN + labels.shape[1], MARGIN : MARGIN + labels.shape[2]])
+        pieces, boxes = _join_cells(counts[f, 0], counts[f, 1], least)
+        for box in boxes:
+            top, left, mask = _pixels_of(pieces, box[0], box[1:], classes[f], labels[f], least)
+            if mask.size:
+                found.append((Window(f, top, top + mask.shape[0], left, left + mask.shape[1]), mask))
+                pixels += mask.size
+
+    windows: Windows = np.empty((len(found), width(Window)), np.int64)
+    masks, start = np.empty(pixels, np.bool_), 0
+    for n in range(len(found)):
+        window, mask = found[n]
+        windows[n] = window
+        for y in range(mask.shape[0]):
+            for x in range(mask.shape[1]):
+                masks[start + x] = mask[y, x]
+            start += mask.shape[1]
+    return RegionTable(windows, masks, views)
+
+
+def _view(classes: Array) -> View:
+    last_row, last_col = classes.shape[0] - 1, classes.shape[1] - 1
+    top, bottom = _blank_lines(classes), last_row - _blank_lines(classes[::-1])
+    return View(top, bottom, _blank_lines(classes.T), last_col - _blank_lines(classes.T[::-1]))
+
+
+@borrowing
+def _blank_lines(classes: Array) -> int:
+    """How many of the first lines have no return; 0 if none has."""
+    for line in range(classes.shape[0]):
+        for place in range(classes.shape[1]):
+            if classes[line, place] != VOID:
+                return line
+    return 0
+
+
 def _join_cells(objects: Array, supports: Array, least: int) -> tuple[Array, Array]:
     """Each cell's piece, or -1; and (piece, top, bottom, left, right) for each piece that is large enough.
 
@@ -86,9 +149,8 @@ def _sizes(parents: Array, cells: Array, objects: Array) -> Array:
     return sizes
 
 
-@host
 def _pixels_of(
-    pieces: Array, piece: int, box: tuple[int, ...], classes: Array, labels: Array, least: int
+    pieces: Array, piece: int, box: Array, classes: Array, labels: Array, least: int
 ) -> tuple[int, int, Array]:
     """The top, left and mask of a piece. The mask is empty if it is only flying pixels or peaks of the noise."""
     top, left = box[0] * CELL, box[2] * CELL
@@ -109,10 +171,11 @@ def _pixels_of(
                         count, on_faces = count + apart, on_faces + (apart and labels[y, x] > 0)
                         inner += _is_inner(classes, y + MARGIN, x + MARGIN)
     if on_faces < least and 2 * inner < least and count < _THREAD * least:
-        return top, left, np.zeros((0, 0), np.bool_)
-    return top + first_row, left + first_col, mask[first_row : last_row + 1, first_col : last_col + 1].copy()
+        return top, left, mask[0:0, 0:0]
+    return top + first_row, left + first_col, mask[first_row : last_row + 1, first_col : last_col + 1]
 
 
+@borrowing
 def _shares_face_with_support(classes: Array, labels: Array, y: int, x: int) -> bool:
     """As the peaks of the noise on a wave's crest do."""
     for row, col in ((y - 1, x), (y + 1, x), (y, x - 1), (y, x + 1)):
@@ -121,6 +184,7 @@ def _shares_face_with_support(classes: Array, labels: Array, y: int, x: int) -> 
     return False
 
 
+@borrowing
 def _is_inner(classes: Array, y: int, x: int) -> bool:
     """Whether object pixels surround it, on at least six sides and with no support between them."""
     objects = 0

@@ -4,32 +4,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurange.image import RangeImage
 from gpurange.recognition.foreground.robust import quantile
-from gpurange_kernels.runtime.device import borrowing, host, to_host
+from gpurange_kernels.foreground import Scans
+from gpurange_kernels.runtime.device import Device, borrowing
 from gpurange_kernels.runtime.language import Array, Vector
+from gpurange_kernels.runtime.records import width
+from gpurange_kernels.support_samples import Sample, SampleGrids, take_samples
 from gpurange_kernels.vectors import dot, minus
 
-WIDEST_DROPOUT = 2
-"""Pixels. A surface goes on across so many missing returns, as a face does."""
 
-
-class StoredDepths(NamedTuple):
-    """A scan's depths as they are stored."""
-
-    values: Array
-    scale: float
-    lowest: float
-    highest: float
-    """A value is a return only between these two."""
-
-    @classmethod
-    def of(cls, image: RangeImage) -> "StoredDepths":
-        return cls(to_host(image.samples), float(image.scale), *image.sample_bounds)
+class SampledBatch(NamedTuple):
+    grids: SampleGrids
+    strides: tuple[int, int]
+    """Sample (i, j) is at or just after pixel (i, j) * strides + strides // 2."""
+    central: bool
 
 
 class Samples(NamedTuple):
-    """Each array is (sample rows, sample columns, ...)."""
+    """Of one frame. Each array is (sample rows, sample columns, ...)."""
 
     points: Array
     """Millimetres in the sensor's frame, with a profiler's shake taken out; NaN where there is no return."""
@@ -40,53 +32,44 @@ class Samples(NamedTuple):
     rows: Array
     cols: Array
     """Each one's pixel."""
+    gaps: Array
+    """Toward the next sample down, and across: by how much the scan is deeper between the two than at both."""
     strides: tuple[int, int]
-    """Sample (i, j) is at or just after pixel (i, j) * strides + strides // 2."""
 
 
-@borrowing
-def depth_at(scan: StoredDepths, y: int, x: int) -> float:
-    """Millimetres, or NaN."""
-    value = scan.values[y, x]
-    return value * scan.scale if scan.lowest < value < scan.highest else np.nan
+def sample_batch(scans: Scans, most: int, device: Device) -> SampledBatch:
+    """Queue the sampling of a batch, at most `most` along each side. The grids are on the device."""
+    count, rows, cols = scans.labels.shape
+    down, across = -(-rows // most), -(-cols // most)
+    shape = -(-(rows - down // 2) // down), -(-(cols - across // 2) // across)
+    grids = device.empty((count, *shape, width(Sample)), np.float32)
+    device.run(take_samples, scans, down, across, grids)
+    return SampledBatch(grids, (down, across), scans.central)
+
+
+def samples_of(batch: SampledBatch, f: int, shake: Array) -> Samples:
+    """`shake` is each row's height, which is taken out."""
+    _, rows, cols, _ = batch.grids.shape
+    points, rays = np.empty((rows, cols, 3)), np.empty((rows, cols, 3), np.float32)
+    depths, gaps = np.empty((rows, cols), np.float32), np.empty((rows, cols, 2), np.float32)
+    labels = np.empty((rows, cols), np.int32)
+    pixel_rows, pixel_cols = np.empty((rows, cols), np.int32), np.empty((rows, cols), np.int32)
+    for i in range(rows):
+        for j in range(cols):
+            sample = batch.grids[f, i, j]
+            depths[i, j] = depth = np.float64(sample.depth) + shake[int(sample.row)]
+            reach = depth if batch.central else depth * 0 + 1
+            x, y, z = sample.ray
+            rays[i, j, 0], rays[i, j, 1], rays[i, j, 2] = x, y, z
+            points[i, j, 0], points[i, j, 1], points[i, j, 2] = x * reach, y * reach, z * depth
+            labels[i, j], pixel_rows[i, j], pixel_cols[i, j] = sample.label, sample.row, sample.col
+            gaps[i, j, 0], gaps[i, j, 1] = sample.gap_down, sample.gap_across
+    return Samples(points, depths, rays, labels, pixel_rows, pixel_cols, gaps, batch.strides)
 
 
 @borrowing
 def point_of(samples: Samples, i: int, j: int) -> Vector:
     return samples.points[i, j, 0], samples.points[i, j, 1], samples.points[i, j, 2]
-
-
-@borrowing
-def _first_return(scan: StoredDepths, top: int, left: int) -> tuple[int, int]:
-    """A pixel with a return near this one, if there is any: a dark belt gives few."""
-    rows, cols = scan.values.shape
-    for y in range(top, min(top + WIDEST_DROPOUT + 1, rows)):
-        for x in range(left, min(left + WIDEST_DROPOUT + 1, cols)):
-            if scan.lowest < scan.values[y, x] < scan.highest:
-                return y, x
-    return top, left
-
-
-@host
-def take_samples(scan: StoredDepths, rays: Array, central: bool, labels: Array, shake: Array, most: int) -> Samples:
-    """At most `most` along each side. `shake` is each row's height, which is taken out."""
-    rows, cols = scan.values.shape
-    down, across = -(-rows // most), -(-cols // most)
-    shape = -(-(rows - down // 2) // down), -(-(cols - across // 2) // across)
-    points, faces = np.empty((shape[0], shape[1], 3)), np.empty(shape, np.int32)
-    depths, sample_rays = np.empty(shape, np.float32), np.empty((shape[0], shape[1], 3), np.float32)
-    sample_rows, sample_cols = np.empty(shape, np.int32), np.empty(shape, np.int32)
-    for i in range(shape[0]):
-        for j in range(shape[1]):
-            y, x = _first_return(scan, i * down + down // 2, j * across + across // 2)
-            depths[i, j] = depth = depth_at(scan, y, x) + shake[y]
-            for axis in range(3):
-                sample_rays[i, j, axis] = rays[axis, y, x]
-            reach = depth if central else depth * 0 + 1
-            points[i, j, 0], points[i, j, 1] = rays[0, y, x] * reach, rays[1, y, x] * reach
-            points[i, j, 2] = rays[2, y, x] * depth
-            faces[i, j], sample_rows[i, j], sample_cols[i, j] = labels[y, x], y, x
-    return Samples(points, depths, sample_rays, faces, sample_rows, sample_cols, (down, across))
 
 
 def spacing_of(samples: Samples) -> float:

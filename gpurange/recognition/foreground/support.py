@@ -9,7 +9,7 @@ from gpurange.recognition.foreground.robust import count_between, least_squares,
 from gpurange.recognition.foreground.samples import Samples, extents, point_of, spacing_of
 from gpurange.recognition.parameters import ON_SUPPORT, OVERSIZE, PIXEL_CLEARANCE
 from gpurange_kernels.foreground import Plane
-from gpurange_kernels.runtime.device import borrowing, host
+from gpurange_kernels.runtime.device import borrowing
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.vectors import cross, dot, minus, perpendicular, plus, times
 
@@ -25,6 +25,14 @@ class Support(NamedTuple):
     offset: float
     roughness: float
     """The root mean square distance of the support's returns from the plane."""
+
+
+class LocalPlane(NamedTuple):
+    """A `Support`, in compiled code."""
+
+    plane: Plane
+    roughness: float
+    """NaN if there is no support."""
 
 
 class Surface(NamedTuple):
@@ -50,7 +58,6 @@ def _overall_height(section: Array, offsets: Array, shake: Array, samples: Sampl
     return section[samples.cols[i, j]] + offsets[samples.rows[i, j]] - shake[samples.rows[i, j]]
 
 
-@host
 def belt_surface(
     samples: Samples, section: Array, offsets: Array, shake: Array, faces: int, spread: float, noise: float
 ) -> Surface:
@@ -63,24 +70,34 @@ def belt_surface(
     return Surface(Plane((0.0, 0.0, -1.0), 0.0), section, offsets, shake, relief)
 
 
-@host
+def no_surface(samples: Samples, shape: tuple[int, int], faces: int, noise: float) -> Surface:
+    """For a scan of (rows, cols) pixels that shows no support."""
+    grid, still = samples.labels.shape, np.zeros(shape[0], np.float32)
+    waves, roughness = np.zeros(grid, np.float32), np.full(grid, noise, np.float32)
+    relief = Relief(waves, roughness, np.zeros(grid, np.bool_), np.zeros(faces + 1, np.bool_))
+    return Surface(Plane((0.0, 0.0, -1.0), 0.0), np.full(shape[1], np.nan, np.float32), still, still, relief)
+
+
 def clearances(surface: Surface, strides: tuple[int, int], samples: Samples) -> Array:
-    """Each sample's height over the support, in roughnesses. `strides` are those of the relief's own grid."""
-    relief = surface.relief
+    """Each sample's height over the support, in roughnesses. `strides` are those of the relief's own grid.
+
+    It is infinite for a return in a scan that has no support.
+    """
+    relief, is_absent = surface.relief, count_between(surface.section, -np.inf, np.inf) == 0
     heights: Array = np.empty(samples.labels.shape)
     for i in range(heights.shape[0]):
+        k = min(samples.rows[i, 0] // strides[0], relief.waves.shape[0] - 1)
         for j in range(heights.shape[1]):
-            k = min(samples.rows[i, j] // strides[0], relief.waves.shape[0] - 1)
             m = min(samples.cols[i, j] // strides[1], relief.waves.shape[1] - 1)
             support = _overall_height(surface.section, surface.offsets, surface.shake, samples, i, j)
             height = _height_over_plane(surface, samples, i, j) - support - relief.waves[k, m]
-            heights[i, j] = height / relief.roughness[k, m]
+            heights[i, j] = samples.depths[i, j] + np.inf if is_absent else height / relief.roughness[k, m]
     return heights
 
 
-@host
-def oversize_faces(samples: Samples, heights: Array, faces: int, longest: float) -> Array:
+def oversize_faces(surface: Surface, strides: tuple[int, int], samples: Samples, faces: int, longest: float) -> Array:
     """For each label, whether its samples above the support reach farther than any part. See `clearances`."""
+    heights = clearances(surface, strides, samples)
     groups, counts, raised = np.full(heights.shape, -1), np.zeros(faces + 1), np.zeros(faces + 1)
     for i in range(heights.shape[0]):
         for j in range(heights.shape[1]):
@@ -95,15 +112,8 @@ def oversize_faces(samples: Samples, heights: Array, faces: int, longest: float)
     return oversize
 
 
-def support_under(surface: Surface, samples: Samples, window: tuple[int, int, int, int]) -> Support | None:
-    """The plane of the support in and about a window (top, bottom, left, right) of pixels, if any."""
-    plane, roughness = _plane_under(surface, samples, window)
-    return None if np.isnan(roughness) else Support(np.array(plane.normal), plane.offset, roughness)
-
-
-@host
-def _plane_under(surface: Surface, samples: Samples, window: tuple[int, int, int, int]) -> tuple[Plane, float]:
-    """And its roughness, which is NaN if there is none."""
+def plane_under(surface: Surface, samples: Samples, window: tuple[int, int, int, int]) -> LocalPlane:
+    """The plane of the support in and about a window (top, bottom, left, right) of pixels."""
     rows, cols = samples.labels.shape
     down, across = samples.strides
     top, bottom, left, right = window[0] // down, window[1] // down + 1, window[2] // across, window[3] // across + 1
@@ -116,11 +126,11 @@ def _plane_under(surface: Surface, samples: Samples, window: tuple[int, int, int
                     places[count, 0], places[count, 1], count = i, j, count + 1
     supported = count_between(surface.section[window[2] : window[3]], -np.inf, np.inf)
     if count < _LEAST_AROUND or 2 * supported < window[3] - window[2]:
-        return surface.plane, np.nan
+        return LocalPlane(surface.plane, np.nan)
     return _plane_of_most(surface, samples, places[:count])
 
 
-def _plane_of_most(surface: Surface, samples: Samples, places: Array) -> tuple[Plane, float]:
+def _plane_of_most(surface: Surface, samples: Samples, places: Array) -> LocalPlane:
     """Of the fitted surface at these samples, leaving out the few that are on a rail."""
     up, relief, count = surface.plane.normal, surface.relief, len(places)
     first = perpendicular(up)
@@ -159,4 +169,4 @@ def _plane_of_most(surface: Surface, samples: Samples, places: Array) -> tuple[P
     tilt = plus(times(first, c[0]), times(second, c[1]))
     normal, offset = minus(up, tilt), surface.plane.offset + c[2] - dot(tilt, middle)
     length = np.sqrt(dot(normal, normal))
-    return Plane(times(normal, 1 / length), offset / length), np.sqrt(roughness**2 + spread**2)
+    return LocalPlane(Plane(times(normal, 1 / length), offset / length), np.sqrt(roughness**2 + spread**2))

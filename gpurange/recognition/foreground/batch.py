@@ -1,0 +1,87 @@
+"""The steps of the foreground stage. Each is one kernel or compiled call for all the scenes of a batch."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gpurange.recognition.foreground.background import NO_EMPTY_SCENE, prepare_background
+from gpurange.recognition.foreground.classifying import classify
+from gpurange.recognition.foreground.fitting import (
+    FittedSupports,
+    Outcome,
+    fit_supports,
+    oversize_among,
+    supports_under,
+)
+from gpurange.recognition.foreground.fixtures import Deck, find_fixtures
+from gpurange.recognition.foreground.regions import View, find_regions
+from gpurange.recognition.foreground.samples import sample_batch
+from gpurange.recognition.foreground.support import Support
+from gpurange.recognition.parameters import SUPPORT_SAMPLES
+from gpurange.recognition.silhouettes import Region
+from gpurange.segmentation.batches import images_on_device, keep_labels
+from gpurange.segmentation.scene import Scene
+from gpurange_kernels.foreground import Scans
+from gpurange_kernels.runtime.device import Device
+from gpurange_kernels.runtime.language import Array
+
+
+class DividedScan(NamedTuple):
+    """One frame's share of the results."""
+
+    fits: FittedSupports
+    frame: int
+    """Its place in `fits`."""
+    outcome: Outcome
+    decks: list[Deck]
+    padded_classes: Array
+    view: View
+    regions: list[Region]
+    supports: dict[tuple[int, int, int, int], Support | None]
+    """Under each region, by its window's first row, row stop, first column and column stop."""
+
+
+def divide_batch(scenes: Sequence[Scene], device: Device, longest: float) -> list[DividedScan]:
+    """For scenes that were segmented together. It waits for the device twice, and once more if there may be a bin."""
+    scans, background = Scans(*images_on_device(scenes, device)), scenes[0].background
+    empty = None if background is None else prepare_background(background, device)
+
+    # Sample each scan on the device, and fit its support on the host.
+    sampled = sample_batch(scans, SUPPORT_SAMPLES, device)
+    grids, labels = device.download_all(sampled.grids, scans.labels)
+    keep_labels(scenes, labels)
+    on_host = NO_EMPTY_SCENE if empty is None else empty.on_host
+    fits, outcomes = fit_supports(scenes, sampled._replace(grids=grids), on_host, longest)
+    decks = _add_fixtures(scans, fits, outcomes, longest, device)
+
+    # Classify the pixels on the device, and join the objects' on the host.
+    classes, counts = classify(scans, fits, None if empty is None else empty.bounds, device)
+    found = find_regions(classes, counts, labels, scenes[0].config.min_face_pixels)
+
+    divided = [
+        DividedScan(fits, f, outcomes[f], decks.get(f, []), classes[f], View(*view), [], {})
+        for f, view in enumerate(found.views.tolist())
+    ]
+    supports, shape, start = supports_under(fits, found.windows), scenes[0].image.shape, 0
+    for (f, top, row_stop, left, col_stop), support in zip(found.windows.tolist(), supports, strict=True):
+        stop = start + (row_stop - top) * (col_stop - left)
+        mask, start = found.masks[start:stop].reshape(row_stop - top, col_stop - left), stop
+        divided[f].regions.append(Region(shape, (slice(top, row_stop), slice(left, col_stop)), mask))
+        divided[f].supports[top, row_stop, left, col_stop] = support
+    return divided
+
+
+def _add_fixtures(
+    scans: Scans, fits: FittedSupports, outcomes: list[Outcome], longest: float, device: Device
+) -> dict[int, list[Deck]]:
+    """Make the faces of bins and tables support, in the tables. Returns the decks of each frame that may have any."""
+    chosen, decks = [f for f, outcome in enumerate(outcomes) if outcome.has_oversize_faces], {}
+    if not chosen:
+        return {}
+    dense = sample_batch(scans, 2 * SUPPORT_SAMPLES, device)  # the rim of a bin is narrow
+    dense, (_, rows, cols) = dense._replace(grids=device.download(dense.grids)), scans.labels.shape
+    for f, floor in zip(chosen, supports_under(fits, np.array([(f, 0, rows, 0, cols) for f in chosen])), strict=True):
+        labels, decks[f] = find_fixtures(*oversize_among(fits, dense, f, longest), floor, scans.central)
+        fits.tables.clearances[f, labels] = np.inf
+    return decks

@@ -1,0 +1,75 @@
+"""The support in a height map, as a belt that has run under a line profiler: its motion and its cross-section."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gpurange.geometry.projections import Orthographic
+from gpurange.image import RangeImage
+from gpurange.recognition.foreground.belt import Motion, fit_motion, noise_within_profiles, sample_profiles
+from gpurange.recognition.foreground.cross_section import fit_section, sample_columns
+from gpurange.recognition.foreground.stored_depths import StoredDepths
+from gpurange.segmentation.noise import Noise
+from gpurange_kernels.runtime.device import host
+from gpurange_kernels.runtime.language import Array
+
+_FINEST = 0.02  # of the pitch: a scan without noise still needs a tolerance
+
+
+class Belt(NamedTuple):
+    motion: Motion
+    section: Array
+    """(cols,) heights in millimetres. All are NaN if the scan shows no belt."""
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class BeltWindow(RangeImage):
+    """A stretch of an endless height map, whose belt has been fitted in the light of the earlier stretches."""
+
+    belt: Belt
+
+
+def fit_belt(image: RangeImage, noise: Noise, longest: float) -> Belt:
+    """`longest` is the size of the largest known part, in millimetres."""
+    if isinstance(image, BeltWindow):
+        return image.belt
+    projection = getattr(image.projection, "nearest", image.projection)
+    dx, dy = (projection.dx, projection.dy) if isinstance(projection, Orthographic) else (noise.pitch, noise.pitch)
+    least_noise = min(noise.sigma, max(noise.step / 2, _FINEST * noise.pitch))
+    pitch = float(abs(dx)), float(abs(dy))
+    return _fit_belt(float_depths(image), (least_noise, noise.sigma), pitch, float(longest))
+
+
+def float_depths(image: RangeImage) -> StoredDepths:
+    """Height maps are nearly always stored as float32, so the belt's stages are compiled for that alone."""
+    scan = StoredDepths.of(image)
+    return scan if scan.values.dtype == np.float32 else scan._replace(values=scan.values.astype(np.float32))
+
+
+@host
+def _fit_belt(
+    scan: StoredDepths, noise_bounds: tuple[float, float], pitch: tuple[float, float], longest: float
+) -> Belt:
+    least_noise, noise_as_an_image = noise_bounds
+    noise, width = max(noise_within_profiles(scan, noise_as_an_image), least_noise), pitch[0] * scan.values.shape[1]
+    heights, columns = sample_profiles(scan)
+    for _ in range(2):
+        motion = fit_motion(heights.copy(), noise, width)
+        section = fit_section(sample_columns(scan, motion, longest / pitch[1]), motion, pitch)
+        if not _blank_unsupported(heights, columns, section):
+            break
+    return Belt(motion, section)
+
+
+def _blank_unsupported(heights: Array, columns: Array, section: Array) -> bool:
+    """Columns without a support show only parts, which may have misled the offsets. Returns whether to fit again."""
+    supported, blanked = False, False
+    for j in range(len(columns)):
+        if np.isnan(section[columns[j]]):
+            for y in range(len(heights)):
+                blanked |= not np.isnan(heights[y, j])
+                heights[y, j] = np.nan
+        else:
+            supported = True
+    return supported and blanked

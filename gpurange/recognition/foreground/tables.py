@@ -1,0 +1,82 @@
+"""The supports of a batch as one set of tables, which the host fills and the kernels read."""
+
+import math
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from gpurange.recognition.foreground.relief import Relief
+from gpurange.recognition.foreground.support import Surface
+from gpurange_kernels.foreground import (
+    Clearances,
+    FrameSupport,
+    FrameSupports,
+    Grids,
+    Level,
+    Plane,
+    Row,
+    Rows,
+    Sections,
+)
+from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.runtime.records import Axes, width
+
+
+class TableSizes(NamedTuple):
+    frames: int
+    pixels: tuple[int, int]
+    samples: tuple[int, int]
+    """Rows and columns."""
+    labels: int
+    """One more than the most faces in a frame."""
+
+    def shapes(self) -> list[tuple[int, ...]]:
+        """Those of the fields of `SupportTables`."""
+        rows, cols = self.pixels
+        one_frame = [(width(FrameSupport),), (width(Level), *self.samples), (cols,), (width(Row), rows), (self.labels,)]
+        return [(self.frames, *shape) for shape in one_frame]
+
+
+class SupportTables(NamedTuple):
+    """Views of one float32 array, so that they reach the device in one copy."""
+
+    frames: FrameSupports
+    grids: Grids
+    """The relief: at each sample, the height of the waves, and the roughness."""
+    sections: Sections
+    rows: Rows
+    clearances: Clearances
+
+    @classmethod
+    def within(cls, numbers: Array, shapes: list[tuple[int, ...]]) -> "SupportTables":
+        """`numbers` is on the host or a device, and holds the tables end to end."""
+        views, start = [], 0
+        for shape in shapes:
+            stop = start + math.prod(shape)
+            views.append(numbers[start:stop].reshape(shape))
+            start = stop
+        return cls(*views)
+
+
+LevelSamples = Annotated[Array, Axes("frames", "sample_rows", "sample_cols")]
+"""Whether each sample is on its frame's support."""
+
+
+def store_surface(surface: Surface, tables: SupportTables, level: LevelSamples, f: int) -> None:
+    tables.frames[f].plane = surface.plane
+    for x in range(len(surface.section)):
+        tables.sections[f, x] = surface.section[x]
+    for y in range(len(surface.offsets)):
+        tables.rows[f, y] = Row(surface.offsets[y], surface.shake[y])
+    for i in range(level.shape[1]):
+        for j in range(level.shape[2]):
+            tables.grids[f, i, j] = Level(surface.relief.waves[i, j], surface.relief.roughness[i, j])
+            level[f, i, j] = surface.relief.level[i, j]
+
+
+def stored_surface(tables: SupportTables, level: LevelSamples, f: int) -> Surface:
+    """The reverse of `store_surface`, without the standing faces."""
+    (x, y, z), offset = tables.frames[f].plane
+    plane = Plane((np.float64(x), np.float64(y), np.float64(z)), np.float64(offset))
+    relief = Relief(tables.grids.height[f], tables.grids.roughness[f], level[f], np.zeros(0, np.bool_))
+    return Surface(plane, tables.sections[f], tables.rows.offset[f], tables.rows.shake[f], relief)
