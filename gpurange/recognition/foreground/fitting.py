@@ -112,7 +112,7 @@ def _fit_frames(fits: FittedSupports, facts: Facts, empty: EmptyScene, longest: 
             match = compare_with_background(samples, fits.sampled.central, empty.depth, scan.noise, travel)
         tables.frames[f].background = match
         oversize = oversize_faces(surface, samples.strides, samples, faces, longest)
-        outcomes[f] = Outcome(_supported_columns(surface.section) > 0, shakes, oversize.any())
+        outcomes[f] = Outcome(_supported_columns(surface.section) > 0, shakes, bool(oversize.any()))
     return outcomes
 
 
@@ -125,7 +125,7 @@ def _choose_support(
     if fits.sampled.central or _supported_columns(tables.sections[f]) == 0:
         return _as_floor(fits.sampled, f, shape, scan, empty, longest)
 
-    offsets, shake = tables.rows.offset[f].copy(), tables.rows.shake[f].copy()
+    offsets, shake = tables.rows[f].copy()
     samples = samples_of(fits.sampled, f, shake)
     section = widen_steps(tables.sections[f], ON_SUPPORT * scan.belt_spread)
     belt = belt_surface(samples, section, offsets, shake, int(scan.faces), scan.belt_spread, scan.belt_noise)

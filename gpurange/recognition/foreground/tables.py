@@ -78,5 +78,5 @@ def stored_surface(tables: SupportTables, level: LevelSamples, f: int) -> Surfac
     """The reverse of `store_surface`, without the standing faces."""
     (x, y, z), offset = tables.frames[f].plane
     plane = Plane((np.float64(x), np.float64(y), np.float64(z)), np.float64(offset))
-    relief = Relief(tables.grids.height[f], tables.grids.roughness[f], level[f], np.zeros(0, np.bool_))
-    return Surface(plane, tables.sections[f], tables.rows.offset[f], tables.rows.shake[f], relief)
+    (waves, roughness), (offsets, shake) = tables.grids[f], tables.rows[f]
+    return Surface(plane, tables.sections[f], offsets, shake, Relief(waves, roughness, level[f], np.zeros(0, np.bool_)))
