@@ -26,6 +26,7 @@ from gpurange.recognition.foreground.tables import (
     LevelSamples,
     SupportTables,
     TableSizes,
+    both_fields,
     store_surface,
     stored_surface,
 )
@@ -125,7 +126,7 @@ def _choose_support(
     if fits.sampled.central or _supported_columns(tables.sections[f]) == 0:
         return _as_floor(fits.sampled, f, shape, scan, empty, longest)
 
-    offsets, shake = tables.rows[f].copy()
+    offsets, shake = both_fields(tables.rows[f].copy())
     samples = samples_of(fits.sampled, f, shake)
     section = widen_steps(tables.sections[f], ON_SUPPORT * scan.belt_spread)
     belt = belt_surface(samples, section, offsets, shake, int(scan.faces), scan.belt_spread, scan.belt_noise)

@@ -74,9 +74,14 @@ def store_surface(surface: Surface, tables: SupportTables, level: LevelSamples, 
             level[f, i, j] = surface.relief.level[i, j]
 
 
+def both_fields(table: Array) -> tuple[Array, Array]:
+    """Of one frame's `Row`s or `Level`s. Unlike plain unpacking, this lets Numba see that each is contiguous."""
+    return table[0], table[1]
+
+
 def stored_surface(tables: SupportTables, level: LevelSamples, f: int) -> Surface:
     """The reverse of `store_surface`, without the standing faces."""
     (x, y, z), offset = tables.frames[f].plane
     plane = Plane((np.float64(x), np.float64(y), np.float64(z)), np.float64(offset))
-    (waves, roughness), (offsets, shake) = tables.grids[f], tables.rows[f]
+    (waves, roughness), (offsets, shake) = both_fields(tables.grids[f]), both_fields(tables.rows[f])
     return Surface(plane, tables.sections[f], offsets, shake, Relief(waves, roughness, level[f], np.zeros(0, np.bool_)))
