@@ -46,7 +46,7 @@ def prepare_background(image: RangeImage, device: Device) -> Background:
         scan, scene = StoredDepths.of(image), segment(image, device=device.name)
         depth = np.where(image.valid, scan.values * np.float32(scan.scale), np.float32(np.nan))
         if not image.projection.central:
-            motion, section = fit_belt(image, scene.noise, 0.0)
+            motion, section, _ = fit_belt(image, scene.noise, 0.0)
             if np.isfinite(section).any():
                 depth += motion.shake[:, None]
         bounds = np.array([_over_neighbours(extreme, depth) for extreme in (np.fmin, np.fmax)])

@@ -8,17 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpurange.image import RangeImage
-from gpurange.recognition.foreground.cross_section import sample_columns
-from gpurange.recognition.foreground.profiler import Belt, BeltWindow, fit_belt, float_depths
-from gpurange.recognition.foreground.robust import count_between
-from gpurange.recognition.foreground.stored_depths import StoredDepths
+from gpurange.recognition.foreground.profiler import Belt, BeltWindow, fit_belt
 from gpurange.recognition.parameters import ON_SUPPORT
 from gpurange.segmentation.pipeline import measure_noise
-from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array
 
 _WINDOWS_FOR_A_RAIL = 3
-_AS_A_RAIL = 0.95  # of a column's returns at one height
 
 
 @dataclass
@@ -35,28 +30,16 @@ class BeltMemory:
 
     def with_belt(self, window: RangeImage, origin: float) -> BeltWindow:
         """The stream's next window, with its support. `origin` is the height of its zero depth, in millimetres."""
-        motion, section = fitted = fit_belt(window, measure_noise(window, device=self.device), self.longest)
+        motion, section, is_even = fit_belt(window, measure_noise(window, device=self.device), self.longest)
         base = origin + float(np.median(motion.offsets))
         heights = section.astype(float) + base
         if self._heights is not None:
             risen = heights > self._heights + 2 * ON_SUPPORT * motion.spread + np.ptp(motion.offsets)
-            self._risen_for = np.where(risen & _is_even(float_depths(window), fitted, risen), self._risen_for + 1, 0)
+            self._risen_for = np.where(risen & is_even, self._risen_for + 1, 0)
             hidden = (risen & (self._risen_for <= _WINDOWS_FOR_A_RAIL)) | np.isnan(heights)
             change = (heights - self._heights)[~hidden & ~risen]  # the belt's slow drift, which the hidden part shares
             drift = np.nanmedian(change) if np.isfinite(change).any() else 0.0
             heights = np.where(hidden, self._heights + drift, heights)
         self._heights = heights
-        belt = Belt(motion, (heights - base).astype(np.float32))
+        belt = Belt(motion, (heights - base).astype(np.float32), is_even)
         return BeltWindow(window.samples, window.scale, window.projection, window.pose, belt=belt)
-
-
-@host
-def _is_even(scan: StoredDepths, belt: Belt, wanted: Array) -> Array:
-    """Whether each column is at its section's height from end to end, as a guide is that has just been moved there."""
-    even, tolerance = np.zeros(len(wanted), np.bool_), 2 * ON_SUPPORT * belt.motion.spread
-    if wanted.any():
-        heights = sample_columns(scan, belt.motion, np.inf).heights
-        for x in range(len(even)):
-            near = count_between(heights[x], belt.section[x] - tolerance, belt.section[x] + tolerance)
-            even[x] = near > _AS_A_RAIL * heights.shape[1]
-    return even

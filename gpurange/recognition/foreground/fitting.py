@@ -87,7 +87,7 @@ def fit_supports(
     for f, scene in enumerate(scenes):
         spread = noise = math.nan
         if rows is not None:
-            motion, fits.tables.sections[f] = fit_belt(scene.image, scene.noise, longest)
+            motion, fits.tables.sections[f], _ = fit_belt(scene.image, scene.noise, longest)
             rows.offset[f], rows.shake[f], spread, noise = motion.offsets, motion.shake, motion.spread, motion.noise
         facts.append(ScanFacts(faces[f], scene.noise.sigma, scene.noise.pitch, spread, noise))
     return fits, [Outcome(*row) for row in _fit_frames(fits, np.array(facts), empty, longest).tolist()]

@@ -9,18 +9,23 @@ from gpurange.geometry.projections import Orthographic
 from gpurange.image import RangeImage
 from gpurange.recognition.foreground.belt import Motion, fit_motion, noise_within_profiles, sample_profiles
 from gpurange.recognition.foreground.cross_section import fit_section, sample_columns
+from gpurange.recognition.foreground.robust import count_between
 from gpurange.recognition.foreground.stored_depths import StoredDepths
+from gpurange.recognition.parameters import ON_SUPPORT
 from gpurange.segmentation.noise import Noise
 from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array
 
 _FINEST = 0.02  # of the pitch: a scan without noise still needs a tolerance
+_AS_A_RAIL = 0.95  # of a column's returns at one height
 
 
 class Belt(NamedTuple):
     motion: Motion
     section: Array
     """(cols,) heights in millimetres. All are NaN if the scan shows no belt."""
+    is_even: Array
+    """(cols,) whether each column is at that height from end to end, as a guide rail is."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -38,10 +43,10 @@ def fit_belt(image: RangeImage, noise: Noise, longest: float) -> Belt:
     dx, dy = (projection.dx, projection.dy) if isinstance(projection, Orthographic) else (noise.pitch, noise.pitch)
     least_noise = min(noise.sigma, max(noise.step / 2, _FINEST * noise.pitch))
     pitch = float(abs(dx)), float(abs(dy))
-    return _fit_belt(float_depths(image), (least_noise, noise.sigma), pitch, float(longest))
+    return _fit_belt(_float_depths(image), (least_noise, noise.sigma), pitch, float(longest))
 
 
-def float_depths(image: RangeImage) -> StoredDepths:
+def _float_depths(image: RangeImage) -> StoredDepths:
     """Height maps are nearly always stored as float32, so the belt's stages are compiled for that alone."""
     scan = StoredDepths.of(image)
     return scan if scan.values.dtype == np.float32 else scan._replace(values=scan.values.astype(np.float32))
@@ -53,13 +58,18 @@ def _fit_belt(
 ) -> Belt:
     least_noise, noise_as_an_image = noise_bounds
     noise, width = max(noise_within_profiles(scan, noise_as_an_image), least_noise), pitch[0] * scan.values.shape[1]
-    heights, columns = sample_profiles(scan)
+    heights, profile_columns = sample_profiles(scan)
     for _ in range(2):
         motion = fit_motion(heights.copy(), noise, width)
-        section = fit_section(sample_columns(scan, motion, longest / pitch[1]), motion, pitch)
-        if not _blank_unsupported(heights, columns, section):
+        columns = sample_columns(scan, motion, longest / pitch[1])
+        section = fit_section(columns, motion, pitch)
+        if not _blank_unsupported(heights, profile_columns, section):
             break
-    return Belt(motion, section)
+    is_even, tolerance = np.empty(len(section), np.bool_), 2 * ON_SUPPORT * motion.spread
+    for x in range(len(section)):
+        near = count_between(columns.heights[x], section[x] - tolerance, section[x] + tolerance)
+        is_even[x] = near > _AS_A_RAIL * columns.heights.shape[1]
+    return Belt(motion, section, is_even)
 
 
 def _blank_unsupported(heights: Array, columns: Array, section: Array) -> bool:
