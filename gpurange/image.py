@@ -12,6 +12,7 @@ from gpurange.errors import InputError
 from gpurange.geometry import clouds
 from gpurange.geometry.projections import Orthographic, Pinhole, Projection, Spherical, pair, row_bands
 from gpurange.geometry.sensor_pose import PoseLike, as_pose, as_viewpoint
+from gpurange_kernels.runtime import memory
 from gpurange_kernels.runtime.device import to_host
 from gpurange_kernels.runtime.language import Array
 
@@ -117,7 +118,8 @@ class RangeImage(Tabular):
         copy = copy or not (type(depth) is np.ndarray and depth.flags.writeable and depth.flags.aligned)
         counts = depth.dtype.kind == "u" and depth.dtype.itemsize <= 2
         if counts and type(depth) is np.ndarray and mask is None and invalid is None and not along_ray:
-            return cls(depth.astype(np.uint16, order="C", copy=copy), scale, camera, placement)
+            samples = memory.copy(depth, np.uint16) if copy else depth.astype(np.uint16, order="C", copy=False)
+            return cls(samples, scale, camera, placement)
         with working_on(depth) as xp:
             samples = depth.astype(np.uint16 if counts and not along_ray else np.float32, order="C", copy=copy)
             missing = invalid_mask(depth, mask, invalid)

@@ -16,12 +16,12 @@ from gpurange.segmentation.background import remove_background
 from gpurange.segmentation.grid import padded
 from gpurange.segmentation.noise import Noise
 from gpurange.segmentation.resolution import Resolution, Survey, survey, survey_sparse
-from gpurange_kernels import points
+from gpurange_kernels import face_sums, points
 from gpurange_kernels.grid import Grid
 from gpurange_kernels.noise import NoiseModel
-from gpurange_kernels.runtime.device import Device, host, to_host
-from gpurange_kernels.runtime.language import MARGIN, Array, Images
-from gpurange_kernels.runtime.records import In, width
+from gpurange_kernels.runtime.device import Device, to_host
+from gpurange_kernels.runtime.language import MARGIN, Array
+from gpurange_kernels.runtime.records import width
 
 
 class Frames:
@@ -36,6 +36,7 @@ class Frames:
         self.shape = (len(images), *padded(images[0].shape))
         self.labels: Array | None = None
         """Once they are segmented: (frames, rows, cols) face labels on the device, with no margin."""
+        self.most_faces = 0
 
     def subset(self, chosen: Sequence[bool]) -> "Frames":
         part = Frames(list(itertools.compress(self.images, chosen)), self.config, self.device, self.background)
@@ -101,9 +102,14 @@ class Frames:
         return self.device.download(cast(Array, self.labels))
 
     @lazy
-    def separate_labels(self) -> list[Array]:
-        """A copy of each frame's, which holds on neither to the batch nor to pinned memory."""
-        return _copy_each(self.host_labels)
+    def compact_labels(self) -> Array:
+        """`host_labels` in one byte a pixel, if no frame has too many faces for that."""
+        if self.most_faces > np.iinfo(np.uint8).max:
+            return self.host_labels
+        labels = cast(Array, self.labels)
+        compact = self.device.empty(labels.shape, np.uint8)
+        self.device.run(face_sums.narrow_labels, labels, compact)
+        return self.device.download(compact)
 
     @lazy
     def smoothed(self) -> Array:
@@ -132,12 +138,6 @@ class Frames:
             samples = self.device.upload(image.samples)
             self.device.run(points.load_depth, samples, float(image.scale), *image.sample_bounds, index, depth)
         return depth
-
-
-@host
-def _copy_each(labels: In[Images]) -> list[Array]:
-    """In one call, because NumPy would give up and win back the interpreter's lock for each frame."""
-    return [labels[f].copy() for f in range(len(labels))]
 
 
 def is_separable(projection: Projection) -> bool:

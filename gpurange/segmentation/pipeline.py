@@ -114,7 +114,7 @@ def _segment_batch(frames: Frames) -> list[Scene]:
     # Give each pixel its final patch; then number the groups that are large enough, and measure them.
     surfaces = Surfaces(frames.device.upload(groups.surfaces.of_patch), frames.device.upload(groups.surfaces.table))
     faces = measure_faces(frames, strategy.label(surfaces), groups, surfaces)
-    frames.labels = faces.labels
+    frames.labels, frames.most_faces = faces.labels, max(map(len, faces.tables))
 
     # The boundaries between the faces are classified when they are first read.
     boundaries = strategy.finish(groups, faces)

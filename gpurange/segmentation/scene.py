@@ -13,7 +13,8 @@ from gpurange.image import RangeImage
 from gpurange.segmentation import scene_stages, tables
 from gpurange.segmentation.frames import Frames
 from gpurange.segmentation.noise import Noise
-from gpurange_kernels.runtime.device import CPU, Device
+from gpurange_kernels.runtime import memory
+from gpurange_kernels.runtime.device import CPU
 from gpurange_kernels.runtime.language import Array, Vector
 
 
@@ -135,10 +136,15 @@ class Scene(Tabular):
         self.face_table: Array = faces
         self._make_boundaries = make_boundaries
         self._frames, self._index = frames, index
+        self._device, self._background = frames.device, frames.background
+        self._compact_labels: Array | None = None
+        """Once it is detached."""
 
     @lazy
     def labels(self) -> Array:
-        return self._frames.host_labels[self._index]
+        if self._compact_labels is None:
+            return self._frames.host_labels[self._index]
+        return memory.copy(self._compact_labels, np.int32)
 
     def __repr__(self) -> str:
         rows, cols = self.image.shape
@@ -186,29 +192,27 @@ class Scene(Tabular):
     @property
     def background(self) -> RangeImage | None:
         """The scan of the empty scene that `segment` was given."""
-        return self._frames.background
+        return self._background
 
     def detach(self) -> None:
         """Let go of the working images of its batch, before keeping many scenes. What needs one computes it again."""
-        device = self._frames.device
-        if self._frames.labels is not None and (len(self._frames.images) > 1 or device.name != "cpu"):
-            self.labels = self._frames.separate_labels[self._index]
-        vars(self).update(self._apart(device))
+        self.__dict__ = self._without_batch()
 
     def __getstate__(self) -> dict[str, Any]:
         """For pickle, as between processes. What the copy computes later, it computes on the CPU."""
-        return vars(self) | self._apart(CPU)
+        return self._without_batch() | {"_device": CPU}
 
-    def _apart(self, device: Device) -> dict[str, Any]:
-        """The attributes that take the place of those which refer to its batch."""
-        alone = Frames([self.image], self.config, device, self._frames.background)
-        return {
-            "labels": self.labels,
-            "noise": self.noise,
-            "_frames": alone,
-            "_index": 0,
-            "_make_boundaries": self.boundary_table.copy,
-        }
+    def _without_batch(self) -> dict[str, Any]:
+        """Its attributes, with the results that they would fetch from the batch in place of the batch."""
+        state = vars(self) | {"noise": self.noise, "boundary_table": self.boundary_table, "_index": 0}
+        if self._compact_labels is None:
+            state["_compact_labels"] = memory.copy(self._frames.compact_labels[self._index])
+        return {name: value for name, value in state.items() if name not in ("labels", "_frames", "_make_boundaries")}
+
+    @lazy
+    def _frames(self) -> Frames:
+        """Of a detached scene."""
+        return Frames([self.image], self.config, self._device, self._background)
 
     @property
     def stage_images(self) -> scene_stages.Stages:

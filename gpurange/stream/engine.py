@@ -2,9 +2,10 @@
 
 import copy
 import dataclasses
+import itertools
 import math
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -149,7 +150,12 @@ class Engine:
 
     def fits(self, images: Sequence[RangeImage]) -> bool:
         """Whether these may go in one batch."""
-        return len(images) == 1 or (len(images) <= self.max_frames and _pixels(images) <= self.max_pixels)
+        return self.batch_size(images) == len(images)
+
+    def batch_size(self, images: Iterable[RangeImage]) -> int:
+        """How many of the first images may go in one batch. One always may."""
+        sizes = (math.prod(image.shape) for image in itertools.islice(images, self.max_frames))
+        return sum(place == 0 or total <= self.max_pixels for place, total in enumerate(itertools.accumulate(sizes)))
 
     def run(self, images: Sequence[RangeImage]) -> list[Result]:
         """A result for each image. A batch that fails is halved until the fault is one frame's own."""
@@ -223,7 +229,7 @@ def without_locals(error: Exception) -> Exception:
 
 
 def whole_number(value: Any, name: str) -> int | None:
-    """A count that may be abandoned to its default."""
+    """A count that may be left to its default."""
     if value is not None and (isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1):
         raise InputError(f"{name} is {value!r}; give a whole number from 1")
     return None if value is None else int(value)

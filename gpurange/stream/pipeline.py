@@ -20,6 +20,7 @@ from gpurange.io.raw import FilePath
 from gpurange.recognition.box import Box
 from gpurange.recognition.library import Library
 from gpurange.stream.engine import Engine, EngineSettings, Result, checked, whole_number, without_locals
+from gpurange.stream.processes import start_processes
 from gpurange.stream.strips import BeltDetection, Windows
 from gpurange.stream.workers import QueuedFrame, WorkerPool, cores
 
@@ -37,7 +38,7 @@ class Latency(NamedTuple):
 
 
 class Pipeline:
-    """Segment, and with a library recognise, a stream of frames on several threads.
+    """Segment, and with a library recognise, a stream of frames on several threads or processes.
 
     Its kernels are compiled by the time it is made. Close it, or use it in a `with` block.
 
@@ -56,16 +57,18 @@ class Pipeline:
     group : bool
         Whether each result also gets its `structure`.
     like : frame, optional
-        A typical frame with a part in it. The threads run it first, so that their memory is ready for the real ones.
+        A typical frame with a part in it. The workers run it first, so that their memory is ready for the real ones.
     convert : callable, optional
         Makes a RangeImage of each frame that is not one, as soon as it is taken. What it raises is that frame's
         `error`.
     threads : int, optional
-        By default one a core, up to 8.
+        By default one a core, up to 8. Threads share Python's interpreter, so few of them can be kept busy.
+    processes : int, optional
+        Worker processes to use instead of threads, on Linux. For the highest rate, give one a core.
     batch : int, optional
-        The most frames that a thread takes at once, if so many are waiting. By default 4 on the CPU and 16 on a GPU.
+        The most frames that a worker takes at once, if so many are waiting. By default 4 on the CPU and 16 on a GPU.
     queue : int, optional
-        The most frames that are held at once. By default two batches a thread.
+        The most frames that are held at once. By default two batches a worker.
 
     Examples
     --------
@@ -90,6 +93,7 @@ class Pipeline:
         like: Any = None,
         convert: Callable[[Any], RangeImage] | None = None,
         threads: int | None = None,
+        processes: int | None = None,
         batch: int | None = None,
         queue: int | None = None,
     ) -> None:
@@ -109,12 +113,15 @@ class Pipeline:
         self._convert = convert
         self.device = self._engine.device.name
         min_threads = 2 if self._engine.on_gpu else 1  # one thread's copies overlap another's kernels
-        self.threads = whole_number(threads, "threads") or min(max(cores(), min_threads), _MAX_THREADS)
+        self.processes = whole_number(processes, "processes") or 0
+        if self.processes and threads is not None:
+            raise InputError("both threads and processes are given; each process has one thread, so give only one")
+        self.threads = (
+            self.processes or whole_number(threads, "threads") or min(max(cores(), min_threads), _MAX_THREADS)
+        )
         self.queue = whole_number(queue, "queue") or 2 * self.threads * self._engine.max_frames
-        self._engine.warm_up()
-        self._start()
-        if like is not None:
-            self._allocate(self._image(like))
+        self._engine.warm_up()  # processes then find the builds on disk
+        self._start(None if like is None else self._image(like))
 
     def __enter__(self) -> Self:
         return self
@@ -123,15 +130,23 @@ class Pipeline:
         self.close()
 
     def __repr__(self) -> str:
-        return f"<Pipeline on {self.device}: {self.threads} threads, at most {self.queue} frames>"
+        workers = f"{self.processes} processes" if self.processes else f"{self.threads} threads"
+        return f"<Pipeline on {self.device}: {workers}, at most {self.queue} frames>"
 
     def close(self) -> None:
-        """Finish the frames that were taken, and end the threads."""
+        """Finish the frames that were taken, and end the workers."""
         self._stop()
         self._workers.join()
 
     def submit(self, frame: Any, id: Any = None) -> Future[Result]:
         """Take one frame, waiting while the queue is full. The caller may then overwrite its buffer."""
+        return self._take(frame, id, run_here=False)
+
+    def process(self, frame: Any, id: Any = None) -> Result:
+        """One frame, and wait for it."""
+        return self._take(frame, id, run_here=True).result()
+
+    def _take(self, frame: Any, id: Any, *, run_here: bool) -> Future[Result]:
         taken_at, future = time.perf_counter(), Future[Result]()
         future.set_running_or_notify_cancel()
         workers = self._running()
@@ -140,12 +155,8 @@ class Pipeline:
         except Exception as error:
             future.set_result(Result(id, error=without_locals(error)))
         else:
-            workers.put(QueuedFrame(image, id, taken_at, future))
+            workers.put(QueuedFrame(image, id, taken_at, future), run_here=run_here)
         return future
-
-    def process(self, frame: Any, id: Any = None) -> Result:
-        """One frame, and wait for it."""
-        return self.submit(frame, id).result()
 
     def map(self, frames: Iterable[Any]) -> Iterator[Result]:
         """A result for each frame or (id, frame) pair, in order, each as soon as it is ready.
@@ -185,9 +196,13 @@ class Pipeline:
         p50, p90, p99, worst = np.percentile(latest or [np.nan], (50, 90, 99, 100)).tolist()
         return Latency(len(latest), p50, p90, p99, worst)
 
-    def _start(self) -> None:
-        self._workers = WorkerPool(self._engine, self.threads, self.queue)
+    def _start(self, like: RangeImage | None = None) -> None:
+        engine = self._engine
+        runners = start_processes(engine, self.processes, like) if self.processes else [engine] * self.threads
+        self._workers = WorkerPool(engine, runners, self.queue)
         self._stop = weakref.finalize(self, self._workers.stop)
+        if like is not None and not self.processes:
+            self._allocate(like)
 
     def _running(self) -> WorkerPool:
         if not self._stop.alive:

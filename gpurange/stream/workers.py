@@ -1,17 +1,20 @@
-"""Threads that each take the frames that are waiting through every stage, on a GPU stream of their own."""
+"""Threads that each take the frames that are waiting through every stage: themselves, or in a process of their own."""
 
 import collections
 import dataclasses
+import itertools
 import math
 import os
 import threading
 import time
+from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 from gpurange.errors import InputError
 from gpurange.image import RangeImage
 from gpurange.stream.engine import Engine, Result
+from gpurange.stream.processes import EngineProcess
 
 _LATENCIES_KEPT = 10_000
 
@@ -26,29 +29,39 @@ class QueuedFrame(NamedTuple):
     future: Future[Result]
 
 
-class WorkerPool:
-    """`count` threads and their queue. At most `capacity` frames are waiting or being worked on."""
+Runner = Engine | EngineProcess
 
-    def __init__(self, engine: Engine, count: int, capacity: int) -> None:
+
+class WorkerPool:
+    """A thread for each runner, and their queue. At most `capacity` frames are waiting or being worked on."""
+
+    def __init__(self, engine: Engine, runners: Sequence[Runner], capacity: int) -> None:
         self.process = os.getpid()
-        self._engine, self._free_places, self._closed = engine, capacity, False
+        self._engine, self._capacity, self._free_places, self._closed = engine, capacity, capacity, False
         self._waiting: collections.deque[QueuedFrame] = collections.deque()
         self._latencies: collections.deque[float] = collections.deque(maxlen=_LATENCIES_KEPT)
         self._lock = threading.RLock()  # the garbage collector may call `close` from anywhere
         self._has_work, self._has_free_place = threading.Condition(self._lock), threading.Condition(self._lock)
-        self._idle = count
-        self._threads = [threading.Thread(target=self._work, name="gpurange-worker", daemon=True) for _ in range(count)]
+        self._idle = list(runners)
+        """The last to finish is the first to be used again, since its caches are warm."""
+        self._threads = [threading.Thread(target=self._work, name="gpurange-worker", daemon=True) for _ in runners]
         for thread in self._threads:
             thread.start()
 
-    def put(self, frame: QueuedFrame) -> None:
+    def put(self, frame: QueuedFrame, *, run_here: bool = False) -> None:
+        """With `run_here`, the caller's thread does the work if the pool is empty, which saves waking another."""
         with self._lock:
             self._has_free_place.wait_for(lambda: self._free_places or self._closed)
             if self._closed:
                 raise InputError("the Pipeline is closed; use it inside its `with` block, or make another")
+            is_empty = self._free_places == self._capacity
             self._free_places -= 1
-            self._waiting.append(frame)
-            self._has_work.notify()
+            if not (run_here and is_empty and self._idle[-1] is self._engine):
+                self._waiting.append(frame)
+                self._has_work.notify()
+                return
+            runner = self._idle.pop()
+        self._run_batch(runner, [frame])
 
     def latencies(self, *, reset: bool = False) -> list[float]:
         with self._lock:
@@ -71,36 +84,39 @@ class WorkerPool:
                 thread.join()
 
     def _work(self) -> None:
-        while self._run_batch():
+        while self._run_batch(*self._take()):
             pass
 
-    def _run_batch(self) -> bool:
-        """Run one batch. False once the pool is closed and nothing waits."""
-        if not (batch := self._take()):
+    def _run_batch(self, runner: Runner, batch: list[QueuedFrame]) -> bool:
+        """An empty batch retires the runner, and gives False."""
+        if not batch:
+            if isinstance(runner, EngineProcess):
+                runner.close()
             return False
-        results = self._engine.run([frame.image for frame in batch])
-        latencies = [1000 * (time.perf_counter() - frame.taken_at) for frame in batch]
-        with self._lock:
+        try:
+            results = runner.run([frame.image for frame in batch])
+            latencies = [1000 * (time.perf_counter() - frame.taken_at) for frame in batch]
             self._latencies += latencies
-            self._idle += 1
-            self._free_places += len(batch)
-            self._has_free_place.notify(len(batch))
+        finally:  # Ctrl-C may interrupt the caller's thread
+            with self._lock:
+                self._idle.append(runner)
+                self._free_places += len(batch)
+                self._has_free_place.notify(len(batch))
+                if self._waiting or self._closed:
+                    self._has_work.notify()
         for frame, result, latency in zip(batch, results, latencies, strict=True):
             frame.future.set_result(dataclasses.replace(result, id=frame.id, latency=latency))
         return True
 
-    def _take(self) -> list[QueuedFrame]:
-        """This thread's share of what is waiting now: it never waits for a batch to fill."""
+    def _take(self) -> tuple[Runner, list[QueuedFrame]]:
+        """An idle runner, and its share of what is waiting now: it never waits for a batch to fill."""
         with self._lock:
-            self._has_work.wait_for(lambda: self._waiting or self._closed)
-            share = math.ceil(len(self._waiting) / self._idle)
-            batch: list[QueuedFrame] = []
-            while len(batch) < share and self._engine.fits([frame.image for frame in (*batch, self._waiting[0])]):
-                batch.append(self._waiting.popleft())
-            self._idle -= bool(batch)
-            if self._waiting:
+            self._has_work.wait_for(lambda: self._idle and (self._waiting or self._closed))
+            share = itertools.islice(self._waiting, math.ceil(len(self._waiting) / len(self._idle)))
+            batch = [self._waiting.popleft() for _ in range(self._engine.batch_size(frame.image for frame in share))]
+            if self._waiting or self._closed:
                 self._has_work.notify()
-            return batch
+            return self._idle.pop(), batch
 
 
 def cores() -> int:

@@ -222,3 +222,8 @@ def write_faces(labels: In[Images], face_of: In[LabelMaps], margin: int, faces: 
     """Label by face, leaving out this much of the margin."""
     for f, y, x in cells(faces.shape[0], faces.shape[1], faces.shape[2]):
         faces[f, y, x] = face_of[f, labels[f, y + margin, x + margin]]
+
+
+def narrow_labels(labels: In[Images], compact: Out[Images]) -> None:
+    for f, y, x in cells(labels.shape[0], labels.shape[1], labels.shape[2]):
+        compact[f, y, x] = labels[f, y, x]

@@ -202,6 +202,29 @@ def test_a_result_keeps_no_working_images_but_can_give_them(box_depth, camera):
     np.testing.assert_array_equal(results[0].scene.normals, gr.segment(frame).normals)
 
 
+def test_a_result_keeps_more_faces_than_a_byte_can_number():
+    y, x = np.indices((17 * 12, 17 * 12)) // 12
+    heights = 10.0 * ((x + y) % 2) + 30 * (y % 2) + np.random.default_rng(0).normal(0, 0.05, x.shape)
+    studs = gr.RangeImage.from_height(heights, pitch=(1, 1), scale=1)
+    with gr.Pipeline(device="cpu", threads=1) as line:
+        scene = line.process(studs).scene
+    assert scene.labels.max() > 255
+    assert outcome(scene) == outcome(gr.segment(studs, device="cpu"))
+
+
+def test_ctrl_c_during_process_leaves_the_pipeline_usable(frames, alone, batches):
+    def interrupt(images):
+        if images[0] is frames[0]:
+            assert threading.current_thread() is threading.main_thread()
+            raise KeyboardInterrupt
+
+    with gr.Pipeline(device="cpu", threads=1, queue=1) as line:
+        batches(interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            line.process(frames[0])
+        assert outcome(line.submit(frames[1]).result(PATIENCE).scene) == alone[1]
+
+
 def test_memory_is_flat_over_frames_of_varying_size(camera):
     """bench/line.py does the same with 100,000."""
     random, held = np.random.default_rng(0), []
@@ -275,7 +298,17 @@ def test_closing_finishes_what_was_taken_and_ends_the_threads(frames):
 
 
 @pytest.mark.parametrize(
-    "bad", [{"threads": 0}, {"batch": 1.5}, {"queue": -1}, {"library": "a.toml"}, {"config": {}}, {"convert": 3}]
+    "bad",
+    [
+        {"threads": 0},
+        {"processes": 0},
+        {"processes": 2, "threads": 2},
+        {"batch": 1.5},
+        {"queue": -1},
+        {"library": "a.toml"},
+        {"config": {}},
+        {"convert": 3},
+    ],
 )
 def test_bad_settings_are_named(bad):
     with pytest.raises(gr.InputError, match=next(iter(bad))):
@@ -306,7 +339,7 @@ class TestOnCuda:
         with gr.Pipeline(device="cuda", threads=2) as line:
             results = list(line.map([frames[0], resident, frames[2]]))
         assert [outcome(result.scene) for result in results] == alone[:3]
-        assert all(result.scene.labels.flags.owndata for result in results)
+        assert all(result.scene._compact_labels.flags.owndata for result in results)
 
     def test_each_thread_has_a_stream_and_pinned_buffers(self, standin_cupy, frames, batches):
         together, streams, pinned = threading.Barrier(2), [], []
@@ -315,7 +348,7 @@ class TestOnCuda:
             batches(lambda images: (streams.append(standin.get_current_stream()), together.wait(PATIENCE)))
             assert not any(result.error for result in line.map(frames[:4]))
         assert [(stream.device_id, stream.non_blocking) for stream in set(streams)] == [(1, True)] * 2
-        assert pinned.count(48 * 64 * 4) >= 3
+        assert pinned.count(48 * 64) >= 3  # a byte a label
 
     def test_a_frame_that_does_not_fit_is_an_error_and_not_the_cpus(self, standin_cupy, frames):
         def full(*_):

@@ -51,7 +51,7 @@ def empty(shape: int | tuple[int, ...], dtype: Any) -> Array:
     return np.asarray(_Loan(-(-size // step) * step, shape, dtype))
 
 
-def copy(array: Array) -> Array:
-    copied = empty(array.shape, array.dtype)
+def copy(array: Array, dtype: Any = None) -> Array:
+    copied = empty(array.shape, dtype or array.dtype)
     copied[...] = array
     return copied
