@@ -5,12 +5,13 @@ from gpurange_kernels.runtime.records import Out
 
 
 def fill_margins(value: float, images: Out[Images]) -> None:
+    """The margin consists of squares, and a thread fills one row of a square on each of the four sides."""
     rows, cols = images.shape[1], images.shape[2]
-    for f, _, i in cells(images.shape[0], 1, max(rows, cols // MARGIN)):
-        if i < cols // MARGIN:
-            for y in range(MARGIN):
-                for k in unroll(range(MARGIN)):
-                    images[f, y, i * MARGIN + k] = images[f, rows - 1 - y, i * MARGIN + k] = value
-        if MARGIN <= i < rows - MARGIN:
+    for f, square, i in cells(images.shape[0], max(rows, cols) // MARGIN, MARGIN):
+        start = square * MARGIN
+        if start < cols:
             for k in unroll(range(MARGIN)):
-                images[f, i, k] = images[f, i, cols - MARGIN + k] = value
+                images[f, i, start + k] = images[f, rows - 1 - i, start + k] = value
+        if MARGIN <= start < rows - MARGIN:
+            for k in unroll(range(MARGIN)):
+                images[f, start + i, k] = images[f, start + i, cols - MARGIN + k] = value

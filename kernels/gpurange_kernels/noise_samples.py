@@ -5,7 +5,21 @@ from typing import Annotated, NamedTuple
 from gpurange_kernels.grid import Grid
 from gpurange_kernels.matrices import spread
 from gpurange_kernels.points import is_number, sight_line
-from gpurange_kernels.runtime.language import MARGIN, NAN, Array, Images, cells, f32, i32, pick, unroll
+from gpurange_kernels.runtime.language import (
+    MARGIN,
+    NAN,
+    Array,
+    Images,
+    barrier,
+    blocks,
+    cells,
+    f32,
+    i32,
+    lanes,
+    pick,
+    scratch,
+    unroll,
+)
 from gpurange_kernels.runtime.records import Axes, In, Out
 from gpurange_kernels.tiles import TILE, grid_point, pixel_sides, plane_slope, sum_tile
 from gpurange_kernels.vectors import cross, dot
@@ -117,23 +131,32 @@ def _third_difference(grid: Grid, f: int, y: int, x: int, axis: int, lag: int) -
 
 
 def sample_terraces(grid: In[Grid], lines: Out[TerraceLines]) -> None:
-    """Walk rows and columns in turn, evenly spread."""
-    for f, _, line in cells(lines.shape[0], 1, LINES):
-        down = line % 2
-        length, breadth = pick(down == 1, grid.size[0], grid.size[1]), pick(down == 1, grid.size[1], grid.size[0])
+    """Rows and columns in turn, evenly spread. A block fetches a line's depths, and one of its threads walks them."""
+    depths = scratch(_LONGEST_LINE + 1, f32)
+    for block in blocks(lines.shape[0] * LINES):
+        f, line, down = block // LINES, block % LINES, block % 2 == 1
+        length, breadth = pick(down, grid.size[0], grid.size[1]), pick(down, grid.size[1], grid.size[0])
         position, start = MARGIN + (line + 1) * breadth // (LINES + 1), MARGIN + max(length - _LONGEST_LINE, 0) // 2
-        steps, repeats, repeated_pixels, size, depth = 0, 0, 0, 0.0, 0.0
-        last, run, alike_so_far = 0.0, 0, 0
-        for i in range(start, start + min(length, _LONGEST_LINE)):
-            y, x = pick(down == 0, position, i), pick(down == 0, i, position)
-            step = grid.depth[f, y + down, x + 1 - down] - grid.depth[f, y, x]
-            run += 1
-            if abs(step) > 0.0:
-                alike, onward = abs(abs(step) - abs(last)) < 0.25 * abs(step), (step * last > 0.0) | (run <= 2)
-                alike_so_far = pick(alike & onward, alike_so_far + 1, pick(alike, alike_so_far, 0))
-                if (alike_so_far >= 2) & (run > 1):
-                    repeats, repeated_pixels = repeats + 1, repeated_pixels + run
-                    size, depth = abs(step), grid.depth[f, y, x]
-                steps += pick(run > 1, 1, 0)
-                last, run = step, 0
-        lines[f, line] = Terraces(f32(steps), f32(repeats), f32(repeated_pixels), size, depth)
+        for i in lanes(min(length, _LONGEST_LINE) + 1):
+            depths[i] = grid.depth[f, pick(down, start + i, position), pick(down, position, start + i)]
+        barrier()
+        for _ in lanes(1):
+            lines[f, line] = _terraces(depths, min(length, _LONGEST_LINE))
+        barrier()
+
+
+def _terraces(depths: Array, length: int) -> Terraces:
+    steps, repeats, repeated_pixels, size, depth = 0, 0, 0, 0.0, 0.0
+    last, run, alike_so_far = 0.0, 0, 0
+    for i in range(length):
+        step = depths[i + 1] - depths[i]
+        run += 1
+        is_step, alike = abs(step) > 0.0, abs(abs(step) - abs(last)) < 0.25 * abs(step)
+        onward, follows_a_run = (step * last > 0.0) | (run <= 2), is_step & (run > 1)
+        alike_so_far = pick(alike, alike_so_far + pick(onward, 1, 0), pick(is_step, 0, alike_so_far))
+        is_repeat = follows_a_run & (alike_so_far >= 2)
+        repeats, repeated_pixels = repeats + pick(is_repeat, 1, 0), repeated_pixels + pick(is_repeat, run, 0)
+        size, depth = pick(is_repeat, abs(step), size), pick(is_repeat, depths[i], depth)
+        steps += pick(follows_a_run, 1, 0)
+        last, run = pick(is_step, step, last), pick(is_step, 0, run)
+    return Terraces(f32(steps), f32(repeats), f32(repeated_pixels), size, depth)

@@ -35,8 +35,8 @@ class _Plan(NamedTuple):
     function: Callable[..., None]
     grid: Triple
     block: Triple
-    lengths: list[np.int32]
-    """Of each axis of each array."""
+    lengths: Array
+    """An int32 for each axis of each array, as the one element of an array, which CuPy passes by value."""
 
 
 def _on_own_gpu(method: Method) -> Method:
@@ -91,32 +91,32 @@ class CudaDevice(Device):
     def _launch(self, kernel: Any, arguments: list[Any]) -> None:
         array_type = self.xp.ndarray
         layouts: list[Any] = [
-            (value.dtype, value.shape, value.flags.c_contiguous, value.device.id)
+            (value.dtype, value.shape, value.flags.c_contiguous, value.data.device_id)
             if isinstance(value, array_type)
             else type(value)
             for value in arguments
         ]
         if plan := self._planned(kernel, loop_extents(kernel)(*arguments), *layouts):
-            plan.function(plan.grid, plan.block, (*arguments, *plan.lengths))
+            plan.function(plan.grid, plan.block, (*arguments, plan.lengths))
 
     def _plan(self, kernel: FunctionType, extents: tuple[int, ...], *layouts: Any) -> _Plan | None:
         """Check the arguments, and find the build and the grid. None when there is nothing to do."""
         signature = []
-        lengths: list[np.int32] = []
+        lengths: list[int] = []
         for position, layout in enumerate(layouts):
             if isinstance(layout, type) and issubclass(layout, np.generic):
                 signature.append((np.dtype(layout), 0))
             elif isinstance(layout, tuple) and self._can_address(*layout[1:]):
                 dtype, shape, *_ = layout
                 signature.append((dtype, len(shape)))
-                lengths += _as_int32(shape)
+                lengths += shape
             else:
                 raise ValueError(
                     f"argument {position} of {kernel.__name__} must be a scalar, or a C-contiguous array "
                     f"on {self.name} with fewer than 2**31 elements"
                 )
         function, cover = self._build(kernel, tuple(signature)), geometry(kernel, extents)
-        return cover and _Plan(function, *cover, lengths)
+        return cover and _Plan(function, *cover, np.array(lengths, np.int32).view(f"V{4 * len(lengths)}"))
 
     def _can_address(self, shape: tuple[int, ...], is_contiguous: bool, gpu: int) -> bool:
         return gpu == self.index and is_contiguous and len(shape) > 0 and math.prod(shape) < 2**31
@@ -193,8 +193,12 @@ class CudaDevice(Device):
     def _start_download(self, array: Any) -> Array:
         if not array.size:
             return np.empty(array.shape, array.dtype)
-        pinned = np.ndarray(array.shape, array.dtype, self.xp.cuda.alloc_pinned_memory(array.nbytes))
-        return array.get(out=pinned, blocking=False)
+        buffer = self.xp.cuda.alloc_pinned_memory(array.nbytes)
+        pinned = np.ndarray(array.shape, array.dtype, buffer)
+        if not array.flags.c_contiguous:
+            return array.get(out=pinned, blocking=False)
+        array.data.copy_to_host_async(buffer.ptr, array.nbytes)  # in half the time that `get` takes
+        return pinned
 
     def try_out(self) -> None:
         """Compile and run one kernel of ours and one of CuPy's; raises whatever stops that."""
@@ -203,11 +207,6 @@ class CudaDevice(Device):
         ones = self.full(3, 1, np.int32)
         if [numbers.tolist() for numbers in self.download_all(indices, ones)] != [[0, 1, 2], [1, 1, 1]]:
             raise RuntimeError("a trial kernel gave a wrong result")
-
-
-@functools.lru_cache(maxsize=1024)
-def _as_int32(shape: tuple[int, ...]) -> tuple[np.int32, ...]:
-    return tuple(map(np.int32, shape))
 
 
 def signature_of(arguments: Sequence[Any]) -> Signature:

@@ -54,6 +54,7 @@ def get_elapsed_time(start_event, end_event):
 class PinnedMemory(bytearray):
     def __init__(self, size):
         super().__init__(size + 512)  # CuPy's pool rounds sizes up
+        self.ptr = np.frombuffer(self, np.uint8).ctypes.data
 
 
 def _inside(value, host_arrays=False):
@@ -89,8 +90,8 @@ def _on_device(function):
 
 
 class MemoryPointer:
-    def __init__(self, memory):
-        self._memory = memory
+    def __init__(self, memory, device_id):
+        self._memory, self.device_id = memory, device_id
 
     def memset_async(self, byte, size):
         streams.write(self._memory)
@@ -102,6 +103,12 @@ class MemoryPointer:
         assert size == self._memory.nbytes
         ctypes.memmove(self._memory.ctypes.data, address, size)
 
+    def copy_to_host_async(self, address, size):
+        streams.read(self._memory)
+        assert size == self._memory.nbytes
+        ctypes.memset(address, 0x6B, size)
+        get_current_stream().put_off.append(functools.partial(ctypes.memmove, address, self._memory.tobytes(), size))
+
 
 class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
     __module__ = "cupy"
@@ -109,7 +116,7 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
     def __init__(self, memory, device=None):
         if memory.dtype.kind not in "biuf" or not memory.dtype.isnative:
             raise ValueError(f"Unsupported dtype {memory.dtype}")
-        self.memory, self.device, self.data = memory, Device(device), MemoryPointer(memory)
+        self.memory, self.device, self.data = memory, Device(device), MemoryPointer(memory, Device(device).id)
         streams.allocate(memory)
 
     def __array__(self, dtype=None, copy=None):
@@ -202,8 +209,10 @@ class RawKernel:
         assert max(grid[1:]) <= 65535
         assert block[2] <= 64
         assert math.prod(block) <= 1024
+        *args, lengths = args
         assert all(isinstance(argument, ndarray | np.generic) for argument in args)
-        parameters = _inside(args)
+        assert lengths.shape == (1,)
+        parameters = [*_inside(args), lengths[0]]
         before = [parameter.tobytes() for parameter in parameters]
         host.launch(self._program, grid, block, parameters)
         for parameter, old in zip(parameters, before, strict=True):

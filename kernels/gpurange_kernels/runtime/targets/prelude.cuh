@@ -203,6 +203,7 @@ template <class A, class B, class... C> DEVICE auto max(A a, B b, C... more) { r
 // Arrays: C-contiguous, with fewer than 2**31 elements
 
 template <class T, int N> struct Array { T* data; int shape[N]; };
+template <int N> struct Lengths { int of[N]; };  // one launch parameter, since CuPy spends time on each
 
 template <class T> constexpr bool has_array = false;
 template <class T, int N> constexpr bool has_array<Array<T, N>> = true;

@@ -40,20 +40,20 @@ def entry_name(kernel: FunctionType) -> str:
 
 @functools.cache
 def translate(kernel: FunctionType, signature: Signature) -> str:
-    """A translation unit. Its entry point takes the pointers and scalars, and then an int32 for each array's axis."""
+    """A translation unit. Its entry point takes the pointers and scalars, and then the lengths of all axes."""
     functions: dict[FunctionType, _Function] = {}
     top = _Function(kernel, functions, is_kernel=True)
     # Behind a barrier or an atomic, another thread changes what the pointer shows.
     pointer = "*" if top.uses & {"barrier", "atomic"} else "* __restrict__"
-    parameters, shape_parameters, arguments = [], [], []
+    parameters, arguments, axis_count = [], [], 0
     for i, (dtype, axes) in enumerate(signature):
         if dtype not in _TYPES:
             raise TypeError(f"argument {i} of {kernel.__name__} is {dtype}, which kernels do not take")
-        lengths = [f"a{i}_{axis}" for axis in range(axes)]
+        lengths = [f"lengths.of[{axis_count + axis}]" for axis in range(axes)]
         parameters.append(f"{_TYPES[dtype]}{pointer if axes else ''} a{i}")
-        shape_parameters += [f"int32 {length}" for length in lengths]
+        axis_count += axes
         arguments.append(_array(_TYPES[dtype], f"a{i}", lengths) if axes else f"a{i}")
-    parameters += shape_parameters
+    parameters.append(f"Lengths<{axis_count}> lengths")
     threads = block_threads(kernel)
     register_limit = f" __launch_bounds__({threads})" if threads > language.BLOCK_THREADS else ""
     return "\n".join(
