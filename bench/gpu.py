@@ -28,15 +28,17 @@ from common import parser_for  # noqa: E402
 import gpurange as gr  # noqa: E402
 from gpurange.benchmark.measurements import Case  # noqa: E402
 from gpurange.benchmark.suite import run_benchmark  # noqa: E402
-from gpurange.benchmark.tables import COLUMNS, Table, stage_table, summary_tables, three_digits  # noqa: E402
+from gpurange.benchmark.tables import Table, stage_table, summary_tables, three_digits  # noqa: E402
 from gpurange.common.devices import resolve_device  # noqa: E402
 from gpurange.io.writing import write_files  # noqa: E402
 from gpurange.report.records import to_json  # noqa: E402
 from gpurange.stream.engine import EngineSettings  # noqa: E402
+from gpurange.stream.workers import cores  # noqa: E402
 from gpurange.synthetic import belts  # noqa: E402
 from gpurange.synthetic.parts import stepped_parts  # noqa: E402
 from gpurange_kernels.runtime.device import CPU  # noqa: E402
 
+JOBS = ("segmenting", "recognising", "inspecting", "large")
 SANITIZERS = ("memcheck", "racecheck")
 FAULT = 86  # the exit status by which the sanitizer tells its findings from the program's failure
 
@@ -45,12 +47,14 @@ class Plan(NamedTuple):
     small: tuple = (480, 640)
     large: tuple = (2048, 2448)
     frames: int | None = None
-    batch: int = 48
+    batch: int = 16
     parts: int = 10
-    seconds: float = 3.0
-    checks_end: float = 330.0
+    seconds: float = 1.0
+    """For each figure. A Pipeline's processes get three times as long, since their queue takes a while to fill."""
+    processes: int | None = cores()
+    checks_end: float = 280.0
     """Seconds from the start, after which the tests and the sanitizers are stopped: timing needs an idle GPU."""
-    end: float = 420.0
+    end: float = 450.0
     """No measurement starts later."""
 
 
@@ -94,7 +98,7 @@ def run_workloads():
     from workloads import WORKLOADS
 
     resolve_device("cuda").xp.cuda.set_allocator(None)
-    for name, workload in (WORKLOADS | {"belt": recognise_a_belt}).items():
+    for name, workload in (WORKLOADS | {"belt": inspect_a_belt}).items():
         if "kmeans" not in name:  # those launch the kernels of "hoffman", and cuML's
             try:
                 workload("cuda")
@@ -103,10 +107,10 @@ def run_workloads():
                 print(f"{name}: left out, for want of {error.name}", flush=True)
 
 
-def recognise_a_belt(device):
-    """Recognition's kernels, without the mesh libraries that its workloads need."""
+def inspect_a_belt(device):
+    """The kernels of recognition and inspection, without the mesh libraries that their workloads need."""
     image, part = belts.depth_frames((240, 320), 1).image(), next(iter(stepped_parts().items()))
-    gr.recognize(image, gr.teach(dict([part]), like=image, device="cpu"), device=device)
+    gr.inspect(image, gr.teach(dict([part]), like=image, device="cpu"), device=device)
 
 
 def outcomes_in(report):
@@ -125,6 +129,10 @@ class RunLog:
     @property
     def elapsed(self):
         return time.monotonic() - self.started
+
+    def require_time(self, end):
+        if self.elapsed > end:
+            raise TimeoutError("no time was left")
 
     @contextlib.contextmanager
     def step(self, name):
@@ -152,9 +160,15 @@ def measure(output, plan):
             run_log.record["tests"] = outcomes_in(Path(scratch, "tests.xml"))
     for name, (inputs, settings, batches) in jobs.items():
         with run_log.step(f"timing: {name}"):
-            if run_log.elapsed > plan.end:
-                raise TimeoutError("no time was left")
+            run_log.require_time(plan.end)
             run_log.record[name] = run_benchmark([inputs], settings, [CPU, gpu], batches, plan.seconds)
+    for name, (inputs, settings, batches) in jobs.items():
+        if plan.processes and len(batches) > 1 and runs_of(run_log.record, name):
+            with run_log.step(f"timing in processes: {name}"):
+                for run, device in zip(run_log.record[name]["runs"], (CPU, gpu), strict=True):
+                    run_log.require_time(plan.end)
+                    case = Case(inputs, settings, device)
+                    run["processes"] = case.time_pipeline(3 * plan.seconds, processes=plan.processes)
     return run_log.record
 
 
@@ -171,12 +185,13 @@ def prepare(run_log, plan, gpu, jobs):
         add("segmenting", small, EngineSettings(gr.Config()), [1, plan.batch])
         add("large", belts.depth_frames(plan.large, plan.frames), EngineSettings(gr.Config()), [1])
     if plan.parts:
-        with run_log.step("teaching and compiling: recognising"):
+        with run_log.step("teaching and compiling: recognising and inspecting"):
             library = gr.teach(dict(list(stepped_parts().items())[: plan.parts]), like=small.image(), device="cpu")
             found = [gr.recognize(small.convert(frame), library, device="cpu") for frame in small.frames]
             named = sum(detection.name is not None for frame in found for detection in frame)
             run_log.record["named"] = f"{named} of {belts.PARTS_IN_VIEW * len(found)}"
-            add("recognising", small, EngineSettings(gr.Config(), library), [1])
+            add("recognising", small, EngineSettings(gr.Config(), library), [1, plan.batch])
+            add("inspecting", small, EngineSettings(gr.Config(), library, inspect=True), [1, plan.batch])
 
 
 class Runs(NamedTuple):
@@ -186,54 +201,54 @@ class Runs(NamedTuple):
     gpu: dict
 
 
-def result_rows(record):
-    """(what, result, whether it passed). The last is None for a timing, and for a check that did not run."""
+def runs_of(record, name):
+    """None unless both ran and agreed."""
+    found = record.get(name, {}).get("runs", [])
+    return Runs._make(found) if len(found) == 2 and not any(run["disagreement"] for run in found) else None
 
-    def runs(name):
-        found = record.get(name, {}).get("runs", [])
-        return Runs._make(found) if len(found) == 2 and not any(run["disagreement"] for run in found) else None
 
-    def row(what, value, unit):
-        return what, "not measured" if value is None else f"{three_digits(value)} {unit}", None
-
-    def line(name, key):
-        return runs(name) and runs(name).gpu["line"][key]
-
-    every = [run for name in ("segmenting", "large", "recognising") for run in record.get(name, {}).get("runs", [])]
+def check_rows(record):
+    """(what, result, whether it passed). The last is None for a check that did not run."""
+    every = [run for name in JOBS for run in record.get(name, {}).get("runs", [])]
     differences = "; ".join(f"{run['input']}: {run['disagreement']}" for run in every if run["disagreement"])
     same = not differences if every else None
-    yield "labels against the CPU's", differences or ("identical" if same else "not measured"), same
+    yield "results against the CPU's", differences or ("identical" if same else "not measured"), same
     for name in ("tests", *SANITIZERS):
         verdict = record["checks"].get(name, {}).get("verdict", "not run")
         passed = None if verdict in ("not run", "stopped unfinished") else verdict == "passed"
         yield "the GPU tests" if name == "tests" else f"compute-sanitizer's {name}", verdict, passed
     cuml = record.get("tests", {}).get("test_cuml_finds_the_same_faces", "not run")
     yield "cuML's k-means finds the CPU's faces", cuml, {"passed": True, "failed": False}.get(cuml)
-    both, rate = runs("segmenting"), line("segmenting", "frames_per_s")
-    device_rate = both and 1000 / sum(both.gpu["batches"][-1]["kinds"][kind] for kind in COLUMNS["kernels"])
-    yield row("device stages of `segment`, batched", device_rate, "frames/s")
-    yield row("`Pipeline`, segmenting", rate, "frames/s")
-    yield row("the same, against one CPU core", both and rate / both.cpu["line"]["frames_per_s"], "times")
-    named = f" ({record['named']} named)" if "named" in record else ""
-    yield row(f"`Pipeline`, recognising 10 parts{named}", line("recognising", "frames_per_s"), "frames/s")
-    for name in ("segmenting", "large"):
-        size = f" at {runs(name).cpu['input']}" if runs(name) else ""
-        yield row(f"latency of one frame{size}, p99", line(name, "p99_ms"), "ms")
+
+
+def pipeline_table(record):
+    rows = []
+    for name in JOBS:
+        runs = runs_of(record, name)
+        if runs is None:
+            rows.append((name, *["not measured"] * 7))
+            continue
+        rates = [run.get(kind, {}).get("frames_per_s") for kind in ("line", "processes") for run in runs]
+        latencies = runs.cpu["line"]["p50_ms"], runs.gpu["line"]["p50_ms"], runs.gpu["line"]["p99_ms"]
+        cells = ("" if value is None else three_digits(value) for value in (*rates, *latencies))
+        rows.append((f"{name}, {runs.cpu['input']}", *cells))
+    headings = ">one core", ">GPU, threads", ">CPU, processes", ">GPU, processes", ">CPU p50", ">GPU p50", ">GPU p99"
+    title = "A Pipeline, from uint16 arrays to results on the host: frames a second, and a lone frame's milliseconds"
+    return Table(f"{title}. Parts named: {record.get('named', 'none')}", ("", *headings), rows)
 
 
 def markdown(record):
     """The performance page's tables, from the JSON file's content."""
-    rows = [(what, result) for what, result, _ in result_rows(record)]
-    tables = [Table("From uint16 arrays on the host to results on the host", ("", "result"), rows)]
+    tables = [Table("Checks", ("", "result"), [row[:2] for row in check_rows(record)]), pipeline_table(record)]
     if timed := record.get("segmenting"):
         tables.insert(0, next(summary_tables(timed)))
-        tables += [stage_table(timed, run) for run in timed["runs"][1:] if run["batches"]]
+    tables += [stage_table(record[name], runs.gpu, 15) for name in JOBS if (runs := runs_of(record, name))]
     return "\n".join(table.markdown() for table in tables)
 
 
 def is_sound(record):
     """Whether all that ran was right."""
-    return not record["errors"] and all(passed is not False for _, _, passed in result_rows(record))
+    return not record["errors"] and all(passed is not False for _, _, passed in check_rows(record))
 
 
 def main():

@@ -48,16 +48,18 @@ def speed(frames, options, pipeline):
 
     jobs = {"bare": bare_loop}
     with contextlib.ExitStack() as lines:
-        for cores in (1, 2):
+        for workers, cores in (("threads", 1), ("threads", 2), ("processes", 2)):
             with on_cores(cores):
-                jobs[cores] = functools.partial(feed, lines.enter_context(pipeline(threads=cores)), cores)
+                jobs[workers, cores] = functools.partial(feed, lines.enter_context(pipeline(**{workers: cores})), cores)
         timings = time_in_turns(jobs, min_rounds=options.rounds, warm_up=False)
     bare = 1000 * count / timings["bare"].median
-    one, two = (1000 * cores * count / timings[cores].median for cores in (1, 2))
+    one, two, processes = (1000 * key[1] * count / timings[key].median for key in jobs if key != "bare")
     show("a plain loop, one core", bare, "frames/s")
     show("Pipeline, one core", one, "frames/s")
-    show("Pipeline, two cores", two, "frames/s")
-    show("two cores over one", two / one)
+    show("Pipeline, two threads on two cores", two, "frames/s")
+    show("  over one core", two / one)
+    show("Pipeline, two processes on two cores", processes, "frames/s")
+    show("  over one core", processes / one)
     with on_cores(2), pipeline(threads=2) as line:
         throughput(map(checked, line.map(paced(repeated(frames, 2 * count), two / 2))))
         latency = line.latency()

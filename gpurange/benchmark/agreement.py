@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gpurange.inspection.results import Inspection
 from gpurange.stream.engine import Result
 from gpurange_kernels.runtime.language import Array
 
@@ -34,7 +35,10 @@ def face_agreement(first: Array, second: Array) -> float:
 
 
 def first_difference(ours: Result, theirs: Result, *, exact: bool) -> str | None:
-    """Which of "labels", "faces", "names" and "poses" differ first. Unless `exact`, faces need only be alike."""
+    """Which of "labels", "faces", "names", "verdicts" and "poses" differ first.
+
+    Unless `exact`, faces need only be alike.
+    """
     assert ours.scene
     assert theirs.scene
     if not exact:
@@ -47,7 +51,13 @@ def first_difference(ours: Result, theirs: Result, *, exact: bool) -> str | None
             return "faces"
     if [found.name for found in ours.detections] != [found.name for found in theirs.detections]:
         return "names"
+    if _verdicts(ours) != _verdicts(theirs):
+        return "verdicts"
     return None if np.allclose(_poses(ours), _poses(theirs), atol=_POSE_TOLERANCE) else "poses"
+
+
+def _verdicts(result: Result) -> list[str]:
+    return [found.verdict for found in result.detections if isinstance(found, Inspection)]
 
 
 def _poses(result: Result) -> list[Array]:

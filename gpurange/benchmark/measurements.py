@@ -72,16 +72,18 @@ class Case:
         kinds["other"] = max(ms - sum(kinds.values()), 0.0)
         return {"frames": batch_size, "ms": ms, "best_ms": best_ms, "kinds": kinds, "stages": stages}
 
-    def time_pipeline(self, seconds: float, threads: int | None = None) -> Record:
+    def time_pipeline(self, seconds: float, threads: int | None = None, processes: int | None = None) -> Record:
         """A Pipeline's frames a second when it is kept full, and its latency with one frame at a time."""
         frames = itertools.cycle(self.inputs.frames)
         with Pipeline(
             self.settings.library,
             config=self.settings.config,
             device=self.device.name,
+            inspect=self.settings.inspect,
             convert=self.inputs.convert,
             like=self.inputs.frames[0],
             threads=threads,
+            processes=processes,
         ) as pipeline:
             rate = throughput(map(checked, pipeline.map(next(frames) for _ in rounds(seconds))))
             latency = time_alone(lambda: checked(pipeline.process(next(frames))), seconds=seconds, warm_up=False)

@@ -89,19 +89,18 @@ def test_the_gpu_run_fills_its_table(gpu_script, monkeypatch, tmp_path):
         return {name: [sys.executable, "-c", script] for name, script in scripts.items()}
 
     monkeypatch.setattr(gpu_script, "check_commands", commands)
-    plan = gpu_script.Plan((48, 64), (64, 80), frames=1, batch=2, parts=0, seconds=0)
+    plan = gpu_script.Plan((48, 64), (64, 80), frames=1, batch=2, parts=0, seconds=0, processes=None)
     gpu_script.measure(tmp_path / "gpu.json", plan)
     record = json.loads((tmp_path / "gpu.json").read_text())
     assert record["errors"] == {}
-    rows = {what: (measured, passed) for what, measured, passed in gpu_script.result_rows(record)}
-    assert list(rows.values())[:5] == [
+    rows = {what: (measured, passed) for what, measured, passed in gpu_script.check_rows(record)}
+    assert list(rows.values()) == [
         ("identical", True), ("passed", True), ("faults found", False), ("not run", None), ("skipped", None)
     ]  # fmt: skip
-    assert [what for what, (measured, _) in rows.items() if measured == "not measured"] == [
-        "`Pipeline`, recognising 10 parts"
-    ]
+    unmeasured = [name for name, *cells in gpu_script.pipeline_table(record).rows if "not measured" in cells]
+    assert unmeasured == ["recognising", "inspecting"]
     assert not gpu_script.is_sound(record)
-    assert all(word in gpu_script.markdown(record) for word in ("Stand-in 0", "| load_depth | kernel |", "80x64"))
+    assert all(word in gpu_script.markdown(record) for word in ("Stand-in 0", "| kernel |", "80x64"))
 
 
 def test_the_sanitizers_run_where_the_toolkit_has_them(gpu_script, monkeypatch, tmp_path):
@@ -120,5 +119,5 @@ def test_the_gpu_run_survives_failed_steps_and_slow_checks(gpu_script, monkeypat
     record = gpu_script.measure(tmp_path / "gpu.json", gpu_script.Plan((48, 64), frames=1, parts=0, checks_end=0))
     assert "ZeroDivisionError" in record["errors"]["compiling: segmenting"]
     assert record["checks"]["tests"]["verdict"] == "stopped unfinished"
-    assert not any(passed for _, _, passed in gpu_script.result_rows(record))
+    assert not any(passed for _, _, passed in gpu_script.check_rows(record))
     assert not gpu_script.is_sound(record)
