@@ -1,6 +1,6 @@
 """What `recognize` returns."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -71,6 +71,21 @@ class BestFit(NamedTuple):
     """The same for the best of the other parts, or 0 if none came near."""
 
 
+class Explanation(NamedTuple):
+    """The fields of a Detection that decide nothing when a model's fit gives the name."""
+
+    runner_up: str | None
+    similarity: float
+    evidence: tuple[Evidence, ...]
+    faces: tuple[int, ...]
+
+
+class Deferred(NamedTuple):
+    """It may stand for each field of the Explanation, which is then made when one of them is first read."""
+
+    explain: Callable[[], Explanation]
+
+
 @dataclass(frozen=True, eq=False)
 class Detection(Tabular):
     """One object in a scan. Lengths are millimetres, in the scan's frame.
@@ -129,6 +144,11 @@ class Detection(Tabular):
         place = ", ".join(f"{length:z.1f}" for length in self.position)
         return f"<{type(self).__name__} {self.name!r} at ({place}) mm, {self.mismatch:.1%} mismatch>"
 
+    def __getstate__(self) -> dict[str, Any]:
+        """With the Explanation itself, since what makes it holds the library."""
+        _ = self.evidence
+        return vars(self)
+
     @property
     def position(self) -> Array | None:
         """(x, y, z) of the CAD model's origin, or of the middle of a part taught from scans; None without a pose."""
@@ -157,6 +177,27 @@ class Detection(Tabular):
     def to_dict(self) -> dict[str, Any]:
         """Ready for JSON. In place of the mask it has `pixels` and `box`, [top, left, bottom, right] inclusive."""
         return described_fields(self)
+
+
+def as_it_stands(found: Detection) -> tuple[Any, ...]:
+    """For a pickler that sends the library by reference: a reduction that leaves a deferred Explanation unmade."""
+    return object.__new__, (Detection,), vars(found)
+
+
+def _explained_on_first_use(name: str) -> property:
+    def get(found: Detection) -> Any:
+        if isinstance(value := vars(found)[name], Deferred):
+            vars(found).update(value.explain()._asdict())
+        return vars(found)[name]
+
+    def set_once(found: Detection, value: Any) -> None:  # only the frozen class's __init__ gets here
+        vars(found)[name] = value
+
+    return property(get, set_once)
+
+
+for _name in Explanation._fields:
+    setattr(Detection, _name, _explained_on_first_use(_name))
 
 
 class Detections(Tabular, list[Detection]):

@@ -1,20 +1,22 @@
 """From a finished search to Detections: each object's pixels, its pose, or the reason why it has no name."""
 
+import functools
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
-from gpurange.common.lazy import lazy
-from gpurange.geometry.solids import rigid
 from gpurange.recognition import parameters
-from gpurange.recognition.detection import BestFit, Detection, Overlay
+from gpurange.recognition.detection import BestFit, Deferred, Detection, Explanation, Overlay
 from gpurange.recognition.doubts import is_alone, wrong_size
 from gpurange.recognition.evidence import weigh_all
-from gpurange.recognition.measuring import features_of
+from gpurange.recognition.library import Library
+from gpurange.recognition.measuring import ObjectFaces
 from gpurange.recognition.region_image import FIRST_FACE
+from gpurange.recognition.reported_poses import ReportedPose, reported_poses
 from gpurange.recognition.sample_points import Points
 from gpurange.recognition.search import EXPLAINS, RegionSearch
 from gpurange.recognition.second_looks import closeness
@@ -47,9 +49,16 @@ class _Object(NamedTuple):
     """A window and a mask in the region image; None if it is the whole region."""
 
 
-def detections_by_region(searches: list[RegionSearch]) -> list[list[Detection]]:
+def poses_of_selected(searches: Sequence[RegionSearch]) -> dict[Fit, ReportedPose]:
+    """For a batch's searches at once."""
+    fits = {one.fit: search.image for search in searches for one in search.selected}
+    posed = [(image, fit.model, fit.pose) for fit, image in fits.items()]
+    return dict(zip(fits, reported_poses(posed, searches[0].tables), strict=True)) if fits else {}
+
+
+def detections_by_region(searches: list[RegionSearch], poses: dict[Fit, ReportedPose]) -> list[list[Detection]]:
     """For the regions of one scan. One that lies on a named part, such as a foot beyond a shadow, joins that part."""
-    found = [detections_of(search) for search in searches]
+    found = [detections_of(search, poses) for search in searches]
     lone = [i for i, search in enumerate(searches) if len(search.selected) == len(found[i]) == 1 and found[i][0].name]
     for index, piece in enumerate(searches):
         if not piece.selected and (owners := [i for i in lone if _lies_on(piece, searches[i])]):
@@ -81,14 +90,14 @@ def _lies_on(piece: RegionSearch, owner: RegionSearch) -> bool:
     )
 
 
-def detections_of(search: RegionSearch) -> list[Detection]:
+def detections_of(search: RegionSearch, poses: dict[Fit, ReportedPose]) -> list[Detection]:
     """One for each selected fit, and one for each object-sized piece that they leave."""
-    image, selected, findings = search.image, search.selected, _Findings(search)
+    image, selected, findings = search.image, search.selected, _Findings(search, poses)
     whole = _Object(image.region, None)
     if not selected:
         return [findings.unknown(whole)]
     least = max(image.fewest_cells, _CRUMBS * min(one.fit.assessment.matched for one in selected))
-    if len(selected) == 1 and (image.cells - selected[0].fit.explained)[FIRST_FACE:].sum() < least:
+    if len(selected) == 1 and selected[0].fit.left < least:
         return [findings.of_selected(selected[0], whole)]
     owners, count = _owners(search, least)
     if count == 1:
@@ -151,12 +160,9 @@ def _fill(owners: Array, pieces: Array, numbers: Array, faces: Array, by_face: A
 
 
 class _Findings:
-    def __init__(self, search: RegionSearch) -> None:
+    def __init__(self, search: RegionSearch, poses: dict[Fit, ReportedPose]) -> None:
         self.search, self.image, self.library, self.selector = search, search.image, search.library, search.selector
-
-    @lazy
-    def _to_sensor(self) -> Array:
-        return np.linalg.inv(self.image.foreground.image.pose)
+        self.poses = poses
 
     def of_selected(self, selected: Selected, piece: _Object) -> Detection:
         fit, region, equals = selected.fit, piece.region, self.selector.equals(selected)
@@ -165,18 +171,17 @@ class _Findings:
         if reason := self._objection(fit, rivals, region):
             return self._detection(piece, self._part(fit), reason, mismatch=selected.mismatch)
         model, image = self.search.tables.models[fit.model], self.image.foreground.image
-        centred = self._placed(fit.model, fit.pose)
         return self._detection(
             piece,
             self._part(fit),
             None,
             mismatch=selected.mismatch,
-            pose=_of_mesh(centred, model.centre),
+            pose=self.poses[fit].of_mesh,
             symmetry=model.symmetry,
             sample=model.sample,
             visible=fit.assessment.visible * (1 - fit.assessment.beyond * bool(self.image.foreground.on_edge(region))),
-            alternatives=tuple(_of_mesh(pose, model.centre) for pose in self._alternatives(fit, equals)),
-            overlay=Overlay(model.mesh, self._to_sensor @ centred, image.projection),
+            alternatives=self._alternatives(fit, equals) if equals else (),
+            overlay=Overlay(model.mesh, self.poses[fit].in_sensor, image.projection),
         )
 
     def unknown(self, piece: _Object) -> Detection:
@@ -214,36 +219,22 @@ class _Findings:
         )
 
     def _detection(self, piece: _Object, part: int | None, reason: str | None, **fields: Any) -> Detection:
-        library, foreground = self.library, self.image.foreground
-        weighing = weigh_all(features_of(self.image, piece.cells, relations=any(library.by_merge_angle)), library)
-        scores = weighing.similarities
-        ranking = np.argsort(-scores, kind="stable")[:2].tolist()
-        part = ranking[0] if part is None else part
-        others = [library.names[other] for other in ranking if other != part]
+        faces = ObjectFaces.of(self.image, piece.cells, relations=any(self.library.by_merge_angle))
+        later: Any = Deferred(functools.partial(_explanation, faces, self.library, part, reason is None))
         return Detection(
-            name=None if reason else library.names[part],
+            name=self.library.names[part] if part is not None and reason is None else None,
             reason=reason,
-            runner_up=library.names[part] if reason else next(iter(others), None),
-            similarity=float(scores[part]),
-            evidence=weighing.evidence_for(part, library),
-            faces=self._faces(piece),
+            runner_up=later,
+            similarity=later,
+            evidence=later,
+            faces=later,
             region=piece.region,
-            image=foreground.image,
+            image=self.image.foreground.image,
             **fields,
         )
 
-    def _faces(self, piece: _Object) -> tuple[int, ...]:
-        """Those that lie mostly in it, or that much of it lies on."""
-        image, inside = self.image, self.image.cells
-        if piece.cells is not None:
-            window, mask = piece.cells
-            inside = np.bincount(image.faces[window][mask], minlength=len(inside))
-        pixels = image.foreground.scene.face_table["pixels"][image.labels[image.labels > 0] - 1]
-        labels, inside = image.labels[image.labels > 0], inside[image.labels > 0] * (image.pixels / max(image.area, 1))
-        return tuple(labels[(2 * inside > pixels) | (inside > parameters.OWN_FACE * inside.sum())].tolist())
-
     def _part(self, fit: Fit) -> int:
-        return int(self.library.owners[fit.model])
+        return self.library.owners.item(fit.model)
 
     def _name(self, fit: Fit) -> str:
         return self.library.names[self._part(fit)]
@@ -280,16 +271,7 @@ class _Findings:
             return f"{nearest}, but {doubt}"
         return f"too little of it is seen clearly to be sure that it is {self._name(fit)}"
 
-    def _placed(self, model: int, pose: Array) -> Array:
-        """4 x 4, from the model's centred frame to the input's, in the orientation that stands for its symmetries."""
-        rotation = pose[:, :3].astype(float)
-        for _ in range(2):  # Newton's steps to an exact rotation, after many products in float32
-            rotation = 1.5 * rotation - 0.5 * rotation @ rotation.T @ rotation
-        centred = self.image.to_input @ rigid(rotation, pose[:, 3])
-        centred[:3, :3] = self.search.tables.models[model].symmetry.canonical(centred[:3, :3])
-        return centred
-
-    def _alternatives(self, fit: Fit, equals: list[Fit]) -> list[Array]:
+    def _alternatives(self, fit: Fit, equals: list[Fit]) -> tuple[Array, ...]:
         model, distinct = self.search.tables.models[fit.model], [fit]
         for other in (other for other in equals if other.model == fit.model):
             turns = (
@@ -298,7 +280,8 @@ class _Findings:
             shifts = (np.linalg.norm(one.pose[:, 3] - other.pose[:, 3]) / model.radius for one in distinct)
             if all(max(3 - t.max(), s * s) > _OTHER_POSE**2 for t, s in zip(turns, shifts, strict=True)):
                 distinct.append(other)
-        return [self._placed(other.model, other.pose) for other in distinct[1:]]
+        posed = [(self.image, other.model, other.pose) for other in distinct[1:]]
+        return tuple(pose.of_mesh for pose in reported_poses(posed, self.search.tables))
 
     def _best_fit(self, points: Points) -> BestFit | None:
         """Of all the hypotheses that the search kept, the one that most of an object's points lie on."""
@@ -314,7 +297,7 @@ class _Findings:
         rivals = np.where(parts == parts[best], 0, shares)
         return BestFit(
             name=self.library.names[parts[best]],
-            pose=_of_mesh(self._placed(models[best], poses[best]), model.centre),
+            pose=reported_poses([(self.image, models[best], poses[best])], tables)[0].of_mesh,
             sample=model.sample,
             share=float(shares[best]),
             runner_up=self.library.names[parts[rivals.argmax()]] if rivals.any() else None,
@@ -322,11 +305,18 @@ class _Findings:
         )
 
 
-def _of_mesh(centred: Array, centre: Array) -> Array:
-    """A pose of a model's centred frame as one of its mesh's own frame."""
-    pose = centred.copy()
-    pose[:3, 3] -= centred[:3, :3] @ centre
-    return pose
+def _explanation(faces: ObjectFaces, library: Library, part: int | None, is_named: bool) -> Explanation:
+    """`part` is the one whose model fits the object best, if any does at all."""
+    weighing = weigh_all(faces.features(), library)
+    ranking = np.argsort(-weighing.similarities, kind="stable")[:2].tolist()
+    part = ranking[0] if part is None else part
+    others = [library.names[other] for other in ranking if other != part]
+    return Explanation(
+        runner_up=next(iter(others), None) if is_named else library.names[part],
+        similarity=float(weighing.similarities[part]),
+        evidence=weighing.evidence_for(part, library),
+        faces=faces.own_labels(),
+    )
 
 
 @host

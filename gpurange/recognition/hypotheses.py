@@ -2,13 +2,13 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from gpurange.geometry.rasterizer import starts_of
 from gpurange.recognition import parameters
 from gpurange.recognition.model_tables import ModelTables
+from gpurange.recognition.ragged import Ragged, joined, rows_of
 from gpurange.recognition.sample_points import Points
 from gpurange_kernels import icp, ppf
 from gpurange_kernels.hypotheses import (
@@ -17,14 +17,18 @@ from gpurange_kernels.hypotheses import (
     Pruning,
     RegionGeometry,
     RegionImages,
+    SamplePoint,
     Search,
     Searches,
     keep_best,
     weigh_free_space,
 )
-from gpurange_kernels.runtime.device import Device
+from gpurange_kernels.runtime.device import Device, host
 from gpurange_kernels.runtime.language import Array
-from gpurange_kernels.runtime.records import columns, pack_fields, width
+from gpurange_kernels.runtime.records import Axes, columns, width
+
+_SearchTable = Annotated[Array, Axes("searches", Search)]
+_Rows = Annotated[Array, Axes("hypotheses", Hypothesis)]
 
 
 class Proposal(NamedTuple):
@@ -59,8 +63,8 @@ def best_hypotheses(proposals: Sequence[Proposal], regions: RegionImages, tables
     """Vote, refine coarsely, keep the best of each search, refine those, and keep the best again."""
     device, surfaces = tables.device, tables.device_surfaces
     searches, table, first_rows = tabulate(proposals, device)
-    if len(ballots := _ballots(proposals, first_rows)):
-        device.run(ppf.vote, tables.pairs, searches, device.upload(ballots), table)
+    if any(proposal.references is not None for proposal in proposals):
+        device.run(ppf.vote, tables.pairs, searches, device.upload(_ballots(proposals, first_rows)), table)
     for schedule, free_space, pruning in (
         (parameters.COARSE_ICP, parameters.COARSE_FREE_SPACE, parameters.COARSE_PRUNING),
         (parameters.MIDDLE_ICP, parameters.MIDDLE_FREE_SPACE, parameters.MIDDLE_PRUNING),
@@ -78,22 +82,39 @@ def best_hypotheses(proposals: Sequence[Proposal], regions: RegionImages, tables
 
 def tabulate(proposals: Sequence[Proposal], device: Device) -> tuple[Searches, Hypotheses, Array]:
     """The searches and their rows on the device; and on the host, where each search's rows begin and the last end."""
-    points = [_whole_batches(proposal.points) for proposal in proposals]
-    counts, lengths = np.array([(len(p.models), len(some)) for p, some in zip(proposals, points, strict=True)]).T
-    regions, detailed = [p.region for p in proposals], [p.detailed for p in proposals]
-    table = pack_fields(
-        Search, np.int32, region=regions, first_point=starts_of(lengths), points=lengths, detailed=detailed
-    )
-    searches = Searches(device.upload(table), device.upload(np.concatenate(points).T))
-    models = np.concatenate([proposal.models for proposal in proposals])
-    rows = pack_fields(Hypothesis, np.int32, search=np.repeat(np.arange(len(proposals)), counts), model=models)
     poses = [np.zeros((len(p.models), 3, 4), np.float32) if p.poses is None else p.poses for p in proposals]
+    table, points, rows, first_rows = _tabulate(
+        np.array([proposal.region for proposal in proposals]),
+        np.array([proposal.detailed for proposal in proposals]),
+        Ragged.of([proposal.points for proposal in proposals], np.float32),
+        Ragged.of([proposal.models for proposal in proposals], np.int32),
+    )
     hypotheses = Hypotheses(
         rows=device.upload(rows),
-        poses=device.upload(np.concatenate(poses, dtype=np.float32)),
-        scores=device.full(int(counts.sum()), 0, np.float32),
+        poses=device.upload(joined(poses, np.float32).reshape(-1, 3, 4)),
+        scores=device.full(len(rows), 0, np.float32),
     )
-    return searches, hypotheses, np.append(0, counts.cumsum()).astype(np.int32)
+    return Searches(device.upload(table), device.upload(points)), hypotheses, first_rows
+
+
+@host
+def _tabulate(regions: Array, detailed: Array, points: Ragged, models: Ragged) -> tuple[Array, Array, Array, Array]:
+    table: _SearchTable = np.empty((len(regions), width(Search)), np.int32)
+    rows: _Rows = np.empty((len(models.rows), width(Hypothesis)), np.int32)
+    total = 0
+    for search in range(len(regions)):
+        count = _whole_batches(points.starts[search + 1] - points.starts[search])
+        table[search], total = Search(regions[search], total, count, detailed[search]), total + count
+        for row in range(models.starts[search], models.starts[search + 1]):
+            rows[row] = Hypothesis(search, models.rows[row])
+    by_field = np.zeros((width(SamplePoint), total), np.float32)
+    for search in range(len(regions)):
+        own, first = rows_of(points, search), table[search].first_point
+        for i in range(table[search].points if len(own) else 0):
+            row = i if i < len(own) else i % len(own)
+            for field in range(len(by_field)):
+                by_field[field, first + i] = own[row, field]
+    return table, by_field, rows, models.starts.astype(np.int32)
 
 
 def align_points(
@@ -109,24 +130,21 @@ def align_points(
     return device.download(table.poses).copy(), device.download(table.scores).copy()
 
 
-def _whole_batches(points: Points) -> Points:
-    if len(points) < icp.LANES:
-        return np.resize(points, (icp.LANES, points.shape[1]))
-    return points[: len(points) // icp.LANES * icp.LANES]
+def _whole_batches(points: int) -> int:
+    """How many of so many points ICP takes. Fewer than a batch are repeated."""
+    return max(points // icp.LANES, 1) * icp.LANES
 
 
 def _ballots(proposals: Sequence[Proposal], first_rows: Array) -> Array:
     """A table of `ppf.Ballot`, by model, so that one model's pairs are in the cache at a time."""
     rows, references, models, first_point = [], [], [], 0
     for proposal, first_row in zip(proposals, first_rows.tolist(), strict=False):
-        count = len(_whole_batches(proposal.points))
+        count = _whole_batches(len(proposal.points))
         if proposal.references is not None:
             rows.append(np.arange(first_row, first_row + len(proposal.models)))
             references.append(first_point + proposal.references % count)
             models.append(proposal.models)
         first_point += count
-    if not rows:
-        return np.zeros(0)
     ballots = np.column_stack([np.concatenate(rows), np.concatenate(references)]).astype(np.int32)
     return ballots[np.argsort(np.concatenate(models), kind="stable")]
 

@@ -1,6 +1,7 @@
 """Stage 2: from the faces of one object to the features that rules test."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy import ndimage
 from gpurange.recognition.footprints import size_on_floor
 from gpurange.recognition.foreground import Foreground, Support
 from gpurange.recognition.linear_fits import boundary_fits, outline_fits
-from gpurange.recognition.parameters import WEIGHED_FACES
+from gpurange.recognition.parameters import OWN_FACE, WEIGHED_FACES
 from gpurange.recognition.region_image import FIRST_FACE, RegionImage
 from gpurange.recognition.representation import (
     PairFeatures,
@@ -55,11 +56,11 @@ def faces_of(scene: Scene, region: Region, most: int) -> Array:
 def represent(foreground: Foreground, region: Region, faces: Array) -> Representation:
     """Every feature that a rule file can test. `faces` are sorted labels within the region."""
     scene, count = foreground.scene, len(faces)
-    patch_of = _patch_numbers(scene, faces)
+    patch_of = _patch_numbers(len(scene.face_table), faces)
     labels, points = scene.labels[region.window] * region.mask, np.ascontiguousarray(foreground.points(region.window))
     floor = _floor(foreground.support_near(region), foreground.image.pose)
     seen, sampled_depth = _measure(points, labels, patch_of, faces, scene.face_table, floor, True)
-    _add_relations(seen, scene)
+    _add_relations(seen, scene.boundary_table, len(scene.face_table))
 
     patches, outline = patch_of[labels], trace_outline(region.mask)
     seen.pair.boundary_fit[:] = np.where(seen.pair.adjacent, boundary_fits(patches, count), np.nan)
@@ -73,33 +74,69 @@ def represent(foreground: Foreground, region: Region, faces: Array) -> Represent
     return seen
 
 
+class ObjectFaces(NamedTuple):
+    """All that the features of learnt rules are measured on. It keeps neither the scene nor the scan alive."""
+
+    points: Callable[[], Array]
+    """Gives (3, rows, cols) in a region image's frame."""
+    faces: Array
+    """(rows, cols): the region image's numbers of the faces, and 0 off the object."""
+    cells: Array
+    labels: Array
+    """For each face, its cells in the whole region and its label in the scene."""
+    pixels_a_cell: float
+    support: tuple[float, ...]
+    """`RegionImage.support_row`."""
+    to_input: Array
+    face_table: Array
+    boundary_table: Array | None
+
+    @classmethod
+    def of(
+        cls, image: RegionImage, part: tuple[tuple[slice, slice], Array] | None = None, *, relations: bool = True
+    ) -> "ObjectFaces":
+        """A region image, or the `part` of it that a window and a mask give.
+
+        Only the merging of faces needs the `relations` that the boundaries give.
+        """
+        scene, points, faces = image.foreground.scene, image.resampled.points, image.faces
+        if part is not None:
+            window, mask = part
+            points, faces = image.points[:, *window].copy().view, faces[window] * mask
+        return cls(
+            points=points,
+            faces=faces,
+            cells=image.cells,
+            labels=image.labels,
+            pixels_a_cell=image.pixels / max(image.area, 1),
+            support=image.support_row,
+            to_input=image.to_input,
+            face_table=scene.face_table,
+            boundary_table=scene.boundary_table if relations else None,
+        )
+
+    def features(self, most: int = WEIGHED_FACES) -> Representation:
+        """Of the largest faces. Learnt rules test no line in the image and no least distance, so those are NaN."""
+        patch_of, labels = _largest(self.faces, self.cells, self.labels, most)
+        *normal, offset, roughness = self.support
+        floor = _floor(Support(np.array(normal), offset, roughness) if any(normal) else None, self.to_input)
+        seen, _ = _measure(self.points(), self.faces, patch_of, labels, self.face_table, floor, False)
+        if self.boundary_table is not None:
+            _add_relations(seen, self.boundary_table, len(self.face_table))
+        return seen
+
+    def own_labels(self) -> tuple[int, ...]:
+        """Of the faces that lie mostly in the object, or that much of it lies on."""
+        is_face = self.labels > 0
+        inside = np.bincount(self.faces.ravel(), minlength=len(self.labels))[is_face] * self.pixels_a_cell
+        labels = self.labels[is_face]
+        is_own = (2 * inside > self.face_table["pixels"][labels - 1]) | (inside > OWN_FACE * inside.sum())
+        return tuple(labels[is_own].tolist())
+
+
 def largest_faces(foreground: Foreground, region: Region) -> Representation:
     """What learnt rules see of a region."""
-    return features_of(RegionImage(foreground, region))
-
-
-def features_of(
-    image: RegionImage,
-    part: tuple[tuple[slice, slice], Array] | None = None,
-    *,
-    most: int = WEIGHED_FACES,
-    relations: bool = True,
-) -> Representation:
-    """What learnt rules see of a region image, or of the `part` of it that a window and a mask give.
-
-    They test no line in the image and no least distance, so those features are NaN. Only the merging of faces needs
-    the `relations` that the boundaries give.
-    """
-    scene, points, faces = image.foreground.scene, image.points, image.faces
-    if part is not None:
-        window, mask = part
-        points, faces = np.ascontiguousarray(points[:, *window]), faces[window] * mask
-    patch_of, labels = _largest(faces, image.cells, image.labels, most)
-    floor = _floor(image.support, image.to_input)
-    seen, _ = _measure(points, faces, patch_of, labels, scene.face_table, floor, False)
-    if relations:
-        _add_relations(seen, scene)
-    return seen
+    return ObjectFaces.of(RegionImage.of(foreground, region)).features()
 
 
 def nearest_labels(labels: Array) -> Array:
@@ -107,8 +144,8 @@ def nearest_labels(labels: Array) -> Array:
     return labels[*ndimage.distance_transform_edt(labels == 0, return_distances=False, return_indices=True)]
 
 
-def _patch_numbers(scene: Scene, faces: Array) -> Array:
-    patch_of = np.full(len(scene.face_table) + 1, -1, np.int32)
+def _patch_numbers(face_count: int, faces: Array) -> Array:
+    patch_of = np.full(face_count + 1, -1, np.int32)
     patch_of[faces] = np.arange(len(faces))
     return patch_of
 
@@ -122,9 +159,9 @@ def _floor(support: Support | None, to_input: Array) -> _Floor:
     return _Floor(tuple(up.tolist()), offset, float(support.roughness), tuple(input_up.tolist()), input_offset)
 
 
-def _add_relations(seen: Representation, scene: Scene) -> None:
-    patch_of, count, pair = _patch_numbers(scene, seen.faces), len(seen.faces), seen.pair
-    rows = scene.boundary_table[(patch_of[scene.boundary_table["faces"]] >= 0).all(1)]
+def _add_relations(seen: Representation, boundaries: Array, face_count: int) -> None:
+    patch_of, count, pair = _patch_numbers(face_count, seen.faces), len(seen.faces), seen.pair
+    rows = boundaries[(patch_of[boundaries["faces"]] >= 0).all(1)]
     jumps, joins = rows[rows["kind"] == tables.JUMP], rows[rows["kind"] != tables.JUMP]
     pair.jump_gap[*patch_of[jumps["faces"]].T] = jumps["gap"]
     sums = np.zeros((count, count, 2))  # a pair may meet in a crease here and smoothly there

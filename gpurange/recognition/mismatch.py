@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpurange.recognition import parameters
-from gpurange.recognition.models import Model
-from gpurange.recognition.region_image import CONCAVE, CONVEX, FIRST_FACE, JUMP, LOOSE, Borders, RegionImage
+from gpurange.recognition.region_image import CONCAVE, CONVEX, FIRST_FACE, JUMP, LOOSE, Borders
 from gpurange_kernels.runtime.device import borrowing, host
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.union_find import find_root, unite
@@ -57,23 +56,16 @@ class Assessment(NamedTuple):
         return against / (max(self.matched, 1) + against)
 
 
-class _Scan(NamedTuple):
+class ScanQuality(NamedTuple):
     cell: float
     spoilt_rim: float
     empty_gap: float
 
 
-def assess(tallies: Array, image: RegionImage, model: Model, beyond: float) -> tuple[Array, Assessment]:
-    """The cells of each face that a fit explains, and its assessment."""
-    scan = _Scan(image.cell, image.spoilt_rim, 0.0 if image.foreground.has_background else parameters.EMPTY_GAP)
-    tolerance = math.hypot(image.tolerance, model.error)
-    return _assess(tallies, image.cells, scan, tolerance, model.sample is not None, beyond)
-
-
-@host
-def _assess(
-    tallies: Array, cells: Array, scan: _Scan, tolerance: float, partial: bool, beyond: float
+def assess(
+    tallies: Array, cells: Array, scan: ScanQuality, tolerance: float, partial: bool, beyond: float
 ) -> tuple[Array, Assessment]:
+    """For host stages: the cells of each face that a fit explains, and its assessment."""
     totals = tallies.sum(0)
     matched = max(totals[MATCH] + totals[ROUGH], 1)
     dropouts = (1 - scan.empty_gap) * totals[MISSING]

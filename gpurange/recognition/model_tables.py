@@ -9,7 +9,9 @@ from gpurange.common.lazy import lazy
 from gpurange.geometry.rasterizer import Rasterizer, starts_of
 from gpurange.recognition.models import Model
 from gpurange.recognition.ppf import upload_pairs
+from gpurange.recognition.ragged import Ragged
 from gpurange.recognition.resting_poses import RestTable, rest_table
+from gpurange.recognition.symmetry import SymmetryTable
 from gpurange_kernels.model_tables import UNSEEN, ModelGeometry, ModelLayout, Surfaces
 from gpurange_kernels.ppf import PairTables
 from gpurange_kernels.runtime.device import Device
@@ -25,6 +27,7 @@ class ModelTables:
         self.surfaces = _surfaces([*models, *map(_coarse, models)])
         """On the host."""
         self.device_surfaces = Surfaces(*map(device.upload_shared, self.surfaces))
+        self.centres = np.array([model.centre for model in models], float)
         self.rasterizer = Rasterizer([model.mesh for model in models], device, from_outside=True)
 
     @lazy
@@ -46,13 +49,24 @@ class ModelTables:
         return _padded([model.symmetries for model in self.models])
 
     @lazy
+    def symmetry_table(self) -> SymmetryTable:
+        """Unlike `symmetries`, it holds a continuous symmetry as its axis."""
+        return SymmetryTable.of([model.symmetry for model in self.models])
+
+    @lazy
+    def floors(self) -> Ragged:
+        """For each model and resting pose, the floor's normal in the model's frame, and its offset along that."""
+        rests = [model.rests for model in self.models]
+        return Ragged.of([np.column_stack([r["up"], np.vecdot(r["up"], r["middle"])]) for r in rests], float)
+
+    @lazy
     def view_areas(self) -> Array:
         """Each model's mean projected area, which for a convex body is a quarter of its surface. In order of size."""
         return np.sort([model.area / (4 if model.sample is None else 1.5) for model in self.models])
 
     def prepare(self) -> None:
         """Build what is otherwise built when it is first needed."""
-        _ = self.pairs, self.rests, self.extremes, self.symmetries, self.view_areas
+        _ = self.pairs, self.rests, self.extremes, self.symmetries, self.symmetry_table, self.floors, self.view_areas
         _ = [model.fine_spins for model in self.models]
 
 

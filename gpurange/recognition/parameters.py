@@ -37,6 +37,16 @@ NOISE_SIGMAS = 4.0
 """Standard deviations of the noise in the tolerance, so that hardly a true point of a large part is outside it."""
 CELLS_A_PART = (400, 24_000)
 """Cells on one part. Noise makes cells no coarser than the first; more than the second cost time and show no more."""
+CELL_A_TOLERANCE = 0.8
+"""A cell's width over NOISE_SIGMAS standard deviations of the noise. Finer cells would show only more noise."""
+PART_AREA = 0.4
+"""Of its diameter squared: what a typical part shows. In a heap, CELLS_A_PART applies to that much."""
+IMAGE_MARGIN, CROWD_MARGIN = 0.1, 0.03
+"""Of a region's size, on every side, for one part and for many. A model that is too large shows there."""
+SAMPLE_POINTS = 640
+"""Of one part: as many as the finest ICP takes, after a fifth are lost at edges and specks."""
+OUTLINE_RATE = 4.0
+"""How much more densely the outline is sampled than the surface. It alone fixes a flat part."""
 CELLS_A_SAMPLE_POINT = 8
 """In a region of many parts. The smallest part that can be named then still has about a hundred points."""
 
@@ -89,6 +99,10 @@ RIVAL_SCORE = 0.65
 
 # Verification
 
+NEAR_A_MODEL = 0.1
+"""Radii, on top of two tolerances: the sample points that a candidate may still move onto."""
+VIEW_MARGIN, PARTIAL_VIEW_MARGIN = 0.05, 0.5
+"""Radii round a model's image that are compared: for its last moves, and for the sides that sample scans missed."""
 BASE_MISMATCH, GREATEST_MISMATCH = 0.005, 0.08
 """Shares of an object's cells that may disagree with its model: in a perfect scan, and in any."""
 COARSE_MISMATCH = 0.016
@@ -135,6 +149,10 @@ AS_VISIBLE = 0.04
 
 LEVEL = math.radians(4)
 """Radians from a resting pose, within which a part is taken to lie on the support."""
+OFF_THE_SUPPORT = 1.25
+"""Tolerances by which a part that lies on the support may seem to be above or below it: both are fitted to noise."""
+FEWEST_WITNESSES = 5
+"""Sample points that another size must explain. Fewer may be flying pixels."""
 FLAT = 0.2
 """Thickness over width, below which a match is a mere flat patch."""
 FLAT_PATCH_BLURRED, FLAT_PATCH_LENGTH = 0.14, 0.6

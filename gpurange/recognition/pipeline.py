@@ -8,6 +8,8 @@
 6. Selection: choose the fits that can all be true. Then 3 to 6 again on what is unexplained.
 """
 
+import functools
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -19,16 +21,21 @@ from gpurange.errors import InputError
 from gpurange.image import RangeImage
 from gpurange.recognition import parameters
 from gpurange.recognition.box import Box
+from gpurange.recognition.candidates import worth_verifying
 from gpurange.recognition.detection import Detection, Detections
-from gpurange.recognition.findings import detections_by_region, detections_of
+from gpurange.recognition.findings import detections_by_region, detections_of, poses_of_selected
+from gpurange.recognition.fit_geometry import measure_fits
 from gpurange.recognition.foreground import Foreground, find_foreground
-from gpurange.recognition.hypotheses import best_hypotheses
+from gpurange.recognition.hypotheses import Candidates, best_hypotheses
 from gpurange.recognition.library import Library
-from gpurange.recognition.region_image import upload_images
+from gpurange.recognition.model_tables import ModelTables
+from gpurange.recognition.region_image import RegionTables, region_images
+from gpurange.recognition.resting_poses import resting_poses
 from gpurange.recognition.rule_findings import detections_by_evidence
+from gpurange.recognition.sample_points import find_sample_points
 from gpurange.recognition.search import RegionSearch
 from gpurange.recognition.silhouettes import Region
-from gpurange.recognition.verify import verify_candidates
+from gpurange.recognition.verify import Fit, verify_candidates
 from gpurange.segmentation.pipeline import segment_all
 from gpurange.segmentation.scene import Scene
 from gpurange_kernels.runtime.device import Device
@@ -111,6 +118,8 @@ def recognize_all(
         raise InputError(f"the library must be a Library, not {type(library).__name__}; read it with Library.load")
     if isinstance(scans, RangeImage | Scene):
         raise InputError("recognize_all takes a list of scans; for one, use recognize")
+    if not isinstance(scans, Iterable):
+        raise InputError(f"recognize_all takes a list of RangeImages or Scenes, not {type(scans).__name__}")
     target, results = resolve_device(device), []
     for foregrounds in foreground_batches(scans, library, config, target, background, region):
         results += recognize_foregrounds(foregrounds, library, target)
@@ -138,10 +147,13 @@ def recognize_foregrounds(foregrounds: Sequence[Foreground], library: Library, d
         found = _detections_by_poses(foregrounds, library, device)
     else:
         found = [detections_by_evidence(foreground, library) for foreground in foregrounds]
-    return [
-        Detections(foreground.image, [one for one in some if foreground.is_wanted(one.region, _middle(one))])
-        for foreground, some in zip(foregrounds, found, strict=True)
-    ]
+    return [Detections(scan.image, _wanted(scan, some)) for scan, some in zip(foregrounds, found, strict=True)]
+
+
+def _wanted(foreground: Foreground, found: list[Detection]) -> list[Detection]:
+    if foreground.box is None:
+        return found
+    return [one for one in found if foreground.is_wanted(one.region, _middle(one))]
 
 
 def _middle(found: Detection) -> Array | None:
@@ -158,30 +170,53 @@ def search_regions(
     if not regions:
         return []
     tables = library.model_tables(device)
-    searches = [RegionSearch(i, foreground, region, library, tables) for i, (foreground, region) in enumerate(regions)]
-    images = upload_images([search.image for search in searches], device)
+    images = region_images(regions, library.diameters)
+    on_host = RegionTables.of(images)
+    on_device = on_host.upload(device)
+    samples = find_sample_points(images, on_host)
+    resting = resting_poses(on_host, samples, tables.rests).split()
+    searches = [
+        RegionSearch(i, images[i], points, resting[i], library, tables)
+        for i, points in enumerate(samples.split(images))
+    ]
     active = searches
     for _ in range(parameters.MOST_ROUNDS):
         proposals = {search: some for search in active if (some := search.propose())}
         if not (active := list(proposals)):
             break
-        candidates = best_hypotheses([one for some in proposals.values() for one in some], images, tables)
-        shares = candidates.split([len(some) for some in proposals.values()])
-        requests = [search.request(share) for search, share in zip(active, shares, strict=True)]
-        for search, fits in zip(active, verify_candidates(requests, images, tables), strict=True):
-            search.take(fits)
+        candidates = best_hypotheses([one for some in proposals.values() for one in some], on_device, tables)
+        counts = [len(some) for some in proposals.values()]
+        requests = worth_verifying(active, counts, candidates, tables)
+        fits = verify_candidates(requests, on_host, on_device, samples, tables)
+        _select(active, candidates.split(counts), zip(requests.regions.tolist(), fits, strict=True), tables)
     return searches
+
+
+def _select(
+    searches: list[RegionSearch], candidates: list[Candidates], fits: Iterable[tuple[int, Fit]], tables: ModelTables
+) -> None:
+    """Stage 6. Each fit comes with the index of its region."""
+    by_region = defaultdict(list)
+    for region, fit in fits:
+        by_region[region].append(fit)
+    for search, own in zip(searches, candidates, strict=True):
+        search.candidates.append(own)
+        search.selector.add(by_region[search.index])
+    measure_fits([(search.image, fit) for search in searches for fit in search.selector.plausible[:1]], tables)
+    for search in searches:
+        search.select()
 
 
 def _detections_by_poses(foregrounds: Sequence[Foreground], library: Library, device: Device) -> list[list[Detection]]:
     regions = [(foreground, region) for foreground in foregrounds for region in foreground.regions]
-    searches = iter(search_regions(regions, library, device))
-    by_scan = {scan: detections_by_region([next(searches) for _ in scan.regions]) for scan in foregrounds}
+    searches = search_regions(regions, library, device)
+    poses, remaining = poses_of_selected(searches), iter(searches)
+    by_scan = {scan: detections_by_region([next(remaining) for _ in scan.regions], poses) for scan in foregrounds}
 
     # With no background to show otherwise, pieces that stay unknown may be one part, so they get a try together.
     joined = [(scan, whole) for scan, found in by_scan.items() if (whole := _unknown_pieces(scan, found))]
     for search in search_regions(joined, library, device):
-        if not search.image.is_crowd and _has_name(together := detections_of(search)):
+        if not search.image.is_crowd and _has_name(together := detections_of(search, poses_of_selected([search]))):
             found = by_scan[search.image.foreground]
             found[:] = [*filter(_has_name, found), together]
     return [sorted((one for some in found for one in some), key=_picking_order) for found in by_scan.values()]
@@ -196,17 +231,14 @@ def _unknown_pieces(foreground: Foreground, found: list[list[Detection]]) -> Reg
     pieces = [region for region, some in zip(foreground.regions, found, strict=True) if some and not _has_name(some)]
     if foreground.has_background or not 1 < len(pieces) <= _MOST_PIECES:
         return None
-    mask = np.zeros(foreground.image.shape, bool)
-    for piece in pieces:
-        mask[piece.window] |= piece.mask
-    return Region.around(foreground.image.shape, (0, 0), mask)
+    return functools.reduce(Region.union, pieces)
 
 
 def _picking_order(found: Detection) -> tuple[float, float]:
     """Named parts first: the most visible, and of those that are about as visible, the nearest to the sensor."""
     if found.visible is None or found.overlay is None:
         return 1.0, 0.0
-    return -round(found.visible / parameters.AS_VISIBLE), float(found.overlay.pose[2, 3])
+    return -round(found.visible / parameters.AS_VISIBLE), found.overlay.pose.item(2, 3)
 
 
 def _as_scenes(

@@ -4,6 +4,7 @@ A footprint is described by its support function: how far it reaches from its mi
 Turning the part only shifts those numbers round, so all the yaws of a resting pose are compared at little cost.
 """
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,9 +12,10 @@ import numpy as np
 
 from gpurange.recognition import parameters
 from gpurange.recognition.models import Model
-from gpurange.recognition.region_image import RegionImage
-from gpurange.recognition.sample_points import Points
-from gpurange_kernels.poses import Pose, direction_to_sensor, set_pose
+from gpurange.recognition.region_image import RegionTables
+from gpurange.recognition.sample_points import Points, SampleTable
+from gpurange_kernels.hypotheses import RegionGeometry
+from gpurange_kernels.poses import Pose, Poses, direction_to_sensor, set_pose
 from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array, Vector
 from gpurange_kernels.vectors import cross, dot, minus, perpendicular, plus, times
@@ -58,10 +60,32 @@ def rest_table(models: Sequence[Model]) -> RestTable:
     )
 
 
-def resting_poses(image: RegionImage, points: Points, rests: RestTable) -> tuple[Array, Array]:
-    """The models and (n, 3, 4) poses whose footprints and heights are most like those of these points."""
-    assert image.support is not None
-    return _matching(points, tuple(image.support.normal.tolist()), float(image.support.offset), image.tolerance, rests)
+class RestingPoses(NamedTuple):
+    """Of a batch's regions, end to end. A crowd has none, nor has a region with no support."""
+
+    models: Array
+    poses: Poses
+    starts: Array
+    """Where each region's begin, and where the last end."""
+
+    def split(self) -> list[tuple[Array, Array]]:
+        """Each region's models and (n, 3, 4) poses."""
+        runs = itertools.pairwise(self.starts.tolist())
+        return [(self.models[start:stop], self.poses[start:stop]) for start, stop in runs]
+
+
+@host
+def resting_poses(regions: RegionTables, samples: SampleTable, rests: RestTable) -> RestingPoses:
+    """For each region, those whose footprints and heights are most like those of its sample points."""
+    count = len(regions.layout)
+    models, poses = np.empty(count * _RESTING_POSES, np.int32), np.empty((count * _RESTING_POSES, 3, 4), np.float32)
+    starts = np.zeros(count + 1, np.int64)
+    for r in range(count):
+        geometry, points = regions.geometry[r], samples.points[samples.starts[r] : samples.starts[r + 1]]
+        starts[r + 1] = starts[r]
+        if len(points) and dot(geometry.support.normal, geometry.support.normal) > 0 and not regions.facts[r].is_crowd:
+            starts[r + 1] += _matching(points, geometry, rests, models[starts[r] :], poses[starts[r] :])
+    return RestingPoses(models, poses, starts)
 
 
 def _frame(up: Vector) -> tuple[Vector, Vector, Vector]:
@@ -69,8 +93,9 @@ def _frame(up: Vector) -> tuple[Vector, Vector, Vector]:
     return first, cross(up, first), up
 
 
-@host
-def _matching(points: Points, up: Vector, offset: float, tolerance: float, rests: RestTable) -> tuple[Array, Array]:
+def _matching(points: Points, geometry: RegionGeometry, rests: RestTable, models: Array, poses: Poses) -> int:
+    """Write the first few `models` and `poses`, and return how many."""
+    (up, offset), tolerance = geometry.support, geometry.tolerance
     u, v, _ = _frame(up)
     reaches, height = np.full(YAWS, -np.inf), 0.0
     for i in range(len(points)):
@@ -100,7 +125,6 @@ def _matching(points: Points, up: Vector, offset: float, tolerance: float, rests
 
     chosen = np.flatnonzero(errors < np.inf)
     chosen = chosen[np.argsort(errors[chosen], kind="mergesort")[:_RESTING_POSES]]
-    poses = np.empty((len(chosen), 3, 4), np.float32)
     for i in range(len(chosen)):
         frame, own_middle = rests.frames[chosen[i] // YAWS], rests.middles[chosen[i] // YAWS]
         cosine, sine = _COSINES[chosen[i] % YAWS], _SINES[chosen[i] % YAWS]
@@ -112,4 +136,5 @@ def _matching(points: Points, up: Vector, offset: float, tolerance: float, rests
             middle,
         )
         set_pose(poses, i, Pose(turned.x, turned.y, turned.z, minus(middle, direction_to_sensor(turned, own_middle))))
-    return rests.models[chosen // YAWS], poses
+        models[i] = rests.models[chosen[i] // YAWS]
+    return len(chosen)

@@ -1,26 +1,29 @@
 """The few points of a region that poses are fitted to: some of every face, and some of its occluding edges."""
 
+import itertools
 import math
+from collections.abc import Sequence
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
 from gpurange.recognition import parameters
-from gpurange.recognition.region_image import LOOSE, RegionImage
-from gpurange_kernels.hypotheses import SamplePoint
+from gpurange.recognition.ragged import Ragged, rows_of
+from gpurange.recognition.region_image import LOOSE, RegionImage, RegionTables, image_in
+from gpurange.recognition.resampling import unprojected
+from gpurange_kernels.hypotheses import RegionGeometry, SamplePoint
 from gpurange_kernels.raster import Lens
 from gpurange_kernels.runtime.device import borrowing, host
 from gpurange_kernels.runtime.language import Array, Vector
 from gpurange_kernels.runtime.records import Axes, width
 from gpurange_kernels.vectors import cross, dot, minus, plus, times, unit
 
-_OF_ONE_PART = 640
 _REACH = 2  # cells, of the window that gives a normal
-_OUTLINE_RATE = 4.0  # times that of the surface: the outline alone fixes a flat part
 _STRAIGHT = 9  # a straight outline pulls the window's centre of mass off by 15 cells in all; a speck pulls it by 1
 _FACING = 0.5  # the cosine to the line of sight above which a surface ends in a sharp edge, and does not curve away
 _SHADOW = 24  # cells: so far across a gap in the returns is searched for what lies beyond
 _ORDERS = 256
+_NO_POINTS = np.zeros(0, np.float32)
 Points = Annotated[Any, Axes("points", SamplePoint)]
 
 
@@ -34,20 +37,71 @@ class SamplePoints(NamedTuple):
     face_count: int
 
 
-def find_sample_points(image: RegionImage) -> SamplePoints:
-    count = max(image.area // parameters.CELLS_A_SAMPLE_POINT * image.is_crowd, _OF_ONE_PART)
-    return _find(image.points, image.faces, image.cells, count, image.screen.lens, image.tolerance, image.cell)
+class SampleTable(NamedTuple):
+    """The SamplePoints of a batch's regions, end to end."""
+
+    points: Points
+    faces: Array
+    cells: Array
+    starts: Array
+    """Where each region's begin, and where the last end."""
+
+    def split(self, images: Sequence[RegionImage]) -> list[SamplePoints]:
+        runs = itertools.starmap(slice, itertools.pairwise(self.starts.tolist()))
+        return [
+            SamplePoints(self.points[run], self.faces[run], self.cells[run], len(image.cells))
+            for run, image in zip(runs, images, strict=True)
+        ]
+
+
+def find_sample_points(images: Sequence[RegionImage], regions: RegionTables) -> SampleTable:
+    """`regions` are the tables of these images."""
+    scattered = [one.points.ravel() if one.resampled.scattering else _NO_POINTS for one in images]
+    return _find_all(regions, Ragged.of(scattered, np.float32))
 
 
 @host
+def _find_all(regions: RegionTables, scattered_points: Ragged) -> SampleTable:
+    """A region has no `scattered_points` if its points follow from its depths."""
+    wanted, room = np.empty(len(regions.layout), np.int64), 0
+    for r in range(len(wanted)):
+        cells = rows_of(regions.face_cells, r)
+        of_a_crowd = cells.sum() // parameters.CELLS_A_SAMPLE_POINT if regions.facts[r].is_crowd else 0
+        wanted[r] = max(of_a_crowd, parameters.SAMPLE_POINTS)
+        room += 2 * wanted[r] + len(cells)
+    all_points: Points = np.empty((room, width(SamplePoint)), np.float32)
+    all_faces, all_cells, starts = (
+        np.empty(room, np.int32),
+        np.empty(room, np.int64),
+        np.zeros(len(wanted) + 1, np.int64),
+    )
+    for r in range(len(wanted)):
+        layout, geometry, stored = regions.layout[r], regions.geometry[r], rows_of(scattered_points, r)
+        faces = image_in(regions.faces, layout)
+        if len(stored):
+            points = stored.reshape(3, layout.rows, layout.cols)
+        else:
+            points = unprojected(image_in(regions.depth, layout), geometry.lens)
+        found: Points
+        found, places, order = _find(points, faces, rows_of(regions.face_cells, r), wanted[r], geometry)
+        for i in range(len(order)):
+            row, place = starts[r] + i, places[order[i]]
+            all_points[row] = found[order[i]]
+            all_faces[row], all_cells[row] = regions.faces[layout.first_cell + place], place
+        starts[r + 1] = starts[r] + len(order)
+    return SampleTable(all_points[: starts[-1]], all_faces[: starts[-1]], all_cells[: starts[-1]], starts)
+
+
 def _find(
-    points: Array, faces: Array, cells: Array, count: int, lens: Lens, tolerance: float, cell: float
-) -> SamplePoints:
+    points: Array, faces: Array, cells: Array, count: int, geometry: RegionGeometry
+) -> tuple[Array, Array, Array]:
+    """About `count` points in reading order, their places in the image, and the order that makes any first few fair."""
+    lens, tolerance, cell = geometry.lens, geometry.tolerance, geometry.cell
     # A face's share goes with the root of its size, since small faces are what fix a pose and tell parts apart.
     roots, rates = np.sqrt(cells[LOOSE:] + 1e-9), np.zeros(len(cells))
     # The loose cells count as one: under a sensor that blurs its edges, they are all that shows of the walls.
     rates[LOOSE:] = count / (roots * roots.sum())
-    outline_rate = min(_OUTLINE_RATE * count / max(cells.sum(), 1), 1.0)
+    outline_rate = min(parameters.OUTLINE_RATE * count / max(cells.sum(), 1), 1.0)
     found: Points = np.empty((2 * count + len(cells), width(SamplePoint)), np.float32)
     places, orders, total = np.empty(len(found), np.int64), np.empty(len(found), np.int64), 0
     depth, jump = points[2], 2 * tolerance
@@ -80,8 +134,7 @@ def _find(
                 found[total] = SamplePoint(point, normal, 1.0 * at_edge)
                 places[total], orders[total] = y * faces.shape[1] + x, int(chance / min(rate, 1.0) * _ORDERS)
                 total += 1
-    order = _counting_sort(orders[:total])
-    return SamplePoints(found[order, :], faces.ravel()[places[order]], places[order], len(cells))
+    return found, places, _counting_sort(orders[:total])
 
 
 def _counting_sort(keys: Array) -> Array:

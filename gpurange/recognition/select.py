@@ -22,8 +22,8 @@ _RIVALLED = 0.6  # of a fit's matching cells: so many shared make another fit an
 class Selected(NamedTuple):
     fit: Fit
     mismatch: float
-    others: Array
-    """The cells of each face that the other selected fits explain."""
+    others: Array | None
+    """The cells of each face that the other selected fits explain, if there are any."""
 
     @property
     def is_sure(self) -> bool:
@@ -75,19 +75,21 @@ class Selector:
         """Greedily the best fits that do not overlap. Those that fail, given the others, give way to the next best."""
         pool = [fit for fit in self.plausible if not self._doubts.get(fit)]
         while chosen := self.disjoint(pool):
-            explained = sum(fit.explained for fit in chosen)
-            selected = [self.given(fit, explained - fit.explained) for fit in chosen]
+            explained = sum(fit.explained for fit in chosen) if len(chosen) > 1 else None
+            selected = [self.given(fit, None if explained is None else explained - fit.explained) for fit in chosen]
             failed = {one.fit for one in selected if one.mismatch > one.fit.assessment.limit or self.doubt(one.fit)}
             if not failed:
                 return selected
             pool = [fit for fit in pool if fit not in failed]
         return []
 
-    def given(self, fit: Fit, others: Array) -> Selected:
+    def given(self, fit: Fit, others: Array | None) -> Selected:
         assessment, cells = fit.assessment, self.image.cells
-        left = float(np.maximum(cells - fit.explained - others, 0)[FIRST_FACE:].sum() + fit.tallies[LOOSE, HIDDEN])
+        on_faces = fit.left if others is None else np.maximum(cells - fit.explained - others, 0)[FIRST_FACE:].sum()
+        left = float(on_faces + fit.tallies.item(LOOSE, HIDDEN))
         if assessment.mismatch(left) > parameters.CLEAN * assessment.limit:  # only then is it worth asking whose it is
-            left = unexplained_cells(fit.tallies, assessment, cells, self.image.borders, others)
+            by_others = np.zeros_like(cells) if others is None else others
+            left = unexplained_cells(fit.tallies, assessment, cells, self.image.borders, by_others)
         return Selected(fit, fit.assessment.mismatch(left), others)
 
     def doubt(self, fit: Fit) -> str | None:
@@ -144,5 +146,5 @@ class Selector:
             and (other.model == fit.model or self._passes(other, selected.others))
         ]
 
-    def _passes(self, fit: Fit, others: Array) -> bool:
+    def _passes(self, fit: Fit, others: Array | None) -> bool:
         return self.given(fit, others).mismatch <= fit.assessment.limit and not self.doubt(fit)

@@ -1,16 +1,23 @@
 """The rotations that leave a part as it was, and the one pose that stands for all that they relate."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpurange_kernels.runtime.language import Array
+from gpurange.recognition.ragged import Ragged, rows_of
+from gpurange_kernels.poses import Pose, direction_to_sensor
+from gpurange_kernels.runtime.device import host
+from gpurange_kernels.runtime.language import Array, Vector
+from gpurange_kernels.vectors import cross, dot, minus, plus, times
 
 _REVERSED = 0.02  # of a trace: an axis this near to its opposite leaves no turn the least
 _SKEW = 0.07 * np.array([[0.0, -0.8, 0.5], [0.8, 0.0, -0.3], [-0.5, 0.3, 0.0]])
 """The choice among symmetric poses has to jump somewhere. This moves the jumps a few degrees off the square angles,
 at which parts often lie."""
+_SKEWED_X, _SKEWED_Y, _SKEWED_Z = map(tuple, (np.eye(3) + _SKEW).T.tolist())
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,28 +58,113 @@ class Symmetry:
 
     def angles(self, direction: Array, others: Array) -> Array:
         """Radians from a unit vector to each of (n, 3) others, after the symmetry that brings it nearest."""
-        turned = self.rotations @ direction
-        if not len(self.axes):
-            return np.arccos(np.clip((others @ turned.T).max(1), -1, 1))
-        ours, theirs = (np.arccos(np.clip(vectors @ self.axes[0], -1, 1)) for vectors in (turned, others))
-        return np.abs(theirs[:, None] - ours).min(1) * (len(self.axes) == 1)
+        x, y, z = map(float, direction)
+        return _angles(self._group, (x, y, z), np.ascontiguousarray(others, float))
 
     def canonical(self, rotation: Array) -> Array:
         """Of the rotations (model to scan) that look like this one, the nearest to no rotation at all."""
-        if len(self.axes) > 1:
-            return np.eye(3)
-        options = rotation @ self.rotations
-        if len(self.axes):
-            options = np.array([_least_turned(option, self.axes[0]) for option in options])
-        return options[np.argmax((options * (np.eye(3) + _SKEW)).sum((1, 2)))]
+        x, y, z = rotation.T.tolist()
+        return np.transpose(canonical_pose(self._group, Pose(x, y, z, origin=(0, 0, 0)))[:3])
+
+    @property
+    def _group(self) -> "Group":
+        return Group(np.ascontiguousarray(self.rotations, float), np.ascontiguousarray(self.axes, float))
 
 
-def _least_turned(rotation: Array, axis: Array) -> Array:
-    """`rotation` after the turn about `axis` that gives the greatest trace, or where none does, a fixed direction."""
-    along, swing = np.outer(axis, axis), np.cross(np.eye(3), axis)
-    across = np.eye(3) - along
-    cosine, sine = np.trace(rotation @ across), np.trace(rotation @ swing)
-    if np.hypot(cosine, sine) < _REVERSED:  # the axis is reversed
-        fixed = across[np.argmin(np.abs(axis))]
-        cosine, sine = fixed @ rotation @ fixed, fixed @ rotation @ swing @ fixed
-    return rotation @ (along + (across * cosine + swing * sine) / np.hypot(cosine, sine))
+class Group(NamedTuple):
+    """A Symmetry as host stages take it."""
+
+    rotations: Array
+    axes: Array
+
+
+class SymmetryTable(NamedTuple):
+    """The Groups of several models."""
+
+    rotations: Ragged
+    axes: Ragged
+
+    @classmethod
+    def of(cls, symmetries: Sequence[Symmetry]) -> "SymmetryTable":
+        rotations, axes = [one.rotations for one in symmetries], [one.axes for one in symmetries]
+        return cls(Ragged.of(rotations, float), Ragged.of(axes, float))
+
+
+def symmetry_of(table: SymmetryTable, model: int) -> Group:
+    return Group(rows_of(table.rotations, model), rows_of(table.axes, model))
+
+
+@host
+def _angles(group: Group, direction: Vector, others: Array) -> Array:
+    angles = np.empty(len(others))
+    for i in range(len(others)):
+        angles[i] = angle_between(group, direction, _row(others, i))
+    return angles
+
+
+def angle_between(group: Group, direction: Vector, other: Vector) -> float:
+    """Radians between two unit vectors, after the symmetry that brings the first nearest to the second."""
+    least = 0.0 if len(group.axes) > 1 else math.pi
+    for rotation in group.rotations:
+        turned = dot(_row(rotation, 0), direction), dot(_row(rotation, 1), direction), dot(_row(rotation, 2), direction)
+        if len(group.axes):  # a turn about the axis closes all but the difference in latitude
+            axis = _row(group.axes, 0)
+            least = min(least, abs(_angle(turned, axis) - _angle(other, axis)))
+        else:
+            least = min(least, _angle(turned, other))
+    return least
+
+
+def canonical_pose(group: Group, pose: Pose) -> Pose:
+    """Of the poses that look like this one, that whose rotation is the least: the one with the greatest trace."""
+    best = Pose((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0), pose.origin)
+    if len(group.axes) > 1:
+        return best
+    greatest = -math.inf
+    for rotation in group.rotations:
+        columns = rotation.T
+        option = _after(pose, _row(columns, 0), _row(columns, 1), _row(columns, 2))
+        if len(group.axes):
+            option = _least_turned(option, _row(group.axes, 0))
+        trace = dot(option.x, _SKEWED_X) + dot(option.y, _SKEWED_Y) + dot(option.z, _SKEWED_Z)
+        if trace > greatest:
+            best, greatest = option, trace
+    return best
+
+
+def _least_turned(pose: Pose, axis: Vector) -> Pose:
+    """The pose after the turn about `axis` that gives the greatest trace, or where none does, a fixed direction.
+
+    By Rodrigues' formula, a turn by t takes a basis vector e to along(e) + across(e) cos t + swing(e) sin t. So the
+    trace is a constant plus `cosine` cos t + `sine` sin t.
+    """
+    basis = (1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0)
+    cosine, sine, squarest = 0.0, 0.0, 0
+    for k in range(3):
+        cosine += direction_to_sensor(pose, minus(basis[k], times(axis, axis[k])))[k]
+        sine += direction_to_sensor(pose, cross(axis, basis[k]))[k]
+        squarest = k if abs(axis[k]) < abs(axis[squarest]) else squarest
+    if math.hypot(cosine, sine) < _REVERSED:  # the axis is reversed
+        fixed = minus(basis[squarest], times(axis, axis[squarest]))
+        cosine = dot(fixed, direction_to_sensor(pose, fixed))
+        sine = dot(fixed, direction_to_sensor(pose, cross(axis, fixed)))
+    turn = math.atan2(sine, cosine)
+    return _after(pose, _turned(basis[0], axis, turn), _turned(basis[1], axis, turn), _turned(basis[2], axis, turn))
+
+
+def _turned(vector: Vector, axis: Vector, angle: float) -> Vector:
+    along = times(axis, dot(axis, vector))
+    return plus(along, plus(times(minus(vector, along), math.cos(angle)), times(cross(axis, vector), math.sin(angle))))
+
+
+def _after(pose: Pose, x: Vector, y: Vector, z: Vector) -> Pose:
+    """The pose of a model that was first turned so that its axes are these."""
+    return Pose(direction_to_sensor(pose, x), direction_to_sensor(pose, y), direction_to_sensor(pose, z), pose.origin)
+
+
+def _angle(first: Vector, second: Vector) -> float:
+    return math.acos(min(max(dot(first, second), -1.0), 1.0))
+
+
+def _row(matrix: Array, row: int) -> Vector:
+    return matrix[row, 0], matrix[row, 1], matrix[row, 2]

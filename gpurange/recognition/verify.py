@@ -1,44 +1,41 @@
 """Stage 5: refine the candidates finely, rasterise them, and compare each with the scan cell by cell."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from gpurange.geometry.rasterizer import starts_of
 from gpurange.recognition import parameters
 from gpurange.recognition.hypotheses import Proposal, tabulate
-from gpurange.recognition.mismatch import OVERFLOW, Assessment, assess
+from gpurange.recognition.mismatch import OVERFLOW, Assessment, ScanQuality, assess
 from gpurange.recognition.model_tables import ModelTables
-from gpurange.recognition.region_image import FIRST_FACE, RegionImage
-from gpurange.recognition.sample_points import Points, SamplePoints
+from gpurange.recognition.ragged import Ragged, rows_of
+from gpurange.recognition.region_image import FIRST_FACE, RegionTables, image_in
+from gpurange.recognition.sample_points import Points, SamplePoints, SampleTable
 from gpurange_kernels import icp, raster, verify
-from gpurange_kernels.hypotheses import RegionImages
+from gpurange_kernels.hypotheses import RegionGeometry, RegionImages, RegionLayout, SamplePoint
 from gpurange_kernels.icp import AGREEING, paired, residual
 from gpurange_kernels.model_tables import Surfaces
-from gpurange_kernels.poses import Poses, point_to_sensor, pose_at
-from gpurange_kernels.raster import LEVELS, Lens, ViewOptics, project
-from gpurange_kernels.runtime.device import host
+from gpurange_kernels.poses import Pose, Poses, point_to_sensor, pose_at
+from gpurange_kernels.raster import LEVELS, Lens, ViewLayout, ViewOptics, project
+from gpurange_kernels.runtime.device import borrowing, host
 from gpurange_kernels.runtime.language import Array
-from gpurange_kernels.runtime.records import Axes, columns, pack_fields, width
+from gpurange_kernels.runtime.records import Axes, width
 from gpurange_kernels.vectors import dot, minus
-from gpurange_kernels.verify import APART, BULGE, EDGE, HIDDEN, MATCH, OUTCOMES, ROUGH, WITHIN
+from gpurange_kernels.verify import APART, BULGE, EDGE, HIDDEN, MATCH, ROUGH, WITHIN, Window, Windows
 
-_NEAR = 0.1  # radii, on top of two tolerances: the points that a candidate may still move onto
-_MARGIN, _PARTIAL_MARGIN = 0.05, 0.5  # radii round a model's image: for its last moves, and for its untaught sides
 _OUTLYING_SAMPLES = 256
 _POINTS = parameters.FINE_ICP.points
 
 
-class Request(NamedTuple):
-    """The candidates of one region that are to be verified."""
+class Requests(NamedTuple):
+    """The candidates that are to be verified: a row for each."""
 
-    region: int
-    image: RegionImage
-    samples: SamplePoints
+    regions: Array
     models: Array
-    poses: Array
+    poses: Poses
 
 
 @dataclass(eq=False)
@@ -60,7 +57,13 @@ class Fit:
     """One in four of those that match, as places in the flattened region image."""
     explained: Array
     """The cells of each face that it accounts for."""
+    area: int
+    """The sum of those."""
+    left: int
+    """The cells on the region's faces that it does not account for."""
     assessment: Assessment
+    measurements: Sequence[float] = ()
+    """Its `FitGeometry`, once that has been asked for."""
 
 
 class _Tile(NamedTuple):
@@ -70,66 +73,118 @@ class _Tile(NamedTuple):
     cols: int
 
 
-_Tiles = Annotated[Array, Axes("views", _Tile)]
 _Optics = Annotated[Array, Axes("views", ViewOptics)]
+_Layouts = Annotated[Array, Axes("views", ViewLayout)]
+_Assessments = Annotated[Array, Axes("views", Assessment)]
 
 
-def verify_candidates(requests: Sequence[Request], regions: RegionImages, tables: ModelTables) -> list[list[Fit]]:
-    """The fits of each request."""
-    if not any(len(request.models) for request in requests):
-        return [[] for _ in requests]
-    device, proposals, layouts = tables.device, [], []
-    for request in requests:
-        image, models, poses = request.image, request.models, request.poses
-        for i in range(len(models)):
-            points = points_near(tables.surfaces, models[i], poses[i : i + 1], request.samples, image.tolerance)
-            proposals.append(Proposal(request.region, points, models[i : i + 1], poses[i : i + 1]))
-        lens, shape = image.screen.lens, image.screen.shape
-        layouts.append(_lay_out(tables.surfaces, tables.extremes, models, poses, lens, shape, image.cell))
+class _Plan(NamedTuple):
+    """How each candidate is refined and drawn."""
+
+    points: Ragged
+    """The sample points that it is refined on."""
+    layout: _Layouts
+    optics: _Optics
+    windows: Windows
+    pixels: int
+    """Of all the views."""
+    most_rows: int
+
+
+class _Comparison(NamedTuple):
+    """The fields of `Fit`, for each candidate."""
+
+    tallies: Ragged
+    cells: Ragged
+    explained: Ragged
+    areas: Array
+    left: Array
+    assessments: _Assessments
+
+
+def verify_candidates(
+    requests: Requests, regions: RegionTables, on_device: RegionImages, samples: SampleTable, tables: ModelTables
+) -> list[Fit]:
+    """A Fit for each request. `on_device` are the same regions."""
+    if not len(requests.models):
+        return []
+    device, surfaces = tables.device, tables.device_surfaces
+    plan = _plan(tables.surfaces, tables.extremes, regions, samples, requests)
+    points = plan.points.split()
+    proposals = [
+        Proposal(region, points[i], requests.models[i : i + 1], requests.poses[i : i + 1])
+        for i, region in enumerate(requests.regions.tolist())
+    ]
     searches, table, _ = tabulate(proposals, device)
-    device.run(icp.align, tables.device_surfaces, regions, searches, parameters.FINE_ICP, table)
+    device.run(icp.align, surfaces, on_device, searches, parameters.FINE_ICP, table)
 
-    tiles, optics = map(np.concatenate, zip(*layouts, strict=True))
-    tile, models = columns(_Tile, tiles), np.concatenate([request.models for request in requests])
-    sizes = tile.rows * tile.cols
-    firsts, pixels = starts_of(sizes), int(sizes.sum())
-    layout = pack_fields(raster.ViewLayout, np.int32, mesh=models, first_pixel=firsts, rows=tile.rows, cols=tile.cols)
-    windows = pack_fields(verify.Window, np.int32, region=[p.region for p in proposals], top=tile.top, left=tile.left)
-    views = raster.Views(device.upload(layout), device.upload(optics), table.poses)
-    levels, _ = tables.rasterizer.draw_views(models, views, pixels)
-    outcomes, tallest = device.full(pixels, APART, np.uint8), int(tile.rows.max())
-    surfaces = tables.device_surfaces
-    device.run(verify.compare_depths, surfaces, regions, views, device.upload(windows), levels, tallest, outcomes)
+    views = raster.Views(device.upload(plan.layout), device.upload(plan.optics), table.poses)
+    levels, _ = tables.rasterizer.draw_views(requests.models, views, plan.pixels)
+    outcomes, windows = device.full(plan.pixels, APART, np.uint8), device.upload(plan.windows)
+    device.run(verify.compare_depths, surfaces, on_device, views, windows, levels, plan.most_rows, outcomes)
 
     outcomes, poses = map(np.copy, device.download_all(outcomes, table.poses))
-    rows = iter(zip(proposals, poses, map(_Tile._make, tiles.tolist()), firsts.tolist(), strict=True))
-    fits = []
-    for request in requests:
-        own = [next(rows) for _ in request.models]
-        fits.append([_fit(request.image, *row, outcomes, tables) for row in own])
+    return _fits(plan, points, poses, outcomes, _compare(tables.surfaces, regions, plan, poses, outcomes))
+
+
+def _fits(plan: _Plan, points: list[Points], poses: Poses, outcomes: Array, found: _Comparison) -> list[Fit]:
+    tallies, cells, explained = found.tallies.split(), found.cells.split(), found.explained.split()
+    origins, windows, areas, left = (a.tolist() for a in (poses[:, :, 3], plan.windows, found.areas, found.left))
+    assessments, fits = found.assessments.tolist(), []
+    for i, (model, first, rows, cols) in enumerate(plan.layout.tolist()):
+        window = Window._make(windows[i])
+        fit = Fit(
+            model=model,
+            pose=poses[i],
+            origin=origins[i],
+            points=points[i],
+            window=(slice(window.top, window.top + rows), slice(window.left, window.left + cols)),
+            outcomes=outcomes[first : first + rows * cols].reshape(rows, cols),
+            tallies=tallies[i],
+            cells=cells[i],
+            explained=explained[i],
+            area=areas[i],
+            left=left[i],
+            assessment=Assessment._make(assessments[i]),
+        )
+        fits.append(fit)
     return fits
 
 
-def _fit(
-    image: RegionImage, proposal: Proposal, pose: Array, tile: _Tile, first: int, buffer: Array, tables: ModelTables
-) -> Fit:
-    model = int(proposal.models[0])
-    outcomes = buffer[first : first + tile.rows * tile.cols].reshape(tile.rows, tile.cols)
-    tallies, cells = _tally(outcomes, image.faces, tile, len(image.cells))
-    beyond = _share_beyond(tables.surfaces, model, pose[None], image.screen.lens, image.bounds)
-    explained, assessment = assess(tallies, image, tables.models[model], beyond)
-    window = slice(tile.top, tile.top + tile.rows), slice(tile.left, tile.left + tile.cols)
-    return Fit(
-        model, pose, pose[:, 3].tolist(), proposal.points, window, outcomes, tallies, cells, explained, assessment
-    )
-
-
 @host
-def points_near(surfaces: Surfaces, model: int, poses: Poses, samples: SamplePoints, tolerance: float) -> Array:
-    """The first sample points near a model at the one pose, less a neighbour's. There is at least one."""
+def _plan(
+    surfaces: Surfaces, extremes: Array, regions: RegionTables, samples: SampleTable, requests: Requests
+) -> _Plan:
+    count, pixels, most_rows = len(requests.models), 0, 0
+    points: Points = np.empty((count * _POINTS, width(SamplePoint)), np.float32)
+    layouts: _Layouts = np.empty((count, width(ViewLayout)), np.int32)
+    optics: _Optics = np.empty((count, width(ViewOptics)), np.float32)
+    windows: Windows = np.empty((count, width(Window)), np.int32)
+    starts = np.zeros(count + 1, np.int64)
+    for h in range(count):
+        region, model, pose = requests.regions[h], requests.models[h], pose_at(requests.poses, h)
+        geometry, run = regions.geometry[region], slice(samples.starts[region], samples.starts[region + 1])
+        faces = len(rows_of(regions.face_cells, region))
+        own = SamplePoints(samples.points[run, :], samples.faces[run], samples.cells[run], faces)
+        near = _points_near(surfaces, model, pose, own, geometry.tolerance)
+        for i in range(len(near)):
+            points[starts[h] + i] = own.points[near[i]]
+        starts[h + 1] = starts[h] + len(near)
+
+        tile, lens = _tile(surfaces, extremes[model], model, pose, regions.layout[region], geometry), geometry.lens
+        layouts[h], windows[h] = ViewLayout(model, pixels, tile.rows, tile.cols), Window(region, tile.top, tile.left)
+        shifted = Lens(lens.fx, lens.fy, lens.cx - tile.left, lens.cy - tile.top, lens.central)
+        radius = surfaces.geometry[model].radius
+        optics[h] = ViewOptics(shifted, pose.origin[2] - 2 * radius, LEVELS / (4 * radius))
+        pixels, most_rows = pixels + tile.rows * tile.cols, max(most_rows, tile.rows)
+    return _Plan(Ragged(points, starts), layouts, optics, windows, pixels, most_rows)
+
+
+def _points_near(surfaces: Surfaces, model: int, pose: Pose, samples: SamplePoints, tolerance: float) -> Array:
+    """Which are the first sample points near a posed model, less a neighbour's. There is at least one."""
     points: Points = samples.points
-    geometry, pose, coarse = surfaces.geometry[model], pose_at(poses, 0), model + len(surfaces.layout) // 2
-    reach, faces = 2 * tolerance + _NEAR * geometry.radius, samples.face_count
+    geometry, coarse = surfaces.geometry[model], model + len(surfaces.layout) // 2
+    reach, faces = 2 * tolerance + parameters.NEAR_A_MODEL * geometry.radius, samples.face_count
     near, count = np.zeros(_POINTS + _POINTS // 2, np.int64), 0
     on_face, on_model = np.zeros(faces, np.int64), np.zeros(faces, np.int64)
     for i in range(len(points)):
@@ -143,55 +198,69 @@ def points_near(surfaces: Surfaces, model: int, poses: Poses, samples: SamplePoi
                 near[count], count = i, count + 1
                 if count == len(near):
                     break
-    is_own = (2 * on_model >= on_face) | (8 * on_model >= count)
-    own = near[:count][is_own[samples.faces[near[:count]]]]
-    return points[own[:_POINTS] if len(own) else near[:1], :]
+    kept = 0
+    for i in range(count):
+        face = samples.faces[near[i]]
+        is_own = 2 * on_model[face] >= on_face[face] or 8 * on_model[face] >= count
+        if is_own and kept < _POINTS:
+            near[kept], kept = near[i], kept + 1
+    return near[: max(kept, 1)]
+
+
+@borrowing
+def _tile(
+    surfaces: Surfaces, extremes: Array, model: int, pose: Pose, image: RegionLayout, geometry: RegionGeometry
+) -> _Tile:
+    """The part of a region image that holds a posed model."""
+    left, right, top, bottom = 1e6, -1e6, 1e6, -1e6
+    for i in range(len(extremes)):
+        place = project(geometry.lens, point_to_sensor(pose, (extremes[i, 0], extremes[i, 1], extremes[i, 2])))
+        left, right = min(left, place.col), max(right, place.col)
+        top, bottom = min(top, place.row), max(bottom, place.row)
+    share = parameters.PARTIAL_VIEW_MARGIN if surfaces.layout[model].partial else parameters.VIEW_MARGIN
+    margin = 4 + share * surfaces.geometry[model].radius / geometry.cell
+    first_row = int(min(max(top - margin, 0), image.rows - 1))
+    first_col = int(min(max(left - margin, 0), image.cols - 1))
+    rows = int(min(max(bottom + margin, first_row), image.rows - 1)) + 1 - first_row
+    cols = int(min(max(right + margin, first_col), image.cols - 1)) + 1 - first_col
+    return _Tile(first_row, first_col, rows, cols)
 
 
 @host
-def is_on_model(surfaces: Surfaces, model: int, poses: Poses, points: Points, tolerance: float) -> Array:
-    """Whether each point lies within the tolerance of a model at the one pose, and faces the same way."""
-    geometry, pose, on_model = surfaces.geometry[model], pose_at(poses, 0), np.zeros(len(points), np.bool_)
-    for i in range(len(points)):
-        offset = minus(points[i].point, pose.origin)
-        if dot(offset, offset) < (geometry.radius + tolerance) ** 2:
-            scan, known = paired(surfaces, model, pose, points[i])
-            off = residual(scan, known, points[i].on_outline > 0, geometry.cell)
-            on_model[i] = off.worth == 1 and off.distance**2 < tolerance**2 + geometry.error**2
-    return on_model
+def _compare(surfaces: Surfaces, regions: RegionTables, plan: _Plan, poses: Poses, outcomes: Array) -> _Comparison:
+    count, room = len(poses), 0
+    first_faces, first_cells = np.zeros(count + 1, np.int64), np.zeros(count + 1, np.int64)
+    for h in range(count):
+        first_faces[h + 1] = first_faces[h] + len(rows_of(regions.face_cells, plan.windows[h].region))
+        room += (plan.layout[h].rows // 2 + 1) * (plan.layout[h].cols // 2 + 1)
+    tallies = Ragged(np.zeros((first_faces[count], OVERFLOW + 1), np.int64), first_faces)
+    explained, cells = np.empty(first_faces[count], np.int64), np.empty(room, np.int32)
+    areas, left = np.zeros(count, np.int64), np.zeros(count, np.int64)
+    assessments: _Assessments = np.empty((count, width(Assessment)))
+    for h in range(count):
+        view, window = plan.layout[h], plan.windows[h]
+        geometry, facts = regions.geometry[window.region], regions.facts[window.region]
+        faces = image_in(regions.faces, regions.layout[window.region])
+        face_cells, own_tallies = rows_of(regions.face_cells, window.region), rows_of(tallies, h)
+        seen = image_in(outcomes, RegionLayout(view.first_pixel, view.rows, view.cols))
+        tile = _Tile(window.top, window.left, view.rows, view.cols)
+        first_cells[h + 1] = first_cells[h] + _tally(seen, faces, tile, own_tallies, cells[first_cells[h] :])
+
+        quality = ScanQuality(geometry.cell, facts.spoilt_rim, 0.0 if facts.has_background else parameters.EMPTY_GAP)
+        tolerance = math.hypot(geometry.tolerance, surfaces.geometry[view.mesh].error)
+        beyond = _share_beyond(surfaces, view.mesh, pose_at(poses, h), geometry.lens, facts.bounds)
+        is_partial = surfaces.layout[view.mesh].partial > 0
+        by_face, assessments[h] = assess(own_tallies, face_cells, quality, tolerance, is_partial, beyond)
+        for face in range(len(face_cells)):
+            explained[first_faces[h] + face] = by_face[face]
+            areas[h] += by_face[face]
+            left[h] += face_cells[face] - by_face[face] if face >= FIRST_FACE else 0
+    return _Comparison(tallies, Ragged(cells, first_cells), Ragged(explained, first_faces), areas, left, assessments)
 
 
-@host
-def _lay_out(
-    surfaces: Surfaces, extremes: Array, models: Array, poses: Poses, lens: Lens, shape: tuple[int, int], cell: float
-) -> tuple[Array, Array]:
-    """For each posed model, the part of the region image that holds it, and the optics that draw it there."""
-    tiles: _Tiles = np.empty((len(models), width(_Tile)), np.int64)
-    optics: _Optics = np.empty((len(models), width(ViewOptics)), np.float32)
-    for h in range(len(models)):
-        pose, radius = pose_at(poses, h), surfaces.geometry[models[h]].radius
-        left, right, top, bottom = 1e6, -1e6, 1e6, -1e6
-        for i in range(extremes.shape[1]):
-            place = project(lens, point_to_sensor(pose, extremes[models[h], i]))
-            left, right = min(left, place.col), max(right, place.col)
-            top, bottom = min(top, place.row), max(bottom, place.row)
-        margin = 4 + (_PARTIAL_MARGIN if surfaces.layout[models[h]].partial else _MARGIN) * radius / cell
-        first_row, first_col = (
-            int(min(max(top - margin, 0), shape[0] - 1)),
-            int(min(max(left - margin, 0), shape[1] - 1)),
-        )
-        rows = int(min(max(bottom + margin, first_row), shape[0] - 1)) + 1 - first_row
-        cols = int(min(max(right + margin, first_col), shape[1] - 1)) + 1 - first_col
-        tiles[h] = _Tile(first_row, first_col, rows, cols)
-        shifted = Lens(lens.fx, lens.fy, lens.cx - first_col, lens.cy - first_row, lens.central)
-        optics[h] = ViewOptics(shifted, pose.origin[2] - 2 * radius, LEVELS / (4 * radius))
-    return tiles, optics
-
-
-@host
-def _tally(outcomes: Array, faces: Array, tile: _Tile, count: int) -> tuple[Array, Array]:
-    tallies = np.zeros((count, OUTCOMES + 1), np.int64)
-    cells, matched = np.empty((tile.rows // 2 + 1) * (tile.cols // 2 + 1), np.int32), 0
+def _tally(outcomes: Array, faces: Array, tile: _Tile, tallies: Array, cells: Array) -> int:
+    """Add up `Fit.tallies`, write `Fit.cells`, and return how many of those there are."""
+    matched = 0
     for y in range(1, tile.rows - 1):
         line, on = outcomes[y], faces[tile.top + y, tile.left :]
         start = 1
@@ -209,18 +278,31 @@ def _tally(outcomes: Array, faces: Array, tile: _Tile, count: int) -> tuple[Arra
             for x in range(tile.left % 2, tile.cols, 2):
                 cells[matched] = (tile.top + y) * faces.shape[1] + tile.left + x
                 matched += line[x] == MATCH or line[x] == ROUGH
-    for face in range(count):
+    for face in range(len(tallies)):
         tallies[face, HIDDEN] += tallies[face, BULGE]
-    return tallies, cells[:matched].copy()
+    return matched
 
 
-@host
-def _share_beyond(surfaces: Surfaces, model: int, poses: Poses, lens: Lens, bounds: tuple[int, int, int, int]) -> float:
+@borrowing
+def _share_beyond(surfaces: Surfaces, model: int, pose: Pose, lens: Lens, bounds: tuple[float, ...]) -> float:
     """Of a posed model, outside the box that holds the region."""
-    layout, pose, outside = surfaces.layout[model], pose_at(poses, 0), 0
+    layout, outside = surfaces.layout[model], 0
     top, left, bottom, right = bounds
     count = min(layout.samples, _OUTLYING_SAMPLES)
     for i in range(layout.first_sample, layout.first_sample + count):
         place = project(lens, point_to_sensor(pose, surfaces.samples[i].point))
         outside += not (top - 2 <= place.row <= bottom + 2 and left - 2 <= place.col <= right + 2)
     return outside / count
+
+
+@host
+def is_on_model(surfaces: Surfaces, model: int, poses: Poses, points: Points, tolerance: float) -> Array:
+    """Whether each point lies within the tolerance of a model at the one pose, and faces the same way."""
+    geometry, pose, on_model = surfaces.geometry[model], pose_at(poses, 0), np.zeros(len(points), np.bool_)
+    for i in range(len(points)):
+        offset = minus(points[i].point, pose.origin)
+        if dot(offset, offset) < (geometry.radius + tolerance) ** 2:
+            scan, known = paired(surfaces, model, pose, points[i])
+            off = residual(scan, known, points[i].on_outline > 0, geometry.cell)
+            on_model[i] = off.worth == 1 and off.distance**2 < tolerance**2 + geometry.error**2
+    return on_model

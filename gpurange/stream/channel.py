@@ -1,5 +1,6 @@
 """Python objects to and from another process. Images go through shared memory, and the rest through a socket."""
 
+import copyreg
 import io
 import itertools
 import mmap
@@ -11,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from gpurange.recognition.detection import Detection, as_it_stands
 from gpurange_kernels.runtime import memory
 from gpurange_kernels.runtime.language import Array
 
@@ -73,6 +75,7 @@ class Channel:
 
 class _Pickler(pickle.Pickler):
     index_of: dict[int, int]
+    dispatch_table = copyreg.dispatch_table | {Detection: as_it_stands}  # both ends know the library
 
     def persistent_id(self, value: Any) -> int | None:
         return self.index_of.get(id(value))

@@ -146,7 +146,7 @@ class Engine:
         trial.settings = dataclasses.replace(self.settings, background=background, region=None)
         trial.max_frames, trial.max_pixels = len(images), _GPU_BATCH_PIXELS
         for result in trial.run(images):
-            checked(result)
+            _ = [found.evidence for found in checked(result).detections]  # it is weighed when it is first read
 
     def fits(self, images: Sequence[RangeImage]) -> bool:
         """Whether these may go in one batch."""

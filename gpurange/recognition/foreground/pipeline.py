@@ -57,7 +57,7 @@ class Foreground:
     """
 
     def __init__(self, scene: Scene, device: Device = CPU, longest: float = math.inf, box: Box | None = None) -> None:
-        self._longest, self._box = longest, box
+        self._longest, self.box = longest, box
         self.scene, self.device, self.image, self.central = scene, device, scene.image, scene.image.projection.central
 
     @lazy
@@ -102,26 +102,26 @@ class Foreground:
     def regions(self) -> list[Region]:
         """The sets of object pixels that stand apart, in reading order, less those that are far outside the box."""
         regions = self._divided.regions
-        if self._box is None:
+        if self.box is None:
             return regions
-        return [one for one in regions if self._box.meets(self._in_input_frame(self._points_of(one)), self._longest)]
+        return [one for one in regions if self.box.meets(self._in_input_frame(self._points_of(one)), self._longest)]
 
     def is_wanted(self, region: Region, middle: Array | None) -> bool:
         """Whether an object's middle, in the sensor's frame, lies in the box.
 
         The middle of an unknown object is anywhere from that of its visible surface to halfway down to its support.
         """
-        if self._box is None:
+        if self.box is None:
             return True
         if middle is not None:
-            return self._box.meets(self._in_input_frame(middle[None]))
+            return self.box.meets(self._in_input_frame(middle[None]))
         points, support = self._points_of(region), self.support_near(region)
         seen = (points.min(0) + points.max(0)) / 2
         height = 0.0 if support is None else (points @ support.normal).max() - support.offset
         lowest = (
             seen if support is None else seen - (seen @ support.normal - support.offset - height / 2) * support.normal
         )
-        return self._box.meets(self._in_input_frame(np.array([seen, lowest])))
+        return self.box.meets(self._in_input_frame(np.array([seen, lowest])))
 
     def _points_of(self, region: Region) -> Array:
         """(n, 3): at most a few thousand of a region's returns."""

@@ -17,7 +17,7 @@ from gpurange.recognition.known_objects import KnownObject
 from gpurange.recognition.library import Library
 from gpurange.recognition.model_tables import ModelTables
 from gpurange.recognition.pipeline import search_regions
-from gpurange.recognition.region_image import upload_images
+from gpurange.recognition.region_image import RegionTables
 from gpurange.recognition.teaching.assemblies import Assembly, transformed
 from gpurange.recognition.teaching.sample_scans import SampleView
 from gpurange_kernels.icp import AGREEING, Schedule
@@ -140,7 +140,7 @@ def _voted_poses(view: SampleView, tables: ModelTables) -> Array:
     ]
     if not proposals:
         return np.zeros((0, 3, 4))
-    candidates = best_hypotheses(proposals, upload_images([view.image], tables.device), tables)
+    candidates = best_hypotheses(proposals, RegionTables.of([view.image]).upload(tables.device), tables)
     poses = candidates.poses[candidates.scores >= 0]
     if not len(poses):
         return poses

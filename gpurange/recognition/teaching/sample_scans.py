@@ -8,7 +8,7 @@ from gpurange.errors import InputError
 from gpurange.geometry.meshes import Mesh
 from gpurange.geometry.solids import rigid
 from gpurange.recognition.foreground import Foreground
-from gpurange.recognition.region_image import FIRST_FACE, RegionImage
+from gpurange.recognition.region_image import FIRST_FACE, RegionImage, RegionTables
 from gpurange.recognition.sample_points import Points, find_sample_points
 from gpurange.recognition.silhouettes import Region
 from gpurange.variation.part_scan import MARGIN, PartScan
@@ -25,7 +25,7 @@ def sample_region_image(foreground: Foreground, index: int) -> RegionImage:
     """That of the largest object, where possible one that the frame does not cut."""
     regions = sorted(foreground.regions, key=lambda region: -np.count_nonzero(region.mask))
     whole = [r for r in regions if not r.at_edge and 10 * r.mask.sum() > regions[0].mask.sum()]
-    region_image = RegionImage(foreground, (whole or regions)[0]) if regions else None
+    region_image = RegionImage.of(foreground, (whole or regions)[0]) if regions else None
     if region_image is None or region_image.cells[FIRST_FACE:].sum() < _LEAST_CELLS:
         raise InputError(
             f"no object stands out from the background in scan {index}; give a scan that shows the whole part"
@@ -70,7 +70,7 @@ class SampleView:
     @lazy
     def surface_points(self) -> Points:
         """Some hundreds with their normals, of which any first few are a fair sample."""
-        points = find_sample_points(self.image).points
+        points = find_sample_points([self.image], RegionTables.of([self.image])).points
         return points[columns(SamplePoint, points).on_outline == 0]
 
     @lazy

@@ -1,0 +1,124 @@
+"""Between ICP and verification: which of a round's candidates are worth verifying."""
+
+from collections.abc import Sequence
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from gpurange.recognition import parameters
+from gpurange.recognition.hypotheses import Candidates
+from gpurange.recognition.model_tables import ModelTables
+from gpurange.recognition.ragged import joined
+from gpurange.recognition.search import RegionSearch
+from gpurange.recognition.verify import Fit, Requests
+from gpurange_kernels.model_tables import Surfaces
+from gpurange_kernels.poses import Poses, pose_at, set_pose
+from gpurange_kernels.runtime.device import borrowing, host
+from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.runtime.records import Axes
+
+_SAME_POSE = parameters.MIDDLE_PRUNING.same_pose
+_SMOOTHING_SENSOR = 2 * min(parameters.SPOILT_RIM.values())  # see `RegionImage.spoilt_rim`
+
+
+class _Share(NamedTuple):
+    """One region's share of a round. Its searches and its earlier fits follow those of the region before it."""
+
+    region: int
+    searches: int
+    known_fits: int
+    wants_rivals: int
+
+
+_Shares = Annotated[Array, Axes("regions", _Share)]
+
+
+class _Known(NamedTuple):
+    """The fits of earlier rounds."""
+
+    models: Array
+    poses: Poses
+    same_within: Array
+    """Radii and radians within which a pose counts as the same."""
+
+
+def worth_verifying(
+    searches: Sequence[RegionSearch], counts: Sequence[int], candidates: Candidates, tables: ModelTables
+) -> Requests:
+    """The candidates that come close to the best of their search, and are new. Each region has `counts` searches."""
+    shares = [
+        _Share(search.index, count, len(search.selector.fits), search.image.spoilt_rim > _SMOOTHING_SENSOR)
+        for search, count in zip(searches, counts, strict=True)
+    ]
+    fits = [fit for search in searches for fit in search.selector.fits]
+    known = _Known(
+        models=np.array([fit.model for fit in fits], np.int32),
+        poses=joined([fit.pose for fit in fits], np.float32).reshape(-1, 3, 4),
+        # A fit that fails may not have converged, so a pose very near it is worth another try.
+        same_within=np.array([_SAME_POSE / 6 if _is_partly_right(fit) else _SAME_POSE for fit in fits], float),
+    )
+    return _worth_verifying(np.array(shares), candidates, known, tables.surfaces, tables.symmetries)
+
+
+def _is_partly_right(fit: Fit) -> bool:
+    return fit.assessment.limit < fit.assessment.mismatch(fit.assessment.leftover) <= parameters.PARTLY_RIGHT
+
+
+@host
+def _worth_verifying(
+    shares: _Shares, candidates: Candidates, known: _Known, surfaces: Surfaces, symmetries: Array
+) -> Requests:
+    most = candidates.scores.size
+    regions, models, poses = np.empty(most, np.int64), np.empty(most, np.int32), np.empty((most, 3, 4), np.float32)
+    count = first_search = first_known = 0
+    for r in range(len(shares)):
+        share, first_own = shares[r], count
+        for search in range(first_search, first_search + share.searches):
+            first_of_search = count
+            for place in range(candidates.scores.shape[1]):
+                if not _is_contender(candidates, search, place, count - first_of_search, share.wants_rivals > 0):
+                    continue
+                model, pose, is_new = candidates.models[search, place], candidates.poses[search, place], True
+                radius, turns = surfaces.geometry[model].radius, symmetries[model]
+                for fit in range(first_known, first_known + share.known_fits):
+                    if known.models[fit] == model:
+                        is_new &= not _is_same_pose(pose, known.poses[fit], radius, turns, known.same_within[fit])
+                for earlier in range(first_own, count):
+                    if models[earlier] == model:
+                        is_new &= not _is_same_pose(pose, poses[earlier], radius, turns, _SAME_POSE)
+                if is_new:
+                    set_pose(poses, count, pose_at(candidates.poses[search], place))
+                    regions[count], models[count], count = share.region, model, count + 1
+        first_search, first_known = first_search + share.searches, first_known + share.known_fits
+    return Requests(regions[:count], models[:count], poses[:count])
+
+
+@borrowing
+def _is_contender(candidates: Candidates, search: int, place: int, taken: int, wants_rivals: bool) -> bool:
+    """Whether it scores nearly as well as the best, or is the best of a rival model. So many are `taken` already."""
+    score, best = candidates.scores[search, place], candidates.scores[search, 0]
+    is_close = score >= parameters.CLOSE_SCORE * best and taken < parameters.VERIFIED_A_SEARCH
+    is_rival = score >= (parameters.RIVAL_SCORE if wants_rivals else 1.0) * best
+    for better in range(place):
+        is_rival &= candidates.models[search, better] != candidates.models[search, place]
+    return score >= 0 and (is_close or is_rival)
+
+
+@borrowing
+def _is_same_pose(first: Array, second: Array, radius: float, symmetries: Array, within: float) -> bool:
+    """Whether two 3 x 4 poses differ by a symmetry and `within` so many radii and radians.
+
+    The trace of a rotation by the angle a is 1 + 2 cos a, which is about 3 - a².
+    """
+    shift = (first[0, 3] - second[0, 3]) ** 2 + (first[1, 3] - second[1, 3]) ** 2 + (first[2, 3] - second[2, 3]) ** 2
+    if shift > (within * radius) ** 2:
+        return False
+    for s in range(len(symmetries)):
+        trace = 0.0
+        for i in range(3):
+            for j in range(3):
+                between = first[0, i] * second[0, j] + first[1, i] * second[1, j] + first[2, i] * second[2, j]
+                trace += between * symmetries[s, i, j]
+        if trace > 3 - within**2:
+            return True
+    return False
