@@ -20,6 +20,8 @@ FACE_CLEARANCE = 2.2
 """Roughnesses above the support at which a whole face is an object's: its mean is far steadier than a pixel."""
 LEAST_SUPPORT_SHARE = 1 / 8
 """Of a row or column of a height map. A level that fewer returns share is strays, or the bottom of a hole."""
+SETTLED = 0.01
+"""Of a support's samples. A fit is done when fewer join or leave it; 0.3% lie beyond ON_SUPPORT by chance."""
 MOST_BOW = 0.02
 """Of a floor's extent: its root mean square distance from a plane. What is more curved is an object."""
 BLANK_RIM = 0.08

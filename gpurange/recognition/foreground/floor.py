@@ -12,7 +12,7 @@ import numpy as np
 from gpurange.recognition.foreground.relief import Relief, fit_relief
 from gpurange.recognition.foreground.robust import least_squares, quantile
 from gpurange.recognition.foreground.samples import Samples, enclosed_by, extents, point_of, spacing_of
-from gpurange.recognition.parameters import BLANK_RIM, MOST_BOW, ON_SUPPORT, OVERSIZE, PIXEL_CLEARANCE
+from gpurange.recognition.parameters import BLANK_RIM, MOST_BOW, ON_SUPPORT, OVERSIZE, PIXEL_CLEARANCE, SETTLED
 from gpurange_kernels.foreground import Plane
 from gpurange_kernels.runtime.device import borrowing
 from gpurange_kernels.runtime.language import Array
@@ -90,10 +90,12 @@ def _seeds(samples: Samples, faces: int) -> tuple[Array, Array]:
     seeds, sizes = np.full((rows, cols), -1), np.zeros(faces + 1 + _TILES**2, np.int64)
     for i in range(rows):
         for j in range(cols):
-            if not np.isnan(samples.points[i, j, 2]):
-                tile = i * _TILES // rows * _TILES + j * _TILES // cols
-                seeds[i, j] = samples.labels[i, j] if samples.labels[i, j] > 0 else faces + 1 + tile
-                sizes[seeds[i, j]] += 1
+            if not np.isnan(samples.depths[i, j]):
+                seed = np.int64(samples.labels[i, j])
+                if seed == 0:
+                    seed = faces + 1 + i * _TILES // rows * _TILES + j * _TILES // cols
+                seeds[i, j] = seed
+                sizes[seed] += 1
     return seeds, sizes
 
 
@@ -106,25 +108,31 @@ def _grow(samples: Samples, seeds: Array, seed: int, central: bool, faces: int, 
         for j in range(cols):
             members[i, j] = seeds[i, j] == seed
     plane, spread, growth = Plane((0.0, 0.0, -1.0), 0.0), noise, np.ones((rows, cols), np.float32)
-    for round in range(_SHEDDING + _GROWING):
-        growing, chosen = round >= _SHEDDING, _thinned(members)
-        plane = _fit_plane(samples, chosen, central)
-        if central and round == _SHEDDING:
-            growth = _noise_growth(samples, chosen, plane)
-        for i in range(rows):
-            for j in range(cols):
-                heights[i, j] = dot(point_of(samples, i, j), plane.normal) - plane.offset
-        if growing:
-            bow = _fit_bow(heights, growth, chosen)
-        for i in range(rows):
-            for j in range(cols):
-                heights[i, j] = (heights[i, j] - bow[i, j]) / growth[i, j]
-        for n in range(len(chosen)):
-            misses[n] = abs(heights[chosen[n, 0], chosen[n, 1]])
-        spread = max(noise, quantile(misses[: len(chosen)], 0.5) / _MEDIAN_MAGNITUDE)
-        for i in range(rows):
-            for j in range(cols):
-                members[i, j] = (abs(heights[i, j]) < ON_SUPPORT * spread) & (growing | (seeds[i, j] == seed))
+    for growing in (False, True):
+        for round in range(_GROWING if growing else _SHEDDING):
+            chosen = _thinned(members)
+            plane = _fit_plane(samples, chosen, central)
+            if central and growing and round == 0:
+                growth = _noise_growth(samples, chosen, plane)
+            for i in range(rows):
+                for j in range(cols):
+                    heights[i, j] = dot(point_of(samples, i, j), plane.normal) - plane.offset
+            if growing:
+                bow = _fit_bow(heights, growth, chosen)
+                for i in range(rows):
+                    for j in range(cols):
+                        heights[i, j] = (heights[i, j] - bow[i, j]) / growth[i, j]
+            for n in range(len(chosen)):
+                misses[n] = abs(heights[chosen[n, 0], chosen[n, 1]])
+            spread = max(noise, quantile(misses[: len(chosen)], 0.5) / _MEDIAN_MAGNITUDE)
+            changed, tolerance = 0, np.float32(ON_SUPPORT * spread)
+            for i in range(rows):
+                for j in range(cols):
+                    is_member = (abs(heights[i, j]) < tolerance) & (growing | (seeds[i, j] == seed))
+                    changed += is_member != members[i, j]
+                    members[i, j] = is_member
+            if changed <= SETTLED * members.sum():
+                break
 
     relief = fit_relief(heights, samples.labels, faces, spread, noise, spacing_of(samples))
     for i in range(rows):
@@ -145,7 +153,7 @@ def _noise_growth(samples: Samples, chosen: Array, plane: Plane) -> Array:
         for j in range(growth.shape[1]):
             ray = samples.rays[i, j, 0], samples.rays[i, j, 1], samples.rays[i, j, 2]
             nearness = usual * dot(ray, plane.normal) / plane.offset  # negative beyond the plane's horizon
-            growth[i, j] = min(max(nearness, 1 / _MOST_FARTHER), 1.0) ** -2
+            growth[i, j] = 1 / min(max(nearness, 1 / _MOST_FARTHER), 1.0) ** 2
     return growth
 
 
@@ -235,22 +243,30 @@ def _is_beneath(relief: Relief, heights: Array, i: int, j: int) -> bool:
 def _largest_piece(relief: Relief, heights: Array, links: Array) -> Array:
     """The most level samples that are linked, directly or through what stands on them."""
     rows, cols = heights.shape
-    parents = np.arange(rows * cols)
+    usable, runs, count = np.empty((rows, cols), np.bool_), np.empty((rows, cols), np.int32), 0
+    for i in range(rows):  # number the runs of linked samples along each row
+        for j in range(cols):
+            usable[i, j] = not _is_beneath(relief, heights, i, j)
+            count += not (j > 0 and usable[i, j] and usable[i, j - 1] and links[i, j - 1, 1])
+            runs[i, j] = count - 1
+    parents = np.arange(count)
+    for i in range(1, rows):
+        joined = -1, -1
+        for j in range(cols):
+            pair = np.int64(runs[i - 1, j]), np.int64(runs[i, j])
+            if pair != joined and usable[i - 1, j] and usable[i, j] and links[i - 1, j, 0]:
+                unite(parents, pair[0], pair[1])
+                joined = pair
+    for run in range(count):
+        parents[run] = find_root(parents, run)
+    sizes, piece = np.zeros(count, np.int64), np.empty((rows, cols), np.bool_)
     for i in range(rows):
         for j in range(cols):
-            for axis in range(2):
-                k, m = i + 1 - axis, j + axis
-                if links[i, j, axis] and not (_is_beneath(relief, heights, i, j) or _is_beneath(relief, heights, k, m)):
-                    unite(parents, i * cols + j, k * cols + m)
-    sizes, piece = np.zeros(rows * cols, np.int64), np.empty((rows, cols), np.bool_)
-    for i in range(rows):
-        for j in range(cols):
-            parents[i * cols + j] = find_root(parents, i * cols + j)
-            sizes[parents[i * cols + j]] += relief.level[i, j]
+            sizes[parents[runs[i, j]]] += relief.level[i, j]
     largest = sizes.argmax()
     for i in range(rows):
         for j in range(cols):
-            piece[i, j] = relief.level[i, j] and parents[i * cols + j] == largest
+            piece[i, j] = relief.level[i, j] and parents[runs[i, j]] == largest
     return piece
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from gpurange.recognition.parameters import GAP_REACH
-from gpurange_kernels.foreground import CELL, OBJECT, SUPPORT, VOID
+from gpurange_kernels.foreground import CELL, OBJECT, SUPPORT
 from gpurange_kernels.runtime.device import borrowing, host
 from gpurange_kernels.runtime.language import MARGIN, Array
 from gpurange_kernels.runtime.records import Axes, width
@@ -52,38 +52,43 @@ def find_regions(classes: Array, counts: Array, labels: Array, least: int) -> Re
     views: Views = np.empty((len(classes), width(View)), np.int64)
     found, pixels = [], 0
     for f in range(len(classes)):
-        views[f] = _view(classes[f, MARGIN : MARGIN + labels.shape[1], MARGIN : MARGIN + labels.shape[2]])
+        views[f] = _bounds(classes[f, MARGIN : MARGIN + labels.shape[1], MARGIN : MARGIN + labels.shape[2]])
         pieces, boxes = _join_cells(counts[f, 0], counts[f, 1], least)
         for box in boxes:
-            top, left, mask = _pixels_of(pieces, box[0], box[1:], classes[f], labels[f], least)
-            if mask.size:
-                found.append((Window(f, top, top + mask.shape[0], left, left + mask.shape[1]), mask))
-                pixels += mask.size
+            top, left = box[1] * CELL, box[3] * CELL
+            mask = _mask_of(pieces, box, classes[f])
+            if _is_an_object(mask, top, left, classes[f], labels[f], least):
+                first_row, last_row, first_col, last_col = _bounds(mask)
+                window = Window(f, top + first_row, top + last_row + 1, left + first_col, left + last_col + 1)
+                found.append((window, mask, first_row, first_col))
+                pixels += (last_row + 1 - first_row) * (last_col + 1 - first_col)
 
     windows: Windows = np.empty((len(found), width(Window)), np.int64)
     masks, start = np.empty(pixels, np.bool_), 0
     for n in range(len(found)):
-        window, mask = found[n]
+        window, mask, first_row, first_col = found[n]
         windows[n] = window
-        for y in range(mask.shape[0]):
-            for x in range(mask.shape[1]):
-                masks[start + x] = mask[y, x]
-            start += mask.shape[1]
+        for y in range(window.row_stop - window.top):
+            source, target = mask[first_row + y][first_col:], masks[start : start + window.col_stop - window.left]
+            for x in range(len(target)):
+                target[x] = source[x]
+            start += len(target)
     return RegionTable(windows, masks, views)
 
 
-def _view(classes: Array) -> View:
-    last_row, last_col = classes.shape[0] - 1, classes.shape[1] - 1
-    top, bottom = _blank_lines(classes), last_row - _blank_lines(classes[::-1])
-    return View(top, bottom, _blank_lines(classes.T), last_col - _blank_lines(classes.T[::-1]))
+def _bounds(image: Array) -> View:
+    """Of the pixels that are not 0, which VOID is; or of all, if there are none."""
+    last_row, last_col = image.shape[0] - 1, image.shape[1] - 1
+    top, bottom = _blank_lines(image), last_row - _blank_lines(image[::-1])
+    return View(top, bottom, _blank_lines(image.T), last_col - _blank_lines(image.T[::-1]))
 
 
 @borrowing
-def _blank_lines(classes: Array) -> int:
-    """How many of the first lines have no return; 0 if none has."""
-    for line in range(classes.shape[0]):
-        for place in range(classes.shape[1]):
-            if classes[line, place] != VOID:
+def _blank_lines(image: Array) -> int:
+    """How many of the first rows are all 0; or 0, if all are."""
+    for line in range(image.shape[0]):
+        for place in range(image.shape[1]):
+            if image[line, place]:
                 return line
     return 0
 
@@ -97,7 +102,7 @@ def _join_cells(objects: Array, supports: Array, least: int) -> tuple[Array, Arr
     rows, cols = objects.shape
     owners, queue, count = np.full((rows, cols), -1, np.int32), np.empty((rows * cols, 3), np.int32), 0
     for y in range(rows):
-        for x in range(cols):
+        for x in range(cols if _any(objects[y]) else 0):
             if objects[y, x]:
                 owners[y, x], queue[count, 0], queue[count, 1], count = count, y, x, count + 1
     parents = np.arange(count)
@@ -140,6 +145,15 @@ def _join_cells(objects: Array, supports: Array, least: int) -> tuple[Array, Arr
     return owners, boxes[:found]
 
 
+@borrowing
+def _any(counts: Array) -> bool:
+    """Without a branch, so that it vectorises: most rows of cells are empty."""
+    bits = np.uint8(0)
+    for x in range(len(counts)):
+        bits = np.uint8(bits | counts[x])
+    return bool(bits != 0)
+
+
 def _sizes(parents: Array, cells: Array, objects: Array) -> Array:
     """The object pixels of each root. Points every node at its root."""
     sizes = np.zeros(len(parents), np.int64)
@@ -149,30 +163,35 @@ def _sizes(parents: Array, cells: Array, objects: Array) -> Array:
     return sizes
 
 
-def _pixels_of(
-    pieces: Array, piece: int, box: Array, classes: Array, labels: Array, least: int
-) -> tuple[int, int, Array]:
-    """The top, left and mask of a piece. The mask is empty if it is only flying pixels or peaks of the noise."""
-    top, left = box[0] * CELL, box[2] * CELL
-    mask = np.zeros(((box[1] - box[0]) * CELL, (box[3] - box[2]) * CELL), np.bool_)
-    first_row, last_row, first_col, last_col = len(mask), 0, mask.shape[1], 0
+def _mask_of(pieces: Array, box: Array, classes: Array) -> Array:
+    """The object pixels of a piece, over its box of cells. `box` is a row from `_join_cells`."""
+    piece, top, bottom, left, right = box[0], box[1], box[2], box[3], box[4]
+    mask = np.empty(((bottom - top) * CELL, (right - left) * CELL), np.bool_)
+    owned = np.empty(mask.shape[1], np.bool_)
+    for i in range(len(mask)):
+        if i % CELL == 0:
+            for j in range(len(owned)):
+                owned[j] = pieces[top + i // CELL, left + j // CELL] == piece
+        row = classes[top * CELL + i + MARGIN][left * CELL + MARGIN :]
+        for j in range(len(owned)):
+            mask[i, j] = owned[j] & (row[j] == OBJECT)
+    return mask
+
+
+@borrowing
+def _is_an_object(mask: Array, top: int, left: int, classes: Array, labels: Array, least: int) -> bool:
+    """Whether it is more than flying pixels or peaks of the noise: it has faces, an inside, or a wire's length."""
     count, on_faces, inner = 0, 0, 0
     for i in range(mask.shape[0]):
-        for cell in range(box[2], box[3]):
-            if pieces[(top + i) // CELL, cell] != piece:
-                continue
-            for x in range(cell * CELL, (cell + 1) * CELL):
-                y, j = top + i, x - left
-                if classes[y + MARGIN, x + MARGIN] == OBJECT:
-                    mask[i, j] = True
-                    first_row, last_row, first_col, last_col = min(first_row, i), i, min(first_col, j), max(last_col, j)
-                    if count < _THREAD * least and 2 * inner < least:
-                        apart = not _shares_face_with_support(classes, labels, y, x)
-                        count, on_faces = count + apart, on_faces + (apart and labels[y, x] > 0)
-                        inner += _is_inner(classes, y + MARGIN, x + MARGIN)
-    if on_faces < least and 2 * inner < least and count < _THREAD * least:
-        return top, left, mask[0:0, 0:0]
-    return top + first_row, left + first_col, mask[first_row : last_row + 1, first_col : last_col + 1]
+        for j in range(mask.shape[1]):
+            if mask[i, j]:
+                y, x = top + i, left + j
+                apart = not _shares_face_with_support(classes, labels, y, x)
+                count, on_faces = count + apart, on_faces + (apart and labels[y, x] > 0)
+                inner += _is_inner(classes, y + MARGIN, x + MARGIN)
+                if on_faces >= least or 2 * inner >= least or count >= _THREAD * least:
+                    return True
+    return False
 
 
 @borrowing

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurange.recognition.parameters import FACE_CLEARANCE, ON_SUPPORT
+from gpurange.recognition.parameters import FACE_CLEARANCE, ON_SUPPORT, SETTLED
 from gpurange_kernels.runtime.language import Array
 
 _WAVE_RADIUS, _ROUGHNESS_RADIUS = 2, 4  # samples; a variance needs more of them than a mean
@@ -37,25 +37,42 @@ def fit_relief(heights: Array, labels: Array, faces: int, spread: float, noise: 
     continued = _continued(heights, labels, standing, spread, bend if precise else 0.0)
     waves, roughness = np.zeros(heights.shape, np.float32), np.full(heights.shape, spread, np.float32)
     weights, values = np.empty(heights.shape, np.float32), np.empty(heights.shape, np.float32)
-    level = np.empty(heights.shape, np.bool_)
-    for _ in range(3):
+    level, free = np.zeros(heights.shape, np.bool_), np.empty(heights.shape, np.bool_)
+    for i in range(heights.shape[0]):
+        for j in range(heights.shape[1]):
+            free[i, j] = not standing[labels[i, j]]
+    for round in range(3):
+        changed = 0
         for i in range(heights.shape[0]):
             for j in range(heights.shape[1]):
-                near = continued[i, j] or abs(heights[i, j] - waves[i, j]) < ON_SUPPORT * roughness[i, j]
-                level[i, j] = weights[i, j] = near and not standing[labels[i, j]]
-                values[i, j] = heights[i, j] if level[i, j] else 0.0
+                near = continued[i, j] | (abs(heights[i, j] - waves[i, j]) < np.float32(ON_SUPPORT) * roughness[i, j])
+                is_level = near & free[i, j]
+                changed += is_level != level[i, j]
+                level[i, j] = weights[i, j] = is_level
+                values[i, j] = heights[i, j] if is_level else np.float32(0)
+        if round > 0 and changed <= SETTLED * level.size:
+            break
         waves = _local_means(values, weights, _WAVE_RADIUS, 0.0)
-        total, count = 0.0, 1e-9
-        for i in range(heights.shape[0]):
-            for j in range(heights.shape[1]):
-                values[i, j] = (heights[i, j] - waves[i, j]) ** 2 if level[i, j] else 0.0
-                total, count = total + values[i, j], count + weights[i, j]
-        roughness = _local_means(values, weights, _ROUGHNESS_RADIUS, spread**2)
-        least = max(total / count, noise**2)  # a local variance is too often small by chance
-        for i in range(heights.shape[0]):
-            for j in range(heights.shape[1]):
-                roughness[i, j] = np.sqrt(max(roughness[i, j], least))
+        roughness = _local_roughness(heights, waves, weights, spread, noise)
     return Relief(waves, roughness, level, standing)
+
+
+def _local_roughness(heights: Array, waves: Array, weights: Array, spread: float, noise: float) -> Array:
+    """The root mean square about the waves of the samples whose weight is 1. Where there are none, it is `spread`."""
+    squares, by_column = np.empty(heights.shape, np.float32), np.zeros(heights.shape[1], np.float32)
+    count = 0
+    for i in range(heights.shape[0]):
+        for j in range(heights.shape[1]):
+            miss = heights[i, j] - waves[i, j] if weights[i, j] > 0 else np.float32(0)
+            squares[i, j] = miss * miss
+            by_column[j] += miss * miss
+            count += weights[i, j] > 0
+    roughness = _local_means(squares, weights, _ROUGHNESS_RADIUS, spread**2)
+    least = np.float32(max(by_column.sum() / max(count, 1), noise**2))  # a local variance is too often small by chance
+    flat = roughness.ravel()
+    for n in range(len(flat)):
+        flat[n] = np.sqrt(max(flat[n], least))
+    return roughness
 
 
 def _continued(heights: Array, labels: Array, standing: Array, spread: float, bend: float) -> Array:
@@ -113,27 +130,35 @@ def _standing_faces(heights: Array, labels: Array, faces: int, spread: float, pr
 
 def _local_means(values: Array, weights: Array, radius: int, prior: float) -> Array:
     """Over a square about each sample. `values` are 0 where their weights are."""
-    means, counts = _box_sums(values, radius), _box_sums(weights, radius)
-    for i in range(means.shape[0]):
-        for j in range(means.shape[1]):
-            # The prior only fills in for missing samples, or it would flatten the waves.
-            missing = max(np.float32(_PRIOR) - counts[i, j], np.float32(0))
-            means[i, j] = (means[i, j] + missing * np.float32(prior)) / (counts[i, j] + missing)
+    (rows, cols), pitch = values.shape, values.shape[1] + radius
+    sums, counts, means = _box_sums(values, radius), _box_sums(weights, radius), np.empty(values.shape, np.float32)
+    for n in range(len(sums)):
+        # The prior only fills in for missing samples, or it would flatten the waves.
+        missing = max(np.float32(_PRIOR) - counts[n], np.float32(0))
+        sums[n] = (sums[n] + missing * np.float32(prior)) / (counts[n] + missing)
+    for i in range(rows):
+        row = sums[i * pitch :]
+        for j in range(cols):
+            means[i, j] = row[j]
     return means
 
 
 def _box_sums(values: Array, radius: int) -> Array:
-    rows, cols = values.shape
-    sums, tall = np.zeros((rows, cols), np.float32), np.empty(cols + 2 * radius, np.float32)
+    """Flat, with `radius` spare numbers after each row. One long loop vectorises far better than many short ones."""
+    (rows, cols), pitch = values.shape, values.shape[1] + radius
+    padded = np.zeros((rows + 2 * radius) * pitch + 2 * radius, np.float32)
     for i in range(rows):
-        tall[:] = 0
-        middle, out = tall[radius:], sums[i]
-        for y in range(max(i - radius, 0), min(i + radius + 1, rows)):
-            row = values[y]
-            for j in range(cols):
-                middle[j] += row[j]
-        for shift in range(2 * radius + 1):
-            shifted = tall[shift:]
-            for j in range(cols):
-                out[j] += shifted[j]
+        row = padded[(i + radius) * pitch + radius :]
+        for j in range(cols):
+            row[j] = values[i, j]
+    return _window_sums(_window_sums(padded, 2 * radius + 1, pitch), 2 * radius + 1, 1)
+
+
+def _window_sums(values: Array, count: int, stride: int) -> Array:
+    """sums[n] = values[n] + values[n + stride] + ..., with `count` terms."""
+    sums = np.zeros(len(values) - (count - 1) * stride, np.float32)
+    for term in range(count):
+        shifted = values[term * stride :]
+        for n in range(len(sums)):
+            sums[n] += shifted[n]
     return sums

@@ -149,13 +149,14 @@ def _plane_of_most(surface: Surface, samples: Samples, places: Array) -> LocalPl
         )
         misses[n] = heights[n]
 
-    c, centre, spread = np.zeros(3), quantile(misses, 0.5), 0.0
+    c, centre = np.zeros(3), quantile(misses, 0.5)
+    spread = spread_about(misses, centre)
     kept_terms, kept_heights = np.empty((count + 2, 3)), np.zeros(count + 2)
     for _ in range(4):
         # Two weak equations keep the plane level in a direction in which the samples have no extent.
         kept_terms[:2], kept = 0.0, 2
         kept_terms[0, 0] = kept_terms[1, 1] = roughness
-        tolerance = ON_SUPPORT * max(roughness, spread_about(misses, centre))
+        tolerance = ON_SUPPORT * max(roughness, spread)
         for n in range(count):
             if abs(misses[n] - centre) <= tolerance:
                 kept_terms[kept, 0], kept_terms[kept, 1], kept_terms[kept, 2] = terms[n, 0], terms[n, 1], 1.0
@@ -164,6 +165,8 @@ def _plane_of_most(surface: Surface, samples: Samples, places: Array) -> LocalPl
         for n in range(count):
             misses[n] = heights[n] - c[0] * terms[n, 0] - c[1] * terms[n, 1] - c[2]
         spread = spread_about(misses, 0.0)
+        if kept == count + 2 and count_between(misses, -tolerance, tolerance) == count:
+            break  # all agree, and would do so again
 
     # height = c0 * first · (p - middle) + c1 * second · (p - middle) + c2, where height = up · p - offset
     tilt = plus(times(first, c[0]), times(second, c[1]))
