@@ -15,7 +15,7 @@ from gpurange.recognition.foreground.samples import Samples, enclosed_by, extent
 from gpurange.recognition.parameters import BLANK_RIM, MOST_BOW, ON_SUPPORT, OVERSIZE, PIXEL_CLEARANCE, SETTLED
 from gpurange_kernels.foreground import Plane
 from gpurange_kernels.runtime.device import borrowing
-from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.runtime.language import Array, i64
 from gpurange_kernels.union_find import find_root, unite
 from gpurange_kernels.vectors import dot, times, unit
 
@@ -253,7 +253,7 @@ def _largest_piece(relief: Relief, heights: Array, links: Array) -> Array:
     for i in range(1, rows):
         joined = -1, -1
         for j in range(cols):
-            pair = np.int64(runs[i - 1, j]), np.int64(runs[i, j])
+            pair = i64(runs[i - 1, j]), i64(runs[i, j])
             if pair != joined and usable[i - 1, j] and usable[i, j] and links[i - 1, j, 0]:
                 unite(parents, pair[0], pair[1])
                 joined = pair
