@@ -8,7 +8,7 @@ import numpy as np
 from gpurange.segmentation.frames import Frames
 from gpurange.segmentation.graph import Graph, PatchTable, PerPatch
 from gpurange.segmentation.parameters import EDGE_ON, FINAL_LABELS, LARGE_PATCH, ROUGH, SECOND_LABELS, STRAY
-from gpurange.segmentation.patch_sums import Patches, summed_tiles
+from gpurange.segmentation.patch_sums import Patches, tile_shape
 from gpurange.segmentation.primitive_fits import NO_SPREAD
 from gpurange.segmentation.primitives import GroupShape, Shapes, seen_normal, shape_at, waviness
 from gpurange.segmentation.tables import FACE
@@ -17,7 +17,7 @@ from gpurange_kernels.components import LabelMaps
 from gpurange_kernels.face_sums import FINE_UNITS, NO_EXTREME, FaceSums, FaceSumTables, Surface, Surfaces
 from gpurange_kernels.matrices import spread
 from gpurange_kernels.noise import NoiseModel, NoiseTable
-from gpurange_kernels.patch_moments import SUBPIXELS
+from gpurange_kernels.patch_moments import SUBPIXELS, SummedTiles
 from gpurange_kernels.region_moments import region_normal
 from gpurange_kernels.runtime.device import borrowing, host
 from gpurange_kernels.runtime.language import MARGIN, Array, Vector
@@ -122,20 +122,21 @@ def measure_faces(frames: Frames, labelled: Patches, groups: Groups, surfaces: S
 
     `surfaces` are those of `groups`, on the device.
     """
-    device, known = frames.device, summed_tiles(frames.device, labelled)
+    device, grid, labels = frames.device, labelled.grid, labelled.labels
+    known = SummedTiles(device.empty(tile_shape(grid), np.int32), labelled.tiles, labelled.squares)
+    device.run(face_sums.find_tile_surfaces, grid.depth, labels, surfaces.of_patch, known.labels)
     if labelled.owners is not None and groups.any_curved[0]:
-        device.run(
-            face_sums.label_rims, labelled.grid, labelled.owners, surfaces, SECOND_LABELS, labelled.labels, known.labels
-        )
+        device.run(face_sums.label_rims, grid, labelled.owners, known.labels, surfaces, SECOND_LABELS, labels)
     sums = device.full((*groups.names.shape, width(FaceSums)), 0, np.int64)
-    device.run(face_sums.sum_faces, labelled.grid, labelled.labels, known, surfaces, sums)
+    device.run(face_sums.sum_whole_tiles, grid, known, surfaces, sums)
+    device.run(face_sums.sum_mixed_tiles, grid, labels, known.labels, surfaces, sums)
 
     noise, poses = np.array(frames.noise_models, np.float32), np.array([image.pose for image in frames.images], float)
     face_of = np.empty(groups.names.shape, np.int32)
     tables = _face_tables(groups, device.download(sums), noise, poses, frames.config.min_face_pixels, face_of)
-    labels = device.empty((len(tables), *labelled.grid.size), np.int32)
-    device.run(face_sums.write_faces, labelled.labels, device.upload(face_of), MARGIN, labels)
-    return Faces(labels, face_of, tables)
+    faces = device.empty((len(tables), *grid.size), np.int32)
+    device.run(face_sums.write_faces, labels, device.upload(face_of), MARGIN, faces)
+    return Faces(faces, face_of, tables)
 
 
 @host

@@ -15,7 +15,7 @@ from gpurange.segmentation import stages
 from gpurange.segmentation.background import remove_background
 from gpurange.segmentation.grid import padded
 from gpurange.segmentation.noise import Noise
-from gpurange.segmentation.resolution import Resolution, Survey, survey, survey_sparse
+from gpurange.segmentation.resolution import Resolution, Survey, binned, halved, survey, survey_sparse
 from gpurange_kernels import face_sums, points
 from gpurange_kernels.grid import Grid
 from gpurange_kernels.noise import NoiseModel
@@ -50,11 +50,7 @@ class Frames:
 
     @lazy
     def rays(self) -> Array:
-        shape = self.images[0].shape
-        if len(set(self._projections)) == 1:
-            return _device_rays(self._projections[0], shape, self.device)
-        with self.device.current():
-            return self.device.xp.concatenate([_device_rays(p, shape, self.device) for p in self._projections])
+        return self._rays(halve=False)
 
     @lazy
     def depth(self) -> Array:
@@ -87,7 +83,13 @@ class Frames:
     @lazy
     def noise(self) -> Array:
         """A `NoiseModel` for each frame, on the device."""
-        return self.device.upload(np.array(self.noise_models, np.float32))
+        return self._noise_tables[0]
+
+    @lazy
+    def _noise_tables(self) -> Array:
+        """Those of the scan and of the working grid, which are uploaded together."""
+        tables = self.noise_models, [found.working_noise for found in self.surveys]
+        return self.device.upload(np.array(tables, np.float32))
 
     @property
     def noise_models(self) -> list[NoiseModel]:
@@ -96,6 +98,16 @@ class Frames:
     @lazy
     def grid(self) -> Grid:
         return Grid(self.depth, self.rays, self.central, self.noise, self.images[0].shape)
+
+    @property
+    def working_grid(self) -> Grid:
+        """The scan at the frames' working resolution, if they have the same."""
+        resolution = self.resolutions[0]
+        if resolution.bin_size == (1, 1):
+            return self.grid
+        if resolution == Resolution((2, 2), sparse=False):
+            return halved(self.device, self.grid, self._rays(halve=True), self._noise_tables[1])
+        return binned(self.device, self.grid, resolution.bin_size, self._noise_tables[1])
 
     @lazy
     def host_labels(self) -> Array:
@@ -132,8 +144,15 @@ class Frames:
     def noise_of(self, index: int) -> Noise:
         return Noise.of(self.surveys[index].noise)
 
+    def _rays(self, halve: bool) -> Array:
+        shape = self.images[0].shape
+        if len(set(self._projections)) == 1:
+            return _device_rays(self._projections[0], shape, halve, self.device)
+        with self.device.current():
+            return self.device.xp.concatenate([_device_rays(p, shape, halve, self.device) for p in self._projections])
+
     def _load(self, images: Sequence[RangeImage]) -> Array:
-        depth = self.device.full((len(images), *self.shape[1:]), np.nan, np.float32)
+        depth = self.device.empty((len(images), *self.shape[1:]), np.float32)
         for index, image in enumerate(images):
             samples = self.device.upload(image.samples)
             self.device.run(points.load_depth, samples, float(image.scale), *image.sample_bounds, index, depth)
@@ -146,12 +165,21 @@ def is_separable(projection: Projection) -> bool:
 
 
 @cached_per_sensor
-def _device_rays(projection: Projection, shape: tuple[int, int], device: Device) -> Array:
+def _device_rays(projection: Projection, shape: tuple[int, int], halve: bool, device: Device) -> Array:
+    """As kernels take them; with `halve`, the mean ray of each 2 x 2 pixels."""
+    rows, cols = size = (shape[0] // 2, shape[1] // 2) if halve else shape
+
+    def at_size(rays: Array, axes: tuple[int, ...]) -> Array:
+        for axis in axes if halve else ():
+            even = np.arange(0, rays.shape[axis] - 1, 2)
+            rays = 0.5 * (rays.take(even, axis) + rays.take(even + 1, axis))
+        return rays
+
     if is_separable(projection):
-        terms = np.zeros((1, 3, 2, max(padded(shape))), np.float32)
-        terms[0, ::2, 0, MARGIN : MARGIN + shape[1]] = projection.rays((1, shape[1]))[::2, 0]
-        terms[0, 1, 1, MARGIN : MARGIN + shape[0]] = projection.rays((shape[0], 1))[1, :, 0]
+        terms = np.zeros((1, 3, 2, max(padded(size))), np.float32)
+        terms[0, ::2, 0, MARGIN : MARGIN + cols] = at_size(projection.rays((1, shape[1])), (2,))[::2, 0]
+        terms[0, 1, 1, MARGIN : MARGIN + rows] = at_size(projection.rays((shape[0], 1)), (1,))[1, :, 0]
         return device.upload_shared(terms)
-    rays = np.zeros((1, 3, *padded(shape)), np.float32)
-    rays[0, :, MARGIN : MARGIN + shape[0], MARGIN : MARGIN + shape[1]] = to_host(projection.rays(shape))
+    rays = np.zeros((1, 3, *padded(size)), np.float32)
+    rays[0, :, MARGIN : MARGIN + rows, MARGIN : MARGIN + cols] = at_size(to_host(projection.rays(shape)), (2, 1))
     return device.upload_shared(rays)

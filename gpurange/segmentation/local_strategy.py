@@ -28,7 +28,6 @@ from gpurange.segmentation.frames import Frames
 from gpurange.segmentation.merge import merge_patches
 from gpurange.segmentation.pairs import PairTables, sorted_pairs
 from gpurange.segmentation.patch_sums import Patches, build_graph
-from gpurange.segmentation.resolution import binned
 from gpurange_kernels import face_sums
 from gpurange_kernels.face_sums import Surfaces
 from gpurange_kernels.grid import Grid
@@ -72,10 +71,7 @@ class LocalStrategy:
 
     def cluster(self) -> None:
         device, frames = self.device, self.frames
-        grid = frames.grid
-        if self.is_binned:
-            grid = binned(device, grid, self.resolution, device.upload(self.noise.astype(np.float32)))
-        passes = frames.config.smoothing_passes
+        grid, passes = frames.working_grid, frames.config.smoothing_passes
         self.found = oversegment.find_patches(device, grid, self.least_pixels, passes, self.is_binned)
         patches = self.found.patches
         moments = patch_sums.sum_patches(device, patches)
@@ -95,8 +91,7 @@ class LocalStrategy:
         if self.is_binned:
             grid, smoothed = self.frames.grid, smoothed_scan(self.frames)
             labels, owners = oversegment.label_scan(device, smoothed, found, self.resolution.bin_size, table, kept)
-            tiles = patch_sums.sum_tiles(device, grid)
-            squares = patch_sums.sum_squares(device, grid, tiles)
+            tiles, squares = patch_sums.sum_tiles(device, grid)
             labelled = Patches(grid, labels, table, found.patches.counts, tiles, squares, owners)
         else:
             labels = oversegment.label_again(device, found, table, kept)

@@ -1,12 +1,12 @@
 """From depths to planar patches, on the device."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
 
 from gpurange.segmentation import parameters
-from gpurange.segmentation.grid import framed
-from gpurange.segmentation.patch_sums import Patches, sum_tiles, tile_shape
+from gpurange.segmentation.patch_sums import Patches, empty_tiles, tile_shape
 from gpurange_kernels import filters, labelling, patches, region_merge, region_seeds, resampling, tiles
 from gpurange_kernels.grid import Grid
 from gpurange_kernels.labelling import Labelling
@@ -37,26 +37,25 @@ def find_patches(device: Device, grid: Grid, least_pixels: float, passes: int, b
     table = device.empty((frames, 2 * rows * cols + 1, width(patches.Patch)), np.float32)
     owners, windows = device.full(shape, 0, np.int32), _windows(device, shape)
 
-    levels = [_seeds(device, grid, parameters.BROAD_SEEDS)]
-    for level in (1, 2, 3):
-        levels.append(device.empty((frames, width(tiles.Tile), rows >> level, cols >> level), np.float32))
-        device.run(region_seeds.join_squares, levels[-2], grid.noise, levels[-1])
+    levels = [empty_tiles(device, grid, level) for level in range(4)]
+    device.run(region_seeds.find_seeds, grid, parameters.BROAD_SEEDS, levels[0])
+    for quarters, squares in itertools.pairwise(levels):
+        device.run(region_seeds.join_squares, quarters, grid.noise, squares)
     pyramid, growth = Pyramid(*levels), Growth(broad=True, isolated=True, number=0)
     device.run(region_merge.merge_regions, pyramid, grid.noise, growth, windows)
     device.run(region_merge.number_patches, windows, growth, table, owners)
     labels = _label(device, smoothed, owners, table, Labelling(parameters.FIRST_LABELS, parameters.STAY_IN_TILE))
 
-    leftovers = device.empty(grid.depth.shape, np.float32)
-    device.run(labelling.keep_leftovers, grid.depth, labels, leftovers)
-    slivers = _seeds(device, grid._replace(depth=leftovers), parameters.SLIVER_SEEDS)
+    slivers = empty_tiles(device, grid)
+    device.run(region_seeds.find_leftover_seeds, grid, labels, parameters.SLIVER_SEEDS, slivers)
     growth = Growth(broad=False, isolated=least_pixels <= tiles.TILE**2, number=1)
     device.run(region_merge.merge_regions, pyramid._replace(tiles=slivers), grid.noise, growth, windows)
     device.run(region_merge.number_patches, windows, growth, table, owners)
 
     if binned:
-        device.run(labelling.label_leftovers, leftovers, slivers, owners, labels)
+        device.run(labelling.label_leftovers, grid.depth, slivers, owners, labels)
     else:
-        device.run(patches.extend_owners, labels, device.upload(np.array([[0, 1]] * frames, np.int32)), owners)
+        device.run(patches.extend_owners, labels, owners)
         labels = _label(device, smoothed, owners, table, Labelling(parameters.SECOND_LABELS, parameters.STAY_IN_TILE))
     counts = device.download(windows.counts).sum(axis=(1, 2)).tolist()
     return Oversegmentation(Patches(grid, labels, table, counts, pyramid.tiles, pyramid.twos), smoothed, owners)
@@ -64,7 +63,7 @@ def find_patches(device: Device, grid: Grid, least_pixels: float, passes: int, b
 
 def label_again(device: Device, found: Oversegmentation, table: Array, kept: Array) -> Array:
     """Label the working grid's pixels with new planes for the patches, and without those that are not `kept`."""
-    device.run(patches.extend_owners, found.patches.labels, kept, found.owners)
+    device.run(patches.keep_owners, found.patches.labels, kept, found.owners)
     return _label(device, found.smoothed, found.owners, table, _FINAL)
 
 
@@ -73,20 +72,19 @@ def label_scan(
 ) -> tuple[Array, Array]:
     """The same for the scan's own pixels, if the working grid is binned. Also returns the owners of its tiles."""
     owners = device.empty(tile_shape(smoothed), np.int32)
-    device.run(patches.extend_owners, found.patches.labels, kept, found.owners)
     device.run(resampling.enlarge_owners, found.patches.labels, found.owners, kept, bin_size, owners)
     return _label(device, smoothed, owners, table, _FINAL), owners
 
 
 def without_spikes(device: Device, grid: Grid) -> Grid:
-    depth = framed(device, grid.depth.shape, np.nan, np.float32)
+    depth = device.empty(grid.depth.shape, np.float32)
     device.run(filters.remove_spikes, grid, depth)
     return grid._replace(depth=depth)
 
 
 def smooth(device: Device, grid: Grid, passes: int) -> Grid:
     for _ in range(passes):
-        depth = framed(device, grid.depth.shape, np.nan, np.float32)
+        depth = device.empty(grid.depth.shape, np.float32)
         device.run(filters.smooth_within_noise, grid, depth)
         grid = grid._replace(depth=depth)
     return grid
@@ -102,15 +100,9 @@ def _windows(device: Device, shape: tuple[int, int, int]) -> Windows:
     )
 
 
-def _seeds(device: Device, grid: Grid, limits: tuple[float, float]) -> Array:
-    seeds, (fewest, looseness) = sum_tiles(device, grid), limits
-    device.run(region_seeds.find_seeds, grid.noise, fewest, looseness, seeds)
-    return seeds
-
-
 def _label(device: Device, grid: Grid, owners: Array, table: Array, costs: Labelling) -> Array:
     candidates = device.empty((len(owners), width(labelling.Candidate), *owners.shape[1:]), np.float32)
-    labels = framed(device, grid.depth.shape, 0, np.int32)
+    labels = device.empty(grid.depth.shape, np.int32)
     device.run(labelling.list_candidates, grid, owners, table, candidates)
     device.run(labelling.label_pixels, grid, owners, candidates, costs, labels)
     return labels

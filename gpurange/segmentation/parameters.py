@@ -5,6 +5,8 @@ None is a length. "Variances" are the noise's, at that place in the scan, and "p
 
 import math
 
+from gpurange_kernels.region_seeds import SeedLimits
+
 # The noise model
 USUAL_LAW_MARGIN, USUAL_LAW_SHARE = 8.0, 0.01
 """Histogram bins, and a share of the dispersion, by which a law must win for each step away from the usual one."""
@@ -38,9 +40,9 @@ SHARED_NOISE_REACH = 2.2
 LEAST_WORKING_SIDE = 100
 """Pixels. A scan is not coarsened for its noise to less."""
 
-# Oversegmentation: (fewest returns in a tile, variances about its plane)
-BROAD_SEEDS = (7.0, 6.0)
-SLIVER_SEEDS = (4.0, 48.0)
+# Oversegmentation
+BROAD_SEEDS = SeedLimits(fewest=7.0, variances=6.0, bend=0.005)
+SLIVER_SEEDS = SeedLimits(fewest=4.0, variances=48.0, bend=0.005)
 FIRST_LABELS, SECOND_LABELS, FINAL_LABELS = 2.5**2, 5.0**2, 10.0**2
 """Variances from a patch's plane within which a pixel may get its label, in each pass."""
 STAY_IN_TILE, FINAL_STAY_IN_TILE = 0.3, 0.25

@@ -44,24 +44,18 @@ def tile_shape(grid: Grid) -> tuple[int, int, int]:
     return frames, -(-rows // side) * _LARGEST_SQUARE, -(-cols // side) * _LARGEST_SQUARE
 
 
-def sum_tiles(device: Device, grid: Grid) -> Array:
+def empty_tiles(device: Device, grid: Grid, level: int = 0) -> Array:
+    """Room for a grid's tiles, or for squares of them with a side of 2**level."""
     frames, rows, cols = tile_shape(grid)
-    moments = device.full((frames, width(tiles.Tile), rows, cols), 0, np.float32)
+    return device.empty((frames, width(tiles.Tile), rows >> level, cols >> level), np.float32)
+
+
+def sum_tiles(device: Device, grid: Grid) -> tuple[Array, Array]:
+    """The moments of a grid's tiles, and those of 2 x 2 tiles."""
+    moments, squares = empty_tiles(device, grid), empty_tiles(device, grid, 1)
     device.run(tiles.sum_tiles, grid, moments)
-    return moments
-
-
-def sum_squares(device: Device, grid: Grid, moments: Array) -> Array:
-    frames, fields, rows, cols = moments.shape
-    squares = device.empty((frames, fields, rows // 2, cols // 2), np.float32)
-    device.run(region_seeds.join_squares, moments, grid.noise, squares)
-    return squares
-
-
-def summed_tiles(device: Device, patches: Patches) -> SummedTiles:
-    whole = device.empty(tile_shape(patches.grid), np.int32)
-    device.run(patch_moments.find_whole_tiles, patches.grid.depth, patches.labels, whole)
-    return SummedTiles(whole, patches.tiles, patches.squares)
+    device.run(region_seeds.sum_squares, grid, moments, squares)
+    return moments, squares
 
 
 def sum_patches(device: Device, patches: Patches) -> tuple[Array, Array]:
@@ -70,7 +64,9 @@ def sum_patches(device: Device, patches: Patches) -> tuple[Array, Array]:
     table = device.empty((frames, rows, width(Patch)), np.float32)
     sums = device.full((frames * rows * PARTS, width(MomentSums)), 0, np.int64)
     device.run(copy_patches, patches.table, table)
-    device.run(patch_moments.sum_patches, patches.grid, patches.labels, summed_tiles(device, patches), table, sums)
+    known = SummedTiles(device.empty(tile_shape(patches.grid), np.int32), patches.tiles, patches.squares)
+    device.run(patch_moments.find_whole_tiles, patches.grid.depth, patches.labels, known.labels)
+    device.run(patch_moments.sum_patches, patches.grid, patches.labels, known, table, sums)
     return table, sums
 
 

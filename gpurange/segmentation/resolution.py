@@ -89,7 +89,7 @@ def survey_sparse(device: Device, grid: Grid, first: Survey, storages: Storages)
     for _ in range(_MOST_GATHERINGS):
         spacing = _product(spacing, found.spacing)
         scan = grid._replace(noise=device.upload(np.array([first.noise], np.float32)))
-        (found,) = survey(device, binned(device, scan, Resolution(spacing, True), scan.noise), storages)
+        (found,) = survey(device, binned(device, scan, spacing, scan.noise), storages)
         if found.spacing == (1, 1):
             break
     noise = found.noise._replace(pixel_area=found.noise.pixel_area / math.prod(spacing))
@@ -100,23 +100,20 @@ def _product(a: tuple[int, int], b: tuple[int, int]) -> tuple[int, int]:
     return a[0] * b[0], a[1] * b[1]
 
 
-def binned(device: Device, grid: Grid, resolution: Resolution, noise: Array) -> Grid:
-    """The scan at its working resolution, where it has this table of noise."""
-    (tall, wide), (rows, cols), frames = resolution.bin_size, grid.size, len(grid.depth)
-    if resolution.bin_size == (1, 1):
-        return grid
-    if resolution == Resolution((2, 2), sparse=False):  # the usual case for depth cameras, which has faster kernels
-        size, separable = (rows // 2, cols // 2), grid.rays.shape[2] == 2
-        depth = device.full((frames, *padded(size)), np.nan, np.float32)
-        rays = device.full((len(grid.rays), 3, *((2, max(padded(size))) if separable else padded(size))), 0, np.float32)
-        ray_rows, ray_cols = (2, max(size)) if separable else size
-        device.run(resampling.halve_depth, grid, depth)
-        device.run(resampling.halve_rays, grid.rays, ray_rows, ray_cols, rays)
-    else:
-        size = -(-rows // tall), -(-cols // wide)
-        depth = device.full((frames, *padded(size)), np.nan, np.float32)
-        rays = device.full((frames, 3, *padded(size)), 0, np.float32)
-        device.run(resampling.bin_returns, grid, resolution.bin_size, depth, rays)
+def halved(device: Device, grid: Grid, rays: Array, noise: Array) -> Grid:
+    """`binned` for the usual case of depth cameras, 2 x 2 pixels with no gaps, whose `rays` are known beforehand."""
+    size = grid.size[0] // 2, grid.size[1] // 2
+    depth = device.empty((len(grid.depth), *padded(size)), np.float32)
+    device.run(resampling.halve_depth, grid, depth)
+    return Grid(depth, rays, grid.central, noise, size)
+
+
+def binned(device: Device, grid: Grid, bin_size: tuple[int, int], noise: Array) -> Grid:
+    """The scan in bins of so many rows and columns, where it has this table of noise."""
+    size, frames = (-(-grid.size[0] // bin_size[0]), -(-grid.size[1] // bin_size[1])), len(grid.depth)
+    depth = device.full((frames, *padded(size)), np.nan, np.float32)
+    rays = device.full((frames, 3, *padded(size)), 0, np.float32)
+    device.run(resampling.bin_returns, grid, bin_size, depth, rays)
     return Grid(depth, rays, grid.central, noise, size)
 
 

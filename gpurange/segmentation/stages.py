@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from gpurange.segmentation.components import find_components
-from gpurange.segmentation.grid import framed
 from gpurange_kernels import jumps, normals, points, smoothing
 from gpurange_kernels.runtime.device import Device
 from gpurange_kernels.runtime.language import MARGIN, Array
@@ -21,7 +20,7 @@ def sampling_stride(shape: tuple[int, ...]) -> int:
 
 
 def smooth(device: Device, depth: Array, passes: int) -> Array:
-    buffers = [framed(device, depth.shape, np.nan, np.float32) for _ in range(min(passes, 2))]
+    buffers = [device.empty(depth.shape, np.float32) for _ in range(min(passes, 2))]
     for index in range(passes):
         device.run(smoothing.smooth, depth, buffers[index % 2])
         depth = buffers[index % 2]

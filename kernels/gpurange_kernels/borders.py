@@ -26,7 +26,7 @@ from gpurange_kernels.runtime.language import (
 )
 from gpurange_kernels.runtime.records import Axes, In, InOut, Out
 from gpurange_kernels.segment_parameters import CREASE_REACH, LEAST_JUMP
-from gpurange_kernels.tiles import TILE, TILE_MARGIN, TILE_PIXELS, grid_point
+from gpurange_kernels.tiles import TILE, TILE_MARGIN, TILE_PIXELS, grid_point, inner_tiles
 from gpurange_kernels.vectors import dot, minus, plus, times, unit
 
 
@@ -85,7 +85,7 @@ def _border_bits(labels: Images, f: int, ty: int, tx: int, down: int) -> int:
 
 
 def mark_borders(labels: In[Images], marks: Out[BorderMarks]) -> None:
-    rows, cols = labels.shape[1] // TILE - 2 * TILE_MARGIN, labels.shape[2] // TILE - 2 * TILE_MARGIN
+    rows, cols = inner_tiles(labels)
     for f, row, col in cells(labels.shape[0], rows, cols):
         ty, tx = row + TILE_MARGIN, col + TILE_MARGIN
         marks[f, ty, tx] = BorderBits(_border_bits(labels, f, ty, tx, 0), _border_bits(labels, f, ty, tx, 1))
@@ -100,7 +100,7 @@ def sum_borders(
     borders: InOut[BorderTables],
 ) -> None:
     """Within a tile, a run of marks between the same two patches is judged once, by its first."""
-    rows, cols = labels.shape[1] // TILE - 2 * TILE_MARGIN, labels.shape[2] // TILE - 2 * TILE_MARGIN
+    rows, cols = inner_tiles(labels)
     for f, row, col in cells(labels.shape[0], rows, cols):
         ty, tx = row + TILE_MARGIN, col + TILE_MARGIN
         bits = i64(marks[f, ty, tx].right) | (i64(marks[f, ty, tx].below) << 16)

@@ -4,9 +4,17 @@ from typing import Annotated, NamedTuple
 
 from gpurange_kernels.components import LabelMaps
 from gpurange_kernels.grid import Grid
-from gpurange_kernels.matrices import adjugate, spread, trace
+from gpurange_kernels.matrices import spread, trace
 from gpurange_kernels.noise import NoiseModel, frontal_variance, sight_at
-from gpurange_kernels.patch_moments import MIXED, SUBPIXELS, SummedTiles, lowest_bit, square_label, tile_piece
+from gpurange_kernels.patch_moments import (
+    MIXED,
+    SUBPIXELS,
+    SummedTiles,
+    label_range,
+    lowest_bit,
+    square_label,
+    tile_piece,
+)
 from gpurange_kernels.points import is_number
 from gpurange_kernels.runtime.language import (
     INF,
@@ -24,14 +32,29 @@ from gpurange_kernels.runtime.language import (
 )
 from gpurange_kernels.runtime.records import Axes, In, InOut, Out
 from gpurange_kernels.segment_parameters import FORM_DEVIATIONS
-from gpurange_kernels.shapes import PLANE, SPHERE, Shape, locate
-from gpurange_kernels.tiles import TILE, TILE_MARGIN, TILE_PIXELS, Moments, PerTile, footprint_at, grid_point
+from gpurange_kernels.shapes import PLANE, Shape, locate
+from gpurange_kernels.tiles import (
+    SQUARE_MARGIN,
+    TILE,
+    TILE_MARGIN,
+    TILE_PIXELS,
+    WHOLE_TILE,
+    Moments,
+    PerTile,
+    footprint_at,
+    grid_point,
+    inner_tiles,
+    pixels_labelled,
+)
 from gpurange_kernels.vectors import dot, minus, plus, times
 
 FINE_UNITS = 2.0**20
 """Fixed-point steps in a noise variance, a standard deviation, or a pixel area of normal."""
 NO_EXTREME = 2**61
 """Added to the peak and the valley, so that sums which start at 0 hold none."""
+UNLABELLED = -2
+"""Stands for a tile in which some returns have no label."""
+_LARGEST_SAG, _LARGEST_TURN = 0.33, 0.1  # standard deviations of the noise, and radians
 _STRIP = 4  # squares of 2 x 2 tiles, which one thread adds up before it touches the table
 _FLATTEST_SIGHT, _FLATTEST_SIGHT_ON_A_CURVE = 0.01, 0.15  # cosines; at a silhouette, an area would be infinite
 
@@ -82,39 +105,58 @@ class Surfaces(NamedTuple):
 FaceSumTables = Annotated[Array, Axes("frames", "patches", FaceSums)]
 
 
+def find_tile_surfaces(depth: In[Images], labels: In[Images], of_patch: In[LabelMaps], rows: Out[PerTile]) -> None:
+    """Within the margin: the row of the surface that all of a tile's returns have; else MIXED, or UNLABELLED.
+
+    To spare a look-up for each pixel, a tile with three patches or more counts as mixed.
+    """
+    tile_rows, tile_cols = inner_tiles(labels)
+    for f, row, col in cells(len(labels), tile_rows, tile_cols):
+        ty, tx = row + TILE_MARGIN, col + TILE_MARGIN
+        least, greatest = label_range(depth, labels, f, ty, tx)
+        surface, whole = of_patch[f, greatest], True
+        for i, j in unroll(TILE_PIXELS):
+            label = labels[f, ty * TILE + i, tx * TILE + j]
+            whole &= (label <= least) | (label == greatest)
+        whole &= of_patch[f, pick(least < greatest, least, greatest)] == surface
+        rows[f, ty, tx] = pick(least == 0, i32(UNLABELLED), pick(whole, surface, i32(MIXED)))
+
+
 def label_rims(
     grid: In[Grid],
     owners: In[PerTile],
+    tile_surfaces: In[PerTile],
     surfaces: In[Surfaces],
     limit: float,
     labels: InOut[Images],
-    whole: InOut[PerTile],
 ) -> None:
     """Give unlabelled returns to a curved face within two tiles, if they lie within `limit` variances of its primitive.
 
-    Near a silhouette a tight curve leaves every patch's plane. `whole` is from `find_whole_tiles`, and is kept true.
+    Near a silhouette a tight curve leaves every patch's plane.
     """
-    rows, cols = labels.shape[1] // TILE - 2 * TILE_MARGIN, labels.shape[2] // TILE - 2 * TILE_MARGIN
-    for f, row, col in cells(labels.shape[0], rows, cols):
+    rows, cols = inner_tiles(labels)
+    for f, row, col in cells(len(labels), rows, cols):
         ty, tx = row + TILE_MARGIN, col + TILE_MARGIN
+        if tile_surfaces[f, ty, tx] != UNLABELLED:
+            continue
         left = 0
-        if whole[f, ty, tx] <= 0:
-            for bit, (i, j) in unroll(enumerate(TILE_PIXELS)):
-                y, x = ty * TILE + i, tx * TILE + j
-                left |= pick((labels[f, y, x] == 0) & is_number(grid.depth[f, y, x]), 1 << bit, 0)
+        for bit, (i, j) in unroll(enumerate(TILE_PIXELS)):
+            y, x = ty * TILE + i, tx * TILE + j
+            left |= pick((labels[f, y, x] == 0) & is_number(grid.depth[f, y, x]), 1 << bit, 0)
         tried = i32(0)
-        for near in range(pick(left > 0, 25, 0)):
-            owner = owners[f, ty + near // 5 - 2, tx + near % 5 - 2]
-            surface = surfaces.of_patch[f, owner]
-            shape, bits = surfaces.table[f, surface].shape, left
-            while surface != tried and shape.kind > PLANE and bits > 0:
-                y, x = ty * TILE + (lowest_bit(bits) >> 2), tx * TILE + (lowest_bit(bits) & 3)
-                point = grid_point(grid, f, y, x)
-                distance, outward = locate(shape, point, (0.0, 0.0, 0.0, 0.0, 0.0, 0.0))
-                if distance * distance < limit * _variance_across(grid.noise[f], point, outward):
-                    labels[f, y, x], whole[f, ty, tx], left = owner, MIXED, left ^ (bits & -bits)
-                bits &= bits - 1
-            tried = surface
+        for dy in range(-2, 3):
+            for dx in range(-2, 3):
+                owner = owners[f, ty + dy, tx + dx]
+                surface = surfaces.of_patch[f, owner]
+                if surface != tried and surfaces.table[f, surface].shape.kind > PLANE:
+                    shape, bits, tried = surfaces.table[f, surface].shape, left, surface
+                    while bits > 0:
+                        v, u = ty * TILE + (lowest_bit(bits) >> 2), tx * TILE + (lowest_bit(bits) & 3)
+                        point = grid_point(grid, f, v, u)
+                        distance, outward = locate(shape, point, (0.0, 0.0, 0.0, 0.0, 0.0, 0.0))
+                        if distance * distance < limit * _variance_across(grid.noise[f], point, outward):
+                            labels[f, v, u], left = owner, left ^ (bits & -bits)
+                        bits &= bits - 1
 
 
 def _variance_across(noise: NoiseModel, point: Vector, normal: Vector) -> float:
@@ -122,39 +164,84 @@ def _variance_across(noise: NoiseModel, point: Vector, normal: Vector) -> float:
     return frontal_variance(noise, point) * (facing + noise.slant * (1.0 - facing))
 
 
-def sum_faces(
-    grid: In[Grid], labels: In[Images], known: In[SummedTiles], surfaces: In[Surfaces], sums: InOut[FaceSumTables]
+def sum_whole_tiles(
+    grid: In[Grid], known: InOut[SummedTiles], surfaces: In[Surfaces], sums: InOut[FaceSumTables]
 ) -> None:
-    """A plane takes a square of 8 x 8 pixels at a time, and a curved surface a tile."""
-    squares = labels.shape[2] // (2 * TILE)
-    for f, y, strip in cells(labels.shape[0], labels.shape[1] // (2 * TILE), (squares + _STRIP - 1) // _STRIP):
+    """Add the squares of 8 x 8 pixels, or else the tiles, that lie on one surface, from their moments.
+
+    `known.labels` is from `find_tile_surfaces`. A tile on too tight a curve for that is marked as MIXED.
+    """
+    rows, cols = inner_tiles(grid.depth)
+    for f, square_row, strip in cells(len(sums), rows // 2, (cols // 2 + _STRIP - 1) // _STRIP):
+        y, first = square_row + SQUARE_MARGIN, strip * _STRIP + SQUARE_MARGIN
         noise, run = grid.noise[f], _empty_run(i32(0))
-        footprint = footprint_at(grid, f, 2 * TILE * y + TILE, 2 * TILE * _STRIP * strip + TILE * _STRIP)
-        for x in range(strip * _STRIP, min(strip * _STRIP + _STRIP, squares)):
-            label = square_label(known.labels, f, y, x)
-            if label == 0:
-                continue
-            at_once = label != MIXED and surfaces.table[f, surfaces.of_patch[f, label]].shape.kind == PLANE
+        footprint = footprint_at(grid, f, 2 * TILE * y + TILE, 2 * TILE * first + TILE * _STRIP)
+        for x in range(first, min(first + _STRIP, cols // 2 + SQUARE_MARGIN)):
+            row = square_label(known.labels, f, y, x)
+            at_once = row > 0 and _is_gentle(surfaces.table[f, row].shape, known.squares[f, y, x].moments, noise)
             for quarter in range(pick(at_once, 1, 4)):
                 ty, tx = 2 * y + (quarter >> 1), 2 * x + (quarter & 1)
-                label, left = known.labels[f, ty, tx], 0xFFFF
-                while label != 0 and left > 0:
-                    row, piece = i32(0), known.squares[f, y, x].moments if at_once else known.tiles[f, ty, tx].moments
-                    if label == MIXED:
-                        first = lowest_bit(left)
-                        row = surfaces.of_patch[f, labels[f, ty * TILE + (first >> 2), tx * TILE + (first & 3)]]
-                        chosen = _on_surface(labels, surfaces.of_patch, f, ty, tx, row)
-                        if row > 0 and chosen != 0xFFFF:
-                            piece = tile_piece(grid, f, ty, tx, chosen)
-                        left ^= chosen
-                    else:
-                        row, left = surfaces.of_patch[f, label], 0
-                    if row > 0:
-                        if row != run.surface:
-                            _flush(run, noise, sums, f)
-                            run = _empty_run(row)
-                        run = _extended(run, piece, surfaces.table[f, row], footprint, noise)
+                row = known.labels[f, ty, tx]
+                if row <= 0:
+                    continue
+                piece = known.squares[f, y, x].moments if at_once else known.tiles[f, ty, tx].moments
+                if not (at_once or _is_gentle(surfaces.table[f, row].shape, piece, noise)):
+                    known.labels[f, ty, tx] = MIXED
+                    continue
+                if row != run.surface:
+                    _flush(run, noise, sums, f)
+                    run = _empty_run(row)
+                run = _extended(run, piece, surfaces.table[f, row], footprint, noise)
         _flush(run, noise, sums, f)
+
+
+def _is_gentle(shape: Shape, piece: Moments, noise: NoiseModel) -> bool:
+    """Whether a shape is as good as its tangent plane across a piece of it.
+
+    Points with variance s² along a curve of radius r sag by s² / 2r, and their normals vary by s / r.
+    """
+    if shape.kind == PLANE:
+        return True
+    radius = shape.radius + shape.taper * dot(minus(piece.centroid, shape.anchor), shape.axis)
+    size = trace(piece.covariance)
+    widest_sag, widest_turn = 2.0 * radius * _LARGEST_SAG, radius * _LARGEST_TURN
+    sags_little = size * size < widest_sag * widest_sag * frontal_variance(noise, piece.centroid)
+    return sags_little & (size < widest_turn * widest_turn)
+
+
+def sum_mixed_tiles(
+    grid: In[Grid], labels: In[Images], tile_surfaces: In[PerTile], surfaces: In[Surfaces], sums: InOut[FaceSumTables]
+) -> None:
+    """Add the other tiles from their pixels: a piece for each surface."""
+    rows, cols = inner_tiles(labels)
+    for f, tile_row, tile_col in cells(len(labels), rows, cols):
+        ty, tx = tile_row + TILE_MARGIN, tile_col + TILE_MARGIN
+        if tile_surfaces[f, ty, tx] >= 0:
+            continue
+        noise, left = grid.noise[f], WHOLE_TILE ^ pixels_labelled(labels, f, ty, tx, i32(0))
+        footprint = footprint_at(grid, f, ty * TILE + TILE // 2, tx * TILE + TILE // 2)
+        while left > 0:
+            first = lowest_bit(left)
+            row = surfaces.of_patch[f, labels[f, ty * TILE + (first >> 2), tx * TILE + (first & 3)]]
+            chosen = left & _on_surface(labels, surfaces.of_patch, f, ty, tx, row)
+            left ^= chosen
+            if row > 0:
+                surface, piece = surfaces.table[f, row], tile_piece(grid, f, ty, tx, chosen)
+                run = _extended(_empty_run(row), piece, surface, footprint, noise)
+                if not _is_gentle(surface.shape, piece, noise):
+                    exact = _squared_distances(grid, f, ty, tx, chosen, surface.shape)
+                    run = Run(row, run.pixels, run.area, run.position, run.normal, exact, run.peak, run.valley)
+                _flush(run, noise, sums, f)
+
+
+def _squared_distances(grid: Grid, f: int, ty: int, tx: int, bits: int, shape: Shape) -> float:
+    """Σ distance² from a shape, over those of a tile's pixels whose bits are set."""
+    total = 0.0
+    while bits > 0:
+        point = grid_point(grid, f, ty * TILE + (lowest_bit(bits) >> 2), tx * TILE + (lowest_bit(bits) & 3))
+        distance = locate(shape, point, (0.0, 0.0, 0.0, 0.0, 0.0, 0.0))[0]
+        total, bits = total + distance * distance, bits & (bits - 1)
+    return total
 
 
 def _on_surface(labels: Images, of_patch: LabelMaps, f: int, ty: int, tx: int, row: int) -> int:
@@ -176,15 +263,6 @@ def _extended(run: Run, piece: Moments, surface: Surface, footprint: float, nois
     facing = max(abs(cosine), pick(flat, _FLATTEST_SIGHT, _FLATTEST_SIGHT_ON_A_CURVE))
     area = piece.pixels * footprint * pick(noise.central > 0.0, dot(piece.centroid, piece.centroid), 1.0) / facing
     scatter = spread(piece.covariance, outward)
-    if not flat:
-        # The tile's own sag scatters its points about their tangent plane, but not about the surface. Of four
-        # evenly spaced points, the variance of u² is 0.64 times its squared mean. A sphere has two such terms.
-        sag = distance - locate(surface.shape, piece.centroid, (0.0, 0.0, 0.0, 0.0, 0.0, 0.0))[0]
-        size = trace(piece.covariance)
-        both_ways = pick(
-            surface.shape.kind == SPHERE, 2.0 * trace(adjugate(piece.covariance)) / (size * size + 1e-30), 0.0
-        )
-        scatter -= 0.64 * (1.0 - both_ways) * sag * sag
     variance = _variance_across(noise, piece.centroid, outward)
     doubt = FORM_DEVIATIONS * sqrt(variance * (noise.correlated + (1.0 - noise.correlated) / piece.pixels))
     doubt = pick(piece.pixels >= 12.0, doubt, INF)  # a smaller piece is the very rim, or a stray

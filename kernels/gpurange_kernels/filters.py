@@ -1,8 +1,9 @@
 """Filters that keep planes of any slope, and jumps, as they are."""
 
 from gpurange_kernels.grid import Grid
+from gpurange_kernels.margins import fill_margin, inside
 from gpurange_kernels.noise import depth_ratio, variance_at
-from gpurange_kernels.runtime.language import NAN, Images, pick, pixels, sqrt, unroll
+from gpurange_kernels.runtime.language import MARGIN, NAN, Images, cells, pick, sqrt, unroll
 from gpurange_kernels.runtime.records import In, Out
 from gpurange_kernels.segment_parameters import OUTLIER, SPIKE
 
@@ -14,27 +15,43 @@ def remove_spikes(grid: In[Grid], cleaned: Out[Images]) -> None:
 
     A face's corner has three neighbours on the face, and a ridge's crest lies in line with two.
     """
-    for f, y, x in pixels(cleaned):
-        z = grid.depth[f, y, x]
-        limit = SPIKE * sqrt(variance_at(grid.noise[f], depth_ratio(grid.noise[f], z)))
-        farther, nearer, in_line = 0.0, 0.0, False
-        for dy, dx in unroll(_LINES):
-            one, other = grid.depth[f, y + dy, x + dx] - z, grid.depth[f, y - dy, x - dx] - z
-            farther += pick(one > limit, 1.0, 0.0) + pick(other > limit, 1.0, 0.0)
-            nearer += pick(one < -limit, 1.0, 0.0) + pick(other < -limit, 1.0, 0.0)
-            in_line = in_line | (abs(one + other) < limit)
-        cleaned[f, y, x] = pick(in_line | (max(farther, nearer) < 6.0), z, NAN)
+    rows, cols = inside(cleaned)
+    for f, row, col in cells(len(cleaned), rows + 1, cols):
+        if row == rows:
+            fill_margin(cleaned, f, (rows, cols), col, cols, NAN)
+        else:
+            cleaned[f, MARGIN + row, MARGIN + col] = _unless_spike(grid, f, MARGIN + row, MARGIN + col)
+
+
+def _unless_spike(grid: Grid, f: int, y: int, x: int) -> float:
+    z = grid.depth[f, y, x]
+    limit = SPIKE * sqrt(variance_at(grid.noise[f], depth_ratio(grid.noise[f], z)))
+    farther, nearer, in_line = 0.0, 0.0, False
+    for dy, dx in unroll(_LINES):
+        one, other = grid.depth[f, y + dy, x + dx] - z, grid.depth[f, y - dy, x - dx] - z
+        farther += pick(one > limit, 1.0, 0.0) + pick(other > limit, 1.0, 0.0)
+        nearer += pick(one < -limit, 1.0, 0.0) + pick(other < -limit, 1.0, 0.0)
+        in_line = in_line | (abs(one + other) < limit)
+    return pick(in_line | (max(farther, nearer) < 6.0), z, NAN)
 
 
 def smooth_within_noise(grid: In[Grid], smoothed: Out[Images]) -> None:
     """Average each pixel with those opposite pairs of neighbours that lie in line with it."""
-    for f, y, x in pixels(smoothed):
-        z = grid.depth[f, y, x]
-        limit = OUTLIER * variance_at(grid.noise[f], depth_ratio(grid.noise[f], z))
-        total, count = 0.0, 1.0
-        for dy, dx in unroll(_LINES):
-            bend = (grid.depth[f, y + dy, x + dx] - z) + (grid.depth[f, y - dy, x - dx] - z)
-            straight = bend * bend < limit
-            total += pick(straight, bend, 0.0)
-            count += pick(straight, 2.0, 0.0)
-        smoothed[f, y, x] = z + total / count
+    rows, cols = inside(smoothed)
+    for f, row, col in cells(len(smoothed), rows + 1, cols):
+        if row == rows:
+            fill_margin(smoothed, f, (rows, cols), col, cols, NAN)
+        else:
+            smoothed[f, MARGIN + row, MARGIN + col] = _mean_in_line(grid, f, MARGIN + row, MARGIN + col)
+
+
+def _mean_in_line(grid: Grid, f: int, y: int, x: int) -> float:
+    z = grid.depth[f, y, x]
+    limit = OUTLIER * variance_at(grid.noise[f], depth_ratio(grid.noise[f], z))
+    total, count = 0.0, 1.0
+    for dy, dx in unroll(_LINES):
+        bend = (grid.depth[f, y + dy, x + dx] - z) + (grid.depth[f, y - dy, x - dx] - z)
+        straight = bend * bend < limit
+        total += pick(straight, bend, 0.0)
+        count += pick(straight, 2.0, 0.0)
+    return z + total / count

@@ -6,13 +6,13 @@ The cost of a label is about twice its negative log-likelihood: (distance to the
 from typing import Annotated, NamedTuple
 
 from gpurange_kernels.grid import Grid
+from gpurange_kernels.margins import fill_margin, inside
 from gpurange_kernels.noise import frontal_variance
 from gpurange_kernels.patches import PatchTables
 from gpurange_kernels.points import is_number, ray_at, sight_line
 from gpurange_kernels.runtime.language import (
     INF,
     MARGIN,
-    NAN,
     Array,
     Images,
     Vector,
@@ -88,36 +88,34 @@ def label_pixels(
     grid: In[Grid], owners: In[PerTile], candidates: In[Candidates], costs: Labelling, labels: Out[Images]
 ) -> None:
     """A pixel gets the cheapest label of the 3 x 3 tiles round it, or 0."""
-    rows, tile_cols = labels.shape[1] - 2 * MARGIN, labels.shape[2] // TILE - 2 * TILE_MARGIN
-    for f, row, col in cells(labels.shape[0], rows, tile_cols):
-        y, tx = row + MARGIN, col + TILE_MARGIN
-        points, least, label = local((TILE, 3), f32), local(TILE, f32), local(TILE, i32)
-        for j in unroll(range(TILE)):
-            points[j, 0], points[j, 1], points[j, 2] = grid_point(grid, f, y, tx * TILE + j)
-            least[j], label[j] = costs.limit, 0
-        for dy, dx in unroll(_NEIGHBOURS):
-            v, u = (y >> 2) + dy, tx + dx
-            plane, owner = candidates[f, v, u], owners[f, v, u]
-            penalty = plane.penalty + costs.remote * f32(dy * dy + dx * dx)
+    rows, cols = inside(labels)
+    for f, row, col in cells(len(labels), rows + 1, cols // TILE):
+        if row == rows:
+            fill_margin(labels, f, (rows, cols), col, cols // TILE, i32(0))
+        else:
+            y, tx = row + MARGIN, col + TILE_MARGIN
+            points, least, label = local((TILE, 3), f32), local(TILE, f32), local(TILE, i32)
             for j in unroll(range(TILE)):
-                distance = dot((points[j, 0], points[j, 1], points[j, 2]), plane.normal) - plane.offset
-                cost = distance * distance + penalty
-                label[j] = pick(cost < least[j], owner, label[j])
-                least[j] = pick(cost < least[j], cost, least[j])
-        for j in unroll(range(TILE)):
-            labels[f, y, tx * TILE + j] = label[j]
+                points[j, 0], points[j, 1], points[j, 2] = grid_point(grid, f, y, tx * TILE + j)
+                least[j], label[j] = costs.limit, 0
+            for dy, dx in unroll(_NEIGHBOURS):
+                v, u = (y >> 2) + dy, tx + dx
+                plane, owner = candidates[f, v, u], owners[f, v, u]
+                penalty = plane.penalty + costs.remote * f32(dy * dy + dx * dx)
+                for j in unroll(range(TILE)):
+                    distance = dot((points[j, 0], points[j, 1], points[j, 2]), plane.normal) - plane.offset
+                    cost = distance * distance + penalty
+                    label[j] = pick(cost < least[j], owner, label[j])
+                    least[j] = pick(cost < least[j], cost, least[j])
+            for j in unroll(range(TILE)):
+                labels[f, y, tx * TILE + j] = label[j]
 
 
-def keep_leftovers(depth: In[Images], labels: In[Images], leftovers: Out[Images]) -> None:
-    """The depths of the pixels that have no label."""
-    for f, y, x in cells(depth.shape[0], depth.shape[1], depth.shape[2]):
-        leftovers[f, y, x] = pick(labels[f, y, x] == 0, depth[f, y, x], NAN)
-
-
-def label_leftovers(leftovers: In[Images], seeds: In[Tiles], owners: In[PerTile], labels: InOut[Images]) -> None:
+def label_leftovers(depth: In[Images], seeds: In[Tiles], owners: In[PerTile], labels: InOut[Images]) -> None:
     """In each tile that its unlabelled returns have seeded, give those to its owner."""
     for f, ty, tx in cells(labels.shape[0], labels.shape[1] // TILE, labels.shape[2] // TILE):
         if seeds[f, ty, tx].planar > 0.0:
             for i, j in unroll(TILE_PIXELS):
                 y, x = ty * TILE + i, tx * TILE + j
-                labels[f, y, x] = pick(is_number(leftovers[f, y, x]), owners[f, ty, tx], labels[f, y, x])
+                is_left = (labels[f, y, x] == 0) & is_number(depth[f, y, x])
+                labels[f, y, x] = pick(is_left, owners[f, ty, tx], labels[f, y, x])

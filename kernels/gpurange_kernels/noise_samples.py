@@ -21,7 +21,7 @@ from gpurange_kernels.runtime.language import (
     unroll,
 )
 from gpurange_kernels.runtime.records import Axes, In, Out
-from gpurange_kernels.tiles import TILE, grid_point, pixel_sides, plane_slope, sum_tile
+from gpurange_kernels.tiles import TILE, WHOLE_TILE, grid_point, pixel_sides, plane_slope, sum_tile
 from gpurange_kernels.vectors import cross, dot
 
 MOST_SAMPLES, LINES, LAGS = 1024, 16, 6
@@ -95,7 +95,7 @@ def sample_noise(grid: In[Grid], samples: Out[NoiseSamples]) -> None:
 
 
 def _measure(grid: Grid, f: int, y: int, x: int, samples: NoiseSamples, s: int) -> None:
-    count, centroid, covariance = sum_tile(grid, f, y // TILE, x // TILE)
+    count, centroid, covariance = sum_tile(grid, f, y // TILE, x // TILE, WHOLE_TILE)
     slope, point = plane_slope(covariance, sight_line(centroid, grid.central)), grid_point(grid, f, y, x)
     depth, distance = grid.depth[f, y, x], pick(grid.central, dot(point, point), 1.0)
     down, across = pixel_sides(grid, f, y, x)

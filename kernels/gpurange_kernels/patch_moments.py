@@ -10,7 +10,20 @@ from gpurange_kernels.points import is_number
 from gpurange_kernels.region_moments import SumTable, add_to_sums, weighted, widened
 from gpurange_kernels.runtime.language import Images, cells, f32, float_bits, i32, pick, unroll
 from gpurange_kernels.runtime.records import In, InOut, Out
-from gpurange_kernels.tiles import TILE, TILE_PIXELS, Moments, PerTile, Tiles, centred, grid_point
+from gpurange_kernels.tiles import (
+    SQUARE_MARGIN,
+    TILE,
+    TILE_MARGIN,
+    TILE_PIXELS,
+    WHOLE_TILE,
+    Moments,
+    PerTile,
+    Tiles,
+    centred,
+    grid_point,
+    inner_tiles,
+    pixels_labelled,
+)
 from gpurange_kernels.vectors import dot, minus, plus
 
 PARTS = 9
@@ -29,14 +42,22 @@ class SummedTiles(NamedTuple):
 
 
 def find_whole_tiles(depth: In[Images], labels: In[Images], whole: Out[PerTile]) -> None:
-    """The label that all of a tile's returns have, or MIXED."""
-    for f, ty, tx in cells(labels.shape[0], labels.shape[1] // TILE, labels.shape[2] // TILE):
-        least, greatest = i32(2**31 - 1), i32(0)
-        for i, j in unroll(TILE_PIXELS):
-            label = labels[f, ty * TILE + i, tx * TILE + j]
-            least = pick(is_number(depth[f, ty * TILE + i, tx * TILE + j]) & (label < least), label, least)
-            greatest = pick(label > greatest, label, greatest)
+    """Within the margin: the label that all of a tile's returns have, or MIXED."""
+    rows, cols = inner_tiles(labels)
+    for f, row, col in cells(len(labels), rows, cols):
+        ty, tx = row + TILE_MARGIN, col + TILE_MARGIN
+        least, greatest = label_range(depth, labels, f, ty, tx)
         whole[f, ty, tx] = pick(least < greatest, i32(MIXED), greatest)
+
+
+def label_range(depth: Images, labels: Images, f: int, ty: int, tx: int) -> tuple[int, int]:
+    """The least and the greatest label of a tile's returns. With no returns, the greatest is 0 and the least more."""
+    least, greatest = i32(2**31 - 1), i32(0)
+    for i, j in unroll(TILE_PIXELS):
+        label = labels[f, ty * TILE + i, tx * TILE + j]
+        least = pick(is_number(depth[f, ty * TILE + i, tx * TILE + j]) & (label < least), label, least)
+        greatest = pick(label > greatest, label, greatest)
+    return least, greatest
 
 
 def square_label(labels: PerTile, f: int, y: int, x: int) -> int:
@@ -50,8 +71,9 @@ def sum_patches(
     grid: In[Grid], labels: In[Images], known: In[SummedTiles], patches: In[PatchTables], sums: InOut[SumTable]
 ) -> None:
     """The row of a part in `sums` is (frame * patches a frame + patch) * PARTS + part."""
-    rows_a_frame = sums.shape[0] // labels.shape[0]
-    for f, y, x in cells(labels.shape[0], labels.shape[1] // (2 * TILE), labels.shape[2] // (2 * TILE)):
+    rows_a_frame, (rows, cols) = len(sums) // len(labels), inner_tiles(labels)
+    for f, row, col in cells(len(labels), rows // 2, cols // 2):
+        y, x = row + SQUARE_MARGIN, col + SQUARE_MARGIN
         label, first_row = square_label(known.labels, f, y, x), f * rows_a_frame
         at_once = label > 0 and _is_broad(grid.noise[f], patches[f, label])
         if at_once:
@@ -61,13 +83,13 @@ def sum_patches(
             ty, tx = 2 * y + (quarter >> 1), 2 * x + (quarter & 1)
             label, left = known.labels[f, ty, tx], 0
             if label == MIXED:
-                left = 0xFFFF ^ _matching(labels, f, ty, tx, i32(0))
+                left = WHOLE_TILE ^ pixels_labelled(labels, f, ty, tx, i32(0))
             while label > 0 or left > 0:
                 piece = known.tiles[f, ty, tx].moments
                 if left > 0:
                     first = lowest_bit(left)
                     label = labels[f, ty * TILE + (first >> 2), tx * TILE + (first & 3)]
-                    chosen = _matching(labels, f, ty, tx, label)
+                    chosen = pixels_labelled(labels, f, ty, tx, label)
                     piece, left = tile_piece(grid, f, ty, tx, chosen), left ^ chosen
                 _add_piece(piece, grid.noise[f], patches[f, label], sums, first_row + label * PARTS)
                 label = i32(0)
@@ -80,14 +102,6 @@ def _is_broad(noise: NoiseModel, patch: Patch) -> bool:
 
 def lowest_bit(bits: int) -> int:
     return (float_bits(f32(bits & -bits)) >> 23) - 127
-
-
-def _matching(labels: Images, f: int, ty: int, tx: int, label: int) -> int:
-    """A bit for each pixel of a tile that has this label."""
-    bits = 0
-    for bit, (i, j) in unroll(enumerate(TILE_PIXELS)):
-        bits |= pick(labels[f, ty * TILE + i, tx * TILE + j] == label, 1 << bit, 0)
-    return bits
 
 
 def tile_piece(grid: Grid, f: int, ty: int, tx: int, bits: int) -> Moments:

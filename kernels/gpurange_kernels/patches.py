@@ -37,6 +37,7 @@ class Patch(NamedTuple):
 
 PatchTables = Annotated[Array, Axes("frames", "patches", Patch)]
 """Patch 0 is no patch."""
+_MIDDLE = ((1, 1), (2, 2), (1, 2), (2, 1))  # a tile's pixels
 
 
 def patch_of(region: Region) -> Patch:
@@ -63,18 +64,31 @@ def sum_units(patch: Patch) -> SumUnits:
     return SumUnits(f64(patch.weight), double(patch.origin), f64(length))
 
 
-def extend_owners(labels: In[Images], kept: In[LabelMaps], owners: InOut[PerTile]) -> None:
-    """Give a tile with no owner, or one that is not `kept`, to a patch that labels its middle.
-
-    The last column of `kept` stands for any further patches.
-    """
+def extend_owners(labels: In[Images], owners: InOut[PerTile]) -> None:
+    """Give a tile with no owner to a patch that labels its middle."""
     for f, ty, tx in cells(labels.shape[0], labels.shape[1] // TILE, labels.shape[2] // TILE):
-        if kept[f, min(owners[f, ty, tx], kept.shape[1] - 1)] == 0:
-            owner = i32(0)
-            for i, j in unroll(((1, 1), (2, 2), (1, 2), (2, 1))):
-                label = labels[f, ty * TILE + i, tx * TILE + j]
-                owner = pick((owner == 0) & (kept[f, min(label, kept.shape[1] - 1)] > 0), label, owner)
-            owners[f, ty, tx] = owner
+        owner = owners[f, ty, tx]
+        for i, j in unroll(_MIDDLE):
+            owner = pick(owner == 0, labels[f, ty * TILE + i, tx * TILE + j], owner)
+        owners[f, ty, tx] = owner
+
+
+def keep_owners(labels: In[Images], kept: In[LabelMaps], owners: InOut[PerTile]) -> None:
+    """Take the tiles from the patches that are not `kept`."""
+    for f, ty, tx in cells(labels.shape[0], labels.shape[1] // TILE, labels.shape[2] // TILE):
+        owners[f, ty, tx] = kept_owner(labels, owners, kept, f, ty, tx)
+
+
+def kept_owner(labels: Images, owners: PerTile, kept: LabelMaps, f: int, ty: int, tx: int) -> int:
+    """The first that is `kept` of a tile's owner and the labels of its middle, or 0."""
+    if kept[f, owners[f, ty, tx]] > 0:
+        return owners[f, ty, tx]
+    for k in range(4):
+        i, j = _MIDDLE[k]
+        label = labels[f, ty * TILE + i, tx * TILE + j]
+        if kept[f, label] > 0:
+            return label
+    return i32(0)
 
 
 def copy_patches(patches: In[PatchTables], first_rows: Out[PatchTables]) -> None:

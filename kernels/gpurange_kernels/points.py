@@ -7,6 +7,7 @@ or a height map, `rays` has just two rows, which hold those terms: most kernels 
 
 from typing import Annotated
 
+from gpurange_kernels.margins import fill_margin
 from gpurange_kernels.runtime.language import INF, MARGIN, NAN, Array, Images, Vector, cells, f32, pick, pixels, sqrt
 from gpurange_kernels.runtime.records import Axes, In, Out
 from gpurange_kernels.vectors import VectorImages
@@ -19,9 +20,13 @@ def load_depth(
     samples: In[StoredImage], scale: float, lowest: float, highest: float, frame: int, depth: Out[Images]
 ) -> None:
     """Scale one frame's samples into the batch; those not strictly between the bounds are no return."""
-    for _, y, x in cells(1, samples.shape[0], samples.shape[1]):
-        value = f32(samples[y, x])
-        depth[frame, y + MARGIN, x + MARGIN] = pick((value > lowest) & (value < highest), value * scale, NAN)
+    rows, cols = samples.shape
+    for _, y, x in cells(1, rows + 1, cols):
+        if y == rows:
+            fill_margin(depth, frame, (rows, cols), x, cols, NAN)
+        else:
+            value = f32(samples[y, x])
+            depth[frame, y + MARGIN, x + MARGIN] = pick((value > lowest) & (value < highest), value * scale, NAN)
 
 
 def is_number(value: float) -> bool:

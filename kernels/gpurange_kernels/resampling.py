@@ -2,7 +2,9 @@
 
 from gpurange_kernels.components import LabelMaps
 from gpurange_kernels.grid import Grid
+from gpurange_kernels.margins import fill_margin
 from gpurange_kernels.noise import NoiseModel, depth_ratio, variance_at
+from gpurange_kernels.patches import kept_owner
 from gpurange_kernels.points import Rays, is_number, ray_at
 from gpurange_kernels.runtime.language import INF, MARGIN, NAN, Images, cells, f32, i32, pick, unroll
 from gpurange_kernels.runtime.records import In, Out
@@ -20,24 +22,19 @@ def _same_surface(noise: NoiseModel, one: float, other: float, squared_pixels: f
 
 def halve_depth(grid: In[Grid], halved: Out[Images]) -> None:
     """The depth amid each 2 x 2 pixels, from those of its diagonals that cross no jump."""
-    for f, row, col in cells(halved.shape[0], grid.size[0] // 2, grid.size[1] // 2):
-        y, x = MARGIN + 2 * row, MARGIN + 2 * col
-        total, count = 0.0, 0.0
-        for k in unroll((0, 1)):
-            one, other = grid.depth[f, y, x + k], grid.depth[f, y + 1, x + 1 - k]
-            joined = _same_surface(grid.noise[f], one, other, 2.0)
-            total += pick(joined, one + other, 0.0)
-            count += pick(joined, 2.0, 0.0)
-        halved[f, MARGIN + row, MARGIN + col] = total / count
-
-
-def halve_rays(rays: In[Rays], rows: int, cols: int, halved: Out[Rays]) -> None:
-    """Likewise; for separable rays, `rows` is 2 and `cols` the longer side."""
-    for plane, row, col in cells(3 * rays.shape[0], rows, cols):
-        r, k, x, apart = plane // 3, plane % 3, MARGIN + 2 * col, pick(rays.shape[2] == 2, 0, 1)
-        y = row + apart * (MARGIN + row)
-        total = (rays[r, k, y, x] + rays[r, k, y, x + 1]) + (rays[r, k, y + apart, x] + rays[r, k, y + apart, x + 1])
-        halved[r, k, row + apart * MARGIN, MARGIN + col] = 0.25 * total
+    rows, cols = grid.size[0] // 2, grid.size[1] // 2
+    for f, row, col in cells(len(halved), rows + 1, cols):
+        if row == rows:
+            fill_margin(halved, f, (rows, cols), col, cols, NAN)
+        else:
+            y, x = MARGIN + 2 * row, MARGIN + 2 * col
+            total, count = 0.0, 0.0
+            for k in unroll((0, 1)):
+                one, other = grid.depth[f, y, x + k], grid.depth[f, y + 1, x + 1 - k]
+                joined = _same_surface(grid.noise[f], one, other, 2.0)
+                total += pick(joined, one + other, 0.0)
+                count += pick(joined, 2.0, 0.0)
+            halved[f, MARGIN + row, MARGIN + col] = total / count
 
 
 def bin_returns(grid: In[Grid], bin_size: tuple[int, int], depth: Out[Images], rays: Out[Rays]) -> None:
@@ -84,4 +81,4 @@ def enlarge_owners(
         y = min(MARGIN + _binned(TILE * ty + TILE // 2 - MARGIN, tall), labels.shape[1] - 1)
         x = min(MARGIN + _binned(TILE * tx + TILE // 2 - MARGIN, wide), labels.shape[2] - 1)
         label = labels[f, y, x]
-        enlarged[f, ty, tx] = label if kept[f, label] > 0 else owners[f, y // TILE, x // TILE]
+        enlarged[f, ty, tx] = label if kept[f, label] > 0 else kept_owner(labels, owners, kept, f, y // TILE, x // TILE)

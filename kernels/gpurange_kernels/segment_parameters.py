@@ -14,8 +14,6 @@ STEEPEST_BIN = 50.0
 # Seeds
 LATERAL_ERROR = 0.2
 """Pixel areas of sideways error, which a slope turns into error in depth."""
-TILE_BEND = 0.005
-"""Pixel areas of residual that a tile may owe to curvature: that of a sphere with a radius of ten pixels."""
 NARROWEST_TILE = 0.15
 """The least determinant of a tile's covariance, in pixels. Two rows of four have 0.31, and one row has 0."""
 SQUARE_TOLERANCE = 0.65

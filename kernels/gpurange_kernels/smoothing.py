@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from gpurange_kernels.runtime.language import MARGIN, Images, cells, local, pick, unroll
+from gpurange_kernels.margins import fill_margin, inside
+from gpurange_kernels.runtime.language import MARGIN, NAN, Images, cells, local, pick, unroll
 from gpurange_kernels.runtime.records import In, Out
 
 _RING = tuple(enumerate((dy, dx) for dy in (-1, 0, 1) for dx in (-1, 0, 1) if dy or dx))
@@ -26,9 +27,14 @@ def smooth(depth: In[Images], smoothed: Out[Images]) -> None:
 
     The pixel stands in for a neighbour with no return, so that at an outline the five need not reach across a jump.
     """
-    for f, pair, col in cells(depth.shape[0], (depth.shape[1] + 1) // 2 - MARGIN, depth.shape[2] - 2 * MARGIN):
-        for k in unroll((0, 1)):  # two rows share their loads, and fill each other's waits
-            smoothed[f, MARGIN + 2 * pair + k, MARGIN + col] = _mean(depth, f, MARGIN + 2 * pair + k, MARGIN + col)
+    rows, cols = inside(smoothed)
+    for f, pair, col in cells(len(smoothed), rows // 2 + 1, cols):
+        if 2 * pair == rows:
+            fill_margin(smoothed, f, (rows, cols), col, cols, NAN)
+        else:
+            for k in unroll((0, 1)):  # two rows share their loads, and fill each other's waits
+                y = MARGIN + 2 * pair + k
+                smoothed[f, y, MARGIN + col] = _mean(depth, f, y, MARGIN + col)
 
 
 def _mean(depth: Images, f: int, y: int, x: int) -> float:

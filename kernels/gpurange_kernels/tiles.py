@@ -5,13 +5,15 @@ from typing import Annotated, NamedTuple
 from gpurange_kernels.grid import Grid
 from gpurange_kernels.matrices import Symmetric, added, adjugate, applied, outer, scaled
 from gpurange_kernels.points import is_number, point_at, ray_at, sight_line
-from gpurange_kernels.runtime.language import MARGIN, Array, Vector, cells, f32, pick, sqrt, unroll
+from gpurange_kernels.runtime.language import MARGIN, Array, Images, Vector, cells, f32, i32, pick, sqrt, unroll
 from gpurange_kernels.runtime.records import Axes, In, Out
 from gpurange_kernels.vectors import cross, dot, minus, plus, times
 
 TILE = 4
-TILE_MARGIN = MARGIN // TILE
+TILE_MARGIN, SQUARE_MARGIN = MARGIN // TILE, MARGIN // (2 * TILE)
 TILE_PIXELS = tuple((i, j) for i in range(TILE) for j in range(TILE))
+WHOLE_TILE = 0xFFFF
+"""A set of a tile's pixels has a bit for each, in the order of `TILE_PIXELS`."""
 
 
 class Moments(NamedTuple):
@@ -38,17 +40,34 @@ def grid_point(grid: Grid, f: int, y: int, x: int) -> Vector:
     return point_at(grid.depth, grid.rays, grid.central, f, y, x)
 
 
+def inner_tiles(images: Images) -> tuple[int, int]:
+    """The rows and columns of tiles within the margin."""
+    return images.shape[1] // TILE - 2 * TILE_MARGIN, images.shape[2] // TILE - 2 * TILE_MARGIN
+
+
 def sum_tiles(grid: In[Grid], tiles: Out[Tiles]) -> None:
-    for f, ty, tx in cells(tiles.shape[0], grid.depth.shape[1] // TILE, grid.depth.shape[2] // TILE):
-        tiles[f, ty, tx].moments = sum_tile(grid, f, ty, tx)
+    """Those within the margin."""
+    rows, cols = inner_tiles(grid.depth)
+    for f, row, col in cells(len(tiles), rows, cols):
+        ty, tx = row + TILE_MARGIN, col + TILE_MARGIN
+        tiles[f, ty, tx].moments = sum_tile(grid, f, ty, tx, WHOLE_TILE)
 
 
-def sum_tile(grid: Grid, f: int, ty: int, tx: int) -> Moments:
+def pixels_labelled(labels: Images, f: int, ty: int, tx: int, label: int) -> int:
+    """A bit for each pixel of a tile that has this label."""
+    bits = i32(0)
+    for bit, (i, j) in unroll(enumerate(TILE_PIXELS)):
+        bits = i32(bits | pick(labels[f, ty * TILE + i, tx * TILE + j] == label, i32(1 << bit), i32(0)))
+    return bits
+
+
+def sum_tile(grid: Grid, f: int, ty: int, tx: int, bits: int) -> Moments:
+    """The moments of the returns whose bits are set."""
     origin, count = (0.0, 0.0, 0.0), 0.0
     first, second = (0.0, 0.0, 0.0), (0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
-    for i, j in unroll(TILE_PIXELS):
+    for bit, (i, j) in unroll(enumerate(TILE_PIXELS)):
         point = grid_point(grid, f, ty * TILE + i, tx * TILE + j)
-        wanted = is_number(point[2])
+        wanted = is_number(point[2]) & (i32(bits & (1 << bit)) != 0)
         # Sums run from the tile's own first point, or float32 would lose the noise.
         origin = either(count == 0.0, point, origin)
         offset = either(wanted, minus(point, origin), (0.0, 0.0, 0.0))

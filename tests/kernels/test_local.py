@@ -11,14 +11,14 @@ from scans import inside, plain_noise, with_margin
 import gpurange as gr
 from gpurange.segmentation import oversegment, patch_sums
 from gpurange.segmentation.frames import Frames
+from gpurange.segmentation.grid import padded
 from gpurange.segmentation.hoffman.patches import frame_graph
 from gpurange.segmentation.local_strategy import LocalStrategy
 from gpurange.segmentation.pairs import read_pairs
-from gpurange.segmentation.resolution import Resolution, binned
+from gpurange.segmentation.resolution import Resolution
 from gpurange_kernels import borders, filters, labelling, patches, region_moments, tiles
 from gpurange_kernels.grid import Grid
-from gpurange_kernels.margins import fill_margins
-from gpurange_kernels.points import unproject
+from gpurange_kernels.points import load_depth, unproject
 from gpurange_kernels.runtime.device import CPU
 from gpurange_kernels.runtime.language import MARGIN
 from gpurange_kernels.runtime.records import columns, width
@@ -88,7 +88,8 @@ def test_smoothing(frames):
 
 @pytest.mark.parametrize("resolution", [Resolution((2, 2), False), Resolution((2, 2), True), Resolution((4, 3), False)])
 def test_binning_keeps_a_planes_points_on_it(frames, resolution):
-    (tall, wide), found = resolution.bin_size, points_of(binned(CPU, frames.grid, resolution, frames.noise))
+    frames.resolutions = [resolution]
+    (tall, wide), found = resolution.bin_size, points_of(frames.working_grid)
     found = found[MARGIN:, MARGIN:][: 64 // tall, : 24 // wide]
     means = frames.images[0].points[:, :24].reshape(64 // tall, tall, 24 // wide, wide, 3).mean(axis=(1, 3))
     whole = np.isfinite(means)
@@ -173,13 +174,13 @@ def test_border_lengths(frames):
     assert dict(zip(map(tuple, pairs), border.contacts + border.jumps, strict=True)) == expected
 
 
-@pytest.mark.parametrize("shape", [(2, 32, 320), (1, 320, 32)])
-def test_only_the_margin_is_filled(shape):
-    images = np.zeros(shape, np.int32)
-    CPU.run(fill_margins, 7, images)
-    assert np.array_equal(
-        images, np.pad(0 * images[:, 2 * MARGIN :, 2 * MARGIN :], [(0, 0), *[(MARGIN, MARGIN)] * 2], constant_values=7)
-    )
+@pytest.mark.parametrize("size", [(1, 1), (5, 300), (300, 3), (32, 48)])
+def test_a_kernel_fills_its_margin(size):
+    depth, expected = np.zeros((2, 2, *padded(size)), "f4")
+    CPU.run(load_depth, np.full(size, 7, "u2"), 1.0, 0.0, 99.0, 1, depth)
+    expected[1] = np.nan
+    expected[1, MARGIN : MARGIN + size[0], MARGIN : MARGIN + size[1]] = 7
+    assert np.array_equal(depth, expected, equal_nan=True)
 
 
 def test_lone_tiles_between_steps_are_no_patches_unless_faces_so_small_are_wanted():

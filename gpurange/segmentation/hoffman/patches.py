@@ -30,11 +30,11 @@ def find_patches(frames: Frames, clusters: Clusters) -> tuple[Patches, list[Grap
     device, grid = frames.device, frames.grid._replace(depth=frames.smoothed)
     labels, totals = find_components(device, clusters.image)
     totals, scores = device.download_all(totals, clusters.scores)
-    counts, tiles = totals.tolist(), patch_sums.sum_tiles(device, grid)
+    counts, (tiles, squares) = totals.tolist(), patch_sums.sum_tiles(device, grid)
     noises = [survey.noise for survey in frames.surveys]
     # A patch is summed about its own centroid and axes. A first pass finds them, about those of the whole frame.
     table = np.repeat(_whole_frames(frames, scores)[:, None], max(counts) + 1, axis=1)
-    patches = Patches(grid, labels, device.upload(table), counts, tiles, patch_sums.sum_squares(device, grid, tiles))
+    patches = Patches(grid, labels, device.upload(table), counts, tiles, squares)
     sums = device.download(patch_sums.sum_patches(device, patches)[1]).reshape(len(counts), -1, width(MomentSums))
     for f, count in enumerate(counts):
         _describe_patches(sums[f], noises[f], table[f, : count + 1])

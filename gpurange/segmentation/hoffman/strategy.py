@@ -57,8 +57,7 @@ class HoffmanStrategy:
     def label(self, surfaces: Surfaces) -> Patches:
         """Pixels keep their patches. Faces are fitted to the smoothed depths, and measured on the scan's own."""
         grid = self.frames.grid
-        tiles = patch_sums.sum_tiles(self.device, grid)
-        squares = patch_sums.sum_squares(self.device, grid, tiles)
+        tiles, squares = patch_sums.sum_tiles(self.device, grid)
         return self.patches._replace(grid=grid, tiles=tiles, squares=squares)
 
     def finish(self, groups: Groups, faces: Faces) -> Callable[[int], Array]:
