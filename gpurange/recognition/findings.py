@@ -15,6 +15,7 @@ from gpurange.recognition.doubts import is_alone, wrong_size
 from gpurange.recognition.evidence import weigh_all
 from gpurange.recognition.library import Library
 from gpurange.recognition.measuring import ObjectFaces
+from gpurange.recognition.pairing import pair_points
 from gpurange.recognition.region_image import FIRST_FACE
 from gpurange.recognition.reported_poses import ReportedPose, reported_poses
 from gpurange.recognition.sample_points import Points
@@ -23,12 +24,11 @@ from gpurange.recognition.second_looks import closeness
 from gpurange.recognition.select import Selected, is_plausible, merit
 from gpurange.recognition.silhouettes import Region
 from gpurange.recognition.verify import Fit
-from gpurange_kernels.icp import paired, residual
+from gpurange_kernels.icp import residual
 from gpurange_kernels.model_tables import Surfaces
-from gpurange_kernels.poses import Poses, point_to_model, pose_at
+from gpurange_kernels.poses import Poses, pose_at
 from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array
-from gpurange_kernels.vectors import dot
 from gpurange_kernels.verify import APART, BULGE, MATCH, ROUGH
 
 _CUT_OFF = "it is cut off by the edge of the scan"
@@ -322,13 +322,12 @@ def _explanation(faces: ObjectFaces, library: Library, part: int | None, is_name
 @host
 def _shares_on(surfaces: Surfaces, models: Array, poses: Poses, points: Points, tolerance: float) -> Array:
     """For each posed model, the share of the surface points that lie within the tolerance of it."""
-    shares, on_surface = np.zeros(len(models)), np.flatnonzero(points.on_outline == 0)
+    shares = np.zeros(len(models))
+    on_surface: Points = points[np.flatnonzero(points.on_outline == 0), :]
     for h in range(len(models)):
-        geometry, pose = surfaces.geometry[models[h]], pose_at(poses, h)
-        for i in on_surface:
-            point = point_to_model(pose, points[i].point)
-            if dot(point, point) < (geometry.radius + tolerance) ** 2:
-                scan, known = paired(surfaces, models[h], pose, points[i])
-                off = residual(scan, known, False, geometry.cell)
-                shares[h] += off.pulls and off.distance < math.hypot(tolerance, geometry.error)
+        geometry = surfaces.geometry[models[h]]
+        _, pairs = pair_points(surfaces, models[h], pose_at(poses, h), on_surface, tolerance)
+        for i in range(len(pairs)):
+            off = residual(pairs[i].scan, pairs[i].model, False, geometry.cell)
+            shares[h] += off.pulls and off.distance < math.hypot(tolerance, geometry.error)
     return shares / max(len(on_surface), 1)

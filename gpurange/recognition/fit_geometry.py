@@ -8,17 +8,18 @@ import numpy as np
 
 from gpurange.recognition import parameters
 from gpurange.recognition.model_tables import ModelTables
+from gpurange.recognition.pairing import pair_points
 from gpurange.recognition.ragged import Ragged, joined, rows_of
 from gpurange.recognition.region_image import RegionImage
 from gpurange.recognition.sample_points import Points
 from gpurange.recognition.symmetry import SymmetryTable, angle_between, symmetry_of
 from gpurange.recognition.verify import Fit
 from gpurange_kernels.foreground import Plane
-from gpurange_kernels.icp import paired, residual
+from gpurange_kernels.icp import residual
 from gpurange_kernels.matrices import Symmetric, added, adjugate, outer, scaled, trace
 from gpurange_kernels.model_tables import Surfaces
 from gpurange_kernels.poses import Pose, Poses, direction_to_model, pose_at
-from gpurange_kernels.runtime.device import host
+from gpurange_kernels.runtime.device import borrowing, host
 from gpurange_kernels.runtime.language import Array, Vector
 from gpurange_kernels.runtime.records import Axes, width
 from gpurange_kernels.vectors import cross, dot, double, plus, times
@@ -121,6 +122,7 @@ def _measure_all(
     return found
 
 
+@borrowing
 def _nearest_rest(floors: Array, symmetries: Array, up: Vector) -> int:
     """The resting pose whose floor, after some symmetry, is level with this direction; or -1."""
     nearest, best = -1, math.cos(parameters.LEVEL)
@@ -136,12 +138,12 @@ def _nearest_rest(floors: Array, symmetries: Array, up: Vector) -> int:
 def _equations(surfaces: Surfaces, model: int, pose: Pose, points: Points, tolerance: float) -> _Equations:
     """Those of point-to-plane ICP. Scaling by 1 + s moves the surface at p outward by s p · n."""
     geometry = surfaces.geometry[model]
-    rows, heights, weights = np.zeros((len(points), _UNKNOWNS)), np.zeros(len(points)), np.zeros(len(points))
-    on_surface, count = np.empty((len(points), 3)), 0
-    reach = 2 * tolerance + 0.1 * geometry.radius
-    for i in range(len(points)):
-        outline = points[i].on_outline > 0
-        scan, known = paired(surfaces, model, pose, points[i])
+    reach = 2 * tolerance + parameters.NEAR_A_MODEL * geometry.radius
+    near, pairs = pair_points(surfaces, model, pose, points, np.inf)
+    rows, heights, weights = np.zeros((len(near), _UNKNOWNS)), np.zeros(len(near)), np.zeros(len(near))
+    on_surface, count = np.empty((len(near), 3)), 0
+    for i in range(len(near)):
+        (scan, known), outline = pairs[i], points[near[i]].on_outline > 0
         off = residual(scan, known, outline, geometry.cell)
         if off.worth < 1 or off.distance > reach or (outline and dot(scan.normal, known.normal) < 0.9):
             continue

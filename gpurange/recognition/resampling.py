@@ -20,7 +20,7 @@ from gpurange.recognition.silhouettes import Region, mask_in
 from gpurange_kernels.foreground import VOID
 from gpurange_kernels.raster import Lens, unproject
 from gpurange_kernels.runtime.device import borrowing, host
-from gpurange_kernels.runtime.language import MARGIN, Array, Vector
+from gpurange_kernels.runtime.language import MARGIN, Array, Vector, f32, pick, u32
 from gpurange_kernels.runtime.records import Axes
 
 LOOSE, FIRST_FACE = 1, 2
@@ -195,10 +195,13 @@ def _sampling(scan: _Scan, scales: _Scales, window: _Window, mask: Array) -> Sam
 
 
 @borrowing
-def _depth_at(scan: _Scan, y: int, x: int) -> float:
-    """As `Foreground.depth` has it."""
-    depth = np.float32(scan.stored.values[y, x]) * np.float32(scan.stored.scale) + np.float32(scan.shake[y])
-    return np.float32(np.nan) if scan.padded_classes[y + MARGIN, x + MARGIN] == VOID else depth  # type: ignore[return-value]
+def _read_depths(scan: _Scan, y: int, left: int, step: int, depths: Array) -> None:
+    """Every nth of a row, as `Foreground.depth` has them."""
+    values, classes = scan.stored.values[y][left:], scan.padded_classes[y + MARGIN][left + MARGIN :]
+    scale, shake = f32(scan.stored.scale), f32(scan.shake[y])
+    for i in range(len(depths)):
+        x = u32(i * step)  # unsigned, which spares Numba its test for a negative index, so that the loop vectorises
+        depths[i] = pick(classes[x] == VOID, f32(np.nan), f32(values[x]) * scale + shake)
 
 
 def _middle_and_extent(scan: _Scan, window: _Window, mask: Array, step: int) -> tuple[Vector, float]:
@@ -206,9 +209,11 @@ def _middle_and_extent(scan: _Scan, window: _Window, mask: Array, step: int) -> 
     has a return."""
     depths, count, x_sum, y_sum = np.empty((mask.shape[0] // step + 1) * (mask.shape[1] // step + 1)), 0, 0.0, 0.0
     left, right, top, bottom = np.inf, -np.inf, np.inf, -np.inf
+    line = np.empty(len(range(window.left, window.right, step)), np.float32)
     for row in range(window.top, window.bottom, step):
-        for col in range(window.left, window.right, step):
-            depth = _depth_at(scan, row, col)
+        _read_depths(scan, row, window.left, step, line)
+        for i in range(len(line)):
+            col, depth = window.left + i * step, line[i]
             if mask[row - window.top, col - window.left] and depth == depth:
                 x, y, z = scan.rays[0, row, col], scan.rays[1, row, col], depth
                 if scan.lens.central:
@@ -224,14 +229,19 @@ def _strided(scan: _Scan, sampling: Sampling, window: _Window, mask: Array) -> C
     (top, bottom, down), (left, right, across) = sampling.rows, sampling.cols
     shape = (len(range(top, bottom, down)), len(range(left, right, across))) if scan.is_ideal else (0, 0)
     depth, labels = np.empty(shape, np.float32), np.full(shape, _OUTSIDE, np.int32)
+    first = (window.left - left + across - 1) // across  # the first column of cells in the window
     for i in range(shape[0]):
         y = top + i * down
-        for j in range(shape[1]):
-            x = left + j * across
-            depth[i, j] = _depth_at(scan, y, x)
-            in_window = window.top <= y < window.bottom and window.left <= x < window.right
-            if in_window and mask[y - window.top, x - window.left]:
-                labels[i, j] = scan.labels[y, x]
+        _read_depths(scan, y, left, across, depth[i])
+        if window.top <= y < window.bottom:
+            x = left + first * across
+            in_region, of_scan, of_cells = (
+                mask[y - window.top][x - window.left :],
+                scan.labels[y][x:],
+                labels[i][first:],
+            )
+            for j in range((len(in_region) + across - 1) // across):
+                of_cells[j] = pick(in_region[u32(j * across)], of_scan[u32(j * across)], _OUTSIDE)
     return _number_faces(depth, labels, scan.face_count)
 
 
@@ -240,11 +250,13 @@ def _number_faces(depth: Array, labels: Array, face_count: int) -> Cells:
     inside, sizes, area = np.zeros(labels.shape, np.uint8), np.zeros(face_count + 1, np.int64), 0
     top, left, bottom, right = labels.shape[0], labels.shape[1], 0, 0
     for y in range(labels.shape[0]):
-        for x in range(labels.shape[1]):
-            if labels[y, x] != _OUTSIDE and depth[y, x] == depth[y, x]:
-                inside[y, x], area = 1, area + 1
-                sizes[labels[y, x]] += 1
-                top, left, bottom, right = min(top, y), min(left, x), y, max(right, x)
+        line, depths, flags, count = labels[y], depth[y], inside[y], 0
+        for x in range(len(line)):
+            flags[x] = (line[x] != _OUTSIDE) & (depths[x] == depths[x])
+            count += flags[x]
+        if count:
+            first, last = _add_runs(line, flags, sizes)
+            top, left, bottom, right, area = min(top, y), min(left, first), y, max(right, last), area + count
     numbers, names = np.full(face_count + 1, LOOSE, np.int32), np.zeros(face_count + FIRST_FACE + 1, np.int64)
     counts, found = np.zeros(len(names), np.int64), FIRST_FACE
     too_thin_for_faces = 2 * sizes[0] > area  # then the loose cells stand for one, with the label 0
@@ -253,9 +265,29 @@ def _number_faces(depth: Array, labels: Array, face_count: int) -> Cells:
         if sizes[label]:
             numbers[label], names[found], counts[found], found = found, label, sizes[label], found + 1
     for y in range(labels.shape[0]):
-        for x in range(labels.shape[1]):
-            labels[y, x] = numbers[labels[y, x]] if inside[y, x] else 0
+        line, flags = labels[y], inside[y]
+        for x in range(len(line)):
+            line[x] = numbers[u32(line[x])] if flags[x] else 0
     return Cells(depth, labels, inside, names[:found].copy(), counts[:found].copy(), area, (top, left, bottom, right))
+
+
+@borrowing
+def _add_runs(labels: Array, inside: Array, sizes: Array) -> tuple[int, int]:
+    """Count a row's cells by label, a run at a time. Returns the first and last that are inside, as one must be."""
+    first, last = 0, len(inside) - 1
+    while not inside[first]:
+        first += 1
+    while not inside[last]:
+        last -= 1
+    label, run = labels[first], 0
+    for x in range(u32(first), u32(last + 1)):
+        if inside[x]:
+            if labels[x] != label:
+                sizes[label] += run
+                label, run = labels[x], 0
+            run += 1
+    sizes[label] += run
+    return first, last
 
 
 def unprojected(depth: Array, lens: Lens) -> Array:

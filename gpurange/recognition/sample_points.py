@@ -14,7 +14,7 @@ from gpurange.recognition.resampling import unprojected
 from gpurange_kernels.hypotheses import RegionGeometry, SamplePoint
 from gpurange_kernels.raster import Lens
 from gpurange_kernels.runtime.device import borrowing, host
-from gpurange_kernels.runtime.language import Array, Vector
+from gpurange_kernels.runtime.language import Array, Vector, pick, u32
 from gpurange_kernels.runtime.records import Axes, width
 from gpurange_kernels.vectors import cross, dot, minus, plus, times, unit
 
@@ -77,13 +77,13 @@ def _find_all(regions: RegionTables, scattered_points: Ragged) -> SampleTable:
     )
     for r in range(len(wanted)):
         layout, geometry, stored = regions.layout[r], regions.geometry[r], rows_of(scattered_points, r)
-        faces = image_in(regions.faces, layout)
+        faces, bounds = image_in(regions.faces, layout), regions.facts[r].bounds
         if len(stored):
             points = stored.reshape(3, layout.rows, layout.cols)
         else:
             points = unprojected(image_in(regions.depth, layout), geometry.lens)
         found: Points
-        found, places, order = _find(points, faces, rows_of(regions.face_cells, r), wanted[r], geometry)
+        found, places, order = _find(points, faces, rows_of(regions.face_cells, r), wanted[r], geometry, bounds)
         for i in range(len(order)):
             row, place = starts[r] + i, places[order[i]]
             all_points[row] = found[order[i]]
@@ -93,7 +93,7 @@ def _find_all(regions: RegionTables, scattered_points: Ragged) -> SampleTable:
 
 
 def _find(
-    points: Array, faces: Array, cells: Array, count: int, geometry: RegionGeometry
+    points: Array, faces: Array, cells: Array, count: int, geometry: RegionGeometry, bounds: tuple[float, ...]
 ) -> tuple[Array, Array, Array]:
     """About `count` points in reading order, their places in the image, and the order that makes any first few fair."""
     lens, tolerance, cell = geometry.lens, geometry.tolerance, geometry.cell
@@ -105,20 +105,16 @@ def _find(
     found: Points = np.empty((2 * count + len(cells), width(SamplePoint)), np.float32)
     places, orders, total = np.empty(len(found), np.int64), np.empty(len(found), np.int64), 0
     depth, jump = points[2], 2 * tolerance
-    for y in range(_REACH, faces.shape[0] - _REACH):
-        for x in range(_REACH, faces.shape[1] - _REACH):
-            rate, chance = rates[faces[y, x]], _chance(y, x)
-            if rate == 0 or chance >= max(rate, outline_rate) or total == len(found):
-                continue
-            at_edge = not (
-                _continues(depth, faces, y, x, 0, 1, jump)
-                and _continues(depth, faces, y, x, 0, -1, jump)
-                and _continues(depth, faces, y, x, 1, 0, jump)
-                and _continues(depth, faces, y, x, -1, 0, jump)
-            )
-            rate = outline_rate if at_edge else rate
-            if chance >= rate:
-                continue
+    top, bottom = max(int(bounds[0]), _REACH), min(int(bounds[2]) + 1, faces.shape[0] - _REACH)
+    left, right = max(int(bounds[1]), _REACH), min(int(bounds[3]) + 1, faces.shape[1] - _REACH)
+    edges, drawn = np.empty(max(right - left, 0), np.bool_), np.empty(max(right - left, 0), np.int64)
+    for y in range(top, bottom):
+        _mark_edges(depth, faces, y, left, jump, edges)
+        for i in range(_draw(faces, y, left, edges, rates, outline_rate, drawn)):
+            if total == len(found):
+                break
+            x, at_edge = left + drawn[i], edges[drawn[i]]
+            rate, chance = outline_rate if at_edge else rates[faces[y, x]], _chance(y, x)
             point = _point(points, y, x)
             sight = unit(point) if lens.central else (0.0, 0.0, 1.0)
             normal = _normal(points, faces, y, x, sight, tolerance)
@@ -159,25 +155,50 @@ def _point(points: Array, y: int, x: int) -> Vector:
 
 
 @borrowing
-def _continues(depth: Array, faces: Array, y: int, x: int, dy: int, dx: int, jump: float) -> bool:
-    """Whether the neighbouring cell is of the region, and no farther than the slope before it leads one to expect."""
-    slope = depth[y, x] - depth[y - dy, x - dx]
-    return faces[y + dy, x + dx] > 0 and depth[y + dy, x + dx] - depth[y, x] < jump + (2 * slope if slope > 0 else 0)
+def _mark_edges(depth: Array, faces: Array, y: int, left: int, jump: float, edges: Array) -> None:
+    """For a stretch of a row, whether the surface ends beside each cell. With no branch, the loop vectorises."""
+    above, line, below = depth[y - 1][left:], depth[y][left - 1 :], depth[y + 1][left:]
+    faces_above, faces_line, faces_below = faces[y - 1][left:], faces[y][left - 1 :], faces[y + 1][left:]
+    for i in range(len(edges)):
+        west, here, east = line[i], line[i + 1], line[i + 2]
+        is_inner = (faces_line[i] > 0) & (faces_line[i + 2] > 0) & (faces_above[i] > 0) & (faces_below[i] > 0)
+        along_row = _continues(west, here, east, jump) & _continues(east, here, west, jump)
+        along_column = _continues(above[i], here, below[i], jump) & _continues(below[i], here, above[i], jump)
+        edges[i] = not (is_inner & along_row & along_column)
+
+
+def _continues(before: float, here: float, after: float, jump: float) -> bool:
+    """Whether the next depth is no farther than the slope before it leads one to expect."""
+    slope = here - before
+    return after - here < jump + pick(slope > 0, 2.0 * slope, 0.0)
+
+
+@borrowing
+def _draw(faces: Array, y: int, left: int, edges: Array, rates: Array, outline_rate: float, drawn: Array) -> int:
+    """Write which cells of a stretch of a row are sampled, and return how many are."""
+    line, count = faces[y][left:], 0
+    for i in range(len(edges)):
+        rate = rates[line[i]]
+        drawn[count] = i
+        count += (rate > 0) & (_chance(y, left + i) < pick(edges[i], outline_rate, rate))
+    return count
 
 
 @borrowing
 def _normal(points: Array, faces: Array, y: int, x: int, sight: Vector, tolerance: float) -> Vector:
     """A unit vector toward the sensor, from the face's cells in the window. 0 if they are few, or the cell strays."""
-    n = su = sv = suu = suv = svv = 0.0
+    n = su = sv = suu = suv = svv = 0  # unsigned indices below spare Numba its test for negative ones
     total = along_u = along_v = (0.0, 0.0, 0.0)
-    centre = _point(points, y, x)
+    centre, face = _point(points, y, x), faces[y, x]
     for v in range(-_REACH, _REACH + 1):
+        row, in_row, u_of_row, row_total = u32(y + v), 0, 0, (0.0, 0.0, 0.0)
         for u in range(-_REACH, _REACH + 1):
-            if faces[y + v, x + u] == faces[y, x]:
-                offset = minus(_point(points, y + v, x + u), centre)
-                n, su, sv, suu, suv, svv = n + 1, su + u, sv + v, suu + u * u, suv + u * v, svv + v * v
-                total = plus(total, offset)
-                along_u, along_v = plus(along_u, times(offset, u)), plus(along_v, times(offset, v))
+            if faces[row, u32(x + u)] == face:
+                offset = minus(_point(points, row, u32(x + u)), centre)
+                in_row, u_of_row, suu = in_row + 1, u_of_row + u, suu + u * u
+                row_total, along_u = plus(row_total, offset), plus(along_u, times(offset, u))
+        n, su, sv, suv, svv = n + in_row, su + u_of_row, sv + v * in_row, suv + v * u_of_row, svv + v * v * in_row
+        total, along_v = plus(total, row_total), plus(along_v, times(row_total, v))
     # The two least-squares tangents are mixtures of these two covariances, so their cross products are parallel.
     normal = cross(minus(along_u, times(total, su / n)), minus(along_v, times(total, sv / n)))
     if (suu - su * su / n) * (svv - sv * sv / n) - (suv - su * sv / n) ** 2 < 10 or dot(normal, normal) == 0:
@@ -190,11 +211,12 @@ def _normal(points: Array, faces: Array, y: int, x: int, sight: Vector, toleranc
 def _outward(depth: Array, faces: Array, y: int, x: int, jump: float, lens: Lens, sight: Vector) -> Vector:
     """A unit vector across the outline and the line of sight. 0 beside a mere speck, or a nearer thing's shadow."""
     across = down = 0.0
+    face, farther = faces[y, x], depth[y, x] + jump
     for v in range(-_REACH, _REACH + 1):
         for u in range(-_REACH, _REACH + 1):
-            beyond = faces[y + v, x + u] != faces[y, x] and depth[y + v, x + u] > depth[y, x] + jump
-            if faces[y + v, x + u] == 0 or beyond:
-                across, down = across + u, down + v
+            cell = u32(y + v), u32(x + u)
+            is_beyond = (faces[cell] == 0) | ((faces[cell] != face) & (depth[cell] > farther))
+            across, down = across + u * is_beyond, down + v * is_beyond
     length = math.hypot(across, down)
     if length < _STRAIGHT:
         return 0.0, 0.0, 0.0

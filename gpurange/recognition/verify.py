@@ -11,12 +11,13 @@ from gpurange.recognition import parameters
 from gpurange.recognition.hypotheses import Proposal, tabulate
 from gpurange.recognition.mismatch import OVERFLOW, Assessment, ScanQuality, assess
 from gpurange.recognition.model_tables import ModelTables
+from gpurange.recognition.pairing import pair_points
 from gpurange.recognition.ragged import Ragged, rows_of
 from gpurange.recognition.region_image import FIRST_FACE, RegionTables, image_in
 from gpurange.recognition.sample_points import Points, SamplePoints, SampleTable
 from gpurange_kernels import icp, raster, verify
 from gpurange_kernels.hypotheses import RegionGeometry, RegionImages, RegionLayout, SamplePoint
-from gpurange_kernels.icp import AGREEING, paired, residual
+from gpurange_kernels.icp import AGREEING, residual
 from gpurange_kernels.model_tables import Surfaces
 from gpurange_kernels.poses import Pose, Poses, point_to_sensor, pose_at
 from gpurange_kernels.raster import LEVELS, Lens, ViewLayout, ViewOptics, project
@@ -185,19 +186,20 @@ def _points_near(surfaces: Surfaces, model: int, pose: Pose, samples: SamplePoin
     points: Points = samples.points
     geometry, coarse = surfaces.geometry[model], model + len(surfaces.layout) // 2
     reach, faces = 2 * tolerance + parameters.NEAR_A_MODEL * geometry.radius, samples.face_count
-    near, count = np.zeros(_POINTS + _POINTS // 2, np.int64), 0
+    in_sphere, pairs = pair_points(surfaces, coarse, pose, points, reach)
+    near, count, searched = np.zeros(_POINTS + _POINTS // 2, np.int64), 0, len(points)
     on_face, on_model = np.zeros(faces, np.int64), np.zeros(faces, np.int64)
-    for i in range(len(points)):
-        offset = minus(points[i].point, pose.origin)
-        on_face[samples.faces[i]] += 1
-        if dot(offset, offset) < (geometry.radius + reach) ** 2:
-            scan, known = paired(surfaces, coarse, pose, points[i])
-            offset = minus(scan.point, known.point)
-            if dot(offset, offset) < reach * reach:
-                on_model[samples.faces[i]] += dot(scan.normal, known.normal) >= AGREEING
-                near[count], count = i, count + 1
-                if count == len(near):
-                    break
+    for i in range(len(pairs)):
+        scan, known = pairs[i]
+        offset = minus(scan.point, known.point)
+        if dot(offset, offset) < reach * reach:
+            on_model[samples.faces[in_sphere[i]]] += dot(scan.normal, known.normal) >= AGREEING
+            near[count], count = in_sphere[i], count + 1
+            if count == len(near):
+                searched = in_sphere[i] + 1
+                break
+    for face in samples.faces[:searched]:
+        on_face[face] += 1
     kept = 0
     for i in range(count):
         face = samples.faces[near[i]]
@@ -298,11 +300,9 @@ def _share_beyond(surfaces: Surfaces, model: int, pose: Pose, lens: Lens, bounds
 @host
 def is_on_model(surfaces: Surfaces, model: int, poses: Poses, points: Points, tolerance: float) -> Array:
     """Whether each point lies within the tolerance of a model at the one pose, and faces the same way."""
-    geometry, pose, on_model = surfaces.geometry[model], pose_at(poses, 0), np.zeros(len(points), np.bool_)
-    for i in range(len(points)):
-        offset = minus(points[i].point, pose.origin)
-        if dot(offset, offset) < (geometry.radius + tolerance) ** 2:
-            scan, known = paired(surfaces, model, pose, points[i])
-            off = residual(scan, known, points[i].on_outline > 0, geometry.cell)
-            on_model[i] = off.worth == 1 and off.distance**2 < tolerance**2 + geometry.error**2
+    geometry, on_model = surfaces.geometry[model], np.zeros(len(points), np.bool_)
+    near, pairs = pair_points(surfaces, model, pose_at(poses, 0), points, tolerance)
+    for i in range(len(near)):
+        off = residual(pairs[i].scan, pairs[i].model, points[near[i]].on_outline > 0, geometry.cell)
+        on_model[near[i]] = off.worth == 1 and off.distance**2 < tolerance**2 + geometry.error**2
     return on_model

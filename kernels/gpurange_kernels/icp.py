@@ -9,7 +9,7 @@ from typing import Annotated, NamedTuple
 
 from gpurange_kernels.hypotheses import Hypotheses, RegionImages, SamplePoint, Searches, combined_tolerance
 from gpurange_kernels.model_tables import UNSEEN, ModelGeometry, ModelLayout, OrientedPoint, Surfaces, grid_cell
-from gpurange_kernels.poses import Pose, direction_to_model, point_to_model, pose_at, set_pose
+from gpurange_kernels.poses import direction_to_model, point_to_model, pose_at, set_pose
 from gpurange_kernels.rigid_fit import SUMS, LaneSums, System, add_constraint, advanced, lever_of, solve_step
 from gpurange_kernels.runtime.device import borrowing
 from gpurange_kernels.runtime.language import (
@@ -69,7 +69,7 @@ class Pair(NamedTuple):
     model: OrientedPoint
 
 
-class _Lookup(NamedTuple):
+class Lookup(NamedTuple):
     """Places in the model's grid."""
 
     here: int
@@ -77,33 +77,23 @@ class _Lookup(NamedTuple):
 
 
 _Pairs = Annotated[Array, Axes(Pair, "lanes")]
-_Lookups = Annotated[Array, Axes(_Lookup, "lanes")]
+_Lookups = Annotated[Array, Axes(Lookup, "lanes")]
 
 
-def _look_up(layout: ModelLayout, geometry: ModelGeometry, scan: OrientedPoint, outline: bool) -> _Lookup:
+def look_up(layout: ModelLayout, geometry: ModelGeometry, scan: OrientedPoint, outline: bool) -> Lookup:
     """A point's own cell, and the one a step along its normal, which is on the right side of any edge nearby."""
     outward = plus(scan.point, times(scan.normal, pick(outline, 2.5, 1.2) * geometry.cell))
-    return _Lookup(grid_cell(layout, geometry, scan.point), grid_cell(layout, geometry, outward))
+    return Lookup(grid_cell(layout, geometry, scan.point), grid_cell(layout, geometry, outward))
 
 
 @borrowing
-def _partner(
-    grid: Array, samples: Annotated[Array, Axes("samples", OrientedPoint)], first: int, lookup: _Lookup, normal: Vector
+def partner(
+    grid: Array, samples: Annotated[Array, Axes("samples", OrientedPoint)], first: int, lookup: Lookup, normal: Vector
 ) -> int:
     """The row of the model's sample to pair a point with."""
     nearest = first + (i32(grid[lookup.here]) & (UNSEEN - 1))
     outer = first + (i32(grid[lookup.outward]) & (UNSEEN - 1))
     return pick(dot(samples[nearest].normal, normal) < AGREEING, outer, nearest)
-
-
-@borrowing
-def paired(surfaces: Surfaces, model: int, pose: Pose, sample: SamplePoint) -> Pair:
-    """For host stages: a point of the scan and the model's sample that ICP would pair it with."""
-    layout = surfaces.layout[model]
-    scan = OrientedPoint(point_to_model(pose, sample.point), direction_to_model(pose, sample.normal))
-    lookup = _look_up(layout, surfaces.geometry[model], scan, sample.on_outline > 0.0)
-    row = _partner(surfaces.grid, surfaces.samples, layout.first_sample, lookup, scan.normal)
-    return Pair(scan, surfaces.samples[row])
 
 
 def residual(scan: OrientedPoint, model: OrientedPoint, outline: bool, cell: float) -> Residual:
@@ -156,7 +146,7 @@ def align(
         sums: LaneSums = scratch((SUMS, LANES), f32)
         system: System = scratch(SUMS, f32)
         pairs: _Pairs = scratch((width(Pair), LANES), f32)
-        lookups: _Lookups = scratch((width(_Lookup), LANES), i32)
+        lookups: _Lookups = scratch((width(Lookup), LANES), i32)
         if hypotheses.scores[h] < 0.0:
             continue
         row = hypotheses.rows[h]
@@ -178,10 +168,10 @@ def align(
                     sample: SamplePoint = searches.points[first + lane]
                     scan = OrientedPoint(point_to_model(pose, sample.point), direction_to_model(pose, sample.normal))
                     pairs[lane].scan = scan
-                    lookups[lane] = _look_up(layout, geometry, scan, sample.on_outline > 0.0)
+                    lookups[lane] = look_up(layout, geometry, scan, sample.on_outline > 0.0)
                 for lane in lanes(LANES):
                     normal = pairs[lane].scan.normal
-                    nearest = _partner(surfaces.grid, surfaces.samples, layout.first_sample, lookups[lane], normal)
+                    nearest = partner(surfaces.grid, surfaces.samples, layout.first_sample, lookups[lane], normal)
                     pairs[lane].model = surfaces.samples[nearest]
                 for lane in lanes(LANES):
                     outline = searches.points[first + lane].on_outline > 0.0
