@@ -1,5 +1,7 @@
 """The `gpurange` command. Its modules import the library only inside a command, so that --help answers at once."""
 
+import atexit
+import gc
 from typing import Annotated
 
 import typer
@@ -17,6 +19,8 @@ from gpurange.cli.scans import recognize, segment
 from gpurange.cli.teach import teach
 from gpurange.cli.terminal import with_messages
 from gpurange.cli.watch import watch
+
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for _command in (demo, segment, teach, recognize, inspect, group, watch, batch, render, bench, info, compile):
@@ -39,4 +43,8 @@ def _about(
 
 
 def main() -> None:
+    # Importing Numba makes half a million objects that live to the end. Searching them for cycles, as they are made and
+    # again at exit, would take a quarter of a short command's time.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     app(prog_name="gpurange")

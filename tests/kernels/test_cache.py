@@ -82,6 +82,13 @@ def install(tmp_path):
         path.chmod(0o755)
 
 
+def test_a_stored_build_is_loaded_without_lowering_its_kernel_or_importing_the_compiler(install, monkeypatch):
+    install.run()
+    no_lowering = "from gpurange_kernels.runtime.targets import lowering\ndel lowering.lower\n"
+    monkeypatch.setitem(globals(), "SCRIPT", f"{no_lowering}{SCRIPT}assert 'numba.np.arraymath' not in sys.modules")
+    assert install.run() == ""
+
+
 def test_a_read_only_install_with_no_writable_home_uses_its_builds(install):
     assert "compiling" in install.run()
     install.make_read_only()

@@ -1,7 +1,7 @@
 """Classes of the boundaries between patches (Hoffman, sections 5.2 and 5.3)."""
 
 import numpy as np
-from scipy.special import bdtrc
+import scipy  # its submodules load when they are first used, which spares the default strategy their import time
 
 from gpurange.segmentation import tables
 from gpurange.segmentation.pairs import PairSums, pair_keys
@@ -36,7 +36,7 @@ def crease_test(boundaries: PairSums, warps: PairSums) -> tuple[Array, Array]:
     by_direction = columns(WarpCounts, counts)
     most = np.arange(len(counts)), by_direction.chains.argmax(axis=1)
     chains, bent = by_direction.chains[most], by_direction.bent[most]
-    return chains >= 3, bdtrc(bent - 1, chains, 1 / 3) <= _TEST_SIZE
+    return chains >= 3, scipy.special.bdtrc(bent - 1, chains, 1 / 3) <= _TEST_SIZE
 
 
 def boundary_angles(boundaries: PairSums) -> Array:

@@ -24,22 +24,29 @@ _entry_points: dict[FunctionType, EntryPoint] = {}
 
 @functools.cache
 def build_kernel(kernel: FunctionType) -> Callable[..., None]:
+    # Lowering a kernel takes longer than loading its build, so it waits until the cache has none.
+    parameters = ", ".join(leaf.name for leaf in lowering.launch_parameters(kernel))
+    declaration = source.defined(ast.parse(f"def {kernel.__name__}({parameters}): ...").body[0], {}, kernel)
     # Kernels allocate nothing, and reference counting would keep their loops from vectorising.
-    return _entry_point(_for_kernels(kernel), kernel, _kernel_helper, no_alias=True, _nrt=False)
+    return _entry_point(
+        kernel, declaration, lambda: _link(_for_kernels(kernel), _kernel_helper), no_alias=True, _nrt=False
+    )
 
 
 @functools.cache
 def build_host(function: FunctionType) -> Callable[..., Any]:
-    return _entry_point(_for_host(function), function, _host_helper, no_alias=False)
+    return _entry_point(function, function, lambda: _link(_for_host(function), _host_helper), no_alias=False)
 
 
-def _entry_point(copy: FunctionType, original: FunctionType, helper: Callable[[Any], Any], **options: bool) -> Any:
-    def before_compiling() -> None:
+def _entry_point(
+    original: FunctionType, declaration: FunctionType, rewritten: Callable[[], FunctionType], **options: bool
+) -> Any:
+    def to_compile() -> FunctionType:
         announce_compiling(original.__name__, "CPU")
-        _link(copy, helper)
+        return rewritten()
 
     # Of two threads that ask at once, both get the first's, and so only one compiles.
-    return _entry_points.setdefault(original, EntryPoint(copy, BuildCache(original), before_compiling, **options))
+    return _entry_points.setdefault(original, EntryPoint(declaration, BuildCache(original), to_compile, **options))
 
 
 def _link(copy: FunctionType, helper: Callable[[Any], Any]) -> FunctionType:

@@ -18,6 +18,7 @@ import numba
 import numpy as np
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 from numba.misc.appdirs import user_cache_dir
 
@@ -36,7 +37,8 @@ class BuildCache(NullCache):
         self.function = function
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        # A stored build needs only Numba's allocator. `context.refresh()` would import all of the compiler too.
+        rtsys.initialize(context)
         for path in self._paths(signature, context.codegen()):
             with contextlib.suppress(OSError, ImportError):  # a module that was run from a path cannot be imported
                 stored = path.read_bytes()

@@ -23,19 +23,23 @@ _OPTIONS = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 class EntryPoint(CPUDispatcher):
     """A kernel or a host stage, which Python calls and which runs without the GIL.
 
-    `before_compiling` is called when the cache has no build. With `no_alias`, no two arguments may share memory.
+    Of `declaration`, only the parameters are used. `to_compile` gives the function itself, and is called only when the
+    cache has no build. With `no_alias`, no two arguments may share memory.
     """
 
     def __init__(
-        self, function: FunctionType, cache: Any, before_compiling: Callable[[], Any], no_alias: bool, **options: bool
+        self, declaration: FunctionType, cache: Any, to_compile: Callable[[], Any], no_alias: bool, **options: bool
     ) -> None:
         class OnCacheMiss(Compiler):
-            def define_pipelines(self) -> Any:
-                before_compiling()
+            def __init__(self, *arguments: Any) -> None:
+                self.function = to_compile()  # first, since it may define intrinsics that Numba must then register
+                super().__init__(*arguments)
                 self.state.flags.noalias = no_alias
-                return super().define_pipelines()
 
-        super().__init__(function, targetoptions=_OPTIONS | options | {"nogil": True}, pipeline_class=OnCacheMiss)
+            def compile_extra(self, _declaration: FunctionType) -> Any:
+                return super().compile_extra(self.function)
+
+        super().__init__(declaration, targetoptions=_OPTIONS | options | {"nogil": True}, pipeline_class=OnCacheMiss)
         self._cache = cache
 
     def compile(self, signature: Any) -> Any:

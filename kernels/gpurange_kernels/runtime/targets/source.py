@@ -48,7 +48,7 @@ def evaluate(function: FunctionType, node: ast.expr) -> Any:
         raise Unsupported(function, node, "this must be a constant") from None
 
 
-def defined(tree: ast.FunctionDef, namespace: dict[str, Any], original: FunctionType) -> FunctionType:
+def defined(tree: Any, namespace: dict[str, Any], original: FunctionType) -> FunctionType:
     """The function that a rewritten tree defines. Its errors point at the original's lines."""
     exec(compile(ast.fix_missing_locations(ast.Module([tree], [])), original.__code__.co_filename, "exec"), namespace)
     return cast(FunctionType, namespace[tree.name])
@@ -80,8 +80,7 @@ def _description(value: Any) -> str:
             "" if value.__module__.partition(".")[0] == "numpy" else fingerprint(getattr(value, "__wrapped__", value))
         )
     if records.is_record(value):
-        fields = [(name, _description(field)) for name, field in records.parts(value).items()]
-        return f"{value.__module__}.{value.__name__}{fields}{value._field_defaults}"
+        return _record_description(value)
     if isinstance(value, tuple):
         return f"{getattr(value, '_fields', '')}{[_description(item) for item in value]}"
     if isinstance(value, np.ndarray):
@@ -89,3 +88,9 @@ def _description(value: Any) -> str:
     if isinstance(value, int | float | str | np.generic | np.dtype | type):
         return repr(value)
     return "".join(map(_description, get_args(value)))
+
+
+@functools.cache
+def _record_description(record: Any) -> str:
+    fields = [(name, _description(field)) for name, field in records.parts(record).items()]
+    return f"{record.__module__}.{record.__name__}{fields}{record._field_defaults}"
