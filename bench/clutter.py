@@ -22,7 +22,7 @@ from common import SHAPE, depth_agreement, depth_of, parser_for, show, show_shar
 
 import gpurange as gr
 from gpurange.benchmark.timing import time_alone
-from gpurange.geometry.solids import rigid
+from gpurange.geometry.motions import rigid
 from gpurange.synthetic import demo_cell
 from gpurange.synthetic.belts import Belt
 from gpurange.synthetic.demo_cell import Item

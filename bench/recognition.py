@@ -21,7 +21,7 @@ from scipy.spatial.transform import Rotation
 import gpurange as gr
 from gpurange.benchmark.timing import time_alone, time_in_turns, time_once
 from gpurange.geometry.mesh_files import MESH_SUFFIXES
-from gpurange.geometry.solids import rigid
+from gpurange.geometry.motions import rigid
 from gpurange.recognition.evidence import weigh
 from gpurange.recognition.foreground import Foreground
 from gpurange.recognition.measuring import largest_faces

@@ -9,7 +9,8 @@ from scipy.spatial.transform import Rotation
 
 import gpurange as gr
 from gpurange.cli.demo_steps import Line
-from gpurange.geometry.solids import Primitive, rigid
+from gpurange.geometry.motions import rigid
+from gpurange.geometry.solids import Primitive
 from gpurange.report import inspection_pictures, pictures
 from gpurange.report.belief_graph import belief_picture
 from gpurange.report.viewport import Viewport

@@ -1,1 +1,1 @@
-"""Projections, planes, contours, meshes and solids, and rendering them to depth buffers. No scan is needed here."""
+"""Projections, motions, planes, contours, meshes and solids, and rendering them. No scan is needed here."""

@@ -9,8 +9,8 @@ from gpurange.errors import InputError
 from gpurange.geometry import camera_fit
 from gpurange.geometry.camera_fit import ROUNDING, Sample, SensorFit
 from gpurange.geometry.destaggering import destaggered
+from gpurange.geometry.motions import rigid
 from gpurange.geometry.projections import GeneralGrid, Orthographic, Pinhole, Projection, Regular, Spherical, row_bands
-from gpurange.geometry.sensor_pose import pose_matrix
 from gpurange_kernels.runtime.device import to_host
 from gpurange_kernels.runtime.language import Array
 
@@ -51,7 +51,7 @@ def to_grid(xyz: Any, scale: float, sensor: Array | None, camera: Pinhole | None
     projection: Projection = fit.projection
     if rays is not None:
         projection = GeneralGrid(rays, fit.projection, fit.residual / (camera_fit.pitch(sample) or 1))
-    return samples, projection, pose_matrix(fit.axes, fit.origin)
+    return samples, projection, rigid(fit.axes, fit.origin)
 
 
 def _regridded(xyz: Array, sensor: Array | None) -> tuple[Array, Array | None]:
@@ -180,7 +180,7 @@ def _projected(xyz: Array, scale: float, sensor: Array, camera: Pinhole) -> tupl
         raise InputError("no point of the cloud is in the camera's view; give the camera and viewpoint that saw it")
     depth = xp.full(rows * cols, np.inf, np.float32)
     xp.minimum.at(depth, row[inside].astype(int) * cols + col[inside].astype(int), z[inside].astype(np.float32))
-    return depth.reshape(rows, cols), camera, pose_matrix(sensor[:3, :3], sensor[:3, 3] * scale)
+    return depth.reshape(rows, cols), camera, rigid(sensor[:3, :3], sensor[:3, 3] * scale)
 
 
 def _channels_first(xyz: Array) -> Array:

@@ -6,18 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from gpurange.geometry.meshes import Mesh
+from gpurange.geometry.motions import frame_about, rigid
+from gpurange.geometry.pixel_boxes import Box
 from gpurange.geometry.projections import Projection
-from gpurange.geometry.rasterizer import Rasterizer, Screen, frame_about
-from gpurange.geometry.solids import rigid
+from gpurange.geometry.rasterizer import Rasterizer, Screen, on_image_plane
 from gpurange.geometry.surfaces import Plane
+from gpurange.geometry.topology import Topology
 from gpurange_kernels.runtime.device import Device, to_host
 from gpurange_kernels.runtime.language import Array
 
-_SMOOTH_COSINE = math.cos(math.radians(25))  # between two triangles of one face; a coarse cylinder's are within it
+_SMOOTH_BEND = math.radians(25)  # between two triangles of one face; a coarse cylinder's are within it
 _FLAT_COSINE = math.cos(math.radians(0.5))  # between the triangles of a planar face, whose vertices are rounded
 _OVERSAMPLING = 3  # pixels of the ideal screen that stands in for another sensor, to each of that sensor's
 _MOST_PIXELS = 4096  # along a side of that screen
-_LEAST_COSINE = 0.1  # of a ray to that screen's axis
 _MOST_CORRECTION = 20  # radii of the mesh over the screen's side; more means that the ray grazes its triangle's plane
 
 
@@ -36,15 +37,13 @@ def scan_mesh(
     camera: Projection,
     shape: tuple[int, int],
     device: Device,
-    window: tuple[slice, slice] = np.s_[:, :],
+    window: Box = np.s_[:, :],
 ) -> MeshScan:
     """`pose` is 4 x 4, from the mesh's frame to the sensor's. Only the `window` of the image is rendered."""
     centre = mesh.bounds.mean(0)
     centred, pose = Mesh(mesh.vertices - centre, mesh.triangles), pose @ rigid(np.eye(3), centre)
     if screen := Screen.of(camera, shape):
-        rows, cols = range(shape[0])[window[0]], range(shape[1])[window[1]]
-        screen = screen._replace(cx=screen.cx - cols.start, cy=screen.cy - rows.start, shape=(len(rows), len(cols)))
-        return _drawn(centred, pose, screen, device)
+        return _drawn(centred, pose, screen.cropped(window), device)
     return _along_rays(centred, pose, to_host(camera.rays(shape))[:, *window].astype(float), camera.central, device)
 
 
@@ -62,7 +61,8 @@ def _along_rays(mesh: Mesh, pose: Array, rays: Array, central: bool, device: Dev
     vertices = mesh.vertices @ pose[:3, :3].T + pose[:3, 3]
     radius = float(np.linalg.norm(mesh.vertices, axis=1).max())
     crossings = rays[:2] / np.maximum(rays[2], 1e-9)
-    low, high = _extent(vertices, central)
+    places = on_image_plane(vertices.T, central)
+    low, high = places.min(1)[:, None, None], places.max(1)[:, None, None]
     rows, cols = np.nonzero(((crossings > low) & (crossings < high)).all(0) & (rays[2] > 0))
     scan = MeshScan(np.full(rays.shape[1:], np.inf), np.zeros(rays.shape[1:], np.int32))
     if not len(rows):
@@ -87,29 +87,13 @@ def _along_rays(mesh: Mesh, pose: Array, rays: Array, central: bool, device: Dev
     return scan
 
 
-def _extent(vertices: Array, central: bool) -> tuple[Array, Array]:
-    """The least and greatest x and y of the vertices, projected onto the plane z = 1."""
-    depth = np.maximum(vertices[:, 2], _LEAST_COSINE * np.linalg.norm(vertices, axis=1)) if central else 1
-    projected = vertices[:, :2].T / depth
-    return projected.min(1)[:, None, None], projected.max(1)[:, None, None]
-
-
 class SmoothFaces:
     """A mesh's triangles, grouped into the faces that its sharp edges bound."""
 
     def __init__(self, mesh: Mesh) -> None:
-        import trimesh
-
-        _, welded = np.unique(mesh.vertices, axis=0, return_inverse=True)
-        edges, triangle_of = trimesh.geometry.faces_to_edges(welded.ravel()[mesh.triangles], return_index=True)
-        # `face_adjacency` would leave out the edges with more than two triangles, which is all of a two-sided mesh's.
-        keys = trimesh.grouping.hashable_rows(np.sort(edges))
-        order = np.argsort(keys, kind="stable")
-        shared = np.flatnonzero(keys[order[:-1]] == keys[order[1:]])
-        pairs = triangle_of[np.column_stack([order[shared], order[shared + 1]])]
-        smooth = np.abs(np.vecdot(mesh.normals[pairs[:, 0]], mesh.normals[pairs[:, 1]])) > _SMOOTH_COSINE
-        self.mesh = mesh
-        self.of_triangle = trimesh.graph.connected_component_labels(pairs[smooth], len(mesh.triangles))
+        places, welded = np.unique(mesh.vertices, axis=0, return_inverse=True)
+        topology = Topology(Mesh(places, welded.ravel()[mesh.triangles]))
+        self.mesh, self.of_triangle = mesh, topology.components(topology.bends < _SMOOTH_BEND)
 
     def truth(self, seen: Array, pose: Array, central: bool) -> tuple[str, Plane | None]:
         """The sense of the face that these visible triangles are of, and its plane if it is one.

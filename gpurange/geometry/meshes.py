@@ -31,7 +31,7 @@ class Mesh:
     triangles : array
         (m, 3) indices into `vertices`.
     unit_from : str
-        Who said what unit its file was in: "option", "file" or "assumed".
+        Where the unit of its file came from: "option", "file" or "assumed".
 
     Examples
     --------
@@ -113,10 +113,17 @@ class Mesh:
 
     def welded(self) -> "Mesh":
         """With one vertex in each place, so that triangles that touch share them."""
+        # Places are rounded to a millionth of the diagonal, and their three coordinates packed into one integer.
         places = np.round((self.vertices - self.bounds[0]) / math.dist(*self.bounds) * 2**20).astype(np.int64)
         _, first, index = np.unique(places @ (1 << 42, 1 << 21, 1), return_index=True, return_inverse=True)
         triangles = index[self.triangles]
         return Mesh(self.vertices[first], triangles[(triangles != np.roll(triangles, 1, 1)).all(1)], self.unit_from)
+
+
+def triangle_areas(corners: Array) -> Array:
+    """Of (n, 3, 3) triangles."""
+    a, b, c = corners.swapaxes(0, 1)
+    return np.linalg.norm(np.cross(b - a, c - a), axis=1) / 2
 
 
 def _read(path: Path, scale: float | None) -> Mesh:

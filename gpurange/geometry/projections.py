@@ -225,7 +225,13 @@ class GeneralGrid:
         return self.measured
 
 
+def points_on_rays(rays: Array, central: bool, depth: Array) -> Array:
+    """The (3, ...) points at these depths on (3, ...) rays, as a projection gives them."""
+    return rays * depth if central else np.stack([rays[0], rays[1], depth])
+
+
 def row_bands(shape: tuple[int, int]) -> list[slice]:
+    """An image's rows, in bands that are small enough to work on in the CPU's cache."""
     step = max(_BAND_PIXELS // shape[1], 1)
     return [slice(start, min(start + step, shape[0])) for start in range(0, shape[0], step)]
 

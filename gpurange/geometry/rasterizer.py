@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
-from gpurange.geometry.meshes import Mesh
+from gpurange.geometry.meshes import Mesh, triangle_areas
+from gpurange.geometry.pixel_boxes import Box
 from gpurange.geometry.projections import Orthographic, Pinhole, Projection
+from gpurange.geometry.topology import component_labels
 from gpurange_kernels import raster
 from gpurange_kernels.runtime.device import Device
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.runtime.records import pack_fields
-from gpurange_kernels.vectors import cross, unit
 
-_BANDS_A_SQUARE_RADIUS, _MOST_BANDS = 48, 32  # so that one GPU thread draws about a hundred pixels
+_BANDS_PER_SQUARE_RADIUS, _MOST_BANDS = 48, 32  # so that one GPU thread draws about a hundred pixels
+_LEAST_COSINE = 0.1  # between a ray and the axis of a screen that is to hold it
 
 
 class Screen(NamedTuple):
@@ -43,6 +43,11 @@ class Screen(NamedTuple):
         low, high = places.min(1) / step - 1, places.max(1) / step + 1
         cols, rows = (np.ceil(high - low) + 1).astype(int).tolist()
         return cls(central, 1 / step, 1 / step, -float(low[0]), -float(low[1]), (rows, cols))
+
+    def cropped(self, box: Box) -> "Screen":
+        """The screen of just these pixels."""
+        rows, cols = (range(length)[side] for length, side in zip(self.shape, box, strict=True))
+        return self._replace(cx=self.cx - cols.start, cy=self.cy - rows.start, shape=(len(rows), len(cols)))
 
     @property
     def lens(self) -> raster.Lens:
@@ -130,36 +135,40 @@ class Rasterizer:
         return np.where(levels == raster.EMPTY, np.inf, levels / drawing.gain + drawing.near)
 
 
+def on_image_plane(points: Array, central: bool) -> Array:
+    """The (2, ...) x and y at which (3, ...) points or rays fall on the plane z = 1.
+
+    Those that lie far to the side of a central sensor, or behind it, are pulled in, so that a screen can hold them.
+    """
+    if not central:
+        return points[:2]
+    return points[:2] / np.maximum(points[2], _LEAST_COSINE * np.linalg.norm(points, axis=0))
+
+
 def starts_of(lengths: Array) -> Array:
     """Where each of some pieces begins when they lie end to end."""
     return lengths.cumsum() - lengths
 
 
 def _winding(mesh: Mesh) -> int:
-    """The sign of the volume of a mesh in which each edge is run once in each direction, and otherwise 0."""
+    """1 if the mesh is closed and its normals all point outward, -1 if they all point inward, and otherwise 0.
+
+    In a closed mesh each edge is run once in each direction. The sign of a body's volume then gives its winding.
+    """
     starts, ends = mesh.triangles.astype(np.int64), np.roll(mesh.triangles, -1, 1).astype(np.int64)
     if not np.array_equal(np.sort(starts << 32 | ends, None), np.sort(ends << 32 | starts, None)):
         return 0
     volumes = np.linalg.det(mesh.vertices[mesh.triangles])
-    links = sparse.coo_array((np.ones(starts.size), (starts.ravel(), ends.ravel())), (len(mesh.vertices),) * 2)
-    bodies = np.bincount(connected_components(links, directed=False)[1][starts[:, 0]], volumes)
-    return (
-        int(np.sign(volumes.sum())) if (bodies * volumes.sum() >= 0).all() else 0
-    )  # each body may be wound its own way
+    body_of_vertex = component_labels(np.column_stack([starts.ravel(), ends.ravel()]), len(mesh.vertices))
+    body_volumes = np.bincount(body_of_vertex[starts[:, 0]], volumes)
+    are_wound_alike = (body_volumes * volumes.sum() >= 0).all()
+    return int(np.sign(volumes.sum())) if are_wound_alike else 0
 
 
 def _bands(mesh: Mesh, radius: float) -> Array:
     """A table of `raster.Band`, which splits each triangle by its area."""
-    a, b, c = mesh.vertices.astype(np.float32)[mesh.triangles.T]
-    areas = np.linalg.norm(np.cross(b - a, c - a), axis=1) / 2
-    counts = np.minimum(1 + areas * (_BANDS_A_SQUARE_RADIUS / max(radius**2, 1e-30)), _MOST_BANDS).astype(np.int32)
+    areas = triangle_areas(mesh.vertices.astype(np.float32)[mesh.triangles])
+    counts = np.minimum(1 + areas * (_BANDS_PER_SQUARE_RADIUS / max(radius**2, 1e-30)), _MOST_BANDS).astype(np.int32)
     triangles = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
     first_rows = np.arange(len(triangles)) - starts_of(counts)[triangles]
     return pack_fields(raster.Band, np.int32, triangle=triangles, first_row=first_rows, bands=counts[triangles])
-
-
-def frame_about(direction: Array) -> Array:
-    """A rotation whose rows are two unit vectors across a direction, and then the direction itself."""
-    z = tuple((direction / np.linalg.norm(direction)).tolist())
-    x = unit(cross((0, 1, 0) if abs(z[1]) < 0.9 else (1, 0, 0), z))
-    return np.array([x, cross(z, x), z])

@@ -17,6 +17,7 @@ import numpy as np
 from gpurange.common.arrays import as_numbers
 from gpurange.common.text import read_text
 from gpurange.errors import InputError
+from gpurange.geometry.motions import nearest_rotation, rigid
 from gpurange_kernels.runtime.device import to_host
 from gpurange_kernels.runtime.language import Array
 
@@ -30,18 +31,12 @@ _GROUPED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
 _REMEDY = "give a rigid 4 x 4 matrix, row by row, with the translation in millimetres in its last column"
 
 
-def pose_matrix(rotation: Array, translation: Any) -> Array:
-    pose = np.eye(4)
-    pose[:3, :3], pose[:3, 3] = rotation, translation
-    return pose
-
-
 def as_viewpoint(value: Any) -> Array:
     """A sensor's position or pose as a 4 x 4 matrix."""
     given = to_host(as_numbers(value, "the viewpoint")[0]).astype(float)
     if given.shape not in ((3,), (4, 4)) or not np.isfinite(given).all():
         raise InputError("the viewpoint is not three finite numbers or a 4 x 4 matrix; give the sensor's (x, y, z)")
-    return pose_matrix(np.eye(3), given) if given.shape == (3,) else as_rigid(given, "the viewpoint")
+    return rigid(np.eye(3), given) if given.shape == (3,) else as_rigid(given, "the viewpoint")
 
 
 def as_pose(value: PoseLike) -> Array:
@@ -69,8 +64,7 @@ def as_rigid(matrix: Array, what: str) -> Array:
     rotation = matrix[:3, :3].astype(float)
     if not np.allclose(rotation.T @ rotation, np.eye(3), atol=_ORTHONORMAL_WITHIN) or np.linalg.det(rotation) < 0:
         raise InputError(f"{what} scales, shears or mirrors; give a rotation and a translation only")
-    left, _, right = np.linalg.svd(rotation)
-    return pose_matrix(left @ right, matrix[:3, 3])
+    return rigid(nearest_rotation(rotation), matrix[:3, 3])
 
 
 def _read_matrix(path: Path) -> Array:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurange.geometry.solids import Primitive, Solid, rigid
+from gpurange.geometry.motions import rigid
+from gpurange.geometry.solids import Primitive, Solid
 from gpurange.geometry.surfaces import Cone, Cylinder, Plane, Sphere, Surface
 from gpurange_kernels.raycast import QUADRIC_SIDE, SIDES, Quadric, Shape, SolidTables
 from gpurange_kernels.runtime.device import Device

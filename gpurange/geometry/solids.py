@@ -12,6 +12,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from gpurange.common.toml_fields import Fields
+from gpurange.geometry.motions import rigid
 from gpurange_kernels.runtime.language import Array, Vector
 
 _DIMENSIONS = {
@@ -85,13 +86,6 @@ class Solid:
         centres = np.array([primitive.at for primitive in added])
         half_sizes = np.array([np.abs(primitive.pose[:3, :3]) @ primitive.size for primitive in added]) / 2
         return np.array([(centres - half_sizes).min(0), (centres + half_sizes).max(0)])
-
-
-def rigid(rotation: Array, translation: Array | Vector) -> Array:
-    """The 4 x 4 matrix of a rotation followed by a translation."""
-    pose = np.eye(4)
-    pose[:3, :3], pose[:3, 3] = rotation, translation
-    return pose
 
 
 def _primitive(fields: Fields) -> Primitive:

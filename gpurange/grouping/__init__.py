@@ -1,6 +1,7 @@
 """Liscano's perceptual grouping: faces to corners, continuous surfaces and a model, with beliefs.
 
-Both networks depart from his thesis in these ways:
+`pipeline.py` has the stages. Both shipped networks, "default" and "liscano", depart from his thesis in
+these ways:
 
 - Every ring of a face is traced, holes too, and simplified by Douglas and Peucker's method. He cuts one boundary at
   points of high curvature.

@@ -7,14 +7,14 @@ import shapely
 from scipy import ndimage
 
 from gpurange.geometry.contours import trace_contours
+from gpurange.geometry.pixel_boxes import Box
+from gpurange.geometry.projections import points_on_rays
 from gpurange.grouping import parameters
 from gpurange.grouping.host_scan import HostScan
 from gpurange.grouping.planar_surfaces import Geometry, PlanarSurface, made_valid
-from gpurange.grouping.planes import Planes, disparity_planes, view_of
+from gpurange.grouping.planes import Planes, disparity_planes, pitch_at, view_of
 from gpurange.segmentation.scene import Scene
 from gpurange_kernels.runtime.language import MARGIN, Array
-
-Window = tuple[slice, slice]
 
 
 class _Residuals(NamedTuple):
@@ -38,8 +38,8 @@ class BackProjector:
 
     def surface(self, faces: tuple[int, ...], plane: Planes) -> PlanarSurface:
         """With the area that its faces cover."""
-        noise, view = self.scene.noise, view_of(self.scene, plane.centroid[None], plane.normal[None])
-        pitch = noise.pitch * (view.distance[0] / noise.distance if noise.distance else 1)
+        view = view_of(self.scene, plane.centroid[None], plane.normal[None])
+        pitch = pitch_at(self.scene, view.distance[0])
         pixel_size = pitch / np.sqrt(view.cosine[0])  # the side of a square as large as a pixel's footprint
         surface = PlanarSurface(faces, plane, resolution=float(np.hypot(pixel_size, plane.noise)))
         surface.measured = surface.union([self._measured(surface, label) for label in faces])
@@ -65,7 +65,7 @@ class BackProjector:
         mask = (self.scene.labels[window] == label) & ~off_plane & np.isfinite(plane_depth)
         return self._back_projected(surface, mask, window, plane_depth)
 
-    def _residuals(self, surface: PlanarSurface, window: Window) -> _Residuals:
+    def _residuals(self, surface: PlanarSurface, window: Box) -> _Residuals:
         plane, measured = surface.plane, self.depth[window]
         plane_depth = self._plane_depth(surface, self.rays[:, *window])
         view = view_of(self.scene, plane.centroid[None], plane.normal[None])
@@ -74,7 +74,7 @@ class BackProjector:
         sigma = np.maximum(plane.tolerance, plane.rms) * growth
         return _Residuals(plane_depth, (measured - plane_depth) * view.cosine[0] / sigma)
 
-    def _back_projected(self, surface: PlanarSurface, mask: Array, window: Window, plane_depth: Array) -> Geometry:
+    def _back_projected(self, surface: PlanarSurface, mask: Array, window: Box, plane_depth: Array) -> Geometry:
         """The region that a mask over the window covers on the surface."""
         contours = trace_contours(mask.astype(np.int32))
         rings = np.flatnonzero(np.abs(contours.areas) > parameters.MAX_SPECK_PIXELS).tolist()
@@ -101,8 +101,7 @@ class BackProjector:
             return 1 / np.maximum(disparity, 0) if self.central else -disparity
 
     def _points(self, rays: Array, depth: Array) -> Array:
-        points = rays * depth if self.central else np.array([rays[0], rays[1], depth])
-        return points.T @ self._pose[:3, :3].T + self._pose[:3, 3]
+        return points_on_rays(rays, self.central, depth).T @ self._pose[:3, :3].T + self._pose[:3, 3]
 
 
 def _enclosed(surface: PlanarSurface, rings: Any, is_outer: Array) -> Geometry:

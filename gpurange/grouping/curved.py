@@ -4,6 +4,7 @@ import numpy as np
 
 from gpurange.grouping.model import ModelSurface
 from gpurange.grouping.parameters import MAX_BRIDGE_STRIDES, MESH_STRIDE
+from gpurange.grouping.planes import pitch_at
 from gpurange.segmentation.scene import Scene
 from gpurange_kernels.runtime.language import Array
 
@@ -23,7 +24,7 @@ def curved_surfaces(scene: Scene, labels: list[int]) -> list[ModelSurface]:
 
 def _mesh(scene: Scene, labels: list[int]) -> tuple[Array, Array]:
     """Triangles and their faces, in rising order. One that straddles a border is kept unless that is a jump."""
-    grid, noise = scene.labels[::MESH_STRIDE, ::MESH_STRIDE], scene.noise
+    grid = scene.labels[::MESH_STRIDE, ::MESH_STRIDE]
     points = _smoothed(scene.image.points[::MESH_STRIDE, ::MESH_STRIDE], grid)
     at = np.arange(grid.size).reshape(grid.shape)
     halves = (at[:-1, :-1], at[1:, :-1], at[:-1, 1:]), (at[1:, 1:], at[:-1, 1:], at[1:, :-1])
@@ -34,8 +35,8 @@ def _mesh(scene: Scene, labels: list[int]) -> tuple[Array, Array]:
     triangles = points.reshape(-1, 3)[corners[wanted]]
     longest = np.linalg.norm(triangles - np.roll(triangles, 1, axis=1), axis=2).max(1)
     distance = np.linalg.norm(triangles[:, 0] - scene.image.pose[:3, 3], axis=1)
-    pitch = noise.pitch * (distance / noise.distance if noise.distance else 1)
-    kept = longest < np.where((low == high)[wanted], np.inf, MAX_BRIDGE_STRIDES * MESH_STRIDE * pitch)
+    longest_bridge = MAX_BRIDGE_STRIDES * MESH_STRIDE * pitch_at(scene, distance)
+    kept = longest < np.where((low == high)[wanted], np.inf, longest_bridge)
     return triangles[kept], owners[wanted[kept]]
 
 

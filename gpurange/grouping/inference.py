@@ -84,7 +84,7 @@ def all_of_tree(link: Polynomial, pairs: list[tuple[int, int]], probability: Cal
 
 
 def _with_labels(terms: Polynomial, labels: list[int]) -> Polynomial:
-    """With labels in position of positions."""
+    """The same polynomial, with each position in its events replaced by the label of the face there."""
     return {
         frozenset(Event(name, tuple(labels[position] for position in positions)) for name, positions in events): weight
         for events, weight in terms.items()

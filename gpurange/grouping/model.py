@@ -9,6 +9,7 @@ import numpy as np
 
 from gpurange.common.extras import require
 from gpurange.errors import InputError
+from gpurange.geometry.meshes import triangle_areas
 from gpurange.geometry.surfaces import Plane
 from gpurange.image import RangeImage
 from gpurange.io.writing import write_files
@@ -61,11 +62,11 @@ class ModelSurface:
 
     @property
     def measured_area(self) -> float:
-        return _area(self.measured)
+        return float(triangle_areas(self.measured).sum())
 
     @property
     def inferred_area(self) -> float:
-        return _area(self.inferred)
+        return float(triangle_areas(self.inferred).sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,8 +170,3 @@ def check_model_path(path: Path) -> str:
         raise InputError(f"{path}: a model cannot be written in this format; end it in {', '.join(SUFFIXES)}")
     require("shapely", "a model", "model")
     return path.suffix.lower()
-
-
-def _area(triangles: Array) -> float:
-    sides = triangles[:, 1:] - triangles[:, :1]
-    return float(np.linalg.norm(np.cross(sides[:, 0], sides[:, 1]), axis=1).sum() / 2)

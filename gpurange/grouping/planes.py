@@ -173,6 +173,12 @@ def view_of(scene: Scene, centroid: Array, normal: Array) -> View:
     return View(distance, np.clip(np.abs(np.vecdot(normal, line_of_sight)), parameters.MIN_VIEW_COSINE, 1))
 
 
+def pitch_at(scene: Scene, distance: Array) -> Array | float:
+    """Millimetres between pixels, at these distances from the sensor."""
+    noise = scene.noise
+    return noise.pitch * (distance / noise.distance if noise.distance else 1)
+
+
 def disparity_planes(scene: Scene, centroid: Array, normal: Array) -> Array:
     """(n, 3) planes in the sensor's frame, whose product with a pixel's ray is the plane's disparity at that pixel.
 

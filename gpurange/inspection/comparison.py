@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from gpurange.geometry.pixel_boxes import Box
 from gpurange.recognition.foreground import Foreground
 from gpurange.recognition.known_objects import KnownObject
 from gpurange.recognition.models import Model
@@ -28,7 +29,7 @@ class PlacedPart(NamedTuple):
 class Comparison(NamedTuple):
     """How an object differs from a good part, in a window of its scan."""
 
-    window: tuple[slice, slice]
+    window: Box
     anomaly: Array
     """Finite, and 0 off the part. Above 1 fails."""
     deviation: Array

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from gpurange.geometry.rasterizer import frame_about
+from gpurange.geometry.motions import frame_about
 from gpurange.inspection import parameters
 from gpurange.inspection.deviation import AlignedScan
 from gpurange.inspection.estimates import (

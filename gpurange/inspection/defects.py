@@ -3,10 +3,12 @@
 import numpy as np
 from scipy import ndimage
 
+from gpurange.geometry.pixel_boxes import Box
+from gpurange.geometry.projections import points_on_rays
 from gpurange.inspection import parameters
 from gpurange.inspection.comparison import Comparison, PlacedPart
 from gpurange.inspection.results import Defect
-from gpurange.inspection.windows import pixel_steps, points_on_rays
+from gpurange.inspection.windows import pixel_steps
 from gpurange.recognition.silhouettes import Region
 from gpurange_kernels.runtime.language import Array
 
@@ -25,7 +27,7 @@ def find_defects(part: PlacedPart, comparison: Comparison) -> tuple[Defect, ...]
     return tuple(sorted(defects, key=lambda defect: -defect.score))
 
 
-def _defect(part: PlacedPart, comparison: Comparison, box: tuple[slice, slice], mask: Array) -> Defect:
+def _defect(part: PlacedPart, comparison: Comparison, box: Box, mask: Array) -> Defect:
     foreground, image = part.foreground, part.scene.image
     corner = comparison.window[0].start + box[0].start, comparison.window[1].start + box[1].start
     region = Region.around(image.shape, corner, mask)

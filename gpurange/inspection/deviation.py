@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpurange.geometry.motions import nearest_rotation, rigid
 from gpurange.geometry.rasterizer import starts_of
-from gpurange.geometry.solids import rigid
 from gpurange.inspection import parameters
 from gpurange.inspection.ambiguities import of_neighbours, unexplained_void
 from gpurange.inspection.comparison import Comparison, PlacedPart
@@ -163,8 +163,7 @@ def _result(
     part: PlacedPart, window: Window, outputs: _Outputs, tolerance: float | None
 ) -> tuple[Comparison, AlignedScan]:
     inside, counts = window.inside_margin, deviation.Counts(*outputs.counts.tolist())
-    left, _, right = np.linalg.svd(outputs.poses[:, :3].astype(float))  # exactly a rotation, after steps in float32
-    pose = rigid(left @ right, outputs.poses[:, 3])
+    pose = rigid(nearest_rotation(outputs.poses[:, :3]), outputs.poses[:, 3])  # the steps were in float32
     nominal = columns(Nominal, np.moveaxis(outputs.nominal[:, *inside], 0, 2))
     deviations, anomaly = outputs.deviation[inside].copy(), outputs.anomaly[inside].copy()
     if (foreign := of_neighbours(part, window, deviations, anomaly)) is not None:

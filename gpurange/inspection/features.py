@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpurange.geometry.motions import frame_about
 from gpurange.geometry.planes import fit_plane
-from gpurange.geometry.rasterizer import frame_about
 from gpurange.inspection import parameters
 from gpurange.inspection.nominal import NominalShape
 from gpurange_kernels.runtime.language import Array

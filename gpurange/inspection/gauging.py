@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpurange.geometry.rasterizer import frame_about
+from gpurange.geometry.motions import frame_about
 from gpurange.inspection import parameters
 from gpurange.inspection.checks import Check
 from gpurange.inspection.comparison import Comparison

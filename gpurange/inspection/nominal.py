@@ -13,8 +13,8 @@ import numpy as np
 from gpurange.common.lazy import lazy
 from gpurange.geometry.meshes import Mesh
 from gpurange.geometry.rasterizer import Rasterizer, starts_of
+from gpurange.geometry.topology import Topology
 from gpurange.inspection import parameters
-from gpurange.inspection.topology import Topology
 from gpurange.recognition.library import Library
 from gpurange.recognition.models import Model
 from gpurange_kernels.nominal import Facet, Facets

@@ -10,7 +10,7 @@ import weakref
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from gpurange.geometry.solids import rigid
+from gpurange.geometry.motions import rigid
 from gpurange.inspection import parameters
 from gpurange.inspection.deviation import AlignedScan, views_of
 from gpurange.inspection.nominal import NominalTables

@@ -19,7 +19,7 @@ from gpurange.common.arrays import positive
 from gpurange.common.devices import resolve_device
 from gpurange.config import Config
 from gpurange.errors import InputError
-from gpurange.geometry.solids import rigid
+from gpurange.geometry.motions import rigid
 from gpurange.image import RangeImage
 from gpurange.inspection import parameters
 from gpurange.inspection.ambiguities import is_under_unknown

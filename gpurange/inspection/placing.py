@@ -7,10 +7,10 @@ import numpy as np
 from scipy import ndimage
 
 from gpurange.geometry.mesh_rendering import scan_mesh
-from gpurange.geometry.solids import rigid
+from gpurange.geometry.motions import rigid
+from gpurange.geometry.pixel_boxes import are_near, grown
 from gpurange.inspection import parameters
 from gpurange.inspection.comparison import Comparison, PlacedPart
-from gpurange.inspection.windows import grown
 from gpurange.recognition.detection import BestFit, Detection
 from gpurange.recognition.foreground import Foreground
 from gpurange.recognition.library import Library
@@ -82,7 +82,7 @@ def _owner_of(piece: Region, subjects: list[Subject], foreground: Foreground) ->
     """
     pixels, reach = np.count_nonzero(piece.mask), None
     for index, (_, part) in enumerate(subjects):
-        if part is None or not _boxes_meet(part.region, piece):
+        if part is None or not are_near(part.region.window, piece.window, _NEAR):
             continue
         reach = reach or _surroundings(piece)
         touching = mask_in(part.region, reach.window) & reach.mask
@@ -100,17 +100,11 @@ def _owner_of(piece: Region, subjects: list[Subject], foreground: Foreground) ->
 def _is_only_part(part: PlacedPart, foreground: Foreground) -> bool:
     """Whether it is nearly all of a set of pixels that stands apart from the others."""
     for apart in foreground.regions:
-        if _boxes_meet(apart, part.region):
+        if are_near(apart.window, part.region.window, _NEAR):
             own = np.count_nonzero(mask_in(part.region, apart.window) & apart.mask)
             if own * (1 + parameters.LARGEST_FRAGMENT) >= np.count_nonzero(apart.mask):
                 return True
     return False
-
-
-def _boxes_meet(one: Region, other: Region) -> bool:
-    return all(
-        a.start < b.stop + _NEAR and b.start < a.stop + _NEAR for a, b in zip(one.window, other.window, strict=True)
-    )
 
 
 def _surroundings(region: Region) -> Region:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy import ndimage
 
-from gpurange.geometry.rasterizer import frame_about
+from gpurange.geometry.motions import frame_about
 from gpurange.inspection import parameters
 from gpurange.inspection.deviation import AlignedScan
 from gpurange.inspection.estimates import (

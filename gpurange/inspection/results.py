@@ -8,6 +8,7 @@ import numpy as np
 
 from gpurange.common.lazy import lazy
 from gpurange.common.presentation import described_fields
+from gpurange.geometry.pixel_boxes import Box
 from gpurange.recognition.detection import Detection
 from gpurange.recognition.silhouettes import Region
 from gpurange_kernels.runtime.language import Array, Vector
@@ -151,7 +152,7 @@ class Inspection(Detection):
     tolerance: float | None = None
     defects: tuple[Defect, ...] = ()
     measurements: Mapping[str, Measurement] = field(default_factory=dict)
-    window: tuple[slice, slice] = field(default_factory=lambda: (slice(0, 0), slice(0, 0)))
+    window: Box = field(default_factory=lambda: (slice(0, 0), slice(0, 0)))
     window_anomaly: Array = field(default_factory=lambda: np.zeros((0, 0), np.float32))
     window_deviation: Array = field(default_factory=lambda: np.zeros((0, 0), np.float32))
 
@@ -169,7 +170,7 @@ class Inspection(Detection):
         return _in_frame(self.window_deviation, self.window, self.region.frame, np.nan)
 
 
-def _in_frame(values: Array, window: tuple[slice, slice], frame: tuple[int, int], elsewhere: float) -> Array:
+def _in_frame(values: Array, window: Box, frame: tuple[int, int], elsewhere: float) -> Array:
     image = np.full(frame, elsewhere, values.dtype)
     image[window] = values
     return image

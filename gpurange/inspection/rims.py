@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpurange.geometry.pixel_boxes import Box
 from gpurange.inspection import parameters
 from gpurange.inspection.deviation import AlignedScan
 from gpurange.inspection.estimates import GAUSSIAN_MAD, line_of_sight, neighbourhood, rays_of
@@ -40,7 +41,7 @@ def search_band(scan: AlignedScan, feature: CylinderFeature) -> float:
 class RimView:
     """The pixels round a rim that faces the sensor, and how far below the rim each return lies."""
 
-    def __init__(self, scan: AlignedScan, feature: CylinderFeature, rim: Rim, box: tuple[slice, slice]) -> None:
+    def __init__(self, scan: AlignedScan, feature: CylinderFeature, rim: Rim, box: Box) -> None:
         self.feature, self.rim, self.sampling = feature, rim, scan.window.sampling
         self.rays, self.band, self.own = rays_of(scan, box), search_band(scan, feature), scan.window.own[box]
         descent, level = -(self.rays.step @ rim.normal), self.rays.depth_of_plane(*rim)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpurange.geometry.solids import rigid
+from gpurange.geometry.motions import rigid
 from gpurange.inspection.comparison import Comparison, PlacedPart
 from gpurange.recognition.teaching.sample_scans import part_scan
 from gpurange.variation.alignment import References, choose_references

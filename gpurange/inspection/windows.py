@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurange.geometry.rasterizer import Screen, frame_about
+from gpurange.geometry.motions import frame_about
+from gpurange.geometry.pixel_boxes import Box, grown
+from gpurange.geometry.rasterizer import Screen, on_image_plane
 from gpurange.inspection import parameters
 from gpurange.inspection.comparison import PlacedPart
 from gpurange.recognition.foreground import Foreground
@@ -16,7 +18,6 @@ from gpurange_kernels.runtime.device import Device
 from gpurange_kernels.runtime.language import MARGIN, Array
 from gpurange_kernels.runtime.records import pack
 
-_LEAST_COSINE = 0.1  # of a ray to the axis of a screen
 _STACK_PIXELS = 1 << 22  # some hundreds of megabytes of working images
 
 
@@ -26,7 +27,7 @@ class Window(NamedTuple):
     Its frame is the sensor's, turned toward the object if the projection is one that the rasteriser cannot draw.
     """
 
-    box: tuple[slice, slice]
+    box: Box
     turn: Array
     """From the sensor's frame to this one."""
     screen: Screen
@@ -38,18 +39,13 @@ class Window(NamedTuple):
     """The object's pixels."""
 
     @property
-    def inside_margin(self) -> tuple[slice, slice]:
+    def inside_margin(self) -> Box:
         """Where it lies in an image of a stack."""
         rows, cols = self.depth.shape
         return slice(MARGIN, MARGIN + rows), slice(MARGIN, MARGIN + cols)
 
 
-def points_on_rays(rays: Array, central: bool, depth: Array) -> Array:
-    """(3, ...) points, for (3, ...) rays as a projection gives them."""
-    return rays * depth if central else np.stack([rays[0], rays[1], depth])
-
-
-def pixel_steps(foreground: Foreground, box: tuple[slice, slice], depth: float) -> tuple[float, float]:
+def pixel_steps(foreground: Foreground, box: Box, depth: float) -> tuple[float, float]:
     """The millimetres from one row to the next and from one column to the next, at this depth in a box of pixels."""
     rays = foreground.rays[:, *grown(box, 1, foreground.image.shape)]
     rows, cols = rays.shape[1:]
@@ -65,18 +61,18 @@ def window_round(part: PlacedPart) -> Window:
     if ideal := Screen.of(image.projection, image.shape):
         box = _box_round(ideal.project(vertices), part)
         turn, rays = np.eye(3), foreground.rays[:, *box]
-        screen = ideal._replace(cx=ideal.cx - box[1].start, cy=ideal.cy - box[0].start, shape=rays.shape[1:])
+        screen = ideal.cropped(box)
     else:
         turn = frame_about(part.pose[:3, 3]) if foreground.central else np.eye(3)
         box = _box_round(_nearest_pixels(turn @ vertices, turn, part), part)
         rays = np.tensordot(turn.astype(np.float32), foreground.rays[:, *box], 1)
-        places = _places(rays, foreground.central).reshape(2, -1)
+        places = on_image_plane(rays, foreground.central).reshape(2, -1)
         step = np.ptp(places, axis=1).max() / (parameters.FINER_SCREEN * max(rays.shape[1:]))
         screen = Screen.around(foreground.central, places, step)
     return Window(box, turn, screen, _sampling(part, box, turn), rays, foreground.depth(box), mask_in(region, box))
 
 
-def _sampling(part: PlacedPart, box: tuple[slice, slice], turn: Array) -> Sampling:
+def _sampling(part: PlacedPart, box: Box, turn: Array) -> Sampling:
     foreground, noise, (rows, cols) = part.foreground, part.scene.noise, box
     distance = math.hypot(*part.pose[:3, 3])
     middle_ray = foreground.rays[:, (rows.start + rows.stop) // 2, (cols.start + cols.stop) // 2]
@@ -96,35 +92,23 @@ def _sampling(part: PlacedPart, box: tuple[slice, slice], turn: Array) -> Sampli
     )
 
 
-def _places(points: Array, central: bool) -> Array:
-    """Where (3, ...) points or rays fall on the plane z = 1."""
-    return points[:2] / np.maximum(points[2], _LEAST_COSINE * np.linalg.norm(points, axis=0)) if central else points[:2]
-
-
 def _nearest_pixels(points: Array, turn: Array, part: PlacedPart) -> tuple[Array, Array]:
     """About the rows and columns at which points appear, by the affine map that fits the rays round the object."""
     foreground = part.foreground
     box = grown(part.region.window, parameters.WINDOW_ROOM, foreground.image.shape)
     rows, cols = np.meshgrid(*(np.linspace(side.start, side.stop - 1, 5).astype(int) for side in box))
-    places = _places(turn @ foreground.rays[:, rows.ravel(), cols.ravel()], foreground.central)
+    places = on_image_plane(turn @ foreground.rays[:, rows.ravel(), cols.ravel()], foreground.central)
     affine = np.linalg.lstsq(np.vstack([places, np.ones(rows.size)]).T, np.stack([rows.ravel(), cols.ravel()], 1))[0]
-    found = affine[:2].T @ _places(points, foreground.central) + affine[2:].T
+    found = affine[:2].T @ on_image_plane(points, foreground.central) + affine[2:].T
     return found[0], found[1]
 
 
-def _box_round(model_pixels: tuple[Array, Array], part: PlacedPart) -> tuple[slice, slice]:
+def _box_round(model_pixels: tuple[Array, Array], part: PlacedPart) -> Box:
     rows, cols = (
         slice(min(side.start, math.floor(places.min())), max(side.stop, math.ceil(places.max())))
         for side, places in zip(part.region.window, model_pixels, strict=True)
     )
     return grown((rows, cols), parameters.WINDOW_ROOM, part.region.frame)
-
-
-def grown(box: tuple[slice, slice], room: int, frame: tuple[int, int]) -> tuple[slice, slice]:
-    rows, cols = (
-        slice(max(side.start - room, 0), min(side.stop + room, length)) for side, length in zip(box, frame, strict=True)
-    )
-    return rows, cols
 
 
 def stackable(windows: Sequence[Window]) -> Iterator[list[int]]:

@@ -7,8 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from gpurange.common.lazy import lazy
 from gpurange.geometry.meshes import Mesh
-from gpurange.geometry.rasterizer import frame_about
-from gpurange.geometry.solids import rigid
+from gpurange.geometry.motions import frame_about, rigid
 from gpurange.recognition import parameters
 from gpurange.recognition.ppf import ModelPairs, pairs_of
 from gpurange.recognition.symmetry import Symmetry

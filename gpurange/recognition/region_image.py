@@ -8,8 +8,8 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from gpurange.common.lazy import lazy
+from gpurange.geometry.motions import rigid
 from gpurange.geometry.rasterizer import Screen
-from gpurange.geometry.solids import rigid
 from gpurange.recognition import parameters
 from gpurange.recognition.foreground import Foreground
 from gpurange.recognition.ragged import Ragged, joined

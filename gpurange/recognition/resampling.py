@@ -11,7 +11,8 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from gpurange.geometry.rasterizer import Screen, frame_about
+from gpurange.geometry.motions import frame_about
+from gpurange.geometry.rasterizer import Screen
 from gpurange.recognition import parameters
 from gpurange.recognition.foreground import Foreground
 from gpurange.recognition.foreground.stored_depths import StoredDepths

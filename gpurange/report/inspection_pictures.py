@@ -7,13 +7,14 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
+from gpurange.geometry.pixel_boxes import grown
 from gpurange.image import RangeImage
 from gpurange.inspection.results import Defect, Inspection
 from gpurange.report import lettering
 from gpurange.report.formatting import name_of
 from gpurange.report.painting import NO_RETURN, PASSES, Colour, ramp, relief, shaded
 from gpurange.report.pictures import object_labels
-from gpurange.report.viewport import Viewport, grown
+from gpurange.report.viewport import Viewport
 from gpurange_kernels.runtime.language import Array
 
 MISSING_TO_EXCESS: tuple[Colour, ...] = (20, 70, 215), (110, 175, 250), (240, 244, 240), (255, 165, 95), (215, 25, 35)

@@ -14,8 +14,9 @@ from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 from ttf_opensans import OPENSANS_SEMIBOLD
 
+from gpurange.geometry.pixel_boxes import grown
 from gpurange.report.formatting import printable
-from gpurange.report.viewport import Window, grown
+from gpurange.report.viewport import Window
 from gpurange_kernels.runtime.language import Array
 
 # Open Sans has Latin, Greek and Cyrillic. The rest are looked for among the fonts of Linux, Windows and macOS.

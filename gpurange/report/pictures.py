@@ -9,12 +9,13 @@ from PIL import Image
 from scipy import ndimage
 
 from gpurange.geometry.mesh_rendering import scan_mesh
+from gpurange.geometry.pixel_boxes import grown
 from gpurange.geometry.projections import Orthographic
 from gpurange.image import RangeImage
 from gpurange.report import lettering, painting
 from gpurange.report.formatting import name_of
 from gpurange.report.painting import NO_RETURN, PALETTE, Colour, Relief, painted, shaded
-from gpurange.report.viewport import Viewport, Window, grown, pixel_aspect
+from gpurange.report.viewport import Viewport, Window, pixel_aspect
 from gpurange.synthetic import views
 from gpurange.synthetic.rendering import render
 from gpurange_kernels.runtime.device import CPU, to_host

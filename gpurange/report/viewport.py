@@ -72,14 +72,5 @@ def pixel_aspect(image: RangeImage) -> float:
     return height / width if min(height, width) > 0 and abs(height / width - 1) > _NEARLY_SQUARE else 1.0
 
 
-def grown(window: Window, margin: int, shape: tuple[int, ...]) -> Window:
-    """A window with a margin round it, as far as an image of this shape has it."""
-    rows, cols = window
-    return np.s_[
-        max(rows.start - margin, 0) : min(rows.stop + margin, shape[0]),
-        max(cols.start - margin, 0) : min(cols.stop + margin, shape[1]),
-    ]
-
-
 def _spread(indices: range, count: int) -> Array:
     return indices.start + (2 * np.arange(count) + 1) * len(indices) // (2 * count)

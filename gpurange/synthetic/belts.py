@@ -9,9 +9,8 @@ from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
 from gpurange.geometry.meshes import Mesh
+from gpurange.geometry.motions import frame_about, rigid
 from gpurange.geometry.projections import Orthographic
-from gpurange.geometry.rasterizer import frame_about
-from gpurange.geometry.solids import rigid
 from gpurange.geometry.surfaces import Plane
 from gpurange.synthetic.parts import stepped_parts
 from gpurange.synthetic.rendering import Part, trace

@@ -8,8 +8,9 @@ from scipy.spatial.transform import Rotation
 
 from gpurange.geometry.mesh_rendering import scan_mesh
 from gpurange.geometry.meshes import Mesh
+from gpurange.geometry.motions import rigid
 from gpurange.geometry.projections import Orthographic
-from gpurange.geometry.solids import Primitive, Solid, rigid
+from gpurange.geometry.solids import Primitive, Solid
 from gpurange.image import RangeImage
 from gpurange.synthetic.belts import Belt
 from gpurange.synthetic.sensors import Sensor, centred_pinhole

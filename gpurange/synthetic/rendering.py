@@ -12,14 +12,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
+from gpurange.common.arrays import MAX_PIXELS
 from gpurange.common.devices import resolve_device
 from gpurange.common.lazy import lazy
 from gpurange.errors import InputError
 from gpurange.geometry.mesh_rendering import SmoothFaces, scan_mesh
 from gpurange.geometry.meshes import Mesh
+from gpurange.geometry.motions import rigid
 from gpurange.geometry.projections import Projection
+from gpurange.geometry.sensor_pose import as_rigid
 from gpurange.geometry.solid_rendering import compiled, true_surface
-from gpurange.geometry.solids import Solid, rigid
+from gpurange.geometry.solids import Solid
 from gpurange.geometry.surfaces import Plane, Surface
 from gpurange.image import RangeImage
 from gpurange_kernels import raycast
@@ -149,18 +152,13 @@ def _checked_poses(poses: ArrayLike, count: int) -> Array:
         raise InputError(f"{count} solids need {count} poses of 4 x 4, but the poses have shape {matrices.shape}")
     matrices = matrices.reshape(-1, 4, 4)
     for pose in matrices:
-        rotation = pose[:3, :3]
-        orthonormal = np.isfinite(pose).all() and np.allclose(rotation @ rotation.T, np.eye(3), atol=1e-4)
-        if not orthonormal or np.linalg.det(rotation) < 0 or not np.allclose(pose[3], (0, 0, 0, 1)):
-            raise InputError(
-                "a pose must be a rotation, with a translation in its last column; it cannot scale or mirror"
-            )
+        as_rigid(pose, "a pose")
     return matrices
 
 
 def _check_sensor(shape: tuple[int, int], noise: float, step: float) -> None:
-    if len(shape) != 2 or min(shape) < 1 or shape[0] * shape[1] > 128e6:
-        raise InputError(f"the shape must be (rows, cols), from 1 pixel to 128 million, not {shape}")
+    if len(shape) != 2 or min(shape) < 1 or shape[0] * shape[1] > MAX_PIXELS:
+        raise InputError(f"the shape must be (rows, cols), from 1 pixel to {MAX_PIXELS // 10**6} million, not {shape}")
     for name, value in (("noise", noise), ("step", step)):
         if not 0 <= value < np.inf:
             raise InputError(f"{name} must be 0 or more millimetres, not {value}")

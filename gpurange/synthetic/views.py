@@ -5,8 +5,9 @@ from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
 from gpurange.geometry.meshes import Mesh
+from gpurange.geometry.motions import rigid
 from gpurange.geometry.projections import Projection
-from gpurange.geometry.solids import Solid, rigid
+from gpurange.geometry.solids import Solid
 from gpurange_kernels.runtime.language import Array
 
 

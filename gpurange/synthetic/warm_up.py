@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpurange.geometry.meshes import Mesh
+from gpurange.geometry.motions import frame_about
 from gpurange.geometry.projections import Orthographic, Pinhole
-from gpurange.geometry.rasterizer import frame_about
 from gpurange.image import RangeImage
 from gpurange.synthetic.belts import Belt
 from gpurange.synthetic.patterns import dome_roof_and_block

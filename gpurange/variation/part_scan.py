@@ -8,12 +8,15 @@ import numpy as np
 from scipy import ndimage
 
 from gpurange.common.lazy import lazy
-from gpurange.geometry.rasterizer import frame_about
+from gpurange.geometry.motions import frame_about, rigid
+from gpurange.geometry.pixel_boxes import Box
+from gpurange.geometry.projections import points_on_rays
 from gpurange_kernels.runtime.language import Array
 
 MARGIN = 10
 """Pixels round the part, in which material that is missing from its rim shows."""
 _PIXELS_FOR_PITCH = 500
+_AXIS_STRIDE = 7  # one point in so many is enough to find the direction of a part's length
 
 
 class Placement(NamedTuple):
@@ -29,7 +32,7 @@ class Placement(NamedTuple):
 class PartScan:
     """Millimetres, in the sensor's frame."""
 
-    window: tuple[slice, slice]
+    window: Box
     """Of the whole scan."""
     rays: Array
     """(3, rows, cols), as `Projection.rays` gives them."""
@@ -41,8 +44,8 @@ class PartScan:
 
     def points_at(self, rows: Array, cols: Array, depth: Array | None = None) -> Array:
         """(n, 3): the points of these pixels, at their own depths unless others are given."""
-        depth, points = self.depth[rows, cols] if depth is None else depth, self.rays[:, rows, cols].T.astype(float)
-        return points * depth[:, None] if self.central else np.column_stack([points[:, :2], depth])
+        depth = self.depth[rows, cols] if depth is None else depth
+        return np.ascontiguousarray(points_on_rays(self.rays[:, rows, cols].astype(float), self.central, depth).T)
 
     @lazy
     def points(self) -> Array:
@@ -75,12 +78,10 @@ class PartScan:
         """4 x 4, to a frame at the part's centroid whose z is the line of sight and whose x lies along its length."""
         centroid = self.points.mean(0)
         turn = frame_about(centroid) if self.central else np.eye(3)
-        across = (self.points[::7] - centroid) @ turn[:2].T
-        cosine, sine = np.linalg.eigh(across.T @ across)[1][:, 1]
-        motion = np.eye(4)
-        motion[:3, :3] = np.array([[cosine, sine, 0], [-sine, cosine, 0], [0, 0, 1]]) @ turn
-        motion[:3, 3] = -motion[:3, :3] @ centroid
-        return motion
+        across = (self.points[::_AXIS_STRIDE] - centroid) @ turn[:2].T
+        cosine, sine = np.linalg.eigh(across.T @ across)[1][:, 1]  # the silhouette's principal axis
+        rotation = np.array([[cosine, sine, 0], [-sine, cosine, 0], [0, 0, 1]]) @ turn
+        return rigid(rotation, -rotation @ centroid)
 
     def centred(self, points: Array) -> Array:
         """(n, 3) points in the frame of `centring`."""

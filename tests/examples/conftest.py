@@ -11,7 +11,7 @@ from rosbags import rosbag1
 from rosbags.typesys import Stores, get_typestore
 
 import gpurange as gr
-from gpurange.geometry.solids import rigid
+from gpurange.geometry.motions import rigid
 from gpurange.synthetic import examples
 
 CAMERA, SHAPE, BELT = gr.Pinhole(525, 525, 319.5, 239.5), (480, 640), 500

@@ -8,7 +8,8 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 import gpurange as gr
-from gpurange.geometry.solids import Primitive, rigid
+from gpurange.geometry.motions import rigid
+from gpurange.geometry.solids import Primitive
 
 SMALL = gr.Pinhole(200, 200, 119.5, 89.5)
 RAYS = SMALL.rays((180, 240)).astype(float)

@@ -8,7 +8,8 @@ from scipy.spatial.transform import Rotation
 
 import gpurange as gr
 from gpurange.geometry.mesh_rendering import scan_mesh
-from gpurange.geometry.solids import Primitive, rigid
+from gpurange.geometry.motions import rigid
+from gpurange.geometry.solids import Primitive
 from gpurange.synthetic.belts import Belt
 from gpurange.synthetic.sensors import Sensor, centred_pinhole
 from gpurange_kernels.runtime.device import CPU

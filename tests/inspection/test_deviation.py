@@ -27,7 +27,8 @@ from inspection_scenes import (
 from scipy import ndimage
 
 import gpurange as gr
-from gpurange.geometry.solids import Primitive, rigid
+from gpurange.geometry.motions import rigid
+from gpurange.geometry.solids import Primitive
 from gpurange.inspection.pipeline import Inspector
 from gpurange.recognition.foreground import find_foreground
 from gpurange.recognition.silhouettes import Region

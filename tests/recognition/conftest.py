@@ -5,7 +5,8 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import gpurange as gr
-from gpurange.geometry.solids import Primitive, rigid
+from gpurange.geometry.motions import rigid
+from gpurange.geometry.solids import Primitive
 
 
 def box(*size, at=(0, 0, 0), cut=False):

@@ -8,7 +8,8 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 import gpurange as gr
-from gpurange.geometry.solids import Primitive, rigid
+from gpurange.geometry.motions import rigid
+from gpurange.geometry.solids import Primitive
 from gpurange.recognition import parameters
 
 CAMERA, SHAPE = gr.Pinhole(700, 700, 159.5, 119.5), (240, 320)

@@ -8,7 +8,8 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 import gpurange as gr
-from gpurange.geometry.solids import Primitive, rigid
+from gpurange.geometry.motions import rigid
+from gpurange.geometry.solids import Primitive
 from gpurange.recognition.foreground import find_foreground
 from gpurange.stream.strips import Windows
 from gpurange.synthetic.supports import Profiler

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gpurange as gr
-from gpurange.geometry.solids import rigid
+from gpurange.geometry.motions import rigid
 from gpurange.synthetic import examples
 
 QUIET = "disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"

@@ -14,7 +14,7 @@ import numpy as np
 from gpurange.common.extras import require
 from gpurange.common.text import decode
 from gpurange.errors import InputError
-from gpurange.geometry.sensor_pose import pose_matrix
+from gpurange.geometry.motions import rigid
 from gpurange.io.raw import Options, Raw, check_header, organized, xyz_of
 from gpurange_kernels.runtime.language import Array
 
@@ -59,7 +59,7 @@ def _sensor_pose(viewpoint: list[str]) -> Array | None:
         return position if position.any() else None
     from scipy.spatial.transform import Rotation
 
-    return pose_matrix(Rotation.from_quat(np.roll(quaternion, -1)).as_matrix(), position)
+    return rigid(Rotation.from_quat(np.roll(quaternion, -1)).as_matrix(), position)
 
 
 def _header(file: BinaryIO) -> Header:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from gpurange.common.extras import require
-from gpurange.geometry.sensor_pose import pose_matrix
+from gpurange.geometry.motions import rigid
 from gpurange.io.raw import Options, Raw, check_header, organized, viewpoint_above, xyz_of
 from gpurange_kernels.runtime.language import Array
 
@@ -62,7 +62,7 @@ def _sensor_pose(camera: Array | None) -> Array | None:
     position = _fields(camera, "view_px view_py view_pz")
     rotation = _fields(camera, " ".join(f"{row}_axis{col}" for row in "xyz" for col in "xyz")).reshape(3, 3)
     if np.isclose(np.linalg.det(rotation), 1, atol=1e-3) and not np.allclose(rotation, np.eye(3)):
-        return pose_matrix(rotation, position)
+        return rigid(rotation, position)
     return position if position.any() else None
 
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpurange.geometry.motions import frame_about
 from gpurange.geometry.planes import PlaneFit, fit_plane
-from gpurange.geometry.rasterizer import frame_about
 from gpurange.recognition.foreground.samples import Samples, enclosed_by
 from gpurange.recognition.foreground.support import FACING, Support
 from gpurange.recognition.parameters import LEAST_FIXTURE_SHARE, MOST_BOW, ON_SUPPORT, PIXEL_CLEARANCE

@@ -7,8 +7,7 @@ import numpy as np
 
 from gpurange.common.lazy import lazy
 from gpurange.geometry.meshes import Mesh
-from gpurange.geometry.rasterizer import frame_about
-from gpurange.geometry.solids import rigid
+from gpurange.geometry.motions import frame_about, rigid
 from gpurange.recognition.models import REST, Model, directions
 from gpurange.recognition.teaching.modelling import simplified, surveyed_model
 from gpurange.recognition.teaching.resting import rest_on

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from gpurange.geometry.solids import rigid
+from gpurange.geometry.motions import rigid
 from gpurange.recognition.hypotheses import Proposal, align_points, best_hypotheses
 from gpurange.recognition.known_objects import KnownObject
 from gpurange.recognition.library import Library

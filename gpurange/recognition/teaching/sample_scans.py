@@ -6,7 +6,7 @@ from scipy import ndimage
 from gpurange.common.lazy import lazy
 from gpurange.errors import InputError
 from gpurange.geometry.meshes import Mesh
-from gpurange.geometry.solids import rigid
+from gpurange.geometry.motions import rigid
 from gpurange.recognition.foreground import Foreground
 from gpurange.recognition.region_image import FIRST_FACE, RegionImage, RegionTables
 from gpurange.recognition.sample_points import Points, find_sample_points

@@ -9,9 +9,8 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from gpurange.config import Config
+from gpurange.geometry.motions import frame_about, rigid
 from gpurange.geometry.projections import Orthographic, Pinhole
-from gpurange.geometry.rasterizer import frame_about
-from gpurange.geometry.solids import rigid
 from gpurange.geometry.surfaces import Plane
 from gpurange.image import RangeImage
 from gpurange.recognition.foreground import Foreground

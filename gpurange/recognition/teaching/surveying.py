@@ -5,7 +5,8 @@ from scipy import ndimage
 
 from gpurange.common.lazy import lazy
 from gpurange.geometry.meshes import Mesh
-from gpurange.geometry.rasterizer import Rasterizer, Screen, frame_about
+from gpurange.geometry.motions import frame_about
+from gpurange.geometry.rasterizer import Rasterizer, Screen
 from gpurange_kernels.runtime.device import Device
 from gpurange_kernels.runtime.language import Array
 

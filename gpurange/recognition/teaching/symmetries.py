@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from gpurange.geometry.meshes import Mesh
-from gpurange.geometry.rasterizer import frame_about
+from gpurange.geometry.motions import frame_about
 from gpurange.recognition.hypotheses import align_points
 from gpurange.recognition.model_tables import ModelTables
 from gpurange.recognition.models import Model, directions, yaws
