@@ -38,11 +38,16 @@ def doubt(image: RegionImage, tables: ModelTables, fit: Fit) -> str | None:
         return "what shows of it would fit anywhere along that part"
     sharp = assessment.blurred <= parameters.FLAT_PATCH_BLURRED
     spans_it = length >= parameters.FLAT_PATCH_LENGTH * 2 * model.radius
-    if found.thin < parameters.FLAT**2 * found.wide and (
-        assessment.visible < parameters.FLAT_PATCH_VISIBLE or not (sharp or spans_it)
-    ):
+    is_outlined = assessment.visible >= parameters.FLAT_PATCH_VISIBLE and (sharp or spans_it)
+    if not is_outlined and is_flat_patch(image, tables, fit):
         return "only a flat patch of it shows, which many things have"
     return None
+
+
+def is_flat_patch(image: RegionImage, tables: ModelTables, fit: Fit) -> bool:
+    """Whether its match is one plane among other things, with no height over the support to confirm the rest."""
+    found = geometry_of(image, tables, fit)
+    return found.thin < parameters.FLAT**2 * found.wide and found.lift != 0 and not is_alone(image, fit)
 
 
 def wrong_size(image: RegionImage, tables: ModelTables, fit: Fit) -> str | None:

@@ -241,13 +241,24 @@ class _Findings:
 
     def _objection(self, fit: Fit, rivals: list[Fit], region: Region) -> str | None:
         name, along = self._name(fit), self.image.foreground.on_edge(region)
-        if (cut := fit.assessment.beyond) > fit.assessment.limit and (along or self._reaches_edge(fit)):
+        if along and self._is_cut_only_at_its_foot(region):
+            along = 0
+        elif (cut := fit.assessment.beyond) > fit.assessment.limit and (along or self._reaches_edge(fit)):
             return f"{_CUT_OFF}: what is seen fits {name}, of which {cut:.0%} would be outside"
-        if along and along > _GRAZING * math.sqrt(region.mask.sum()) and is_alone(self.image, fit):
+        if along and along > _GRAZING * math.sqrt(region.mask.sum()):
             return f"{_CUT_OFF}: what is seen fits {name}, but it may go on beyond the edge"
         if rivals:
             return f"it is ambiguous: from this side {name} and {self._name(rivals[0])} fit equally well"
         return None
+
+    def _is_cut_only_at_its_foot(self, region: Region) -> bool:
+        """Whether all of it on the edge of the view is near the support, where it has to end anyway."""
+        foreground = self.image.foreground
+        if (support := foreground.support_near(region)) is None:
+            return False
+        heights = np.tensordot(support.normal, foreground.points(region.window), 1) - support.offset
+        above_foot = region.mask & (heights > parameters.FOOT * np.nanmax(heights[region.mask]))
+        return not foreground.on_edge(region._replace(mask=above_foot))
 
     def _reaches_edge(self, fit: Fit) -> bool:
         """Whether the posed model does, perhaps behind another object. In a train of parts, only the last one may."""

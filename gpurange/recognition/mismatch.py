@@ -134,12 +134,16 @@ def _left_of_own_face(
 
 
 @host
-def unexplained_cells(tallies: Array, fit: Assessment, cells: Array, borders: Borders, others: Array) -> float:
-    """What a fit should explain and does not. `others` are the cells of each face that other objects explain.
+def unexplained_cells(
+    tallies: Array, fit: Assessment, cells: Array, borders: Borders, others: Array, contacts: Array
+) -> float:
+    """What a fit should explain and does not. For each face, `others` are the cells that other objects explain, and
+    `contacts` the length along which it meets the model's sides.
 
     That is the rest of its own faces; any group of faces that borders chiefly on them, as a boss does and a neighbour
-    does not; and any that continues them over a convex edge. In a heap there are scraps of buried parts all round
-    every part, so there a group counts only if it stands on the model, wholly within its outline.
+    does not; any that runs along its side in a narrow band, as a flange does; and any that continues them over a convex
+    edge. In a heap there are scraps of buried parts all round every part, so there a group counts only if it stands on
+    the model, wholly within its outline.
     """
     count, total = len(cells), 0.0
     own, left = np.zeros(count, np.bool_), np.zeros(count)
@@ -157,11 +161,12 @@ def unexplained_cells(tallies: Array, fit: Assessment, cells: Array, borders: Bo
     for i in range(len(borders)):
         if borders[i].kind != JUMP and left[borders[i].first] and left[borders[i].second]:
             unite(groups, borders[i].first, borders[i].second)
-    area, in_front, over = np.zeros(count), np.zeros(count), np.zeros(count)
+    area, in_front, over, contact = np.zeros(count), np.zeros(count), np.zeros(count), np.zeros(count)
     for face in range(count):
         if left[face]:
             group = find_root(groups, face)
             area[group] += left[face]
+            contact[group] += contacts[face]
             in_front[group] += min(tallies[face, HIDDEN], left[face])
             over[group] += tallies[face, HIDDEN] + tallies[face, WITHIN] + tallies[face, THROUGH]
     whole_border, on_model = np.zeros(count), np.zeros((count, 3))
@@ -186,7 +191,9 @@ def unexplained_cells(tallies: Array, fit: Assessment, cells: Array, borders: Bo
         attached = on_model[group, CONCAVE] + on_model[group, CONVEX]
         if over[group] > 0.7 * area[group]:  # a pin or the floor of a blind hole shows only jumps
             attached += on_model[group, JUMP] / 2
-        total += (
-            weighted if attached >= least_share * border_length else _continuation(weighted, on_model[group, CONVEX])
-        )
+        is_flange = _continuation(area[group], contact[group]) == area[group]  # four times as long as wide, or more
+        if is_flange or attached >= least_share * border_length:
+            total += weighted
+        else:
+            total += _continuation(weighted, on_model[group, CONVEX])
     return total

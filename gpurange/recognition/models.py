@@ -18,6 +18,7 @@ from gpurange_kernels.runtime.language import Array
 _GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
 _SELF_FIT = 0.08  # radii: how near to itself a nearly symmetric model comes, about axes that are only estimated
 _SPINS = 36
+_SIDE_SAMPLES, _MOST_SIDES = 600, 4  # the second is a hexagonal prism's pairs of sides
 REST = np.dtype(
     [
         ("up", float, 3),  # the floor's normal
@@ -103,6 +104,20 @@ class Model:
         axes, count = self._principal_axes, 4 * _SPINS * (len(self.near_symmetries) > _SPINS // 2)
         turns = axes.T @ yaws(4 * _SPINS)[:count] @ axes
         return np.pad(turns, ((0, 0), (0, 0), (0, 1))).astype(np.float32)
+
+    @lazy
+    def packing_steps(self) -> Array:
+        """(n, 3) shifts that put a copy of it flush against it: its width, square to each broad flat side."""
+        normals, steps = self.samples[:_SIDE_SAMPLES, 3:], list[Array]()
+        parallel = np.abs(normals @ normals.T) > np.cos(parameters.LEVEL)
+        while len(steps) < 2 * _MOST_SIDES and (counts := parallel.sum(1)).any():
+            side = parallel[best := counts.argmax()].copy()
+            normal = np.sign(normals[side] @ normals[best]) @ normals[side]
+            normal /= np.linalg.norm(normal)
+            step = np.ptp(self.extremes @ normal) * normal
+            steps += [step, -step]
+            parallel[side] = parallel[:, side] = False
+        return np.array(steps, np.float32)
 
     @property
     def spin_axis(self) -> Array:

@@ -162,5 +162,7 @@ FLAT_PATCH_BLURRED, FLAT_PATCH_LENGTH = 0.14, 0.6
 second's share of the part. Otherwise too many things have one like it."""
 FLAT_PATCH_VISIBLE = 0.66
 """Of the model. With less in view, the patch may as well be the whole of a smaller face."""
+FOOT = 0.25
+"""Of an object's height. If the edge of the view cuts it no higher, it is cut where it meets the support."""
 SIZE_ERROR = 0.02
 """The error of scale that a sensor's calibration or a moulding's shrinkage can explain."""

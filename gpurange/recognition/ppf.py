@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from gpurange.geometry.rasterizer import starts_of
+from gpurange_kernels.icp import AGREEING
 from gpurange_kernels.model_tables import OrientedPoints
 from gpurange_kernels.ppf import MOST_POINTS, TURNS, PairLayout, PairTables, pair_feature
 from gpurange_kernels.runtime.device import Device, host
@@ -16,6 +18,7 @@ from gpurange_kernels.runtime.records import pack_fields
 _BROAD = 0.3  # of a cell's face: less surface than this in a cell is seldom where a reference point falls
 _STEP = 0.6  # cells
 _MOST_ENTRIES = 256  # of one key: pairs within a plane are many, and say little
+_NEIGHBOURS = 4
 _ANY_DIRECTION = np.array([0.53, 0.31, 0.79])
 
 
@@ -30,7 +33,7 @@ class ModelPairs(NamedTuple):
 
 def pairs_of(samples: Array, area: float, symmetries: Array) -> ModelPairs:
     """`samples` cover `area` evenly. Of the first points that (n, 3, 3) symmetries relate, one is enough."""
-    samples = samples[: 30 * MOST_POINTS]
+    beside_edges, samples = _beside_convex_edges(samples), samples[: 30 * MOST_POINTS]
     cell = math.sqrt(area / MOST_POINTS)
     while True:
         points, counts = _representatives(samples, cell)
@@ -40,6 +43,8 @@ def pairs_of(samples: Array, area: float, symmetries: Array) -> ModelPairs:
         cell *= max(math.sqrt(broad.sum() / MOST_POINTS), 1.03)
     by_breadth = points[np.argsort(-counts, kind="stable")]
     seconds, points = by_breadth[: 2 * MOST_POINTS], by_breadth[:MOST_POINTS]
+    # The scan's outline points lie at the very top of a wall, where the middle of a cell would give other angles.
+    seconds = np.concatenate([seconds, thinned(beside_edges, cell)[:MOST_POINTS]]) if len(beside_edges) else seconds
     reaches = points[:, :3] @ (_ANY_DIRECTION @ symmetries).T
     firsts = points[points[:, :3] @ _ANY_DIRECTION >= reaches.max(1) - cell / 4]
     step = _STEP * cell
@@ -73,6 +78,15 @@ def upload_pairs(models: Sequence[ModelPairs], device: Device) -> PairTables:
 def thinned(samples: Array, cell: float) -> Array:
     """The first sample in each cell for each of the six ways that a normal can chiefly point."""
     return samples[np.sort(np.unique(_bins(samples, cell), return_index=True)[1])]
+
+
+def _beside_convex_edges(samples: Array) -> Array:
+    """Those with a near neighbour on another side of a sharp, convex edge."""
+    points, normals = samples[:, :3], samples[:, 3:]
+    nearest = KDTree(points).query(points, _NEIGHBOURS)[1]
+    is_sharp = np.abs(np.vecdot(normals[nearest], normals[:, None])) < AGREEING
+    is_convex = np.vecdot(normals[nearest] - normals[:, None], points[nearest] - points[:, None]) > 0
+    return samples[(is_sharp & is_convex).any(1)]
 
 
 def _bins(samples: Array, cell: float) -> Array:

@@ -4,6 +4,7 @@ import numpy as np
 
 from gpurange.common.lazy import lazy
 from gpurange.recognition import parameters
+from gpurange.recognition.corner_poses import corner_poses
 from gpurange.recognition.evidence import weigh_all
 from gpurange.recognition.hypotheses import Candidates, Proposal
 from gpurange.recognition.library import Library
@@ -12,7 +13,7 @@ from gpurange.recognition.model_tables import ModelTables
 from gpurange.recognition.region_image import RegionImage
 from gpurange.recognition.representation import Representation
 from gpurange.recognition.sample_points import SamplePoints
-from gpurange.recognition.second_looks import second_looks
+from gpurange.recognition.second_looks import flush_neighbours, second_looks
 from gpurange.recognition.seeds import Seed, Seeder
 from gpurange.recognition.select import Selected, Selector, merit
 from gpurange.recognition.verify import Fit
@@ -51,6 +52,7 @@ class RegionSearch:
         self._rounds = self._rounds_without_gain = self._fits_seen = 0
         self._voted = self._ever_voted = False
         self._revisited: list[Fit] = []
+        self._repeated: set[Fit] = set()
 
     def propose(self) -> list[Proposal]:
         """This round's searches. There are none once it is finished."""
@@ -59,14 +61,17 @@ class RegionSearch:
             return []
         if self._rounds == 1 and len(self._resting[0]):
             return [Proposal(self.index, self.samples.points[: parameters.MIDDLE_ICP.points], *self._resting)]
-        patience = 2 if self.selected or self.image.is_crowd else 1
-        seeds = self._next_seeds() if self._rounds_without_gain < patience else []
+        patience = 2 if self.selected or self.selector.pending or self.image.is_crowd else 1
+        fresh = self._on_unexplained() if self._rounds_without_gain < patience else []
         proposals = [
             one for fit in self._to_revisit() for one in second_looks(self.index, self.image, self.tables, fit)
         ]
-        proposals += map(self._votes_of, seeds)
-        self._voted, self._ever_voted = bool(seeds), self._ever_voted or bool(seeds)
-        return proposals
+        for fit in self.selector.pending:
+            if fit not in self._repeated:
+                self._repeated.add(fit)
+                proposals += flush_neighbours(self.index, self.image, self.samples, self.tables, fit)
+        self._voted, self._ever_voted = bool(fresh), self._ever_voted or bool(fresh)
+        return proposals + fresh
 
     def select(self) -> None:
         """Select again, now that the selector has this round's fits."""
@@ -77,7 +82,7 @@ class RegionSearch:
         self._rounds_without_gain = 0 if gained else self._rounds_without_gain + self._voted
 
     def _matched(self) -> float:
-        return sum(one.fit.assessment.matched for one in self.selected)
+        return sum(fit.assessment.matched for fit in (*(one.fit for one in self.selected), *self.selector.pending))
 
     # Voting
 
@@ -86,14 +91,25 @@ class RegionSearch:
         diameters = self.library.diameters
         return Seeder(self.image, self.samples, self.tables.view_areas, diameters[len(diameters) // 2])
 
-    def _next_seeds(self) -> list[Seed]:
+    def _on_unexplained(self) -> list[Proposal]:
+        """While rounds gain, on what no fit explains. After that, also on what the doubtful fits explain."""
         sure = [one.fit for one in self.selected if one.is_sure]
-        if sure and self.image.area - sum(fit.area for fit in sure) < self.image.fewest_cells:
+        doubtful = [one.fit for one in self.selected if not one.is_sure] + self.selector.pending
+        if doubtful and not self._rounds_without_gain and (proposals := self._apart_from(sure + doubtful)):
+            return proposals
+        return self._apart_from(sure)
+
+    def _apart_from(self, fits: list[Fit]) -> list[Proposal]:
+        if fits and self.image.area - sum(fit.area for fit in fits) < self.image.fewest_cells:
             return []
         explained = np.zeros(self.image.faces.shape, bool)
-        for fit in sure:
+        for fit in fits:
             explained[fit.window] |= EXPLAINS[fit.outcomes]
-        return self._seeder.next_seeds(~explained.ravel()[self.samples.cells], exhaustive=self._rounds_without_gain > 0)
+        unexplained, is_last_try = ~explained.ravel()[self.samples.cells], self._rounds_without_gain > 0
+        proposals = [self._votes_of(seed) for seed in self._seeder.next_seeds(unexplained, exhaustive=is_last_try)]
+        if proposals and not is_last_try:
+            proposals += corner_poses(self.index, self.image, self.samples, unexplained, self.tables.rests)
+        return proposals
 
     def _votes_of(self, seed: Seed) -> Proposal:
         models = self._shortlist(seed)[: MOST_ROWS // len(seed.references)]

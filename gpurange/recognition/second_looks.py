@@ -1,4 +1,4 @@
-"""More pose hypotheses from a fit that is right or partly right: the same part, turned another way."""
+"""More pose hypotheses from a fit that is right or partly right: the same part, turned another way or next to it."""
 
 import numpy as np
 
@@ -6,6 +6,7 @@ from gpurange.recognition import parameters
 from gpurange.recognition.hypotheses import Proposal
 from gpurange.recognition.model_tables import ModelTables
 from gpurange.recognition.region_image import RegionImage
+from gpurange.recognition.sample_points import SamplePoints
 from gpurange.recognition.verify import Fit, is_on_model
 from gpurange_kernels.hypotheses import SamplePoint
 from gpurange_kernels.model_tables import UNSEEN, Surfaces, grid_cell
@@ -38,6 +39,31 @@ def second_looks(region: int, image: RegionImage, tables: ModelTables, fit: Fit)
         on_surface = np.flatnonzero(columns(SamplePoint, fit.points).on_outline == 0)
         if len(references := on_surface[: 3 * parameters.REFERENCE_POINTS]):
             proposals.append(Proposal(region, fit.points, np.full(len(references), fit.model), references=references))
+    return proposals
+
+
+def flush_neighbours(
+    region: int, image: RegionImage, samples: SamplePoints, tables: ModelTables, fit: Fit
+) -> list[Proposal]:
+    """The same part moved by whole widths of itself, for as long as that keeps it on the faces that the fit lies on.
+
+    Like parts that touch flush share one face, in which no edge shows where the next begins, so voting cannot say.
+    """
+    model, proposals = tables.models[fit.model], []
+    on_own_faces = fit.explained[samples.faces] >= parameters.OWN_FACE * fit.assessment.matched
+    points = samples.points[on_own_faces]
+
+    def support_for(pose: Array) -> int:
+        return int(is_on_model(tables.surfaces, fit.model, pose[None], points, image.tolerance).sum())
+
+    least, reach = support_for(fit.pose) / 2, image.tolerance + parameters.NEAR_A_MODEL * model.radius
+    for step in model.packing_steps @ fit.pose[:, :3].T:
+        pose = fit.pose.copy()
+        pose[:, 3] += step
+        while support_for(pose) > least:
+            near = samples.points[is_on_model(tables.surfaces, fit.model, pose[None], samples.points, reach)]
+            proposals.append(Proposal(region, near, np.array([fit.model]), pose[None].copy(), detailed=True))
+            pose[:, 3] += step
     return proposals
 
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpurange.recognition import parameters
-from gpurange.recognition.doubts import doubt
+from gpurange.recognition.contacts import side_contacts
+from gpurange.recognition.doubts import doubt, is_flat_patch
 from gpurange.recognition.mismatch import unexplained_cells
 from gpurange.recognition.model_tables import ModelTables
 from gpurange.recognition.region_image import FIRST_FACE, LOOSE, RegionImage
@@ -22,8 +23,6 @@ _RIVALLED = 0.6  # of a fit's matching cells: so many shared make another fit an
 class Selected(NamedTuple):
     fit: Fit
     mismatch: float
-    others: Array | None
-    """The cells of each face that the other selected fits explain, if there are any."""
 
     @property
     def is_sure(self) -> bool:
@@ -39,6 +38,11 @@ def merit(fit: Fit, cost: float = 1.0) -> float:
 def _shared(fit: Fit, other: Fit) -> float:
     """The share of a fit's matching cells that another matches too."""
     return len(np.intersect1d(fit.cells, other.cells, assume_unique=True)) / max(len(fit.cells), 1)
+
+
+def _allowed_overlap(fit: Fit) -> float:
+    """The share of its matching cells that a neighbour may match too: those within a tolerance of its outline."""
+    return min(fit.assessment.blurred, parameters.SHARED)
 
 
 def _contradictions(fit: Fit) -> float:
@@ -64,7 +68,11 @@ class Selector:
         self.image, self.tables = image, tables
         self.fits: list[Fit] = []
         self.plausible: list[Fit] = []
+        self.pending: list[Fit] = []
+        """Those that fail only because their faces go on past them, as they would into a flush neighbour."""
+        self._selected: list[Fit] = []
         self._doubts: dict[Fit, str | None] = {}
+        self._contacts: dict[Fit, Array] = {}
 
     def add(self, fits: list[Fit]) -> None:
         self.fits += fits
@@ -74,23 +82,45 @@ class Selector:
     def select(self) -> list[Selected]:
         """Greedily the best fits that do not overlap. Those that fail, given the others, give way to the next best."""
         pool = [fit for fit in self.plausible if not self._doubts.get(fit)]
+        selected, overrun = list[Selected](), list[Fit]()
         while chosen := self.disjoint(pool):
             explained = sum(fit.explained for fit in chosen) if len(chosen) > 1 else None
             selected = [self.given(fit, None if explained is None else explained - fit.explained) for fit in chosen]
-            failed = {one.fit for one in selected if one.mismatch > one.fit.assessment.limit or self.doubt(one.fit)}
-            if not failed:
-                return selected
-            pool = [fit for fit in pool if fit not in failed]
-        return []
+            if not (failed := [one.fit for one in selected if not self._passes(one)]):
+                break
+            overrun += filter(self._may_have_flush_neighbour, failed)
+            # Of those that share a face, the worst may be why the others fail, so only that one goes.
+            worst = set({int(fit.explained.argmax()): fit for fit in failed}.values())
+            pool, selected = [fit for fit in pool if fit not in worst], []
+        self._selected = [one.fit for one in selected]
+        self.pending = self.disjoint(self._selected + overrun)[len(selected) :] if overrun else []
+        return selected
+
+    def _passes(self, selected: Selected) -> bool:
+        fit, limit = selected.fit, selected.fit.assessment.limit
+        if selected.mismatch > limit or self.doubt(fit):
+            return False
+        # All that a flat patch has to show is its outline, so if that is blurred it must at least end with the model.
+        is_weak = fit.assessment.blurred > parameters.FLAT_PATCH_BLURRED and selected.mismatch > parameters.SURE * limit
+        return not (is_weak and is_flat_patch(self.image, self.tables, fit))
+
+    def _may_have_flush_neighbour(self, fit: Fit) -> bool:
+        """Whether nothing but the rest of its own faces is against it, and that is enough to be another part."""
+        least = parameters.OWN_FACE * fit.assessment.matched
+        rest = (self.image.cells - fit.explained)[fit.explained >= least].sum()
+        return fit.assessment.visible > _WHOLE_VIEW and rest >= least and not self.doubt(fit)
 
     def given(self, fit: Fit, others: Array | None) -> Selected:
+        """With its mismatch, where `others` are the cells of each face that other objects explain, if any do."""
         assessment, cells = fit.assessment, self.image.cells
         on_faces = fit.left if others is None else np.maximum(cells - fit.explained - others, 0)[FIRST_FACE:].sum()
         left = float(on_faces + fit.tallies.item(LOOSE, HIDDEN))
         if assessment.mismatch(left) > parameters.CLEAN * assessment.limit:  # only then is it worth asking whose it is
             by_others = np.zeros_like(cells) if others is None else others
-            left = unexplained_cells(fit.tallies, assessment, cells, self.image.borders, by_others)
-        return Selected(fit, fit.assessment.mismatch(left), others)
+            if fit not in self._contacts:
+                self._contacts[fit] = side_contacts(self.image, self.tables, fit)
+            left = unexplained_cells(fit.tallies, assessment, cells, self.image.borders, by_others, self._contacts[fit])
+        return Selected(fit, fit.assessment.mismatch(left))
 
     def doubt(self, fit: Fit) -> str | None:
         if fit not in self._doubts:
@@ -103,7 +133,7 @@ class Selector:
             return fits
         chosen, taken = [], np.zeros(self.image.faces.size, bool)
         for fit in fits:
-            if np.count_nonzero(taken[fit.cells]) <= parameters.SHARED * len(fit.cells):
+            if np.count_nonzero(taken[fit.cells]) <= _allowed_overlap(fit) * len(fit.cells):
                 chosen.append(fit)
                 taken[fit.cells] = True
                 if not self.image.foreground.has_background:  # a side that its samples missed is no second object
@@ -143,8 +173,10 @@ class Selector:
             and merit(other, cost) >= least - slack * (other.model == fit.model)
             and _shared(fit, other) >= _RIVALLED
             and _contradictions(other) <= _contradictions(fit) + margin
-            and (other.model == fit.model or self._passes(other, selected.others))
+            and (other.model == fit.model or self._would_pass(other))
         ]
 
-    def _passes(self, fit: Fit, others: Array | None) -> bool:
-        return self.given(fit, others).mismatch <= fit.assessment.limit and not self.doubt(fit)
+    def _would_pass(self, fit: Fit) -> bool:
+        """In place of the selected fits that it overlaps."""
+        others = [other.explained for other in self._selected if _shared(other, fit) <= _allowed_overlap(other)]
+        return self._passes(self.given(fit, np.sum(others, 0) if others else None))

@@ -271,10 +271,10 @@ def _tally(outcomes: Array, faces: Array, tile: _Tile, tallies: Array, cells: Ar
                 tallies[on[start], line[start]] += x - start
                 if (line[start] == APART or line[start] == WITHIN) and on[start] >= FIRST_FACE:
                     for k in range(start, x):
-                        beside = line[k - 1] == EDGE or line[k + 1] == EDGE
-                        tallies[on[start], OVERFLOW] += (
-                            beside or outcomes[y - 1, k] == EDGE or outcomes[y + 1, k] == EDGE
-                        )
+                        for beside in (line[k - 1], line[k + 1], outcomes[y - 1, k], outcomes[y + 1, k]):
+                            if beside in (EDGE, BULGE, HIDDEN):  # the last two where it covers a wall of the model
+                                tallies[on[start], OVERFLOW] += 1
+                                break
                 start = x
         if (tile.top + y) % 2 == 0:
             for x in range(tile.left % 2, tile.cols, 2):

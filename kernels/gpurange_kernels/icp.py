@@ -100,7 +100,7 @@ def residual(scan: OrientedPoint, model: OrientedPoint, outline: bool, cell: flo
     """How a point of the scan lies off the model, which near a sample is a small disc.
 
     Where the normals agree, that is the distance to the disc. An outline point that finds no such wall must still lie
-    within the model's outline, so it pulls only if it is beyond the sample.
+    within the model's outline, so it pulls only if it is more than a cell beyond the sample.
     """
     agrees = dot(model.normal, scan.normal) >= AGREEING
     normal = (
@@ -117,7 +117,7 @@ def residual(scan: OrientedPoint, model: OrientedPoint, outline: bool, cell: flo
     distance = sqrt(dot(whole, whole)) + 1e-9 * cell
     worth = pick(agrees, 1.0, pick(outline, _INNER_OUTLINE_SCORE, 0.0))
     return Residual(
-        times(whole, 1.0 / distance), distance, agrees | (outline & (height > 0.0)), beyond_disc > 0.0, worth
+        times(whole, 1.0 / distance), distance, agrees | (outline & (height > cell)), beyond_disc > 0.0, worth
     )
 
 
@@ -126,8 +126,8 @@ def _add(
 ) -> None:
     off = residual(pair.scan, pair.model, outline, geometry.cell)
     closeness = max(1.0 - off.distance * off.distance * (1.0 / (reach * reach)), 0.0)
-    # Once the pose is roughly right, surface that lies beside the model is a flush neighbour's.
-    weight = pick(off.pulls & (rough | outline | (not off.is_beside)), closeness * closeness, 0.0)
+    # Once the pose is roughly right, surface or outline that lies beside the model is a flush neighbour's.
+    weight = pick(off.pulls & (rough | (not off.is_beside)), closeness * closeness, 0.0)
     sums[lane].score += off.worth * closeness
     add_constraint(
         sums, lane, lever_of(pair.scan.point, off.direction, geometry.radius), off.direction, off.distance, weight

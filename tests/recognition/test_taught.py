@@ -21,6 +21,10 @@ def slab(*size):
     return gr.Solid("slab", (Primitive("box", size, at=(0, 0, size[2] / 2)),))
 
 
+def rod(radius, height):
+    return Primitive("cylinder", (2 * radius, 2 * radius, height), (radius, radius), at=(0, 0, height / 2))
+
+
 def raised(mesh, height):
     return gr.Mesh(mesh.vertices + np.array([0, 0, height]), mesh.triangles)
 
@@ -179,11 +183,53 @@ def test_a_long_part_cut_to_the_length_of_a_short_one_is_unknown(cell, rim):
     assert "cut off" in found.reason
 
 
-def test_parts_that_touch_flush_are_unknown_for_that_reason(cell):
-    image, _ = cell.scan(("block", 0, -15, 0), ("block", 0, 15, 0))
-    (found,) = gr.recognize(image, gr.teach({"block": cell.solids["block"]}))
-    assert found.name is None
-    assert "touching" in found.reason
+def test_so_is_one_that_also_touches_another_part(cell):
+    library = gr.teach({"short": slab(40, 14, 10), "bush": cell.solids["bush"]})
+    image, _ = cell.scan((slab(110, 14, 10), 99, 0, 0), ("bush", 24.2, 0, 0), camera=PROFILER, tilt=0)
+    bush, cut = gr.recognize(image, library)
+    assert (bush.name, cut.name) == ("bush", None)
+    assert "cut off" in cut.reason
+
+
+def test_a_part_that_is_cut_only_where_it_meets_the_support_is_named(cell):
+    image, (pose,) = cell.scan(("block", 0, 0, 0), tilt=55)
+    library = gr.teach({"block": cell.solids["block"]})
+    last_row = np.flatnonzero((np.abs(image.samples - cell.scan(tilt=55)[0].samples) > 1).any(1))[-1]
+    (found,) = gr.recognize(gr.RangeImage(image.samples[: last_row - 3], 1.0, cell.camera), library)
+    assert found.name == "block"
+    np.testing.assert_allclose(found.pose @ (0, 0, 10, 1), pose @ (0, 0, 10, 1), atol=0.5)
+
+
+@pytest.fixture(scope="module")
+def flat_parts(cell):
+    ring = gr.Solid("ring", (rod(14, 3), Primitive("cylinder", (14, 14, 20), (7, 7), cut=True)))
+    solids = {"tile": slab(44, 26, 8), "ring": ring, "shim": cell.solids["shim"]}
+    return solids, gr.teach(solids, like=cell.scan()[0])
+
+
+@pytest.mark.parametrize(("camera", "tilt"), [(PROFILER, 0), (None, 20)], ids=["profiler", "camera"])
+@pytest.mark.parametrize(("name", "step"), [("tile", 26), ("tile", 27), ("ring", 28), ("ring", 29)])
+def test_like_parts_in_a_row_are_each_named(cell, flat_parts, name, step, camera, tilt):
+    solids, library = flat_parts
+    across = step * np.array([-np.sin(np.radians(70)), np.cos(np.radians(70))])
+    image, poses = cell.scan(*((solids[name], *(k * across), 70) for k in (-1, 0, 1)), camera=camera, tilt=tilt)
+    found = sorted(gr.recognize(image, library), key=lambda one: -one.mask.nonzero()[1].mean())
+    assert names(found) == [name] * 3
+    centre = library.objects[library.names.index(name)].models[0].centre
+    np.testing.assert_allclose(
+        *([pose[:3] @ [*centre, 1] for pose in some] for some in ([f.pose for f in found], poses)), atol=1
+    )
+
+
+@pytest.mark.parametrize("width", [48, 56])
+def test_a_slab_that_whole_parts_do_not_fill_is_unknown(cell, flat_parts, width):
+    image, _ = cell.scan((slab(44, width, 8), 0, 0, 20), camera=PROFILER, tilt=0)
+    assert names(gr.recognize(image, flat_parts[1])) == [None]
+
+
+def test_a_part_with_a_flange_too_many_is_unknown_from_above(cell, library):
+    flanged = gr.Solid("flanged", (*cell.solids["bush"].primitives, rod(23, 3)))
+    assert names(gr.recognize(cell.scan((flanged, 0, 0, 0), camera=PROFILER, tilt=0)[0], library)) == [None]
 
 
 @pytest.mark.parametrize("second", [("bush", 0, -28, 0), ("crank", 10, -16, 180)])
