@@ -88,18 +88,25 @@ def fit_noise(samples: Samples, lines: Lines, central: bool, storage: Storage) -
     return model, spectrum
 
 
-@borrowing
-def _expected(samples: Samples, s: int, law: Law) -> float:
-    """A sample's variance under a law whose level is one pixel area."""
-    slanted = 1 + law.slant * min(samples[s].tangent, law.steepest)
-    return law.pixel_area * growth(law.power, samples[s].distance / law.reference) * slanted
+def _expected(distances: Array, tangents: Array, law: Law) -> Array:
+    """The samples' variances under a law whose level is one pixel area."""
+    variances, per_reference = np.empty(len(distances)), 1 / law.reference
+    for s in range(len(variances)):
+        slanted = 1 + law.slant * min(tangents[s], law.steepest)
+        variances[s] = law.pixel_area * growth(law.power, distances[s] * per_reference) * slanted
+    return variances
 
 
-@borrowing
-def _tally(histogram: Histogram, variance: float) -> None:
-    if math.isfinite(variance):
-        quarter_octaves = (int(np.float32(abs(variance)).view(np.int32)) >> 21) - 4 * (127 + _LOWEST_OCTAVE)
-        histogram[min(max(quarter_octaves, 0), _BINS - 1)] += 1
+def _histogram(sizes: Array, expected: Array) -> Histogram:
+    """Of those of the ratios that are finite. Their bins are found in a loop of its own, which vectorises."""
+    bins, counts = np.empty(len(sizes), np.uint32), np.zeros(_BINS + 1, np.int32)
+    for s in range(len(sizes)):
+        ratio = abs(sizes[s] / expected[s])
+        quarter_octaves = (int(np.float32(ratio).view(np.int32)) >> 21) - 4 * (127 + _LOWEST_OCTAVE)
+        bins[s] = min(max(quarter_octaves, 0), _BINS - 1) if ratio < math.inf else _BINS
+    for s in range(len(bins)):
+        counts[bins[s]] += 1
+    return counts[:_BINS]
 
 
 @borrowing
@@ -124,11 +131,12 @@ def _choose_law(samples: Samples, central: bool) -> tuple[Law, float]:
     steepest = 0.0 if wild > 0.9 * fitted else math.inf  # the tiles' slopes are then the noise's own doing
     sizes = np.array([_noise_size(samples, s) for s in range(len(samples))])
     best, least = Law(0.0, _SLANTS[_USUAL_SLANT], reference, pixel_area, steepest), math.inf
-    histogram = np.zeros(_BINS, np.int32)
+    distances, tangents = samples.distance.copy(), samples.tangent.copy()
     for power in range(3 if central else 1):
         for index in range(len(_SLANTS)):
             law, dispersion = Law(float(power), _SLANTS[index], reference, pixel_area, steepest), 0.0
-            middle = _median_bin(samples, sizes, law, histogram)
+            histogram = _histogram(sizes, _expected(distances, tangents, law))
+            middle = _median_bin(histogram)
             for other in range(_BINS):
                 dispersion += histogram[other] * min(abs(other - middle), 10)  # capped, so that edges weigh little
             unusual = abs(power - 2 * central) + abs(index - _USUAL_SLANT)  # most cameras triangulate
@@ -137,7 +145,7 @@ def _choose_law(samples: Samples, central: bool) -> tuple[Law, float]:
                 best, least = law, score
     for s in range(len(samples)):
         sizes[s] = samples[s].residual
-    return best, _BIN_VALUES[_median_bin(samples, sizes, best, histogram)] * pixel_area
+    return best, _BIN_VALUES[_median_bin(_histogram(sizes, _expected(distances, tangents, best)))] * pixel_area
 
 
 @borrowing
@@ -152,15 +160,16 @@ def _noise_size(samples: Samples, s: int) -> float:
 
 
 @borrowing
-def _median_bin(samples: Samples, sizes: Array, law: Law, histogram: Histogram) -> int:
-    """Fill the histogram with the sizes over what a law expects of them."""
+def _median_bin(histogram: Histogram) -> int:
+    return _quantile_bin(histogram, _total(histogram) / 2)
+
+
+@borrowing
+def _total(histogram: Histogram) -> int:
     count = 0
     for index in range(_BINS):
-        histogram[index] = 0
-    for s in range(len(samples)):
-        _tally(histogram, sizes[s] / _expected(samples, s, law))
-        count += math.isfinite(sizes[s])
-    return _quantile_bin(histogram, count / 2)
+        count += histogram[index]
+    return count
 
 
 def _quantisation(lines: Lines, law: Law, central: bool, storage: Storage) -> float:
@@ -208,18 +217,17 @@ def _floor(samples: Samples, law: Law) -> float:
 
 def _spectrum(samples: Samples, law: Law, least: float) -> Spectrum:
     """Each axis is measured up to the first lag that spans too many edges."""
-    histograms, spectrum = np.zeros((2, LAGS, _BINS), np.int32), np.zeros((2, LAGS))
-    for s in range(len(samples)):
-        inverse = 1 / _expected(samples, s, law)
-        for axis in range(2):
-            for level in range(LAGS):
-                _tally(histograms[axis, level], samples[s].axes[axis].differences[level] * inverse)
+    expected = _expected(samples.distance.copy(), samples.tangent.copy(), law)
+    differences, spectrum, dithered = np.empty(len(samples)), np.zeros((2, LAGS)), False
     for axis in range(2):
-        # Repeated pixels and quantisation leave many differences of 0. Clean faces between steps leave nearly all.
-        dithered = histograms[axis, 0, 0] < 0.7 * histograms[axis, 0].sum()
         for level in range(LAGS):
-            if histograms[axis, level].sum() >= _FEWEST:
-                variance, inliers = _robust_variance(histograms[axis, level], least / law.pixel_area, dithered)
+            for s in range(len(samples)):
+                differences[s] = samples[s].axes[axis].differences[level]
+            histogram = _histogram(differences, expected)
+            # Repeated pixels and quantisation leave many differences of 0. Clean faces between steps leave nearly all.
+            dithered = histogram[0] < 0.7 * _total(histogram) if level == 0 else dithered
+            if _total(histogram) >= _FEWEST:
+                variance, inliers = _robust_variance(histogram, least / law.pixel_area, dithered)
                 if inliers < LEAST_INLIERS:
                     break
                 spectrum[axis, level] = variance * law.pixel_area
@@ -229,10 +237,7 @@ def _spectrum(samples: Samples, law: Law, least: float) -> Spectrum:
 @borrowing
 def _robust_variance(histogram: Histogram, least: float, past_zeros: bool) -> tuple[float, float]:
     """A trimmed mean of squares, starting from the lowest; and the share within three standard deviations."""
-    count = 0
-    for index in range(_BINS):
-        count += histogram[index]
-    skipped = histogram[0] * past_zeros
+    count, skipped = _total(histogram), histogram[0] * past_zeros
     lowest = _BIN_VALUES[_quantile_bin(histogram, skipped + 0.15 * (count - skipped))]
     variance, inliers = max(lowest / 0.036, least), 0  # 15% of a normal variable's squares are under 0.036 variances
     for _ in range(4):

@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from gpurange.segmentation.tables import CONE, CYLINDER, SPHERE
+from gpurange.segmentation.tables import CONE, CYLINDER, PLANE, SPHERE
 from gpurange_kernels.matrices import Symmetric, added, adjugate, applied, leading_axis, outer, scaled, spread, trace
 from gpurange_kernels.region_moments import (
     WeightedMoments,
@@ -13,7 +13,7 @@ from gpurange_kernels.region_moments import (
 from gpurange_kernels.runtime.device import borrowing
 from gpurange_kernels.runtime.language import Array, Vector
 from gpurange_kernels.runtime.records import Axes
-from gpurange_kernels.shapes import Shape, locate
+from gpurange_kernels.shapes import Shape, locate, off_surface, radial_place, sag
 from gpurange_kernels.vectors import cross, dot, minus, perpendicular, plus, times, unit
 
 
@@ -46,8 +46,8 @@ class Quadratic(NamedTuple):
 Six = tuple[float, float, float, float, float, float]
 Samples = Annotated[Array, Axes("samples", Sample)]
 Indices = Annotated[Array, Axes("chosen")]
-NormalEquations = Annotated[Array, Axes(6, 8)]
-"""A' W A in the first six columns and A' W b in the next. The last only fills a vector."""
+NormalEquations = Annotated[Array, Axes(6, 7)]
+"""The upper triangle of A' W A, and A' W b in the last column."""
 _RIGHT = 6
 _UU, _UV, _VV = map(Quadratic._fields.index, ("uu", "uv", "vv"))
 
@@ -72,7 +72,13 @@ def misfit(samples: Samples, chosen: Indices, shape: Shape) -> float:
     """The mean squared distance of the samples' points from a shape, in noise variances."""
     total = pixels = 0.0
     for s in chosen:
-        total += samples[s].trust * squared_distance(samples, s, shape)
+        _, _, centroid, covariance = samples[s].moments
+        if shape.kind == PLANE:
+            distance, normal = dot(minus(centroid, shape.anchor), shape.axis), shape.axis
+        else:
+            radial = radial_place(shape, centroid)
+            distance, normal = off_surface(shape, radial, sag(shape, radial, covariance))
+        total += samples[s].trust * (distance * distance + spread(covariance, normal))
         pixels += samples[s].moments.pixels
     return total / pixels
 
@@ -88,38 +94,46 @@ def scatter(samples: Samples, chosen: Indices) -> float:
 
 
 def thinned(chosen: Indices, most: int) -> Array:
-    picks = np.empty(min(len(chosen), most), np.uint32)
-    for i in range(len(picks)):
-        picks[i] = chosen[i * len(chosen) // len(picks)]
+    """So many, evenly spread. If there are no more than that, it is `chosen` itself."""
+    if len(chosen) <= most:
+        return chosen
+    picks, stride = np.empty(most, np.uint32), len(chosen) / most
+    for i in range(most):
+        picks[i] = chosen[int(i * stride + 1e-6)]
     return picks
 
 
 def normal_equations() -> NormalEquations:
     """Working space for the fits."""
-    return np.empty((6, 8))
+    return np.empty((6, 7))
 
 
 @borrowing
 def _add_equation(system: NormalEquations, row: Six, value: float, weight: float) -> None:
-    terms = row[0], row[1], row[2], row[3], row[4], row[5], value, 0.0
+    terms = row[0], row[1], row[2], row[3], row[4], row[5], value
     for i in range(6):
-        for j in range(8):
-            system[i, j] += weight * row[i] * terms[j]
+        for j in range(7):
+            if j >= i:
+                system[i, j] += weight * row[i] * terms[j]
 
 
 @borrowing
 def _solve(system: NormalEquations, size: int, damping: float) -> Six:
-    """For the first `size` unknowns; the others are 0."""
+    """For the first `size` unknowns, by symmetric Gaussian elimination; the others are 0."""
     for i in range(6):
         system[i, i] *= 1 + damping
     for i in range(6):
         inverse = 1 / (system[i, i] + 1e-300) if i < size else 0.0
-        for k in range(8):
-            system[i, k] *= inverse
         for j in range(6):
-            factor = system[j, i] if j != i else 0.0
-            for k in range(8):
-                system[j, k] -= factor * system[i, k]
+            for k in range(7):
+                if i < j <= k:  # loops with constant bounds are unrolled
+                    system[j, k] -= system[i, j] * inverse * system[i, k]
+        system[i, i] = inverse
+    for i in range(5, -1, -1):
+        for j in range(6):
+            if j > i:
+                system[i, _RIGHT] -= system[i, j] * system[j, _RIGHT]
+        system[i, _RIGHT] *= system[i, i]
     x = system[:, _RIGHT]
     return x[0], x[1], x[2], x[3], x[4], x[5]
 
@@ -178,7 +192,8 @@ def refine(samples: Samples, chosen: Indices, shape: Shape, steps: int, system: 
         error = 0.0
         for s in chosen:
             _, _, centroid, covariance = samples[s].moments
-            distance, normal = locate(shape, centroid, covariance)
+            radial = radial_place(shape, centroid)
+            distance, normal = off_surface(shape, radial, sag(shape, radial, covariance))
             offset = minus(centroid, anchor)
             nu, nv, na, height = dot(normal, u), dot(normal, v), dot(normal, axis), dot(offset, axis)
             if kind == SPHERE:
