@@ -1,7 +1,7 @@
 """Fit the noise model to a scan's samples, on the host. Variances here are in mm² at the reference distance."""
 
 import math
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from gpurange_kernels.runtime.device import borrowing
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.runtime.records import Axes
 
-Samples = Annotated[Array, Axes("samples", NoiseSample)]
+Samples = Annotated[Any, Axes("samples", NoiseSample)]
 Lines = Annotated[Array, Axes("lines", Terraces)]
 Spectrum = Annotated[Array, Axes(2, LAGS)]
 """Down and across: the variance of the noise that is independent 1, 2, 4, ... pixels apart; 0 where it is unknown."""
