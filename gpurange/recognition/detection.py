@@ -1,6 +1,7 @@
 """What `recognize` returns."""
 
-from collections.abc import Callable, Iterable
+import abc
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -80,10 +81,13 @@ class Explanation(NamedTuple):
     faces: tuple[int, ...]
 
 
-class Deferred(NamedTuple):
+class Deferred(abc.ABC):
     """It may stand for each field of the Explanation, which is then made when one of them is first read."""
 
-    explain: Callable[[], Explanation]
+    __slots__ = ()
+
+    @abc.abstractmethod
+    def explain(self) -> Explanation: ...
 
 
 @dataclass(frozen=True, eq=False)

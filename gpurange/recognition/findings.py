@@ -1,6 +1,5 @@
 """From a finished search to Detections: each object's pixels, its pose, or the reason why it has no name."""
 
-import functools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,10 +9,9 @@ import numpy as np
 from scipy import ndimage
 
 from gpurange.recognition import parameters
-from gpurange.recognition.detection import BestFit, Deferred, Detection, Explanation, Overlay
+from gpurange.recognition.detection import BestFit, Detection, Overlay
 from gpurange.recognition.doubts import is_alone, wrong_size
-from gpurange.recognition.evidence import weigh_all
-from gpurange.recognition.library import Library
+from gpurange.recognition.explanation import UnweighedEvidence
 from gpurange.recognition.measuring import ObjectFaces
 from gpurange.recognition.pairing import pair_points
 from gpurange.recognition.region_image import FIRST_FACE
@@ -219,8 +217,10 @@ class _Findings:
         )
 
     def _detection(self, piece: _Object, part: int | None, reason: str | None, **fields: Any) -> Detection:
-        faces = ObjectFaces.of(self.image, piece.cells, relations=any(self.library.by_merge_angle))
-        later: Any = Deferred(functools.partial(_explanation, faces, self.library, part, reason is None))
+        scene, library = self.image.foreground.scene, self.library
+        boundaries = scene.boundary_table if library.merges_faces else None
+        faces = ObjectFaces.of(self.image, piece.cells)
+        later: Any = UnweighedEvidence(library, part, reason is None, scene.face_table, boundaries, faces)
         return Detection(
             name=self.library.names[part] if part is not None and reason is None else None,
             reason=reason,
@@ -314,20 +314,6 @@ class _Findings:
             runner_up=self.library.names[parts[rivals.argmax()]] if rivals.any() else None,
             runner_up_share=float(rivals.max()),
         )
-
-
-def _explanation(faces: ObjectFaces, library: Library, part: int | None, is_named: bool) -> Explanation:
-    """`part` is the one whose model fits the object best, if any does at all."""
-    weighing = weigh_all(faces.features(), library)
-    ranking = np.argsort(-weighing.similarities, kind="stable")[:2].tolist()
-    part = ranking[0] if part is None else part
-    others = [library.names[other] for other in ranking if other != part]
-    return Explanation(
-        runner_up=next(iter(others), None) if is_named else library.names[part],
-        similarity=float(weighing.similarities[part]),
-        evidence=weighing.evidence_for(part, library),
-        faces=faces.own_labels(),
-    )
 
 
 @host

@@ -111,6 +111,11 @@ class Library(Drawable):
         return {angle: np.flatnonzero(angles == angle) for angle in angles.tolist()}
 
     @lazy
+    def merges_faces(self) -> bool:
+        """Whether any object has a merge angle, and so needs the boundaries between faces."""
+        return any(self.by_merge_angle)
+
+    @lazy
     def diameters(self) -> list[float]:
         """The objects', in order of size."""
         return sorted(known.diameter for known in self.objects)

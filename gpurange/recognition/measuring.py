@@ -75,7 +75,7 @@ def represent(foreground: Foreground, region: Region, faces: Array) -> Represent
 
 
 class ObjectFaces(NamedTuple):
-    """All that the features of learnt rules are measured on. It keeps neither the scene nor the scan alive."""
+    """What the features of learnt rules are measured on, with the scene's tables."""
 
     points: Callable[[], Array]
     """Gives (3, rows, cols) in a region image's frame."""
@@ -88,55 +88,43 @@ class ObjectFaces(NamedTuple):
     support: tuple[float, ...]
     """`RegionImage.support_row`."""
     to_input: Array
-    face_table: Array
-    boundary_table: Array | None
 
     @classmethod
-    def of(
-        cls, image: RegionImage, part: tuple[tuple[slice, slice], Array] | None = None, *, relations: bool = True
-    ) -> "ObjectFaces":
-        """A region image, or the `part` of it that a window and a mask give.
-
-        Only the merging of faces needs the `relations` that the boundaries give.
-        """
-        scene, points, faces = image.foreground.scene, image.resampled.points, image.faces
+    def of(cls, image: RegionImage, part: tuple[tuple[slice, slice], Array] | None = None) -> "ObjectFaces":
+        """A region image, or the `part` of it that a window and a mask give."""
+        points, faces = image.resampled.points, image.faces
         if part is not None:
             window, mask = part
             points, faces = image.points[:, *window].copy().view, faces[window] * mask
-        return cls(
-            points=points,
-            faces=faces,
-            cells=image.cells,
-            labels=image.labels,
-            pixels_a_cell=image.pixels / max(image.area, 1),
-            support=image.support_row,
-            to_input=image.to_input,
-            face_table=scene.face_table,
-            boundary_table=scene.boundary_table if relations else None,
-        )
+        pixels_a_cell = image.pixels / max(image.area, 1)
+        return cls(points, faces, image.cells, image.labels, pixels_a_cell, image.support_row, image.to_input)
 
-    def features(self, most: int = WEIGHED_FACES) -> Representation:
-        """Of the largest faces. Learnt rules test no line in the image and no least distance, so those are NaN."""
-        patch_of, labels = _largest(self.faces, self.cells, self.labels, most)
-        *normal, offset, roughness = self.support
+    def features(self, face_table: Array, boundary_table: Array | None, most: int = WEIGHED_FACES) -> Representation:
+        """Of the largest faces. Learnt rules test no line in the image and no least distance, so those are NaN.
+
+        Only the merging of faces needs the relations that a `boundary_table` gives.
+        """
+        faces, (*normal, offset, roughness) = self.faces.astype(np.int32, copy=False), self.support
+        patch_of, labels = _largest(faces, self.cells, self.labels, most)
         floor = _floor(Support(np.array(normal), offset, roughness) if any(normal) else None, self.to_input)
-        seen, _ = _measure(self.points(), self.faces, patch_of, labels, self.face_table, floor, False)
-        if self.boundary_table is not None:
-            _add_relations(seen, self.boundary_table, len(self.face_table))
+        seen, _ = _measure(self.points(), faces, patch_of, labels, face_table, floor, False)
+        if boundary_table is not None:
+            _add_relations(seen, boundary_table, len(face_table))
         return seen
 
-    def own_labels(self) -> tuple[int, ...]:
+    def own_labels(self, face_table: Array) -> tuple[int, ...]:
         """Of the faces that lie mostly in the object, or that much of it lies on."""
         is_face = self.labels > 0
         inside = np.bincount(self.faces.ravel(), minlength=len(self.labels))[is_face] * self.pixels_a_cell
         labels = self.labels[is_face]
-        is_own = (2 * inside > self.face_table["pixels"][labels - 1]) | (inside > OWN_FACE * inside.sum())
+        is_own = (2 * inside > face_table["pixels"][labels - 1]) | (inside > OWN_FACE * inside.sum())
         return tuple(labels[is_own].tolist())
 
 
 def largest_faces(foreground: Foreground, region: Region) -> Representation:
     """What learnt rules see of a region."""
-    return ObjectFaces.of(RegionImage.of(foreground, region)).features()
+    faces = ObjectFaces.of(RegionImage.of(foreground, region))
+    return faces.features(foreground.scene.face_table, foreground.scene.boundary_table)
 
 
 def nearest_labels(labels: Array) -> Array:

@@ -132,7 +132,9 @@ class RegionSearch:
 
     @lazy
     def _features(self) -> Representation:
-        return ObjectFaces.of(self.image, relations=any(self.library.by_merge_angle)).features(_FACES_IN_A_CROWD)
+        scene = self.image.foreground.scene
+        boundaries = scene.boundary_table if self.library.merges_faces else None
+        return ObjectFaces.of(self.image).features(scene.face_table, boundaries, _FACES_IN_A_CROWD)
 
     # Second looks
 

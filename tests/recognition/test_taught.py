@@ -1,9 +1,11 @@
 """Recognising taught parts, against the poses at which they were rendered."""
 
 import copy
+import gc
 import pickle
 import subprocess
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -325,3 +327,29 @@ print(gr.recognize(image, gr.Library.load("parts.grlib"))[0].name)
 """
     command = [sys.executable, "-c", f"import sys; sys.path[:0] = {sys.path!r}\n{script}"]
     assert subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout == "crank\n"
+
+
+def test_evidence_that_is_read_late_is_the_same_and_holds_no_scene(cell, library):
+    def explained(found):
+        return found.runner_up, found.similarity, found.faces, [str(one) for one in found.evidence]
+
+    image, _ = cell.scan(("crank", -40, 0, 20), ("bush", 50, 0, 0))
+    at_once = [explained(found) for found in gr.recognize(image, library)]
+    assert len(at_once) == 2
+    assert all(faces and evidence for _, _, faces, evidence in at_once)
+
+    scene = gr.segment(image)
+    kept, copied, reference = gr.recognize(scene, library), gr.recognize(scene, library), weakref.ref(scene)
+    del scene
+    gc.collect()
+    assert reference() is None
+    assert [explained(found) for found in kept] == at_once
+    pickled = pickle.dumps(copied)
+    assert b"Library" not in pickled
+    assert [explained(found) for found in pickle.loads(pickled)] == at_once
+
+
+@pytest.mark.parametrize("scans", [None, 3])
+def test_recognize_all_needs_a_list(library, scans):
+    with pytest.raises(gr.InputError, match="takes a list"):
+        gr.recognize_all(scans, library)
