@@ -296,10 +296,22 @@ def test_a_grid_with_axes_keeps_its_size_in_a_spreadsheets_padding(pad, corner, 
     same(gr.read(saved(tmp_path, pad(with_axes(heights, corner)))), on_axes(heights), 1e-6)
 
 
-def test_an_empty_last_column_that_has_a_heading_is_kept(tmp_path):
+@pytest.mark.parametrize(
+    ("titles", "width"),
+    [
+        (["A,B,C,D,E,F,G"], 7),
+        (["Horizontal,7", "Vertical,6"], 7),
+        (["Size: 7x6"], 7),
+        (["7,6"], 7),
+        (["Horizontal,6", "Vertical,6"], 6),
+        (["Station,7"], 6),
+        ([], 6),
+    ],
+)
+def test_an_empty_last_column_is_kept_if_a_heading_or_a_stated_size_counts_it(tmp_path, titles, width):
     heights = np.where(COL < 6, HEIGHTS, np.nan)
-    image = gr.read(saved(tmp_path, [",".join("ABCDEFG"), *lines_of(heights)]), pitch=(1, 1))
-    np.testing.assert_allclose(image.points[..., 2], heights, atol=1e-6)
+    image = gr.read(saved(tmp_path, [*titles, *lines_of(heights)]), pitch=(1, 1))
+    np.testing.assert_allclose(image.points[..., 2], heights[:, :width], atol=1e-6)
 
 
 def test_axes_that_were_rounded_are_not_heights(tmp_path):

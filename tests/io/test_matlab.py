@@ -18,11 +18,10 @@ def save_hdf5(path, variables):
                 continue
             is_text = isinstance(value, str)
             array = np.atleast_2d(np.array([*map(ord, value)], "u2") if is_text else value)
-            kind = (
-                "char"
-                if is_text
-                else {"float64": "double", "float32": "single"}.get(array.dtype.name, array.dtype.name)
-            )
+            classes = {"float64": "double", "complex128": "double", "float32": "single"}
+            kind = "char" if is_text else classes.get(array.dtype.name, array.dtype.name)
+            if array.dtype.kind == "c":
+                array = array.view([("real", float), ("imag", float)])
             group.create_dataset(name, data=array.T, compression="gzip").attrs["MATLAB_class"] = np.bytes_(kind)
 
     with h5py.File(path, "w", userblock_size=512) as file:
@@ -64,6 +63,24 @@ def test_a_few_long_scan_lines_are_no_list_of_points(saved):
     assert gr.read(path, pitch=(0.1, 1)).shape == (8, 1200)
     ranges = np.linalg.norm(gr.read(path, gr.Spherical(0, 0.3, -7, 2)).points, axis=2)
     np.testing.assert_allclose(ranges, np.full((8, 1200), 5000), rtol=1e-6)
+
+
+def test_a_complex_array_is_refused_if_it_is_used(saved, depth, camera, points, same, refused):
+    field = depth / 1000 + 1j
+    refused(saved(depth=field), "array depth is complex", camera)
+    refused(saved(frame={"depth": field}), "array frame.depth is complex", camera)
+    refused(saved(X=field, Y=field.real, Z=field.real), "array X is complex")
+    same(gr.read(saved(depth=depth, spectrum=field), camera), points)
+    same(gr.read(saved(frame={"depth": depth, "spectrum": field}), camera), points)
+
+
+def test_whole_doubles_that_are_stored_as_integers_stay_doubles(tmp_path, camera):
+    """Float depths are metres, where integers are millimetres."""
+    scipy.io.savemat(path := tmp_path / "a.mat", {"depth": np.full((24, 32), 2, np.uint8)})
+    content = bytearray(path.read_bytes())
+    content[144] = 6  # the first variable's class, which becomes mxDOUBLE_CLASS
+    path.write_bytes(content)
+    assert gr.read(path, camera).points[0, 0, 2] == pytest.approx(2000)
 
 
 def test_refusals(saved, depth, camera, points, same, refused):

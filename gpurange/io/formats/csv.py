@@ -13,7 +13,8 @@ or UTF-32 with a byte-order mark.
   (`X unit,mm`), and the pitch, as Keyence's `XY Calibration` or Gwyddion's width and height.
 - If the first row holds x and the first column y, as in a Gocator recording, they give the pitch and the position.
   The corner is empty, 0 or a label, and a row with no y or a column with no x is left out. Otherwise give `pitch`.
-- A delimiter at the end of every row is not a column, unless a heading or an x stands over it.
+- A delimiter at the end of every row is not a column, unless a heading or an x stands over it, the title rows give a
+  size that counts it, or the first column is empty too. No point depends on this, only the scan's width.
 """
 
 import re

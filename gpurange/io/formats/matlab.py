@@ -6,6 +6,7 @@ Arrays `X`, `Y` and `Z` of one size are a cloud.
 
 import math
 import struct
+import warnings
 import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -34,7 +35,7 @@ class _Transposed:
     """An HDF5 dataset with its axes in MATLAB's order, which is the reverse. Only what is indexed is read."""
 
     def __init__(self, dataset: Any) -> None:
-        self._dataset, self.shape = dataset, dataset.shape[::-1]
+        self._dataset, self.shape, self.dtype = dataset, dataset.shape[::-1], dataset.dtype
 
     def __getitem__(self, index: tuple[Any, ...]) -> Array:
         return self._dataset[index[::-1]].T
@@ -46,13 +47,31 @@ def scans(path: Path, options: Options) -> Iterator[Raw]:
             with require("h5py", "reading a MAT file of version 7.3", "mat").File(file, "r") as root:
                 yield from _scans_among(_hdf5_variables(root), options)
             return
-        # MATLAB stores whole doubles as integers to save space; mat_dtype makes doubles of them again.
-        variables = scipy.io.loadmat(file, mat_dtype=True, variable_names=_names_to_load(file, path.stat().st_size))
-    yield from _scans_among(dict(_numeric_fields(variables, "")), options)
+        variables = _loaded(file, _classes_to_load(file, path.stat().st_size))
+    yield from _scans_among(variables, options)
 
 
-def _names_to_load(file: BinaryIO, size: int) -> list[str]:
-    """The arrays of numbers and the structs, once their headers show that they can be loaded."""
+def _loaded(file: BinaryIO, classes: dict[str, str]) -> dict[str, Array]:
+    """The arrays of numbers, each in its MATLAB class, unless it is complex.
+
+    MATLAB stores whole doubles as integers to save space. SciPy's `mat_dtype` undoes that, but also drops imaginary
+    parts. So it is used only for structs, whose fields' classes cannot be had otherwise.
+    """
+    stored = dict(_numeric_fields(scipy.io.loadmat(file, variable_names=list(classes)), ""))
+    complex_arrays = {name: array for name, array in stored.items() if array.dtype.kind == "c"}
+    plain = {
+        name: stored[name].astype(classes[name], copy=False)
+        for name in stored.keys() - complex_arrays
+        if name in classes
+    }
+    with warnings.catch_warnings(action="ignore", category=np.exceptions.ComplexWarning):
+        structs = scipy.io.loadmat(file, mat_dtype=True, variable_names=[n for n in classes if classes[n] == "struct"])
+    found = plain | dict(_numeric_fields(structs, "")) | complex_arrays
+    return {name: found[name] for name in stored if name in found}
+
+
+def _classes_to_load(file: BinaryIO, size: int) -> dict[str, str]:
+    """By name, of the arrays of numbers and the structs, once their headers show that they can be loaded."""
     listed = scipy.io.whosmat(file)
     arrays = [(name, shape, kind) for name, shape, kind in listed if kind in _NUMBER_CLASSES]
     for name, shape, _ in arrays:
@@ -61,7 +80,7 @@ def _names_to_load(file: BinaryIO, size: int) -> list[str]:
             raise InputError(f"its array {name} has over {MAX_PIXELS // 10**6} million pixels; cut it into strips")
     loaded_bytes = sum(math.prod(shape) * np.dtype(kind).itemsize for _, shape, kind in arrays)
     check_expansion(max(loaded_bytes, _unpacked_bytes(file)), size, ARRAY_ALLOWANCE)
-    return [name for name, _, kind in listed if kind in _NUMBER_CLASSES or kind == "struct"]
+    return {name: kind for name, _, kind in listed if kind in _NUMBER_CLASSES or kind == "struct"}
 
 
 def _unpacked_bytes(file: BinaryIO) -> int:
@@ -88,7 +107,7 @@ def _numeric_fields(variables: Mapping[str, Any], prefix: str) -> Iterator[tuple
         if isinstance(value, np.ndarray) and value.dtype.names and value.size == 1:
             fields = {field: value[field].item() for field in value.dtype.names}
             yield from _numeric_fields(fields, f"{prefix}{name}.")
-        elif isinstance(value, np.ndarray) and value.dtype.kind in "uif" and not name.startswith("__"):
+        elif isinstance(value, np.ndarray) and value.dtype.kind in "uifc" and not name.startswith("__"):
             yield prefix + name, value
 
 
@@ -111,15 +130,21 @@ def _scans_among(variables: Mapping[str, Any], options: Options) -> Iterator[Raw
         name: array.shape if min(array.shape[:2]) > 1 else (math.prod(array.shape),)
         for name, array in variables.items()
     }
-    contents = find_contents(shapes, lambda name: variables[name][(...,)], options)
-    array = variables[contents.scan]
+
+    def real(name: str) -> Any:
+        if variables[name].dtype.kind not in "uif":  # version 7.3 stores a record of two parts
+            raise InputError(f"its array {name} is complex; save the heights as real numbers, as with real() or abs()")
+        return variables[name]
+
+    contents = find_contents(shapes, lambda name: real(name)[(...,)], options)
+    array = real(contents.scan)
     check_size(*array.shape[:2])
     if len(array.shape) > 4 or (len(array.shape) == 4 and array.shape[2] > _MOST_CHANNELS):
         raise InputError(f"its array {contents.scan} has the shape {array.shape}; save scans along one last axis")
     x, y = (contents.scan[:-1] + axis for axis in ("XY" if contents.scan[-1] == "Z" else "xy"))
     has_coordinates = contents.scan[-1] in "Zz" and shapes.get(x) == shapes.get(y) == array.shape
     if has_coordinates and len(array.shape) == 2 and options.pitch is None:  # as meshgrid and surf have them
-        yield Raw(np.dstack([variables[name][(...,)] for name in (x, y, contents.scan)]), "cloud")
+        yield Raw(np.dstack([real(name)[(...,)] for name in (x, y, contents.scan)]), "cloud")
         return
     is_one_scan = len(array.shape) == 2 or array.shape[2:] == (3,)
     for values in [array[(...,)]] if is_one_scan else (array[..., index] for index in range(array.shape[-1])):

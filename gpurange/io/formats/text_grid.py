@@ -49,16 +49,28 @@ def find_grid(lines: list[str], decimal: str | None) -> TextGrid:
     table = without_empty_lines(values)
     if x_axis or _has_axes(table):
         return TextGrid(titles, table, has_axes=True)
-    # A delimiter after every row is not a column, unless a heading names it or it is a margin like that on the left.
-    is_named = len(above) == width and all(above)
     ends_in_delimiter = all(row.rstrip(" ").endswith(dialect.delimiter) for row in rows if row)
-    if ends_in_delimiter and not is_named and not np.isnan(values[:, 0]).all():
+    if ends_in_delimiter and not _last_column_is_meant(values, above, titles, dialect):
         values = values[:, :-1]
     values = _without_padding_rows(values, rows)
     first = dialect.cells(rows[0].rstrip(f"{dialect.delimiter} "))
     if first == [str(n) for n in range(max(len(first), 4))] and not _is_a_ramp(values):
         values = values[1:]  # column numbers, as pandas writes them
     return TextGrid(titles, values, has_axes=False)
+
+
+def _last_column_is_meant(values: Array, headings: list[str], titles: list[str], dialect: Dialect) -> bool:
+    """Whether the empty cells that end all the rows are a column with no returns, or only a trailing delimiter.
+
+    The rows are the same text either way, and so are the points. Only the scan's width differs. Many programs end each
+    row with a delimiter, so it takes some other sign in the file to make a column of it.
+    """
+    rows, cols = values.shape
+    has_a_heading = len(headings) == cols and all(headings)
+    stated = {cell for title in titles for cell in re.split(r"[\s:=x\u00d7]+", " ".join(dialect.cells(title)))}
+    size_is_stated = {str(rows), str(cols)} <= stated and (rows == cols - 1 or str(cols - 1) not in stated)
+    has_a_left_margin = np.isnan(values[:, 0]).all()
+    return bool(has_a_heading or size_is_stated or has_a_left_margin)
 
 
 def without_empty_lines(table: Array) -> Array:
