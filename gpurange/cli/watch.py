@@ -65,14 +65,12 @@ def watch(
     )
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a container is stopped as Ctrl-C stops a command
     note(f"Watching {folder} on {line.device}; Ctrl-C stops it")
-    results = sys.stdout
-    # OpenEXR prints its warnings, and only results may go to standard output.
-    with line, contextlib.suppress(KeyboardInterrupt), contextlib.redirect_stdout(sys.stderr):
+    with line, contextlib.suppress(KeyboardInterrupt):
         for result in line.map(watcher):
             if result.scene is not None:
                 reading.note_assumptions(result.id.path, result.scene.image)
-            results.write(to_json(_record(result), one_line=True))
-            results.flush()
+            sys.stdout.write(to_json(_record(result), one_line=True))
+            sys.stdout.flush()
 
 
 def _raise(error: Exception) -> "gr.RangeImage":

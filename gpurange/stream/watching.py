@@ -25,11 +25,14 @@ from gpurange.io.formats import has_scan_ending
 from gpurange.io.raw import Options
 from gpurange.io.reading import scans_or_errors
 from gpurange.stream.open_files import is_open_for_writing
+from gpurange.stream.reader_process import ReaderProcess
 from gpurange_kernels.runtime.device import to_host
 
 _POLL_SECONDS = 0.05
 _POLLING_SHARE = 0.2  # of one core, at most; a folder of very many files is polled less often
 _STATE_THEIR_LENGTH = (".png", ".pgm", ".pfm", ".tif", ".tiff", ".exr", ".npy", ".npz", ".pcd", ".ply", ".e57", ".x3p")
+# These go through large C or C++ decoders. The others are read here, which spares each scan a copy between processes.
+_READ_IN_ANOTHER_PROCESS = (".tif", ".tiff", ".exr", ".mat", ".pcd", ".e57")
 _MOST_VANISHED = 100_000  # files that are remembered after they have gone, as they do while a share is not mounted
 
 
@@ -79,6 +82,7 @@ class FolderWatcher:
         if not folder.is_dir():
             raise InputError(f"{folder}: it is not a folder; give the one that the sensor writes into")
         self._folder, self._options, self._settle = folder, options, settle
+        self._reader = ReaderProcess()
         self._files: dict[Path, _File] = {}
         self._present: dict[Path, _Stamp] = {}
         if skip_existing:
@@ -126,7 +130,8 @@ class FolderWatcher:
 
     def _read(self, path: Path, file: _File, settled: bool) -> Iterator[tuple[ScanFile, RangeImage | Exception]]:
         """Until a file has settled, an error may mean only that its rest, or its camera file, is yet to come."""
-        with contextlib.closing(scans_or_errors(path, self._options)) as scans:
+        read = self._reader.scans_or_errors if path.suffix.lower() in _READ_IN_ANOTHER_PROCESS else scans_or_errors
+        with contextlib.closing(read(path, self._options)) as scans:
             for index, scan in enumerate(scans):
                 if _stamp_of(path) != file.stamp or (isinstance(scan, Exception) and not settled):
                     return

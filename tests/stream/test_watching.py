@@ -1,17 +1,21 @@
 """Watching a folder, on a clock that the tests move."""
 
+import contextlib
 import io
 import os
+import signal
 import sys
 import types
 
 import numpy as np
 import pytest
+import scipy.io
 from PIL import Image
 
 import gpurange as gr
 from gpurange.io.raw import Options
 from gpurange.stream import watching
+from gpurange.stream.reader_process import ReaderProcess
 from gpurange.stream.watching import FolderWatcher
 
 SETTLE_SECONDS = 5
@@ -108,6 +112,28 @@ def test_a_damaged_file_is_reported_once_and_taken_if_mended(watch, tmp_path, bo
     assert isinstance(error, gr.InputError)
     (tmp_path / "a.png").write_bytes(png(box_depth(0)))
     assert [type(scan) for *_, scan in wait(6)] == [gr.RangeImage]
+
+
+def test_a_reader_that_crashes_costs_only_its_file(watch, tmp_path, box_depth, monkeypatch):
+    wait, scans = watch(), np.dstack([box_depth(0), box_depth(1)])
+    scipy.io.savemat(tmp_path / "a.mat", {"z": scans})
+    with monkeypatch.context() as patch:  # the reading process is killed as it unpickles these options
+        patch.setattr(Options, "__reduce__", lambda _: (signal.raise_signal, (signal.SIGKILL,)))
+        [(name, _, error)] = wait(4 * SETTLE_SECONDS)
+    assert (name, type(error)) == ("a.mat", gr.InputError)
+    assert "its reader crashed" in str(error)
+    scipy.io.savemat(tmp_path / "b.mat", {"z": scans})
+    expected = [image.points for image in gr.read_all(tmp_path / "b.mat", pitch=(1, 1))]
+    np.testing.assert_array_equal([scan.points for *_, scan in wait(6)], expected)
+
+
+def test_a_file_that_is_left_half_read_does_not_disturb_the_next(tmp_path, box_depth):
+    reader, options = ReaderProcess(), Options(pitch=(1, 1))
+    scipy.io.savemat(tmp_path / "a.mat", {"z": np.dstack([box_depth(0), box_depth(1)])})
+    (tmp_path / "b.mat").write_text("not a scan")
+    with contextlib.closing(reader.scans_or_errors(tmp_path / "a.mat", options)) as scans:
+        assert next(scans).source.index == 0
+    assert [type(scan) for scan in reader.scans_or_errors(tmp_path / "b.mat", options)] == [gr.InputError]
 
 
 def test_a_camera_file_may_follow_its_scan(watch, tmp_path, box_depth):
