@@ -68,7 +68,7 @@ class Reporter:
             devices=summary.devices,
             seconds=summary.seconds,
             timeline=self._course,
-            settings=_described(settings),
+            settings=_described(settings, store.manifest() or {}),
         )
         for scans in self._rows(store, "scans", ["path", "index", "error", "faces"]):
             totals.faces += sum(filter(None, scans["faces"].to_pylist()))
@@ -185,11 +185,12 @@ def _place(row: dict[str, Any]) -> ScanPlace:
     return ScanPlace(row["path"], row["index"])
 
 
-def _described(settings: EngineSettings) -> list[tuple[str, str]]:
+def _described(settings: EngineSettings, manifest: dict[str, Any]) -> list[tuple[str, str]]:
     library, background = "none, so no parts were looked for", "no scan of it was given"
     if known := settings.library:
         more = f" and {len(known.names) - _MOST_NAMES} more" if len(known.names) > _MOST_NAMES else ""
-        library = f"{', '.join(known.names[:_MOST_NAMES])}{more} (sha256 {known.sha256[:12]})"
+        sha256 = manifest["library"]["sha256"]  # of what made the rows: another release has other example rules
+        library = f"{', '.join(known.names[:_MOST_NAMES])}{more} (sha256 {sha256[:12]})"
     if empty := settings.background:
         background = empty.source.path if empty.source else "a scan that came from no file"
     described = {"library": library, "background": background}

@@ -10,12 +10,14 @@ from typing import Any
 
 from gpurange.errors import InputError
 from gpurange.io.raw import Options
+from gpurange.recognition.library import Library
 from gpurange.report.records import to_json, version
 from gpurange.stream.engine import EngineSettings
 from gpurange_kernels.runtime.device import to_host
 
 MANIFEST = "gpurange.json"
 FORMAT = 2
+_EXAMPLE_RULES_OF_0_1_0 = "85380c9b6bffcf81ede4b71d09e9b1718936c46bdcce160005405cdc1b514525"
 
 
 def resolved(engine_settings: EngineSettings, options: Options, labels: bool) -> dict[str, Any]:
@@ -56,13 +58,23 @@ def differences(stored: dict[str, Any], settings: dict[str, Any]) -> list[str]:
 
 
 def differ_only_in_release(stored: dict[str, Any], settings: dict[str, Any]) -> bool:
-    """Whether another release of gpurange was asked for the same job. It may have known other fields of `Config`."""
+    """Whether another release of gpurange was asked for the same job.
+
+    It may have known other fields of `Config`, and `--library examples` may have meant other rules.
+    """
     if stored.get("version") == settings["version"] or not isinstance(stored.get("config"), dict):
         return False
     config = {name: settings["config"].get(name, value) for name, value in stored["config"].items()}
-    return not differences(
-        stored, settings | {"format": stored["format"], "version": stored["version"], "config": config}
-    )
+    as_then = settings | {"format": stored["format"], "version": stored["version"], "config": config}
+    if (stored.get("library") or {}).get("sha256") == _EXAMPLE_RULES_OF_0_1_0 and _has_example_rules(settings):
+        as_then["library"] = stored["library"]
+    return not differences(stored, as_then)
+
+
+def _has_example_rules(settings: dict[str, Any]) -> bool:
+    from gpurange.synthetic.examples import RULES
+
+    return bool(settings["library"]) and settings["library"]["sha256"] == Library.load(RULES).sha256
 
 
 def digest(content: bytes) -> str:

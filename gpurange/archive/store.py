@@ -60,7 +60,7 @@ class Store:
 
     def other_release(self, settings: dict[str, Any]) -> str | None:
         """The version of gpurange that made the folder's results, if that is all that differs from these settings."""
-        stored = self._manifest()
+        stored = self.manifest()
         if stored is None or not differ_only_in_release(stored, settings) or not self._holds_results():
             return None
         return stored["version"]
@@ -122,7 +122,7 @@ class Store:
     def is_visible(self) -> bool:
         return self._system.exists(self._path(MANIFEST))
 
-    def _manifest(self) -> dict[str, Any] | None:
+    def manifest(self) -> dict[str, Any] | None:
         self._system.invalidate_cache()
         if not self.is_visible():
             return None
@@ -135,7 +135,7 @@ class Store:
 
     def _check(self, settings: dict[str, Any]) -> bool:
         """Whether it has these settings already. One that holds only errors, from a forgotten option, may change."""
-        if (stored := self._manifest()) is None:
+        if (stored := self.manifest()) is None:
             for name in (name for name in _FOLDERS if self._system.exists(self._path(name))):
                 raise InputError(f"{self.name}: it holds a {name!r} that no run made; choose another folder")
             return False

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -43,8 +44,18 @@ class Report(NamedTuple):
     seconds: float
 
 
+class _File(NamedTuple):
+    """What all the scans of an input share. It is found once, since a remote store is asked for it."""
+
+    path: str
+    """As it is stored."""
+    modified: datetime | None
+    facts: dict[str, Any]
+    """Columns of `scans`."""
+
+
 class _Scan(NamedTuple):
-    source: Input
+    file: _File
     number: int
     image: RangeImage
 
@@ -84,6 +95,7 @@ class Processor:
     def _batches(self, inputs: list[Input], engine: Engine, rows: Rows) -> Iterator[list[_Scan]]:
         batch: list[_Scan] = []
         for name, stamp in inputs:
+            file = None
             for index, image in enumerate(_images(name, self.job.options)):
                 if isinstance(image, Exception):
                     # Without a stamp the input counts as changed, so the next run that finds it does it again.
@@ -93,23 +105,27 @@ class Processor:
                 if not engine.fits([*(scan.image for scan in batch), image]):
                     yield batch
                     batch = []
-                batch.append(_Scan((name, stamp), index, image))
+                file = file or self._file(name, stamp, image)
+                batch.append(_Scan(file, index, image))
         if batch:
             yield batch
 
+    def _file(self, name: str, stamp: str, first: RangeImage) -> _File:
+        assert first.source is not None
+        facts = {"stamp": stamp} | self._camera(name, first.source.camera_file)
+        return _File(places.without_password(name), places.modified(name, stamp), facts)
+
     def _record(self, scan: _Scan, result: Result, device: str, rows: Rows) -> None:
-        (name, stamp), source = scan.source, scan.image.source
+        name, source = scan.file.path, scan.image.source
         assert source is not None
-        facts = {"stamp": stamp, "device": device, "unit": source.unit, "unit_from": source.unit_from}
-        facts |= self._camera(name, source.camera_file)
-        modified, name = places.modified(name, stamp), places.without_password(name)
+        facts = scan.file.facts | {"device": device, "unit": source.unit, "unit_from": source.unit_from}
         if result.scene is None:
             assert result.error is not None
             rows.add_error(name, scan.number, _words(result.error), **facts)
             return
         if self.job.labels:
             facts["labels"] = self._store_labels(result.scene.labels, name, scan.number)
-        rows.add(name, scan.number, result, modified, **facts)
+        rows.add(name, scan.number, result, scan.file.modified, **facts)
 
     def _store_labels(self, labels: Array, name: str, index: int) -> str:
         key, (suffix, content) = digest(name.encode())[:32], encode_labels(labels)

@@ -1,71 +1,23 @@
-"""The archive, on a Dask cluster of threads in this process."""
+"""The archive: its rows, its inputs, its failures and its command."""
 
-import errno
 import json
 import os
-import shutil
-import types
 import uuid
 from pathlib import Path
 
-import asyncssh
 import fsspec
 import fsspec.asyn
 import numpy as np
-import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
 from harness import standin
 from PIL import Image
 from typer.testing import CliRunner
 
 import gpurange as gr
-from gpurange.archive import cluster, locking, places, run, settings, store, worker
-from gpurange.archive.dispatch import Dispatcher
-from gpurange.archive.inputs import Inputs
+from gpurange.archive import places, worker
 from gpurange.cli import app
 from gpurange.io.writing import scan_files, write_files
 from gpurange.synthetic import examples
-
-STORED = Path(__file__).with_name("format_1")
-STORED_LIBRARY = Path(__file__).parents[1] / "recognition/data/format-1.grlib"
-
-
-@pytest.fixture(scope="module")
-def client():
-    options = {"processes": False, "protocol": "tcp://", "n_workers": 1, "threads_per_worker": 2}
-    with (
-        LocalCluster(**cluster._LOCAL | options | {"security": None}) as threads,
-        Client(threads, set_as_default=False) as connected,
-    ):
-        yield connected
-
-
-@pytest.fixture
-def batch(client, tmp_path):
-    return lambda inputs, output=tmp_path / "out", **options: gr.batch(inputs, output, scheduler=client, **options)
-
-
-@pytest.fixture
-def scans(tmp_path, write_scans):
-    return write_scans(tmp_path / "in", [f"{n}.png" for n in range(6)])
-
-
-@pytest.fixture
-def reads(monkeypatch):
-    """The names of the files that are read."""
-    names, images = [], worker._images
-    monkeypatch.setattr(worker, "_images", lambda name, options: names.append(Path(name).name) or images(name, options))
-    return names
-
-
-def contents(folder):
-    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
-
-
-def assert_same(ours, theirs):
-    for name in theirs:
-        pd.testing.assert_frame_equal(ours[name], theirs[name], check_exact=True)
 
 
 def test_the_rows_are_what_the_functions_give(batch, tmp_path, datasets):
@@ -128,78 +80,7 @@ def test_odd_names_survive(batch, tmp_path, write_scans, datasets, reads):
     assert batch(list(rows.path), labels=True).reused == 9
 
 
-def test_a_second_run_does_only_what_is_new_changed_or_asked_again(batch, scans, write_scans, datasets, reads):
-    def done(**options):
-        reads.clear()
-        batch(scans, labels=True, **options)
-        return sorted(reads)
-
-    (scans / "bad.png").write_text("not a scan")
-    assert len(done()) == 7
-    assert done() == []
-    write_scans(scans.parent / "other", ["2.png", "new.png"], first_seed=50)
-    for name in ("2.png", "new.png"):
-        shutil.move(scans.parent / "other" / name, scans / name)
-    (scans / "3.png").write_text("no longer a scan")
-    assert done() == ["2.png", "3.png", "new.png"]
-    assert done(retry_failed=True) == ["3.png", "bad.png"]
-    (scans / "camera.txt").write_text("95 0 31.5\n0 95 23.5\n0 0 1\n")
-    assert len(done()) == 6
-    batch(scans, scans.parent / "fresh", labels=True)
-    assert_same(datasets(scans.parent / "out"), datasets(scans.parent / "fresh"))
-    assert len(list((scans.parent / "out/labels").rglob("*.png"))) == 6
-
-
-def test_inputs_that_cannot_be_found_keep_their_rows(batch, scans, tmp_path, datasets):
-    (tmp_path / "list").write_text("\n".join(map(str, scans.glob("*.png"))))
-    batch([], list_file=tmp_path / "list")
-    before = datasets(tmp_path / "out")
-    scans.rename(tmp_path / "unmounted")
-    assert batch([], list_file=tmp_path / "list").reused == 6
-    assert_same(datasets(tmp_path / "out"), before)
-
-
-@pytest.mark.parametrize(
-    "other",
-    [{"config": gr.Config(min_face_pixels=9)}, {"library": examples.RULES}, {"scale": 2}, {"group": True}],
-    ids=lambda other: next(iter(other)),
-)
-def test_other_settings_are_refused(batch, scans, tmp_path, other):
-    batch(scans / "0.png")
-    before = contents(tmp_path / "out")
-    with pytest.raises(gr.InputError, match=f"other settings.*{next(iter(other))}"):
-        batch(scans, **other)
-    assert contents(tmp_path / "out") == before
-
-
-def test_an_edited_library_or_camera_is_another_setting(batch, scans, tmp_path):
-    rules, camera = Path(shutil.copy(examples.RULES, tmp_path)), scans / "camera.txt"
-    batch(scans / "0.png", library=rules, camera=camera)
-    camera.write_text("91 0 31.5\n0 90 23.5\n0 0 1")
-    rules.write_text(rules.read_text().replace("diameter = ", "diameter = 1", 1))
-    with pytest.raises(gr.InputError, match=r"camera sha256.*library sha256"):
-        batch(scans, library=rules, camera=camera)
-
-
-def test_a_folder_with_only_errors_takes_the_option_that_was_forgotten(batch, scans, camera, tmp_path, datasets):
-    (scans / "camera.txt").unlink()
-    assert batch(scans).errors == 6
-    assert batch(scans, camera=camera).errors == 0
-    assert list(datasets(tmp_path / "out")["scans"].status) == ["ok"] * 6
-
-
-def test_a_damaged_shard_is_named_and_can_be_done_again(batch, scans, tmp_path, datasets):
-    batch(scans)
-    before, shard = datasets(tmp_path / "out"), min((tmp_path / "out/scans").glob("?" * 32 + ".parquet"))
-    shard.write_bytes(b"PAR1")
-    with pytest.raises(gr.InputError, match=f"{shard.name}.*delete"):
-        batch(scans)
-    shard.unlink()
-    batch(scans)
-    assert_same(datasets(tmp_path / "out"), before)
-
-
-def test_a_folder_of_someone_elses_is_left_alone(batch, scans, tmp_path):
+def test_a_folder_of_someone_elses_is_left_alone(batch, scans, tmp_path, contents):
     write_files({tmp_path / "out/scans/mine.png": b"mine"})
     with pytest.raises(gr.InputError, match="'scans' that no run made"):
         batch(scans)
@@ -219,194 +100,6 @@ def test_a_folder_in_use_is_refused(batch, scans, tmp_path, remote):
     assert batch(scans, output, progress=intrude).scans == 6
     assert refusals
     assert batch(scans, output).reused == 6
-
-
-def test_a_killed_runs_lease_runs_out(batch, scans):
-    output = f"memory://{uuid.uuid4().hex}"
-    fsspec.filesystem("memory").pipe_file(f"{output}/{locking._LOCK}/{uuid.uuid4().hex}", b"1000")
-    assert batch(scans, output).scans == 6
-
-
-def test_inputs_and_output_go_through_fsspec(batch, scans, tmp_path, datasets):
-    bucket, memory = f"memory://{uuid.uuid4().hex}", fsspec.filesystem("memory")
-    for file in sorted(scans.glob("*.png")):
-        memory.pipe_file(f"{bucket}/in/{file.name}", file.read_bytes())
-        memory.pipe_file(f"{bucket}/in/{file.name}.json", b'{"fx": 90, "fy": 90, "cx": 31.5, "cy": 23.5}')
-    assert batch([f"{bucket}/in/[01].png", f"{bucket}/in/2.png"], f"{bucket}/out", labels=True).scans == 3
-    assert batch(bucket, f"{bucket}/out", labels=True).reused == 3
-    memory.pipe_file(f"{bucket}/in/0.png", (scans / "0.png").read_bytes())
-    assert batch(bucket, f"{bucket}/out", labels=True).reused == 5
-    batch(scans)
-    memory.get(f"{bucket}/out", str(tmp_path / "copy"), recursive=True)
-    remote, local = datasets(tmp_path / "copy"), datasets(tmp_path / "out")
-    assert list(remote["scans"].path) == [f"{bucket}/in/{n}.png" for n in range(6)]
-    pd.testing.assert_frame_equal(remote["faces"].drop(columns="path"), local["faces"].drop(columns="path"))
-    archive = shutil.make_archive(str(tmp_path / "scans"), "zip", scans)
-    assert batch(f"zip://*.png::{archive}", tmp_path / "zipped", camera=scans / "camera.txt").devices.total() == 6
-
-
-def test_a_write_that_fails_at_any_step_loses_and_doubles_nothing(batch, scans, tmp_path, datasets, monkeypatch):
-    """The run takes one input's rows out of a shard, and adds a shard. Each of its file operations fails in turn."""
-    batch(scans, tmp_path / "start")
-    Image.open(scans / "5.png").save(scans / "0.png")
-    batch(scans, tmp_path / "undisturbed")
-    expected, steps = datasets(tmp_path / "undisturbed"), types.SimpleNamespace(left=0)
-
-    def failing(operation):
-        def step(self, file, *rest):
-            steps.left -= 1
-            if steps.left == -1:
-                if operation.__name__ == "_write":
-                    operation(self, file, bytes(rest[0])[:100])
-                raise OSError(errno.ENOSPC, "No space left on device")
-            operation(self, file, *rest)
-
-        return step
-
-    for name in ("_write", "_move"):
-        monkeypatch.setattr(store.Store, name, failing(getattr(store.Store, name)))
-    for survived in range(10):
-        steps.left, output = survived, shutil.copytree(tmp_path / "start", tmp_path / f"out{survived}")
-        with pytest.raises(gr.Error, match="No space left"):
-            batch(scans, output)
-        left = datasets(output)
-        assert set(left["scans"].path) >= set(expected["scans"].path[1:])
-        assert [(left["faces"].path == path).sum() for path in left["scans"].path] == list(left["scans"].faces)
-        assert batch(scans, output).scans == 6
-        assert_same(datasets(output), expected)
-        assert not list((output / store._DRAFTS).iterdir())
-
-
-def test_an_interruption_keeps_what_had_come_back(batch, tmp_path, write_scans, datasets, monkeypatch):
-    def interrupt(summary):
-        if summary.finished:
-            raise KeyboardInterrupt
-
-    monkeypatch.setattr(run, "_SHARD_SECONDS", (1e3, 1e3))
-    folder = write_scans(tmp_path / "in", [f"{n}.png" for n in range(12)])
-    with pytest.raises(KeyboardInterrupt):
-        batch(folder, progress=interrupt)
-    assert 0 < len(datasets(tmp_path / "out")["scans"]) < 12
-
-
-@pytest.fixture
-def released(tmp_path, monkeypatch):
-    """A copy of the folder that 0.1.0 wrote, its inputs as a list, and the stamps that those are now found to have."""
-    output = shutil.copytree(STORED, tmp_path / "out")
-    rows = pd.read_parquet(output / "scans")
-    stamps = dict(zip(rows.path, rows.stamp, strict=True)) | dict(zip(rows.camera_file, rows.camera_stamp, strict=True))
-    monkeypatch.setattr(places, "stamp_of", lambda name: stamps.get(name, places.MISSING))
-    monkeypatch.setattr(Inputs, "_add", lambda self, path: self.stamps.setdefault(path, stamps[path]))
-    return output, list(rows.path), stamps
-
-
-def test_a_finished_folder_of_the_first_release_gives_its_summary_and_report(batch, released, tmp_path, datasets):
-    output, inputs, _ = released
-    before = contents(output)
-    summary = batch(inputs, library=STORED_LIBRARY, group=True, report=tmp_path / "run.html")
-    assert (summary.reused, summary.errors, summary.unknowns) == (2, 1, 1)
-    assert "damaged.png" in (tmp_path / "run.html").read_text()
-    assert contents(output) == before
-    old = datasets(output)
-    assert len(old["faces"]) == old["scans"].faces.sum() > 0
-
-
-@pytest.mark.parametrize("change", ["a new input", "a changed input", "a retry", "other settings"])
-def test_an_unfinished_folder_of_the_first_release_is_refused_whole(batch, released, change):
-    output, inputs, stamps = released
-    before, options = contents(output), {"group": change != "other settings", "retry_failed": change == "a retry"}
-    inputs += ["/new.png"] * (change == "a new input")
-    stamps[inputs[-1]] = "1 1" if change.endswith("input") else stamps[inputs[-1]]
-    with pytest.raises(gr.InputError, match=r"version.*0\.1\.0"):
-        batch(inputs, library=STORED_LIBRARY, **options)
-    assert contents(output) == before
-
-
-def test_a_folder_of_a_later_format_is_refused(batch, scans, tmp_path):
-    write_files({tmp_path / "out" / settings.MANIFEST: b'{"format": 99}'})
-    with pytest.raises(gr.InputError, match="format 99"):
-        batch(scans)
-
-
-@pytest.mark.parametrize("dataset", ["faces", "detections", "relations", "labels"])
-def test_a_deleted_file_of_results_is_made_again(batch, scans, tmp_path, datasets, dataset, caplog):
-    options, output = {"library": examples.RULES, "group": True, "labels": True}, tmp_path / "out"
-    batch(scans, **options)
-    before = datasets(output)
-    min(file for file in (output / dataset).rglob("*.*") if file.stem != "empty").unlink()
-    assert batch(scans, **options).reused < 6
-    assert_same(datasets(output), before)
-    assert len(list((output / "labels").rglob("*.png"))) == 6
-    assert dataset == "labels" or f"has lost {dataset}/" in caplog.text
-    assert batch(scans, **options).reused == 6
-
-
-def test_an_input_that_was_briefly_missing_is_done_by_the_next_run(batch, scans, tmp_path, monkeypatch):
-    def start_without_one(*arguments):
-        (scans / "2.png").rename(tmp_path / "away")
-        return Dispatcher(*arguments)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(run, "Dispatcher", start_without_one)
-        assert batch(scans).errors == 1
-    (tmp_path / "away").rename(scans / "2.png")
-    again = batch(scans)
-    assert (again.reused, again.errors, again.scans) == (5, 0, 6)
-
-
-@pytest.fixture
-def sftp_url(tmp_path):
-    """A real SFTP server on this machine, whose root is `tmp_path`."""
-
-    class AnyPassword(asyncssh.SSHServer):
-        def password_auth_supported(self):
-            return True
-
-        def validate_password(self, username, password):
-            return password == "s3cret"
-
-    async def listen():
-        return await asyncssh.listen(
-            "127.0.0.1",
-            0,
-            server_factory=AnyPassword,
-            server_host_keys=[asyncssh.generate_private_key("ssh-ed25519")],
-            sftp_factory=lambda channel: asyncssh.SFTPServer(channel, chroot=bytes(tmp_path)),
-        )
-
-    server = fsspec.asyn.sync(fsspec.asyn.get_loop(), listen)
-    yield f"sftp://me:s3cret@127.0.0.1:{server.get_port()}"
-    fsspec.asyn.get_loop().call_soon_threadsafe(server.close)
-
-
-def test_inputs_and_output_on_a_file_server(batch, scans, camera, tmp_path, sftp_url, datasets, monkeypatch):
-    monkeypatch.setitem(fsspec.config.conf, "sftp", {"look_for_keys": False, "allow_agent": False})
-    options = {"camera": camera, "labels": True, "report": tmp_path / "run.html"}
-    (scans / "bad.png").write_text("not a scan")
-    assert batch(f"{sftp_url}/in", f"{sftp_url}/remote", **options).scans == 7
-    Image.open(scans / "5.png").save(scans / "0.png", compress_level=0)
-    assert batch(f"{sftp_url}/in", f"{sftp_url}/remote", **options).reused == 6
-    batch(scans, camera=camera)
-    remote, local = datasets(tmp_path / "remote"), datasets(tmp_path / "out")
-    pd.testing.assert_frame_equal(remote["faces"].drop(columns="path"), local["faces"].drop(columns="path"))
-    assert not any("s3cret" in frame.to_csv() for frame in remote.values())
-    assert "s3cret" not in (tmp_path / "run.html").read_text()
-    with pytest.raises(gr.InputError, match="cannot be opened") as refusal:
-        batch(scans, f"{sftp_url}/remote".replace("s3cret", "wr0ng"))
-    assert "wr0ng" not in str(refusal.value)
-
-
-def test_the_command_prints_no_password(client, tmp_path):
-    (tmp_path / "bad.png").write_text("not a scan")
-    output = f"memory://me:s3cret@{uuid.uuid4().hex}"
-    done = CliRunner().invoke(app, ["batch", str(tmp_path), "-o", output, "--scheduler", client.scheduler.address])
-    assert "Every error is in memory://me@" in done.stderr
-    assert "s3cret" not in done.output
-
-
-def test_an_output_that_takes_no_files_is_refused(batch, scans, tmp_path):
-    with pytest.raises(gr.InputError, match="cannot be written"):
-        batch(scans, f"tar://out::{shutil.make_archive(str(tmp_path / 'old'), 'tar', scans)}")
 
 
 def test_a_worker_that_cannot_do_the_job_ends_the_run(batch, scans, tmp_path, datasets, monkeypatch):
