@@ -36,6 +36,7 @@ def teach(
     The options for reading apply to --like and to the sample scans. Where there is no scan, --scale means --mesh-scale.
     """
     from gpurange.recognition.teaching.sources import is_scan_file
+    from gpurange.report.formatting import counted
 
     _check_output(output, add, replace)
     earlier = gr.Library.load(output) if add and output.exists() else None
@@ -52,7 +53,7 @@ def teach(
     settings = {"config": computing.settings(), "device": computing.device}
     library = gr.teach(sources, like=scans[0], library=earlier, background=scans[1], progress=note, **settings)  # type: ignore[arg-type]
     library.save(output)
-    note(f"Wrote {output}: {len(library.objects)} parts, {len(library.rules)} rules; gpurange info shows them")
+    note(f"Wrote {output}, with {counted(len(library.objects), 'part')}; gpurange info describes it")
     if json:
         show_json(library.to_dict())
     else:

@@ -201,7 +201,7 @@ def _listing(part: str, model: Model) -> Iterator[str]:
         listed |= like
         middle, direction = _point_text(feature.point + model.centre), _point_text(feature.direction)
         if isinstance(feature, PlaneFeature):
-            kind, measure, words = "plane", "flatness", f"{feature.area:.0f} mm² about {middle}, across {direction}"
+            kind, measure, words = "plane", "flatness", f"{feature.area:.0f} mm² about {middle}, normal {direction}"
         else:
             kind, measure = "hole" if feature.is_hole else "boss", "diameter"
             words = (

@@ -167,7 +167,7 @@ def _format_of(path: Path) -> str:
         if path.is_dir():
             if (path / "metadata.yaml").is_file():
                 return "ros"
-            raise InputError("it is a folder, and not a ROS 2 recording; name one scan in it")
+            raise InputError("it is a folder, and not a ROS 2 recording; name one scan in it, or give it to batch")
         if not path.stat().st_size:
             raise InputError("it is empty; copy or export it again")
         path.open("rb").close()

@@ -142,7 +142,8 @@ class Library(Drawable):
     def summary(self) -> str:
         """The objects, and those that cannot be told apart."""
         parts = [_summary(known) for known in self.objects if known.models]
-        return "\n".join([f"{len(self.objects)} objects: {', '.join(self.names)}", *parts, *map(str, self.lookalikes)])
+        count = "1 object" if len(self.objects) == 1 else f"{len(self.objects)} objects"
+        return "\n".join([f"{count}: {', '.join(self.names)}", *parts, *map(str, self.lookalikes)])
 
     def describe(self) -> str:
         """The summary, then every rule in words with its weights."""

@@ -76,7 +76,7 @@ MEASUREMENT: Description[Measurement] = Description(
         Field(
             "limits",
             json=lambda check: list(check.limits),
-            table=Cell("limits", lambda check: " to ".join(_rounded(limit, 3) for limit in check.limits)),
+            table=Cell("limits", lambda check: " to ".join(_rounded(max(limit, 0), 3) for limit in check.limits)),
         ),
         Field("lower_limit", json=False, arrow=Column(float, lambda check: check.limits[0])),
         Field("upper_limit", json=False, arrow=Column(float, lambda check: check.limits[1])),

@@ -84,6 +84,12 @@ def test_the_json_has_the_defects_and_the_measurements():
     assert (defect["depth"], *defect["centroid"][:2], bore["value"]) == pytest.approx((-DENT, 65.2, 49.9, 14), abs=0.25)
 
 
+def test_the_table_gives_no_negative_limit_for_a_flatness(tmp_path):
+    flat = tmp_path / "flat.toml"
+    flat.write_text('[[check]]\nname = "top"\nmeasure = "flatness"\nfaces = [[15, 0, 10]]\ntolerance = 0.2\n')
+    assert " 0.000 to 0.200 " in run(f"inspect scans/good.tif --checks {flat}").stdout
+
+
 def test_the_listed_features_are_a_checks_file_that_a_good_part_does_not_fail(tmp_path):
     listed = CliRunner().invoke(app, ["info", "parts.grlib", "--features"], catch_exceptions=False)
     (tmp_path / "features.toml").write_text(listed.stdout)
@@ -96,6 +102,7 @@ def test_the_listed_features_are_a_checks_file_that_a_good_part_does_not_fail(tm
     ("command", "why"),
     [
         ("inspect scans/good.tif --checks absent.toml", "absent.toml"),
+        ("inspect scans", "give it to batch"),
         ("inspect scans/good.tif --tolerance -1", "tolerance"),
         ("batch scans -o unused --inspect --checks absent.toml", "absent.toml"),
         ("batch scans -o unused --tolerance 1", "--inspect"),
