@@ -141,7 +141,7 @@ def by_size(graph: Graph, a: int, b: int) -> tuple[int, int]:
 @borrowing
 def _is_smaller(graph: Graph, a: int, b: int) -> bool:
     surplus = graph.regions[a].moments.pixels - graph.regions[b].moments.pixels
-    return surplus < 0 or (surplus == 0 and b < a)
+    return (surplus < 0) | ((surplus == 0) & (b < a))
 
 
 @borrowing
@@ -177,10 +177,9 @@ def links(graph: Graph) -> Links:
     outer, smaller, larger = np.empty((3, len(link_of)), np.int64)
     for border in range(len(link_of)):
         a, b = parents[graph.pairs[border, 0]], parents[graph.pairs[border, 1]]
-        if a != b:
-            in_order = _is_smaller(graph, a, b)
-            outer[count], smaller[count], larger[count] = border, a if in_order else b, b if in_order else a
-            count += 1
+        swap = (a ^ b) * _is_smaller(graph, b, a)  # no branches here: they would be mispredicted half the time
+        outer[count], smaller[count], larger[count] = border, a ^ swap, b ^ swap
+        count += a != b
     ends, latest, found = np.empty((count, 2), np.int64), np.full(len(parents), -1), 0
     totals: Borders = np.empty((count, width(Border)))
     for index in bucket(smaller[:count], len(parents))[0]:

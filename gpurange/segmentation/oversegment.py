@@ -57,7 +57,7 @@ def find_patches(device: Device, grid: Grid, least_pixels: float, passes: int, b
     else:
         device.run(patches.extend_owners, labels, owners)
         labels = _label(device, smoothed, owners, table, Labelling(parameters.SECOND_LABELS, parameters.STAY_IN_TILE))
-    counts = device.download(windows.counts).sum(axis=(1, 2)).tolist()
+    counts = [sum(map(sum, passes)) for passes in device.download(windows.counts).tolist()]
     return Oversegmentation(Patches(grid, labels, table, counts, pyramid.tiles, pyramid.twos), smoothed, owners)
 
 

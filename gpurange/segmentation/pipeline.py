@@ -22,6 +22,7 @@ from gpurange_kernels.face_sums import Surfaces
 from gpurange_kernels.runtime import second_core
 
 _BATCH_PIXELS = 1 << 25  # a few gigabytes of working images, and far from the 2**31 elements that a kernel can index
+_DEFAULTS = Config()
 
 BUILD_LIST = Path(__file__).with_name("builds.txt")
 """What a first run has to compile. It is written by tests/kernels/test_second_core.py."""
@@ -91,7 +92,7 @@ def segment_all(
     >>> [len(scene.faces) for scene in gr.segment_all([image, image])]
     [2, 2]
     """
-    images, config = list(images), Config() if config is None else config
+    images, config = list(images), _DEFAULTS if config is None else config
     _check(images, background, config)
     target = resolve_device(device)
     scenes: dict[int, Scene] = {}

@@ -187,7 +187,7 @@ def refine(samples: Samples, chosen: Indices, shape: Shape, steps: int, system: 
     for _ in range(steps):
         _, anchor, axis, radius, taper = shape
         u = perpendicular(axis)
-        v = cross(axis, u)
+        v, cosine = cross(axis, u), 1 / math.sqrt(1 + taper * taper)
         system[:] = 0
         error = 0.0
         for s in chosen:
@@ -199,7 +199,6 @@ def refine(samples: Samples, chosen: Indices, shape: Shape, steps: int, system: 
             if kind == SPHERE:
                 row = nu, nv, 1.0, na, 0.0, 0.0
             else:
-                cosine = math.sqrt(1 - na * na)
                 row = (
                     nu,
                     nv,

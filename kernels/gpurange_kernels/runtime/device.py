@@ -21,7 +21,7 @@ from gpurange_kernels.runtime.targets.lowering import flattener
 
 P = ParamSpec("P")
 R = TypeVar("R")
-_SCALARS: dict[type, type] = {int: np.int32, float: np.float32, bool: np.bool_}
+_SCALARS: dict[type, Any] = {int: functools.lru_cache(1024)(np.int32), float: np.float32, bool: np.bool_}
 _DLPACK_ON_GPU = (2, 13)  # CUDA's device memory and managed memory
 
 

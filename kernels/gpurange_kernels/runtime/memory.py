@@ -3,6 +3,7 @@
 The system's allocator returns large blocks to the kernel, and touching them afresh costs a third of a frame's time.
 """
 
+import functools
 import math
 from collections import defaultdict
 from typing import Any
@@ -20,13 +21,13 @@ _idle: defaultdict[int, list[tuple[Array, int]]] = defaultdict(list)
 class _Loan:
     """The base of a pooled array and of all its views, which hands the block back after the last of them."""
 
-    def __init__(self, size: int, shape: tuple[int, ...], dtype: np.dtype) -> None:
+    def __init__(self, size: int, shape: tuple[int, ...], typestr: str) -> None:
         self._shelf = _idle[size]
         try:
             self._block = self._shelf.pop()
         except IndexError:
             self._block = _new_block(size)
-        self.__array_interface__ = {"version": 3, "shape": shape, "typestr": dtype.str, "data": (self._block[1], False)}
+        self.__array_interface__ = {"version": 3, "shape": shape, "typestr": typestr, "data": (self._block[1], False)}
 
     def __del__(self) -> None:
         if hasattr(self, "_block"):  # not so after a MemoryError
@@ -43,12 +44,19 @@ def _new_block(size: int) -> tuple[Array, int]:
 
 
 def empty(shape: int | tuple[int, ...], dtype: Any) -> Array:
+    loan = _loan_for(shape, dtype)
+    return np.empty(shape, dtype) if loan is None else np.asarray(_Loan(*loan))
+
+
+@functools.lru_cache(maxsize=256)
+def _loan_for(shape: int | tuple[int, ...], dtype: Any) -> tuple[int, tuple[int, ...], str] | None:
+    """The size of the block, and the array's shape and type; None for an array that is not pooled."""
     shape, dtype = shape if isinstance(shape, tuple) else (shape,), np.dtype(dtype)
     size = int(math.prod(shape)) * dtype.itemsize
     if dtype.names or not _SMALLEST <= size <= _LARGEST:
-        return np.empty(shape, dtype)
+        return None
     step = 1 << (size.bit_length() - 4)
-    return np.asarray(_Loan(-(-size // step) * step, shape, dtype))
+    return -(-size // step) * step, shape, dtype.str
 
 
 def copy(array: Array, dtype: Any = None) -> Array:
