@@ -1,6 +1,7 @@
 """Between ICP and verification: which of a round's candidates are worth verifying."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -58,6 +59,22 @@ def worth_verifying(
         same_within=np.array([_SAME_POSE / 6 if _is_partly_right(fit) else _SAME_POSE for fit in fits], float),
     )
     return _worth_verifying(np.array(shares), candidates, known, tables.surfaces, tables.symmetries)
+
+
+def distinct_poses(tables: ModelTables, model: int, poses: Sequence[Array], within: float) -> list[Array]:
+    """Those of a model's 3 x 4 poses that are not the same as an earlier one, `within` so many radii and radians."""
+    table = joined(poses, np.float32).reshape(-1, 3, 4)
+    return list(compress(poses, _are_distinct(table, tables.models[model].radius, tables.symmetries[model], within)))
+
+
+@host
+def _are_distinct(poses: Poses, radius: float, symmetries: Array, within: float) -> Array:
+    distinct = np.ones(len(poses), np.bool_)
+    for i in range(len(poses)):
+        for earlier in range(i):
+            if distinct[earlier] and _is_same_pose(poses[earlier], poses[i], radius, symmetries, within):
+                distinct[i] = False
+    return distinct
 
 
 def _is_partly_right(fit: Fit) -> bool:

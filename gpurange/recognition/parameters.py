@@ -49,6 +49,10 @@ SAMPLE_POINTS = 640
 """Of one part: as many as the finest ICP takes, after a fifth are lost at edges and specks."""
 OUTLINE_RATE = 4.0
 """How much more densely the outline is sampled than the surface. It alone fixes a flat part."""
+FACING = 0.5
+"""The cosine to the line of sight above which a surface ends in a sharp edge, and does not curve away."""
+WIDEST_SHADOW = 24
+"""Cells. So far across a gap in the returns is searched for what lies beyond. If that is nearer, it is no outline."""
 CELLS_A_SAMPLE_POINT = 8
 """In a region of many parts. The smallest part that can be named then still has about a hundred points."""
 
@@ -56,6 +60,8 @@ CELLS_A_SAMPLE_POINT = 8
 
 WEIGHED_FACES = 12
 """The largest faces of an object, on which learnt rules are tested. Smaller ones come and go with the noise."""
+FACES_IN_A_CROWD = 80
+"""The same for a region of many parts, where they only shortlist. The cost grows with their square."""
 SHORTLIST = 16
 """Parts that a seed votes on. In a larger library, the evidence chooses them."""
 OVERSIZE = 1.15
@@ -78,6 +84,12 @@ FOREIGN_WEIGHTS = (0.4, 0.02)
 points, and a plain one is misled by them."""
 NEARLY_SYMMETRIC = 0.5
 """The share of a model that must still fit itself after a turn, for that turn to be tried."""
+SAME_PLACE = 0.3
+"""Radii between two fits of one object. The turns of a nearly symmetric part move its centre less."""
+SAME_AXIS = 0.99
+"""The cosine between the axes of two fits of a nearly round part that differ only in their spin."""
+BEHIND = 0.1
+"""Of its cells. No turn of a fit gains so much, so one that is this far behind another is not looked at again."""
 MOST_ROUNDS = 12
 """A bound on the time. Heaps of 40 parts stop gaining after about six."""
 
@@ -166,3 +178,18 @@ FOOT = 0.25
 """Of an object's height. If the edge of the view cuts it no higher, it is cut where it meets the support."""
 SIZE_ERROR = 0.02
 """The error of scale that a sensor's calibration or a moulding's shrinkage can explain."""
+
+# Detections
+
+CRUMBS = 0.05
+"""Of the smallest named object in a region. Less than this left over is its own rim, and no further object."""
+ON_A_PART = 0.7
+"""Of an unknown region's cells. With so many on a named part's model it is a piece of it, as a foot beyond a shadow."""
+MOST_PIECES = 12
+"""Unknown regions of a scan with no background that are tried as one part. More are a scene, and not one object."""
+GRAZING = 0.25
+"""Of an object's size. If no more of it lies along the edge of the view, it only touches the edge."""
+OTHER_POSE = 0.12
+"""Radians, or radii. ICP leaves poses of one fit this far apart, so only one that differs more is an alternative."""
+VERIFIED_BONUS = 0.02
+"""Of an unknown object's sample points. A verified pose is more exact, so it is preferred to one this much better."""

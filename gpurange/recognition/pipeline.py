@@ -6,6 +6,10 @@
 4. ICP: refine them all, and keep the best.
 5. Verification: rasterise those, and compare them with the scan both ways.
 6. Selection: choose the fits that can all be true. Then 3 to 6 again on what is unexplained.
+
+Each stage is one compiled call for all the regions or fits of the batch; see `ragged`. Only the decisions between them
+are made a region at a time, in `search` and `select`. With taught parts, stage 2 runs only to shortlist in a large
+library, or when a Detection's evidence is read.
 """
 
 import functools
@@ -21,7 +25,7 @@ from gpurange.errors import InputError
 from gpurange.image import RangeImage
 from gpurange.recognition import parameters
 from gpurange.recognition.box import Box
-from gpurange.recognition.candidates import worth_verifying
+from gpurange.recognition.candidates import distinct_poses, worth_verifying
 from gpurange.recognition.detection import Detection, Detections
 from gpurange.recognition.findings import detections_by_region, detections_of, poses_of_selected
 from gpurange.recognition.fit_geometry import measure_fits
@@ -34,6 +38,7 @@ from gpurange.recognition.resting_poses import resting_poses
 from gpurange.recognition.rule_findings import detections_by_evidence
 from gpurange.recognition.sample_points import find_sample_points
 from gpurange.recognition.search import RegionSearch
+from gpurange.recognition.select import count_common
 from gpurange.recognition.silhouettes import Region
 from gpurange.recognition.verify import Fit, verify_candidates
 from gpurange.segmentation.pipeline import segment_all
@@ -42,7 +47,6 @@ from gpurange_kernels.runtime.device import Device
 from gpurange_kernels.runtime.language import Array
 
 _BATCH = 32  # scans, which bounds the memory
-_MOST_PIECES = 12
 
 
 def recognize(
@@ -156,6 +160,13 @@ def _wanted(foreground: Foreground, found: list[Detection]) -> list[Detection]:
     return [one for one in found if foreground.is_wanted(one.region, _middle(one))]
 
 
+def compile_for_rivals(library: Library, device: Device) -> None:
+    """Compile the stages that run only when two fits are about as good, which a warm-up scan may not bring about."""
+    if library.taught:
+        count_common(np.zeros(0, np.int32), np.zeros(0, np.int32))
+        distinct_poses(library.model_tables(device), 0, [], parameters.OTHER_POSE)
+
+
 def _middle(found: Detection) -> Array | None:
     """Of a posed part's bounding box, in the sensor's frame."""
     if found.overlay is None:
@@ -229,7 +240,7 @@ def _has_name(detections: list[Detection]) -> bool:
 def _unknown_pieces(foreground: Foreground, found: list[list[Detection]]) -> Region | None:
     """Those of a scan with no background as one region, if there are a few."""
     pieces = [region for region, some in zip(foreground.regions, found, strict=True) if some and not _has_name(some)]
-    if foreground.has_background or not 1 < len(pieces) <= _MOST_PIECES:
+    if foreground.has_background or not 1 < len(pieces) <= parameters.MOST_PIECES:
         return None
     return functools.reduce(Region.union, pieces)
 

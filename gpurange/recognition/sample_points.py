@@ -19,10 +19,10 @@ from gpurange_kernels.runtime.records import Axes, width
 from gpurange_kernels.vectors import cross, dot, minus, plus, times, unit
 
 _REACH = 2  # cells, of the window that gives a normal
+_LEAST_SPREAD = 10  # the determinant of the scatter of a window's cells, below which they are too few or in a line
+_PAST_THE_EDGE, _DOWN_THE_WALL = 0.4, 0.7  # cells from an outline cell's middle to its point on the wall
 _STRAIGHT = 9  # a straight outline pulls the window's centre of mass off by 15 cells in all; a speck pulls it by 1
-_FACING = 0.5  # the cosine to the line of sight above which a surface ends in a sharp edge, and does not curve away
-_SHADOW = 24  # cells: so far across a gap in the returns is searched for what lies beyond
-_ORDERS = 256
+_ORDERS = 256  # steps in which the points are sorted by their chance
 _NO_POINTS = np.zeros(0, np.float32)
 Points = Annotated[Any, Axes("points", SamplePoint)]
 
@@ -122,9 +122,13 @@ def _find(
                 outward = _outward(depth, faces, y, x, jump, lens, sight)
                 if dot(outward, outward) == 0:
                     continue
-                if -dot(normal, sight) > _FACING:  # the wall is taken to be square to the surface, just past the cell
+                if (
+                    -dot(normal, sight) > parameters.FACING
+                ):  # the wall is taken to be square to the surface, just past the cell
                     outward = unit(minus(outward, times(normal, dot(outward, normal))))
-                    point = plus(point, times(minus(times(outward, 0.4), times(normal, 0.7)), cell))
+                    point = plus(
+                        point, times(minus(times(outward, _PAST_THE_EDGE), times(normal, _DOWN_THE_WALL)), cell)
+                    )
                 normal = outward
             if dot(normal, normal) > 0:
                 found[total] = SamplePoint(point, normal, 1.0 * at_edge)
@@ -201,7 +205,7 @@ def _normal(points: Array, faces: Array, y: int, x: int, sight: Vector, toleranc
         total, along_v = plus(total, row_total), plus(along_v, times(row_total, v))
     # The two least-squares tangents are mixtures of these two covariances, so their cross products are parallel.
     normal = cross(minus(along_u, times(total, su / n)), minus(along_v, times(total, sv / n)))
-    if (suu - su * su / n) * (svv - sv * sv / n) - (suv - su * sv / n) ** 2 < 10 or dot(normal, normal) == 0:
+    if (suu - su * su / n) * (svv - sv * sv / n) - (suv - su * sv / n) ** 2 < _LEAST_SPREAD or dot(normal, normal) == 0:
         return 0.0, 0.0, 0.0
     normal = times(unit(normal), -1.0 if dot(normal, sight) > 0 else 1.0)
     return normal if abs(dot(normal, total)) < n * tolerance else (0.0, 0.0, 0.0)
@@ -220,7 +224,7 @@ def _outward(depth: Array, faces: Array, y: int, x: int, jump: float, lens: Lens
     length = math.hypot(across, down)
     if length < _STRAIGHT:
         return 0.0, 0.0, 0.0
-    for step in range(2, _SHADOW):
+    for step in range(2, parameters.WIDEST_SHADOW):
         row, col = round(y + step * down / length), round(x + step * across / length)
         if not (0 <= row < depth.shape[0] and 0 <= col < depth.shape[1]):
             break

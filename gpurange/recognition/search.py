@@ -1,5 +1,7 @@
 """The search for what one region holds: which hypotheses each round proposes, which it verifies, and when to stop."""
 
+import math
+
 import numpy as np
 
 from gpurange.common.lazy import lazy
@@ -21,10 +23,6 @@ from gpurange_kernels.hypotheses import MOST_ROWS
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.verify import EDGE, MATCH, ROUGH, UNTAUGHT
 
-_FACES_IN_A_CROWD = 80
-_SAME_PLACE = 0.3  # radii
-_SAME_AXIS = 0.99  # a cosine
-_BEHIND = 0.1  # of its cells: a fit that is so far behind another in the same place is not looked at again
 EXPLAINS = np.isin(np.arange(256), (MATCH, ROUGH, EDGE, UNTAUGHT))
 """By a cell's outcome: whether the model accounts for it."""
 
@@ -134,7 +132,7 @@ class RegionSearch:
     def _features(self) -> Representation:
         scene = self.image.foreground.scene
         boundaries = scene.boundary_table if self.library.merges_faces else None
-        return ObjectFaces.of(self.image).features(scene.face_table, boundaries, _FACES_IN_A_CROWD)
+        return ObjectFaces.of(self.image).features(scene.face_table, boundaries, parameters.FACES_IN_A_CROWD)
 
     # Second looks
 
@@ -153,13 +151,13 @@ class RegionSearch:
                 or fit in self._revisited
             ):
                 continue
-            rivals = [o for o in self._revisited if _distance(o, fit) < _SAME_PLACE * radius]
+            rivals = [o for o in self._revisited if _distance(o, fit) < parameters.SAME_PLACE * radius]
             earlier = [o for o in rivals if o.model == fit.model]
             # A fit that just fails may be one turn from the truth, and gets one more look.
             is_close = assessment.violation_limit < mismatch <= parameters.NEARLY * assessment.limit
             if earlier and (len(earlier) > 1 or not is_close or earlier[0] in chosen):
                 continue
-            if any(merit(other) > merit(fit) + _BEHIND * assessment.matched for other in rivals):
+            if any(merit(other) > merit(fit) + parameters.BEHIND * assessment.matched for other in rivals):
                 continue
             if not any(_outdoes(one, fit, radius) for one in self.selected):
                 chosen.append(fit)
@@ -172,18 +170,20 @@ class RegionSearch:
         if not len(model.fine_spins):
             return len(others) > 1 or fit.assessment.violations + fit.assessment.leftover <= parameters.LEAST_MARGIN
         axis = fit.pose[:, :3] @ model.spin_axis
-        return any(other is not fit and axis @ other.pose[:, :3] @ model.spin_axis > _SAME_AXIS for other in others)
+        return any(
+            other is not fit and axis @ other.pose[:, :3] @ model.spin_axis > parameters.SAME_AXIS for other in others
+        )
 
 
 def _distance(first: Fit, second: Fit) -> float:
-    (x, y, z), (u, v, w) = first.origin, second.origin
-    return ((x - u) ** 2 + (y - v) ** 2 + (z - w) ** 2) ** 0.5
+    return math.dist(first.origin, second.origin)
 
 
 def _outdoes(selected: Selected, fit: Fit, radius: float) -> bool:
     """Whether a selected fit explains the same place so much better that no turn of the other will match it."""
     same_place = selected.fit is not fit and _distance(selected.fit, fit) < radius
     is_behind = (
-        fit.model == selected.fit.model or fit.assessment.matched < (1 - _BEHIND) * selected.fit.assessment.matched
+        fit.model == selected.fit.model
+        or fit.assessment.matched < (1 - parameters.BEHIND) * selected.fit.assessment.matched
     )
     return same_place and selected.is_sure and is_behind

@@ -11,6 +11,7 @@ from gpurange.recognition.mismatch import unexplained_cells
 from gpurange.recognition.model_tables import ModelTables
 from gpurange.recognition.region_image import FIRST_FACE, LOOSE, RegionImage
 from gpurange.recognition.verify import Fit
+from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.verify import HIDDEN, UNTAUGHT
 
@@ -37,7 +38,17 @@ def merit(fit: Fit, cost: float = 1.0) -> float:
 
 def _shared(fit: Fit, other: Fit) -> float:
     """The share of a fit's matching cells that another matches too."""
-    return len(np.intersect1d(fit.cells, other.cells, assume_unique=True)) / max(len(fit.cells), 1)
+    return count_common(fit.cells, other.cells) / max(len(fit.cells), 1)
+
+
+@host
+def count_common(first: Array, second: Array) -> int:
+    """Of two rising sequences."""
+    i = j = count = 0
+    while i < len(first) and j < len(second):
+        ours, theirs = first[i], second[j]
+        i, j, count = i + (ours <= theirs), j + (theirs <= ours), count + (ours == theirs)
+    return count
 
 
 def _allowed_overlap(fit: Fit) -> float:

@@ -55,7 +55,7 @@ class Fit:
     tallies: Array
     """(faces, outcomes and OVERFLOW) cells. HIDDEN includes BULGE."""
     cells: Array
-    """One in four of those that match, as places in the flattened region image."""
+    """One in four of those that match, as rising places in the flattened region image."""
     explained: Array
     """The cells of each face that it accounts for."""
     area: int

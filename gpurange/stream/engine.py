@@ -22,6 +22,7 @@ from gpurange.inspection.pipeline import Inspector
 from gpurange.io.raw import FilePath
 from gpurange.recognition.box import Box
 from gpurange.recognition.library import Library
+from gpurange.recognition.pipeline import compile_for_rivals
 from gpurange.segmentation.pipeline import segment_all
 from gpurange.segmentation.scene import Scene
 from gpurange.synthetic.warm_up import WarmUpScan, scans_of_a_part, scans_of_shapes
@@ -132,6 +133,7 @@ class Engine:
         if library is not None:
             with self.device.lane():
                 library.prepare(self.device.name)
+                compile_for_rivals(library, self.device)
                 if self._inspector is not None:
                     self._inspector.prepare()
         scans = _warm_up_scans(library)

@@ -1,0 +1,52 @@
+"""The taught part that comes nearest to an object which no part fits."""
+
+import math
+
+import numpy as np
+
+from gpurange.recognition import parameters
+from gpurange.recognition.detection import BestFit
+from gpurange.recognition.pairing import pair_points
+from gpurange.recognition.reported_poses import reported_poses
+from gpurange.recognition.sample_points import Points
+from gpurange.recognition.search import RegionSearch
+from gpurange_kernels.icp import residual
+from gpurange_kernels.model_tables import Surfaces
+from gpurange_kernels.poses import Poses, pose_at
+from gpurange_kernels.runtime.device import host
+from gpurange_kernels.runtime.language import Array
+
+
+def best_fit(search: RegionSearch, points: Points) -> BestFit | None:
+    """Of all the hypotheses that the search kept, the one that most of an object's sample points lie on."""
+    library, tables, fits, rounds = search.library, search.tables, search.selector.fits, search.candidates
+    if not fits or not len(points):
+        return None
+    models = np.concatenate([[fit.model for fit in fits], *(some.models[some.scores >= 0] for some in rounds)])
+    poses = np.concatenate([[fit.pose for fit in fits], *(some.poses[some.scores >= 0] for some in rounds)])
+    shares = _shares_on(tables.surfaces, models, poses, points[: parameters.MIDDLE_ICP.points], search.image.tolerance)
+    is_verified = np.arange(len(shares)) < len(fits)
+    best, parts = int(np.argmax(shares + parameters.VERIFIED_BONUS * is_verified)), library.owners[models]
+    rivals = np.where(parts == parts[best], 0, shares)
+    return BestFit(
+        name=library.names[parts[best]],
+        pose=reported_poses([(search.image, models[best], poses[best])], tables)[0].of_mesh,
+        sample=tables.models[models[best]].sample,
+        share=float(shares[best]),
+        runner_up=library.names[parts[rivals.argmax()]] if rivals.any() else None,
+        runner_up_share=float(rivals.max()),
+    )
+
+
+@host
+def _shares_on(surfaces: Surfaces, models: Array, poses: Poses, points: Points, tolerance: float) -> Array:
+    """For each posed model, the share of the surface points that lie within the tolerance of it."""
+    shares = np.zeros(len(models))
+    on_surface: Points = points[np.flatnonzero(points.on_outline == 0), :]
+    for h in range(len(models)):
+        geometry = surfaces.geometry[models[h]]
+        _, pairs = pair_points(surfaces, models[h], pose_at(poses, h), on_surface, tolerance)
+        for i in range(len(pairs)):
+            off = residual(pairs[i].scan, pairs[i].model, False, geometry.cell)
+            shares[h] += off.pulls and off.distance < math.hypot(tolerance, geometry.error)
+    return shares / max(len(on_surface), 1)
