@@ -26,6 +26,7 @@ from gpurange.benchmark.timing import time_alone, time_in_turns
 from gpurange.synthetic import belts
 
 REPEATS = 31
+CROP = 128  # pixels
 SECOND_CALIBRATION = {0, 19, 21, 25, 27, 28, 29}  # ABW's test images were taken under two
 TUNINGS = list(itertools.product((8, 12, 20, 40), (100, 400), (0.001, 0.002, 0.004)))
 
@@ -54,10 +55,20 @@ def speed(folder):
         }
         our_ms, their_ms = (time_alone(job, min_rounds=REPEATS).median for job in jobs.values())
         in_turns = time_in_turns(jobs, min_rounds=REPEATS)
-        ratios = our_ms / their_ms, in_turns["gpurange"].median / in_turns["OpenCV"].median
+        crop_ms = time_alone(functools.partial(ours, *middle(depth, camera), scale), min_rounds=REPEATS).median
+        ratios = our_ms / their_ms, in_turns["gpurange"].median / in_turns["OpenCV"].median, crop_ms / our_ms
         rows.append((name, f"{our_ms:.1f}", f"{their_ms:.1f}", *(f"{ratio:.2f}" for ratio in ratios)))
     title = "Each side by itself, as on a line; then taking turns, so that each empties the other's caches"
-    print(Table(title, ("scan", ">gpurange, ms", ">OpenCV, ms", ">ratio", ">ratio, taking turns"), rows).markdown())
+    crop = f">gpurange's middle {CROP} x {CROP} over its whole"
+    headings = "scan", ">gpurange, ms", ">OpenCV, ms", ">ratio", ">ratio, taking turns", crop
+    print(Table(title, headings, rows).markdown())
+
+
+def middle(depth, camera):
+    """A crop of the depths, and its camera."""
+    top, left = ((length - CROP) // 2 for length in depth.shape)
+    cropped = gr.Pinhole(camera.fx, camera.fy, camera.cx - left, camera.cy - top)
+    return depth[top : top + CROP, left : left + CROP].copy(), cropped
 
 
 def abw_scans(folder):
