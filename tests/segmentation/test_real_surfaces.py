@@ -177,6 +177,25 @@ def test_a_curved_faces_rms_is_that_of_its_points():
     assert face.rms == pytest.approx(np.sqrt(np.mean(distances**2)), rel=0.1)
 
 
+@pytest.mark.parametrize("radius", [40, 150, 400])
+def test_a_cylinders_rms_and_area_hold_whether_it_is_measured_by_pixel_tile_or_square(radius):
+    x = np.tile(np.arange(-32, 32) + 0.5, (96, 1))
+    scene = heights(np.sqrt(radius**2 - x**2) + white(0.05, x.shape))
+    [face] = scene.faces
+    offsets = scene.image.points[scene.labels == 1] - face.surface.point
+    distances = np.linalg.norm(np.cross(offsets, face.surface.axis), axis=1) - face.surface.radius
+    assert face.rms == pytest.approx(np.sqrt(np.mean(distances**2)), rel=0.03)
+    assert face.area == pytest.approx((radius / np.sqrt(radius**2 - x**2))[scene.labels == 1].sum(), rel=0.003)
+
+
+def test_a_speck_between_two_faces_of_a_sparse_scan_gives_no_boundary():
+    y, x = np.indices((120, 240))
+    z = 20.0 * (x > 120) + white(0.05, x.shape)
+    z[(abs(x - 121) < 3) & (y % 24 < 12)] = 50  # each of 24 returns, which is too few for a face
+    scene = heights(np.where(x % 2 == 0, z, np.nan))
+    assert [boundary.faces for boundary in scene.boundaries] == [(1, 2)]
+
+
 def test_a_spike_is_in_no_face():
     z = white(0.05, (80, 80))
     z[20, 30], z[50, 51] = 25, -25
