@@ -10,6 +10,7 @@ from gpurange.common.lazy import lazy
 from gpurange.common.presentation import Tabular
 from gpurange.errors import InputError
 from gpurange.geometry import clouds
+from gpurange.geometry.motions import rigid
 from gpurange.geometry.projections import Orthographic, Pinhole, Projection, Spherical, pair, row_bands
 from gpurange.geometry.sensor_pose import PoseLike, as_pose, as_viewpoint
 from gpurange_kernels.runtime import memory
@@ -116,12 +117,12 @@ class RangeImage(Tabular):
             _pinhole(camera).check_shape(depth.shape)
         placement = _IDENTITY if pose is None else as_pose(pose)
         copy = copy or not (type(depth) is np.ndarray and depth.flags.writeable and depth.flags.aligned)
-        counts = depth.dtype.kind == "u" and depth.dtype.itemsize <= 2
-        if counts and type(depth) is np.ndarray and mask is None and invalid is None and not along_ray:
+        is_counts = depth.dtype.kind == "u" and depth.dtype.itemsize <= 2
+        if is_counts and type(depth) is np.ndarray and mask is None and invalid is None and not along_ray:
             samples = memory.copy(depth, np.uint16) if copy else depth.astype(np.uint16, order="C", copy=False)
             return cls(samples, scale, camera, placement)
         with working_on(depth) as xp:
-            samples = depth.astype(np.uint16 if counts and not along_ray else np.float32, order="C", copy=copy)
+            samples = depth.astype(np.uint16 if is_counts and not along_ray else np.float32, order="C", copy=copy)
             missing = invalid_mask(depth, mask, invalid)
             if samples.dtype == np.float32:
                 missing = (samples == _SATURATED) | (samples > NO_RETURN_BEYOND) | missing
@@ -173,8 +174,7 @@ class RangeImage(Tabular):
             xp.copyto(values, np.nan, where=missing)
             top = _reference_height(values, _TALLEST * max(values.shape) * max(dx, dy) / scale)
             samples = xp.subtract(top, values, out=values).astype(np.float32, copy=False)
-        looking_down = np.diag([1.0, -1, -1, 1])
-        looking_down[1:3, 3] = (len(samples) - 1) * dy, top * scale
+        looking_down = rigid(np.diag([1.0, -1, -1]), (0, (len(samples) - 1) * dy, top * scale))
         return cls(samples, scale, Orthographic(dx, dy), _followed_by(looking_down, pose))
 
     @classmethod

@@ -43,7 +43,7 @@ def info(
 
 
 def _print_features(library: str | None, json: bool) -> None:
-    from gpurange.inspection.checks import starting_checks
+    from gpurange.inspection.starting_checks import starting_checks
 
     if library is None or json:
         raise gr.InputError("--features prints a TOML file of checks; give a library, and leave out --json")

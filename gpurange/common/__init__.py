@@ -1,1 +1,1 @@
-"""Plumbing that every package uses: devices, arrays, optional extras, the log and TOML fields."""
+"""Plumbing that every package uses: devices, arrays, text, TOML fields, optional extras, the log, and display."""

@@ -66,18 +66,15 @@ def on_scan_lines(u: Array, v: Array) -> Cells | None:
 
 def in_bins(u: Array, v: Array) -> Cells | None:
     """The finest pixels that the points nearly fill; None if they lie on curves or in clumps, and fill none."""
-    offsets = neighbour_offsets(u, v)
+    offsets = neighbour_offsets(u, v)  # in a sample, whose spacing is wider by the root of its thinning
     spacing = float(np.median(np.hypot(*offsets.T))) * math.sqrt(len(offsets) / len(u))
     widths = np.full(2, max(spacing, _FINEST_GAP * max(np.ptp(u), np.ptp(v))) or 1.0)
     while (widths < (np.ptp(u), np.ptp(v))).all():
         cols, rows = _binned(u, widths[0]), _binned(v, widths[1])
         kept, holes = _occupancy(cols, rows)
         if holes.max() <= _MOST_HOLES_IN_BINS or kept < _LEAST_KEPT:
-            return (
-                Cells(rows.number, cols.number, (rows.step, cols.step), lined_axes=0)
-                if holes.max() <= _MOST_HOLES
-                else None
-            )
+            cells = Cells(rows.number, cols.number, (rows.step, cols.step), lined_axes=0)
+            return cells if holes.max() <= _MOST_HOLES else None
         # Pixels stay square unless the points are clearly farther apart one way.
         is_oblong = holes.max() > _MOST_HOLES and holes.max() > 2 * holes.min()
         widths[holes.argmax() if is_oblong else slice(None)] *= _growth(holes.max())
@@ -120,7 +117,7 @@ def _scan_lines(values: Array) -> _Axis | None:
 def _along_lines(values: Array, lines: _Axis) -> _Axis | None:
     """Bins along the lines, as wide as their points are apart; None unless those are as close as the lines are."""
     span = np.ptp(values)
-    gaps = np.diff(np.sort(values + 2 * span * lines.number))
+    gaps = np.diff(np.sort(values + 2 * span * lines.number))  # the lines laid end to end
     width = float(np.median(gaps))
     while _FINEST_GAP * span < width <= _SPARSEST_LINE * lines.step:
         occupancy = _occupancy(bins := _binned(values, width), lines)

@@ -19,9 +19,19 @@ _CLEARLY_BETTER = 3.0  # the given viewpoint, and a camera, stand unless somethi
 _FINEST_ANGLE = 1e-5  # radians a pixel; float32 rays cannot tell closer pixels apart
 _GOOD_FIT = 0.02  # pixels; a sensor at the origin that fits this well is not looked for elsewhere
 _SNAP_WITHIN = 0.02  # a frame this near to the cloud's own axes is tried as exactly those
+_BETTER = 1.2  # a candidate replaces a plainer one only if it fits this many times better
+_FEWEST_POINTS = 30  # for the ten terms of a cubic, or the eleven of a camera matrix
+_LEAST_FORWARD = 0.05  # the cosine between a pinhole camera's axis and any ray of it
+_LEAST_WEIGHT = 1e-3  # the homogeneous coordinate of a camera's centre; with less, its rays are as good as parallel
+
+# From which side parallel rays came
 _FLAT_SUPPORT = 0.003  # of the scan's width: the most by which half of it may depart from a plane
 _STANDS_OUT = 8.0  # median distances from a support's plane, beyond which a point is on something else
+_LEAST_RELIEF, _ONE_SIDED = 0.005, 3  # the share of the points that must stand out, and their ratio to the other side's
 _REMOTE = 100.0  # cloud widths to the side, beyond which an origin is a map's and not a sensor's
+_BESIDE = 0.1  # scan widths by which a position may be outside the scan and still lie over it
+_FEWEST_OUTLINE_STEPS = 11
+_LEVEL_SIGHT = 0.5  # the sine of a line of sight's angle to the horizontal, below which the scan is upright
 
 
 class Sample(NamedTuple):
@@ -37,6 +47,7 @@ class Sample(NamedTuple):
 
     @property
     def pixels(self) -> Array:
+        """(n, 3) homogeneous coordinates: column, row and 1."""
         return np.column_stack([self.col, self.row, np.ones(len(self.row))])
 
 
@@ -91,7 +102,7 @@ def _best(sample: Sample, candidates: Iterator[SensorFit]) -> SensorFit:
     best = SensorFit(Orthographic(1, 1), np.eye(3), sample.points[0])
     for candidate in candidates:
         residual = _rms(_residuals(sample, candidate))
-        if residual * 1.2 < best.residual:
+        if residual * _BETTER < best.residual:
             best = candidate._replace(residual=residual)
         if best.residual <= sample.precision:
             break
@@ -111,7 +122,7 @@ def _residuals(sample: Sample, fit: SensorFit) -> Array:
 
 def _residual_after_distortion(sample: Sample, fit: SensorFit) -> float:
     """The residual that is left when the rays may bend smoothly over the grid, as a lens or a mirror bends them."""
-    if not np.isfinite(fit.residual) or len(sample.row) < 30:
+    if not np.isfinite(fit.residual) or len(sample.row) < _FEWEST_POINTS:
         return fit.residual
     return _rms(_without_cubic_trend(sample, _residuals(sample, fit)))
 
@@ -136,7 +147,7 @@ def _pinhole_fits(sample: Sample, origin: Array | None) -> Iterator[SensorFit]:
     directions = _unit(sample.points - origin)
     for axes in _camera_frames(sample, directions):
         x, y, z = (directions @ axes).T
-        if z.min() > 0.05:
+        if z.min() > _LEAST_FORWARD:
             (x0, dx), (y0, dy) = _fit_line(sample.col, x / z), _fit_line(sample.row, y / z)
             if dx and dy:
                 fx, fy, cx, cy = _rounded_to_float32(1 / dx, 1 / dy, -x0 / dx, -y0 / dy)
@@ -147,6 +158,7 @@ def _camera_frames(sample: Sample, directions: Array) -> Iterator[Array]:
     """The cloud's own axes, then the frame of the homography from directions to pixels."""
     ahead, across = directions.mean(0), _solve(sample.pixels, directions)[0]
     yield _frame(_nearest_axis(ahead), _nearest_axis(across * (_nearest_axis(ahead) == 0)))
+    # The homography is K R up to its sign. Its last row is the optical axis, and its first is x plus some of that.
     first, _, last = _projective_fit(sample, directions)
     last = last * np.sign(last @ ahead)
     yield _frame(last, first * np.sign(_cross(last, first) @ _cross(last, across)))
@@ -155,11 +167,11 @@ def _camera_frames(sample: Sample, directions: Array) -> Iterator[Array]:
 def _camera_centre(sample: Sample) -> Array | None:
     """The centre of the pinhole camera that best maps the points to their pixels, if the scene's relief shows one."""
     middle, width = sample.points.mean(0), _rms(sample.points - sample.points.mean(0))
-    if len(sample.row) < 30 or width == 0:
+    if len(sample.row) < _FEWEST_POINTS or width == 0:
         return None
     camera = _projective_fit(sample, np.column_stack([(sample.points - middle) / width, np.ones(len(sample.row))]))
-    *centre, weight = np.linalg.svd(camera)[2][-1]
-    return middle + np.array(centre) / weight * width if abs(weight) > 1e-3 else None
+    *centre, weight = np.linalg.svd(camera)[2][-1]  # the null vector: the one point that has no image
+    return middle + np.array(centre) / weight * width if abs(weight) > _LEAST_WEIGHT else None
 
 
 def _projective_fit(sample: Sample, vectors: Array) -> Array:
@@ -171,6 +183,7 @@ def _projective_fit(sample: Sample, vectors: Array) -> Array:
 
 
 def _spherical_fits(sample: Sample, origin: Array, *, transposed: bool) -> Iterator[SensorFit]:
+    """A turning scanner's rays lie on rings about its axis, at angles that are linear in the row and the column."""
     turn, tilt = (sample.row, sample.col) if transposed else (sample.col, sample.row)
     directions, order = _unit(sample.points - origin), np.lexsort((turn, tilt))
     same_ring = np.diff(tilt[order]) == 0
@@ -183,12 +196,13 @@ def _spherical_fits(sample: Sample, origin: Array, *, transposed: bool) -> Itera
         axes = np.column_stack([x, -minus_y, z])
         local = directions @ axes
         azimuth, elevation = np.arctan2(local[:, 0], local[:, 2]), np.arcsin(np.clip(local[:, 1], -1, 1))
+        # Unwrap the azimuths about a line that has their median step, and their circular mean as its intercept.
         step = np.median(_wrapped(np.diff(azimuth[order]))[same_ring] / np.diff(turn[order])[same_ring])
         expected = step * turn + np.angle(np.exp(1j * (azimuth - step * turn)).sum())
-        angles = np.degrees(
-            [*_fit_line(turn, expected + _wrapped(azimuth - expected)), *_fit_line(tilt, elevation)]
-        ).tolist()
-        yield SensorFit(Spherical(*angles[:4], transposed=transposed), axes, origin)  # type: ignore[misc]
+        first_azimuth, azimuth_step = np.degrees(_fit_line(turn, expected + _wrapped(azimuth - expected))).tolist()
+        first_elevation, elevation_step = np.degrees(_fit_line(tilt, elevation)).tolist()
+        scanner = Spherical(first_azimuth, azimuth_step, first_elevation, elevation_step, transposed)
+        yield SensorFit(scanner, axes, origin)
 
 
 def _orthographic_fits(
@@ -221,39 +235,52 @@ def _viewing_directions(sample: Sample, relief: Array, slopes: Array) -> Iterato
 
 
 def _viewing_sign(sample: Sample, line: Array, viewpoint: Array, trusted: bool) -> float:
-    """+1 if the sensor looked along the line, -1 if against it."""
-    depth, offset = (sample.points - viewpoint) @ line, sample.points.mean(0) - viewpoint
-    aside = np.linalg.norm(_cross(offset, line)) > _REMOTE * np.ptp(sample.points, axis=0).max()
-    receding = np.sign(sample.outline @ line).sum()
-    by_outline = float(np.sign(receding)) if abs(receding) > 0.5 * len(sample.outline) > 5 else 0.0
-    is_outside = depth.min() * depth.max() > 0 and not aside
-    by_origin = (1.0 if depth.mean() > 0 else -1.0) if trusted or is_outside else 0.0
+    """+1 if the sensor looked along the line, -1 if against it. Each clue below is one of those, or 0 if unclear."""
+    depth = (sample.points - viewpoint) @ line
+    from_viewpoint = 1.0 if depth.mean() > 0 else -1.0
     if trusted:
-        return by_origin
+        return from_viewpoint
+
+    # The origin can be the sensor's only if all of the scan is on one side of it, and not far off sideways.
+    sideways = np.linalg.norm(_cross(sample.points.mean(0) - viewpoint, line))
+    is_remote = sideways > _REMOTE * np.ptp(sample.points, axis=0).max()
+    by_origin = from_viewpoint if depth.min() * depth.max() > 0 and not is_remote else 0.0
     if by_origin and _lies_over(sample, line, viewpoint):
         # The origin may be under a belt. A plate with pockets has the same relief, but does not run out of the view.
-        runs_out = 8 * max(np.count_nonzero(sample.row == 0), np.count_nonzero(sample.col == 0)) > len(depth) ** 0.5
-        return (-_side_of_relief(sample, line) if runs_out else 0.0) or by_origin
-    # The origin is no sensor's, as in a robot's frame. Parts stand out of their support toward the sensor, and a lone
-    # object curves away at its outline. Anything else is taken as seen from above, or if upright from the origin.
-    from_above = -1.0 if line[2] > 0 else 1.0
-    return by_outline or -_side_of_relief(sample, line) or (by_origin if abs(line[2]) < 0.5 else 0.0) or from_above
+        return (-_side_of_relief(sample, line) if _runs_out_of_view(sample) else 0.0) or by_origin
+
+    # The origin is no sensor's, as in a robot's frame. A lone object curves away at its outline, and parts stand out of
+    # their support toward the sensor. Anything else is taken as seen from above, or if upright from the origin.
+    if by_shape := _side_of_outline(sample, line) or -_side_of_relief(sample, line):
+        return by_shape
+    if by_origin and abs(line[2]) < _LEVEL_SIGHT:
+        return by_origin
+    return -1.0 if line[2] > 0 else 1.0
+
+
+def _runs_out_of_view(sample: Sample) -> bool:
+    """Whether the first row or column has returns, along an eighth of a square sample's side."""
+    at_edge = max(np.count_nonzero(sample.row == 0), np.count_nonzero(sample.col == 0))
+    return bool(at_edge > len(sample.row) ** 0.5 / 8)
+
+
+def _side_of_outline(sample: Sample, line: Array) -> float:
+    """+1 if over three quarters of the steps onto the outline go along the line, -1 if against it, or else 0."""
+    steps, balance = len(sample.outline), np.sign(sample.outline @ line).sum()
+    return float(np.sign(balance)) if steps >= _FEWEST_OUTLINE_STEPS and abs(balance) > steps / 2 else 0.0
 
 
 def _lies_over(sample: Sample, line: Array, position: Array) -> bool:
     """Whether the position is above or below the scan, seen along the line, rather than off to its side."""
     across = (sample.points - position) @ _frame(line, _solve(sample.pixels, sample.points)[0])[:, :2]
-    margin = 0.1 * np.ptp(across, axis=0)
+    margin = _BESIDE * np.ptp(across, axis=0)
     return bool((across.min(0) <= margin).all() and (across.max(0) >= -margin).all())
 
 
 def _side_of_relief(sample: Sample, line: Array) -> float:
     """+1 if things stand out of a flat support along the line, -1 if against it, 0 if neither is clear."""
-    level, pixels, support = (
-        (sample.points - sample.points.mean(0)) @ line,
-        sample.pixels,
-        np.ones(len(sample.row), bool),
-    )
+    level, pixels = (sample.points - sample.points.mean(0)) @ line, sample.pixels
+    support = np.ones(len(level), bool)
     for _ in range(3):  # fit a plane to the half of the points that lie nearest to the last one
         relief = level - pixels @ _solve(pixels[support], level[support])
         spread = np.median(np.abs(relief))
@@ -262,10 +289,12 @@ def _side_of_relief(sample: Sample, line: Array) -> float:
         return 0.0
     clear = max(_STANDS_OUT * spread, sample.precision)
     along, against = np.mean(relief > clear), np.mean(relief < -clear)
-    return float(np.sign(along - against)) if max(along, against) > max(3 * min(along, against), 0.005) else 0.0
+    is_clear = max(along, against) > max(_ONE_SIDED * min(along, against), _LEAST_RELIEF)
+    return float(np.sign(along - against)) if is_clear else 0.0
 
 
 def _snapped_then_exact(direction: Array) -> Iterator[Array]:
+    """The axis of the cloud that a fitted direction is very near to, if any, and then the direction itself."""
     if 0 < np.linalg.norm(direction - _nearest_axis(direction)) < _SNAP_WITHIN:
         yield _nearest_axis(direction)
     yield direction
@@ -282,7 +311,7 @@ def _frame(z: Array, x: Array) -> Array:
     if np.linalg.norm(_cross(z, x)) <= 1e-9 * np.linalg.norm(x):
         x = np.eye(3)[np.abs(z).argmin()]
     y = _unit(_cross(z, x))
-    return np.column_stack([_cross(y, z), y, z]) + 0.0
+    return np.column_stack([_cross(y, z), y, z]) + 0.0  # which turns -0.0 into 0.0
 
 
 def _fit_line(index: Array, values: Array) -> tuple[float, float]:

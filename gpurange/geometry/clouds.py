@@ -14,8 +14,9 @@ from gpurange.geometry.projections import GeneralGrid, Orthographic, Pinhole, Pr
 from gpurange_kernels.runtime.device import to_host
 from gpurange_kernels.runtime.language import Array
 
-_SAMPLE_LINES = 32
+_SAMPLE_LINES = 32  # rows, and as many columns, to which a projection is fitted
 _ORDERLY = 0.02  # pixels of residual, below which a grid is not searched for staggered rings
+_VIEW_SLACK = 1.05  # times the widest ray of a distorted camera, beyond which a point is out of its view
 _GRAZING = 0.02  # a ray whose z is a smaller share of its length cannot be scaled to z = 1
 
 
@@ -74,23 +75,23 @@ def _on_rays(xyz: Array, scale: float, fit: SensorFit, precision: float) -> tupl
     """The depths and, if any point lies off the ray that the projection gives it, the rays with its own in place."""
     xp, shape, projection = namespace(xyz), xyz.shape[:2], fit.projection
     samples, rays, cols = xp.empty(shape, np.float32), None, np.arange(shape[1], dtype=float)
-    reach = max(np.abs(part).max() for part in projection.rays_at(np.array([[0.0], [shape[0]]]), cols[[0, -1]]))
-    tolerance = float(max(ROUNDING * reach, 0 if projection.central else precision))
+    widest = max(np.abs(part).max() for part in projection.rays_at(np.array([[0.0], [shape[0]]]), cols[[0, -1]]))
+    tolerance = float(max(ROUNDING * widest, 0 if projection.central else precision))
     own_frame = xp is np and isinstance(projection, Pinhole) and _is_unmoved(fit.axes, fit.origin)
     for band in row_bands(shape) if xp is np else [slice(0, shape[0])]:
         expected = projection.rays_at(np.arange(band.start, band.stop, dtype=float)[:, None], cols)
         if own_frame and _copy_depth_if_on_rays(xyz[band], expected, tolerance, samples[band]):
             continue
         own_frame = False  # a cloud that leaves its rays in one band does so in most
-        planes = _channels_first(xyz[band])
-        valid = _is_return(planes)
-        depth, measured = _depths_and_rays(_in_frame(planes, fit.axes, fit.origin / scale), valid, projection, scale)
+        channels = _channels_first(xyz[band])
+        valid = _is_return(channels)
+        depth, measured = _depths_and_rays(_in_frame(channels, fit.axes, fit.origin / scale), valid, projection, scale)
         off_ray = xp.zeros(valid.shape, bool)
         for own, given in zip(measured, expected, strict=False):
             off_ray |= abs(own - xp.asarray(given, own.dtype)) > tolerance
         if projection.central:
             valid &= depth > 0
-        elif (origin := (planes == 0).all(0) & ~off_ray).any():  # on its own ray, (0, 0, 0) may be a point
+        elif (origin := (channels == 0).all(0) & ~off_ray).any():  # on its own ray, (0, 0, 0) may be a point
             valid |= origin & (int((xyz == 0).all(2).sum()) == 1)
         samples[band] = xp.where(valid, depth, np.nan)
         if (off_ray := off_ray & valid).any():
@@ -101,13 +102,13 @@ def _on_rays(xyz: Array, scale: float, fit: SensorFit, precision: float) -> tupl
 
 def _copy_depth_if_on_rays(xyz: Array, expected: tuple[Any, ...], tolerance: float, samples: Array) -> bool:
     """A short cut for a camera's cloud in its own frame: z is the depth, if nothing in the band needs more care."""
-    across, down, depth = planes = _channels_first(xyz)
-    planes[:2] /= depth
+    across, down, depth = channels = _channels_first(xyz)
+    channels[:2] /= depth
     across -= expected[0].astype(depth.dtype)
     down -= expected[1].astype(depth.dtype)
-    np.abs(planes[:2], out=planes[:2])
+    np.abs(channels[:2], out=channels[:2])
     residual = np.maximum(across, down, out=across)  # NaN at a NaN and at (0, 0, 0)
-    np.add(depth, np.multiply(residual, 0, out=down), out=samples, casting="same_kind")
+    np.add(depth, np.multiply(residual, 0, out=down), out=samples, casting="same_kind")  # the depth, or that NaN
     nearest, farthest, worst = np.fmin.reduce(depth, None), np.fmax.reduce(depth, None), np.fmax.reduce(residual, None)
     return not (worst > tolerance or nearest < 0 or farthest > NO_RETURN_BEYOND * _GRAZING / 3)
 
@@ -167,15 +168,15 @@ def _evenly_spread(indices: Array, count: int = _SAMPLE_LINES) -> Array:
 
 
 def _projected(xyz: Array, scale: float, sensor: Array, camera: Pinhole) -> tuple[Array, Projection, Array]:
-    xp, planes = namespace(xyz), _channels_first(xyz)
+    xp, channels = namespace(xyz), _channels_first(xyz)
     rows, cols = camera.frame
     check_size(rows, cols)
-    x, y, z = _in_frame(planes[:, _is_return(planes)], sensor[:3, :3], sensor[:3, 3])
+    x, y, z = _in_frame(channels[:, _is_return(channels)], sensor[:3, :3], sensor[:3, 3])
     row, col = (xp.rint(index) for index in camera.project(x, y, z))
     inside = (z > 0) & (row >= 0) & (row < rows) & (col >= 0) & (col < cols)
     if camera.distorted:  # a lens polynomial folds points from far outside the view back into it
-        reach = np.abs(camera.rays((rows, cols))[:2]).max() * 1.05
-        inside &= xp.maximum(abs(x), abs(y)) <= z * float(reach)
+        widest = np.abs(camera.rays((rows, cols))[:2]).max() * _VIEW_SLACK
+        inside &= xp.maximum(abs(x), abs(y)) <= z * float(widest)
     if len(z) and not inside.any():
         raise InputError("no point of the cloud is in the camera's view; give the camera and viewpoint that saw it")
     depth = xp.full(rows * cols, np.inf, np.float32)
@@ -187,19 +188,19 @@ def _channels_first(xyz: Array) -> Array:
     return namespace(xyz).moveaxis(xyz, -1, 0).astype(np.result_type(xyz.dtype, np.float32), order="C")
 
 
-def _is_return(planes: Array) -> Array:
-    x, y, z = abs(planes)
+def _is_return(channels: Array) -> Array:
+    x, y, z = abs(channels)
     size = x + y + z
     return (size > 0) & (size < NO_RETURN_BEYOND)
 
 
-def _in_frame(planes: Array, axes: Array, origin: Array) -> Array:
+def _in_frame(channels: Array, axes: Array, origin: Array) -> Array:
     """Coordinates along the axes, centred in float64 before anything is rounded."""
     if _is_unmoved(axes, origin):
-        return planes
-    xp = namespace(planes)
-    centred = planes.reshape(3, -1) - xp.asarray(origin)[:, None]
-    return (xp.asarray(axes.T) @ centred).reshape(planes.shape)
+        return channels
+    xp = namespace(channels)
+    centred = channels.reshape(3, -1) - xp.asarray(origin)[:, None]
+    return (xp.asarray(axes.T) @ centred).reshape(channels.shape)
 
 
 def _is_unmoved(axes: Array, origin: Array) -> bool:

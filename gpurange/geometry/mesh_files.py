@@ -22,7 +22,7 @@ STEP_SUFFIXES = (".step", ".stp")
 MOST_TRIANGLES = 10_000_000
 _METRE = 1000.0
 _3MF_UNITS = {"micron": 0.001, "millimeter": 1.0, "centimeter": 10.0, "inch": 25.4, "foot": 304.8, "meter": _METRE}
-_3MF_BYTES_A_TRIANGLE = 150  # of XML, with its share of the vertices
+_3MF_BYTES_PER_TRIANGLE = 150  # of XML, with its share of the vertices
 _HEAD, _STL_HEADER, _STL_TRIANGLE = 1 << 16, 84, 50  # bytes
 _STL_TEXT = re.compile(rb"solid.*facet.*vertex", re.IGNORECASE | re.DOTALL)
 
@@ -117,7 +117,7 @@ def _3mf(data: bytes) -> StoredMesh:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         unpacked = sum(member.file_size for member in archive.infolist())
     check_expansion(unpacked, len(data), XML_ALLOWANCE)
-    if unpacked > MOST_TRIANGLES * _3MF_BYTES_A_TRIANGLE:
+    if unpacked > MOST_TRIANGLES * _3MF_BYTES_PER_TRIANGLE:
         raise InputError(f"it unpacks to more than {MOST_TRIANGLES:,} triangles take; export it more coarsely")
     scene = _scene(data, "3mf")
     unit = next((body.metadata["units"] for body in scene.geometry.values()), "millimeter")

@@ -12,7 +12,7 @@ from gpurange.geometry.lens import COEFFICIENTS, Lens, distort, undistort
 from gpurange.geometry.ray_cache import cached_per_sensor
 from gpurange_kernels.runtime.language import Array
 
-_SCATTERED = 0.1  # of the image's diagonal
+_SCATTERED = 0.1  # of the image's diagonal: the `GeneralGrid.miss` beyond which rays are in no order
 _BAND_PIXELS = 1 << 15  # temporaries of this size stay in the cache
 
 

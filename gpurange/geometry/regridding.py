@@ -27,10 +27,10 @@ from gpurange_kernels.runtime.language import Array
 
 _FEWEST_POINTS = 200
 _MOST_LOST = 0.1  # of the points; in a single scan, some along its jump edges share a pixel with nearer ones
-_MOST_HIDDEN = 0.03
-_TRIAL_POINTS = 30_000
+_MOST_HIDDEN = 0.03  # of the points; see `_Grid.hidden`
+_TRIAL_POINTS = 30_000  # on which the views are compared
 _WIDEST_CAMERA = 0.2  # the cosine of a ray's angle to the optical axis
-_MOST_PIXELS_A_POINT = 30
+_MOST_PIXELS_PER_POINT = 30
 _SAME_SURFACE = 0.01, 0.04  # of the cloud's size: the least and the most that depths in one pixel may differ by
 _STEEPEST = 2.0  # the median slope of what a sensor with parallel rays would be aimed at
 _LOSS_PENALTY = 3.0  # in comparing views, a lost point cancels this many kept ones
@@ -158,6 +158,7 @@ def _along_scan_lines(sample: Array, view: _View) -> _View:
     """The view, turned about its line of sight to the direction in which most neighbours lie."""
     image = _project(sample, view)
     across, down = binning.neighbour_offsets(image.u, image.v).T
+    # The median of the angles within a degree of the fullest bin's middle. Rows and columns count alike.
     angles = np.arctan2(down, across) % (np.pi / 2)
     counts, edges = np.histogram(angles, 90, (0, np.pi / 2))
     turn = np.median(angles[np.abs(angles - edges[counts.argmax()] - edges[1] / 2) <= edges[1]])
@@ -178,6 +179,7 @@ def _project(points: Array, view: _View) -> _Image:
 
 
 def _cut_at_widest_gap(azimuth: Array) -> Array:
+    """Unwrapped, so that a view which spans ±180° is in one piece."""
     ordered = np.sort(azimuth)
     first = ordered[np.diff(ordered, prepend=ordered[-1] - 2 * np.pi).argmax()]
     return np.where(azimuth < first, azimuth + 2 * np.pi, azimuth)
@@ -224,7 +226,7 @@ def _z_buffer(image: _Image, cells: Cells | None, view: _View, count: int, size:
     if cells is None:
         return None
     rows, cols = cells.shape
-    if min(rows, cols) < 4 or rows * cols > min(max(_MOST_PIXELS_A_POINT * count, 10**6), MAX_PIXELS):
+    if min(rows, cols) < 4 or rows * cols > min(max(_MOST_PIXELS_PER_POINT * count, 10**6), MAX_PIXELS):
         return None
     pixel, nearest = cells.row * cols + cells.col, np.full(rows * cols, np.inf)
     np.minimum.at(nearest, pixel, image.depth)

@@ -13,9 +13,11 @@ from gpurange_kernels.foreground import OBJECT
 from gpurange_kernels.runtime.language import Array
 
 _DARK_SUPPORT = 0.3  # the share of the pixels beside a part that give returns, below which a hole might give none
-_PATCH = 5  # pixels a side; rims and speckle lose fewer
+_PATCH = 5  # pixels a side, of the smallest void that counts; rims and speckle lose fewer returns
 _LEAST_FACING = 0.6  # a cosine: a surface that is steeper may return nothing by itself
-_TRIED = 40  # pixels, that are tested for lying in a shadow
+_TRIED = 40  # about how many pixels of a void are tested for lying in a shadow
+_SHADING_STRIDE = 2  # pixels between those that are tested for casting it
+_SHADING_SIGMAS = 4  # by which, and by a pixel, what casts a shadow must be higher than it is far
 _CONTACT = 3  # pixels, across which excess material is taken to continue into another object
 _COVERED = 0.1  # of a part's outline
 
@@ -30,7 +32,7 @@ def is_under_unknown(part: PlacedPart, comparison: Comparison, unknowns: Sequenc
     return bool(covered > _COVERED * np.count_nonzero(outline))
 
 
-def of_neighbours(part: PlacedPart, window: Window, deviation: Array, anomaly: Array) -> Array | None:
+def excess_of_neighbours(part: PlacedPart, window: Window, deviation: Array, anomaly: Array) -> Array | None:
     """The pixels of excess material that run on into another object, or None if no pixel fails so.
 
     Where parts touch or overlap, recognition gives some of one's pixels to the other.
@@ -38,7 +40,8 @@ def of_neighbours(part: PlacedPart, window: Window, deviation: Array, anomaly: A
     if not (anomaly > 1).any():
         return None
     others = (part.foreground.classes[window.box] == OBJECT) & ~window.own
-    if not (others := ndimage.minimum_filter(others, 3, mode="constant")).any():  # without specks
+    others = ndimage.minimum_filter(others, 3, mode="constant")  # without specks
+    if not others.any():
         return None
     excess = (deviation > 0) & (anomaly > parameters.DEFECT_EDGE)
     pieces, _ = ndimage.label(ndimage.maximum_filter(excess | others, 2 * _CONTACT + 1))
@@ -55,15 +58,21 @@ def unexplained_void(window: Window, nominal_depth: Array, nominal_normal: Array
     if np.count_nonzero(beside & ~missing) >= _DARK_SUPPORT * np.count_nonzero(beside):
         return 0.0
     void = missing & (np.abs(nominal_normal[..., 2]) > _LEAST_FACING)
-    rows, cols = np.nonzero(cores := ndimage.minimum_filter(void, _PATCH))
-    rows, cols = (index[:: 1 + len(index) // _TRIED] for index in (rows, cols))
+    cores = ndimage.minimum_filter(void, _PATCH)
+    rows, cols = (index[:: 1 + len(index) // _TRIED] for index in np.nonzero(cores))
     if not len(rows):
         return 0.0
+    lit_share = (~_may_be_shaded(window, nominal_depth, rows, cols)).mean()
+    return float(lit_share * np.count_nonzero(ndimage.maximum_filter(cores, _PATCH)) * window.sampling.pitch**2)
 
-    # A light or a camera is at most 45 degrees from the line of sight, so a shadow is no longer than its step is high.
-    sampling, nearest = window.sampling, np.fmin(window.depth, nominal_depth)[::2, ::2]
-    down = (2 * np.arange(nearest.shape[0])[:, None] - rows[:, None, None]) * sampling.row_step
-    across = (2 * np.arange(nearest.shape[1]) - cols[:, None, None]) * sampling.col_step
+
+def _may_be_shaded(window: Window, nominal_depth: Array, rows: Array, cols: Array) -> Array:
+    """Whether anything in the window rises over each of these pixels of the part by more than its distance from it.
+
+    A light or a camera is at most 45 degrees from the line of sight, so a shadow is no longer than its step is high.
+    """
+    sampling, nearest = window.sampling, np.fmin(window.depth, nominal_depth)[::_SHADING_STRIDE, ::_SHADING_STRIDE]
+    down = (_SHADING_STRIDE * np.arange(nearest.shape[0])[:, None] - rows[:, None, None]) * sampling.row_step
+    across = (_SHADING_STRIDE * np.arange(nearest.shape[1]) - cols[:, None, None]) * sampling.col_step
     rises = nominal_depth[rows, cols][:, None, None] - nearest
-    lit = ~(rises > np.hypot(down, across) + sampling.pitch + 4 * sampling.sigma).any((1, 2))
-    return float(lit.mean() * np.count_nonzero(ndimage.maximum_filter(cores, _PATCH)) * sampling.pitch**2)
+    return (rises > np.hypot(down, across) + sampling.pitch + _SHADING_SIGMAS * sampling.sigma).any((1, 2))

@@ -1,4 +1,4 @@
-"""What passes between the stages of inspection. A comparer turns a `PlacedPart` into a `Comparison`."""
+"""What passes between the stages of inspection. A `PlacedPart` is compared, which gives a `Comparison`."""
 
 from typing import NamedTuple
 

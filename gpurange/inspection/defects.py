@@ -33,6 +33,7 @@ def _defect(part: PlacedPart, comparison: Comparison, box: Box, mask: Array) -> 
     region = Region.around(image.shape, corner, mask)
     deviations = np.nan_to_num(comparison.deviation[box][mask])
 
+    # Excess material is where it was measured, and missing material where it should have been.
     depths = foreground.depth(region.window)[mask]
     if comparison.nominal_depth is not None:
         depths = np.where(deviations > 0, depths, comparison.nominal_depth[box][mask])
@@ -42,6 +43,7 @@ def _defect(part: PlacedPart, comparison: Comparison, box: Box, mask: Array) -> 
         depths = np.where(known, depths, np.nanmedian(usual))
     points = points_on_rays(foreground.rays[:, *region.window][:, mask], foreground.central, depths)
 
+    # A pixel on a slanting surface covers its footprint over the cosine to the line of sight.
     facing = np.ones(len(depths))
     if comparison.nominal_normal is not None:
         sight = points.mean(1) if foreground.central else np.array([0, 0, 1])

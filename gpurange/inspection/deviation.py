@@ -1,5 +1,6 @@
 """Comparing scans with CAD models: align each model finely, and map the deviation from it."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 from gpurange.geometry.motions import nearest_rotation, rigid
 from gpurange.geometry.rasterizer import starts_of
 from gpurange.inspection import parameters
-from gpurange.inspection.ambiguities import of_neighbours, unexplained_void
+from gpurange.inspection.ambiguities import excess_of_neighbours, unexplained_void
 from gpurange.inspection.comparison import Comparison, PlacedPart
 from gpurange.inspection.nominal import NominalShape, NominalTables
 from gpurange.inspection.windows import Window, stackable, upload_stack, window_round
@@ -19,7 +20,6 @@ from gpurange_kernels.runtime.device import Device
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.runtime.records import columns, pack_fields, width
 
-_BIN_MIDDLES = (2.0 ** (np.arange(deviation.BINS) // 4 - 12) * (1.125 + np.arange(deviation.BINS) % 4 / 4)).astype("f4")
 _DEPTH_ROOM = 1.25  # radii of a model: the range of the rasteriser's depths, within which alignment may move it
 
 
@@ -56,6 +56,7 @@ def compare_with_cad(
     parts: Sequence[PlacedPart], tables: NominalTables, tolerance: float | None
 ) -> list[tuple[Comparison, AlignedScan]]:
     """Without a tolerance, each part is held to the least that its scan's noise can show."""
+    # Coarse alignment needs only the simplified mesh, which is quick to draw. The comparison is with the exact one.
     windows, results = [window_round(part) for part in parts], {}
     for group in stackable(windows):
         stack = _Stack([parts[index] for index in group], [windows[index] for index in group], tables)
@@ -151,8 +152,15 @@ class _Stack:
         device.run(deviation.filter_along, along_rows, 1, 0, sums)
         histograms, gains = device.full((count, 2, deviation.BINS), 0, np.int32), device.empty(count, np.float32)
         device.run(deviation.count_differences, sums, histograms)
-        device.run(deviation.estimate_gains, histograms, device.upload(_BIN_MIDDLES), gains)
+        device.run(deviation.estimate_gains, histograms, device.upload(_bin_middles()), gains)
         return deviation.Filtered(clean, terms, sums, gains)
+
+
+@functools.cache
+def _bin_middles() -> Array:
+    """Of the histograms of `count_differences`, whose bins divide each octave into four equal parts."""
+    octave, quarter = np.divmod(np.arange(deviation.BINS), 4)
+    return (2.0 ** (deviation.FIRST_OCTAVE + octave) * (1 + (quarter + 0.5) / 4)).astype(np.float32)
 
 
 def _sigmas(tolerance: float | None) -> float:
@@ -166,9 +174,10 @@ def _result(
     pose = rigid(nearest_rotation(outputs.poses[:, :3]), outputs.poses[:, 3])  # the steps were in float32
     nominal = columns(Nominal, np.moveaxis(outputs.nominal[:, *inside], 0, 2))
     deviations, anomaly = outputs.deviation[inside].copy(), outputs.anomaly[inside].copy()
-    if (foreign := of_neighbours(part, window, deviations, anomaly)) is not None:
+    if (foreign := excess_of_neighbours(part, window, deviations, anomaly)) is not None:
         deviations[foreign], anomaly[foreign] = np.nan, 0
 
+    # The least deviation that stands out from what the filter leaves of the noise.
     least = _sigmas(tolerance) * window.sampling.sigma * math.sqrt(outputs.gains.item())
     objection = None
     if tolerance is not None and tolerance < least:
@@ -180,7 +189,7 @@ def _result(
         anomaly=anomaly,
         deviation=deviations,
         coverage=counts.compared / max(counts.expected, 1),
-        pose=rigid(window.turn.T, np.zeros(3)) @ pose,
+        pose=window.to_sensor @ pose,
         objection=objection,
         tolerance=max(tolerance or 0.0, least) + NominalShape.of(part.model).error,
         nominal_depth=nominal.depth,

@@ -7,11 +7,10 @@ import numpy as np
 from gpurange.inspection.estimates import Geometry
 from gpurange.inspection.features import CylinderFeature, Feature, PlaneFeature
 
-PARALLEL = 0.5
-"""Degrees within which two nominal features are parallel, and so have a distance."""
+_PARALLEL = 0.5  # degrees within which two nominal features are parallel, and so have a distance
 
 
-def nominal_geometry(feature: Feature) -> Geometry:
+def _nominal_geometry(feature: Feature) -> Geometry:
     return Geometry(feature.point, feature.direction, feature.radius if isinstance(feature, CylinderFeature) else 0.0)
 
 
@@ -20,15 +19,13 @@ class Pair:
 
     def __init__(self, *features: Feature) -> None:
         self.datum, self.other = sorted(features, key=lambda one: (isinstance(one, CylinderFeature), -one.area))
-        self.nominal = nominal_geometry(self.datum), nominal_geometry(self.other)
-        self.is_parallel = self.angle(*self.nominal) < PARALLEL
+        self.nominal = _nominal_geometry(self.datum), _nominal_geometry(self.other)
+        self.is_parallel = self.angle(*self.nominal) < _PARALLEL
 
     def angle(self, datum: Geometry, other: Geometry) -> float:
         """The acute one, in degrees. An axis that lies in a plane makes 0 with it."""
-        sine, cosine = (
-            np.linalg.norm(np.cross(datum.direction, other.direction)),
-            abs(datum.direction @ other.direction),
-        )
+        sine = np.linalg.norm(np.cross(datum.direction, other.direction))
+        cosine = abs(datum.direction @ other.direction)
         between = math.degrees(math.atan2(sine, cosine))
         return between if type(self.datum) is type(self.other) else 90 - between
 

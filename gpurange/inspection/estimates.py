@@ -13,6 +13,8 @@ from gpurange_kernels.runtime.language import Array
 
 GAUSSIAN_MAD = 1.4826
 """A Gaussian's standard deviation over its median absolute deviation."""
+Z_95 = 1.96
+"""The standard deviations to either side that hold 95% of a Gaussian."""
 _CLUSTERS = 24  # fewer make the variance itself uncertain; more are too small to hold the noise's correlation
 _SMALLEST_CLUSTER = 5  # pixels a side
 
@@ -62,23 +64,32 @@ def score_covariance(scores: Array, rows: Array, cols: Array, influence: Array) 
 
     A score is a pixel's term in the normal equations. Neighbours share noise, so scores are summed over clusters of
     pixels, and the scatter of those sums is taken: the cluster-robust, or sandwich, estimator. Clusters are squares, or
-    bands of rows if that gives more, as under a profiler that shakes. `influence` is the inverse normal matrix.
+    bands of rows if those give the greater variance, as under a profiler that shakes. `influence` is the inverse of
+    the normal matrix.
     """
     rows, cols, unknowns = rows - rows.min(), cols - cols.min(), scores.shape[1]
+
+    def square_numbers(side: int) -> Array:
+        return rows // side * (cols.max() + 1) + cols // side
+
     area = (
-        len(np.unique(rows // _SMALLEST_CLUSTER * (cols.max() + 1) + cols // _SMALLEST_CLUSTER)) * _SMALLEST_CLUSTER**2
-    )
-    side = max(round(math.sqrt(area / _CLUSTERS)), _SMALLEST_CLUSTER)
-    squares = rows // side * (cols.max() + 1) + cols // side
+        len(np.unique(square_numbers(_SMALLEST_CLUSTER))) * _SMALLEST_CLUSTER**2
+    )  # the pixels may be a thinned sample
+    squares = square_numbers(max(round(math.sqrt(area / _CLUSTERS)), _SMALLEST_CLUSTER))
     bands = rows // max((rows.max() + 1) // _CLUSTERS, 1)
     candidates = []
     for clusters in (squares, bands):
-        sums = np.stack([np.bincount(clusters, column) for column in scores.T], 1)
-        sizes = np.bincount(clusters).astype(float)
-        count = sizes.sum() ** 2 / (sizes**2).sum()  # of equal clusters that would be as good
-        freedom = max(count - unknowns, 1.0)  # the fit has used up the rest
-        candidates.append(sums.T @ sums * count / freedom * special.stdtrit(max(freedom, 3.0), 0.975) ** 2)
+        sums, sizes = cluster_sums(scores, clusters), np.bincount(clusters).astype(float)
+        count = sizes.sum() ** 2 / (sizes**2).sum()  # the effective number of clusters
+        freedom = max(count - unknowns, 1.0)  # degrees of freedom, after the fit
+        students_t = special.stdtrit(max(freedom, 3.0), 0.975)  # in place of Z_95, as the variance is an estimate
+        candidates.append(sums.T @ sums * count / freedom * students_t**2)
     return max(candidates, key=lambda covariance: float(np.trace(influence @ covariance)))
+
+
+def cluster_sums(scores: Array, clusters: Array) -> Array:
+    """(clusters, unknowns) sums of (pixels, unknowns) scores, given each pixel's cluster."""
+    return np.stack([np.bincount(clusters, column) for column in scores.T], 1)
 
 
 class Rays(NamedTuple):

@@ -11,22 +11,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpurange.geometry.motions import frame_about
 from gpurange.inspection import parameters
 from gpurange.inspection.checks import Check
 from gpurange.inspection.comparison import Comparison
 from gpurange.inspection.cylinders import fit_cylinder_feature
 from gpurange.inspection.deviation import AlignedScan
 from gpurange.inspection.dimensions import Pair
-from gpurange.inspection.estimates import Estimate, Geometry, Value, error_vectors, pixels_of, propagate
+from gpurange.inspection.estimates import Estimate, Value, pixels_of, propagate
 from gpurange.inspection.features import CylinderFeature, Feature, PlaneFeature
-from gpurange.inspection.planes import fit_plane_feature, flatness
+from gpurange.inspection.flatness import flatness
+from gpurange.inspection.planes import fit_plane_feature
+from gpurange.inspection.positions import position
 from gpurange.inspection.results import FAIL, PASS, UNKNOWN, Measurement
-from gpurange.inspection.rims import RimView, search_band
-from gpurange_kernels.alignment import RIM_SIGMA, Constraint
-from gpurange_kernels.runtime.records import columns
+from gpurange.inspection.rims import RimView
 
-_SHARED_NOISE = 2.0  # constraints on a surface that are worth one independent one
 _GONE = 2.0  # the anomaly beyond which a pixel shows some other surface than its nominal face
 
 
@@ -41,6 +39,7 @@ def gauge(checks: Sequence[Check], scan: AlignedScan, comparison: Comparison) ->
 
 
 def _judged(check: Check, found: Value | None) -> Measurement:
+    """The value decides, unless its 95% interval is wider than the tolerance and reaches into it."""
     value, uncertainty = found or (None, None)
     result = Measurement(check.name, check.measure, value, uncertainty, check.nominal, check.tolerance, UNKNOWN)
     if found is None:
@@ -59,14 +58,6 @@ def _severity(result: Measurement) -> tuple[int, float]:
     return (UNKNOWN, PASS, FAIL).index(result.verdict), abs(result.value - sum(result.limits) / 2)
 
 
-def _position(feature: CylinderFeature, found: Estimate, correction: Estimate) -> Value:
-    """The error of a distance from a point is at most that of the point, so the uncertainty is the point's."""
-    across = frame_about(feature.direction)[:2]
-    offset = found.best.point + correction.best.point - feature.point
-    errors = [across @ (moved.point - one.best.point) for one in (found, correction) for moved in one.errors]
-    return Value(float(np.linalg.norm(across @ offset)), float(np.linalg.norm(errors)))
-
-
 class _Measurer:
     """Fits each feature of one scanned part once, however many checks use it."""
 
@@ -80,9 +71,8 @@ class _Measurer:
         found = self._between(measure, Pair(*features)) if len(features) == 2 else self._of_one(measure, features[0])
         if found is None or measure == "angle":
             return found
-        return Value(
-            found.value, math.hypot(found.uncertainty, parameters.LEAST_UNCERTAINTY * self.scan.window.sampling.pitch)
-        )
+        least_uncertainty = parameters.LEAST_UNCERTAINTY * self.scan.window.sampling.pitch
+        return Value(found.value, math.hypot(found.uncertainty, least_uncertainty))
 
     def _fit(self, feature: Feature) -> Estimate | None:
         if feature not in self._fits:
@@ -107,37 +97,7 @@ class _Measurer:
             return None
         if measure == "diameter":
             return propagate(lambda found: 2 * found.radius, cylinder)
-        return _position(feature, cylinder, self._alignment_without(feature, cylinder.best))
-
-    def _alignment_without(self, feature: CylinderFeature, found: Geometry) -> Estimate:
-        """How the feature's place changes when the part is aligned on the rest of its surface, as `point`.
-
-        Alignment was linear least squares, so it is solved again from its constraints, less the feature's own.
-        """
-        rows = columns(Constraint, self.scan.constraints.T.astype(float))
-        offsets, band = rows.point - feature.point, search_band(self.scan, feature)
-        along = offsets @ feature.direction
-        from_wall = np.linalg.norm(np.cross(offsets, feature.direction), axis=1) - feature.radius
-        own = (np.abs(from_wall) < min(band, 3 * self.scan.window.sampling.pitch)) & (
-            np.abs(along) < feature.length / 2 + band
-        )
-        used = (rows.weight > 0) & ~own
-        # Turns are about the feature, so that the last three unknowns are its shift.
-        levers = np.cross(rows.point[used] - found.point, rows.direction[used]) / np.abs(offsets).max()
-        slopes, lines = np.hstack([levers, rows.direction[used]]), rows.line[used]
-        # No return counts for more than a rim's pixel. Under a precise sensor one slanting face, itself a little off
-        # its drawing, would otherwise outweigh the whole outline.
-        weights = np.minimum(rows.weight[used], (RIM_SIGMA * self.scan.window.sampling.pitch) ** -2)
-        influence = np.linalg.pinv((slopes.T * weights) @ slopes, rtol=1e-7, hermitian=True)
-        shift = -(influence @ ((weights * rows.residual[used]) @ slopes))[3:]
-
-        # A rim that runs along a column or a row is rounded alike all along, so those errors add before squaring.
-        scores = slopes * np.sqrt(weights)[:, None]
-        _, line_numbers = np.unique(lines[lines != 0], return_inverse=True)
-        by_line = np.stack([np.bincount(line_numbers, column) for column in scores[lines != 0].T], 1)
-        scatter = _SHARED_NOISE * scores[lines == 0].T @ scores[lines == 0] + by_line.T @ by_line
-        errors = 1.96 * error_vectors((influence @ scatter @ influence)[3:, 3:])
-        return Estimate(found._replace(point=shift), [found._replace(point=shift + error) for error in errors])
+        return position(self.scan, feature, cylinder)
 
     def _presence(self, feature: Feature) -> float | None:
         view = RimView.of(self.scan, feature) if isinstance(feature, CylinderFeature) else None

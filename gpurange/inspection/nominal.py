@@ -28,12 +28,9 @@ class NominalShape:
 
     def __init__(self, model: Model) -> None:
         self.mesh = model.mesh if model.exact is None else model.exact
-        # Release 0.1.0 kept only one mesh. If it simplified that, it was to 2000 triangles times a power of two.
-        doublings = math.log2(len(model.mesh.triangles) / 2000)
-        simplified = model.exact is None and abs(doublings - max(round(doublings), 0)) < 0.02
-        self.error = model.error if simplified else 0.0
+        self.error = model.error if model.exact is None and _seems_simplified(model.mesh) else 0.0
         """Millimetres by which `mesh` may depart from the CAD file's."""
-        self.centre, self.samples, self._largest_chord_error = model.centre, model.samples, model.error
+        self.samples, self._largest_chord_error = model.samples, model.error
 
     @staticmethod
     def of(model: Model) -> "NominalShape":
@@ -56,6 +53,12 @@ class NominalShape:
         widths = topology.areas[topology.pairs[smooth]].min(1) * 2 / topology.edge_lengths[smooth]
         np.maximum.at(errors, topology.pairs[smooth].ravel(), np.repeat(widths * topology.bends[smooth] / 8, 2))
         return np.minimum(errors, self._largest_chord_error)
+
+
+def _seems_simplified(mesh: Mesh) -> bool:
+    """Release 0.1.0 kept only one mesh. If it simplified that, it was to 2000 triangles times a power of two."""
+    doublings = math.log2(len(mesh.triangles) / 2000)
+    return abs(doublings - max(round(doublings), 0)) < 0.02
 
 
 _shapes: weakref.WeakKeyDictionary[Model, NominalShape] = weakref.WeakKeyDictionary()
@@ -84,6 +87,7 @@ class NominalTables:
         return tables[device]
 
     def mesh_rows(self, models: Sequence[Model], *, exact: bool) -> Array:
+        """Where these models' simplified or exact meshes are in the rasteriser and in `facets`."""
         return np.array([self._rows[model] for model in models]) + exact * len(self._rows)
 
 

@@ -1,4 +1,7 @@
-"""The tuned constants of inspection, each with its unit and its reason. Those of the kernels are at their tops."""
+"""The tuned constants that decide verdicts or that several stages share, each with its unit and its reason.
+
+Those that only one fit or one kernel uses are at the top of its module.
+"""
 
 from gpurange_kernels.alignment import Schedule
 
@@ -55,7 +58,8 @@ LEAST_SEEN = 0.3
 OUTLIER_SIGMAS = 3.5
 """Standard deviations from a fit beyond which a return is left out."""
 EXTREME_SIGMAS = 3.5
-"""Standard deviations of the difference between a face's peak and valley that make the 95% interval of its flatness."""
+"""Standard deviations of the difference between a face's peak and valley that make the 95% interval of its flatness.
+It is more than 1.96, because the two are picked where the noise favours them, and neighbouring cells share noise."""
 LEAST_UNCERTAINTY = 0.02
 """Pixels, added in squares to the uncertainty of any length: no fit averages out the facets of a mesh or the rounding
 of a sensor altogether."""

@@ -196,7 +196,10 @@ class Inspector:
         retried, retries = [], []
         for index, (part, (comparison, scan)) in enumerate(zip(parts, compared, strict=True)):
             if comparison.anomaly.max() > 1 or any(one.verdict == FAIL for one in results[index][1].values()):
-                for pose in other_poses(part.model, scan, tables) + [comparison.pose] * (not scan.has_settled):
+                poses = other_poses(part.model, scan, tables)
+                if not scan.has_settled:  # alignment was still moving it, so go on from where it got to
+                    poses.append(comparison.pose)
+                for pose in poses:
                     retried.append(index)
                     retries.append(part._replace(pose=pose))
         for index, (comparison, scan) in zip(retried, compare_with_cad(retries, tables, self.tolerance), strict=True):

@@ -18,6 +18,7 @@ from gpurange.recognition.silhouettes import Region, mask_in
 from gpurange_kernels.foreground import OBJECT
 from gpurange_kernels.runtime.device import CPU
 
+_SURROUNDED = 0.8  # of the returns round a piece, that are a part's if the piece stands on it
 _NEAR = 2  # pixels; the rim of a feature may have no returns
 
 
@@ -91,7 +92,7 @@ def _owner_of(piece: Region, subjects: list[Subject], foreground: Foreground) ->
         if _is_only_part(part, foreground):
             return index
         depth = foreground.depth(reach.window)
-        surrounded = np.count_nonzero(touching) > 0.8 * np.count_nonzero(reach.mask & ~np.isnan(depth))
+        surrounded = np.count_nonzero(touching) > _SURROUNDED * np.count_nonzero(reach.mask & ~np.isnan(depth))
         if surrounded and np.nanmedian(depth[mask_in(piece, reach.window)]) < np.nanmedian(depth[touching]):
             return index
     return None

@@ -107,10 +107,8 @@ class Measurement:
             return f"{self.name} is {'present' if self.value else 'missing'}"
         relation = {PASS: "within", FAIL: "outside", UNKNOWN: "too uncertain for"}[self.verdict]
         low, high = self.limits
-        limits = f"{max(low, 0):.5g} to {high:.5g}"
-        return f"{self.name} is {self.value:.2f} ± {self.uncertainty:.2f} {self.unit}, {relation} {limits}".replace(
-            " °", "°"
-        )
+        limits, unit = f"{max(low, 0):.5g} to {high:.5g}", "°" if self.measure == "angle" else " mm"
+        return f"{self.name} is {self.value:.2f} ± {self.uncertainty:.2f}{unit}, {relation} {limits}"
 
     def to_dict(self) -> dict[str, Any]:
         """Ready for JSON, with `limits` in place of `tolerance`."""

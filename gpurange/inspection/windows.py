@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurange.geometry.motions import frame_about
+from gpurange.geometry.motions import frame_about, rigid
 from gpurange.geometry.pixel_boxes import Box, grown
 from gpurange.geometry.rasterizer import Screen, on_image_plane
 from gpurange.inspection import parameters
@@ -37,6 +37,11 @@ class Window(NamedTuple):
     depth: Array
     own: Array
     """The object's pixels."""
+
+    @property
+    def to_sensor(self) -> Array:
+        """4 x 4, from its frame to the sensor's."""
+        return rigid(self.turn.T, np.zeros(3))
 
     @property
     def inside_margin(self) -> Box:

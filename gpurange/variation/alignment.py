@@ -13,23 +13,32 @@ from scipy.spatial.transform import Rotation
 from gpurange.variation.good_scans import GoodScans
 from gpurange.variation.part_scan import PartScan, Placement
 from gpurange_kernels.height_maps import FEWEST_REFERENCES, REFERENCES, HeightMaps, surface_at
-from gpurange_kernels.runtime.device import borrowing, host
+from gpurange_kernels.poses import turned
+from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.vectors import cross, dot
 
-_RINGS, _SECTORS, _TURNS = 12, 64, 256
-_POLAR_POINTS = 6000
-_CANDIDATES = 28
+_CANDIDATES = 28  # starts that are refined, from which the references are chosen
+
+# Polar images
+_RINGS, _SECTORS = 12, 64
+_TURNS = 256  # at which two polar images are compared
+_POLAR_POINTS = 6000  # of a part, at the most
+
+# ICP
 _SURFACE_POINTS, _RIM_POINTS = 288, 320  # a small notch must have several of the second
 _RIM_WEIGHT = 0.3  # of a rim point, since shadows move a rim
-_NORMAL_BASE = 3  # pixels on each side
-_REACHES = (1.0, 0.5, 0.25, 0.12, 0.06, 0.02, 0.0, 0.0)  # of the first, on top of the tolerance
-_FIRST_REACH = 0.15  # of the part's radius
-_TOLERANCE_PITCHES, _TOLERANCE_NOISES, _TOLERANCE_RADII = 1.7, 8.0, 0.012  # whichever is most
-_DAMPING = 0.3  # points
-_MISFIT_A_RADIAN = 0.3  # between the lines of sight: other sides have other shadows
+_NORMAL_BASE = 3  # pixels to each side, between which a normal is taken
+_TOLERANCE_PITCHES, _TOLERANCE_NOISES, _TOLERANCE_RADII = 1.7, 8.0, 0.012  # a point fits within the greatest of these
+_FIRST_REACH = 0.15  # of the part's radius: how much farther a point may be in the first step
+_REACHES = (1.0, 0.5, 0.25, 0.12, 0.06, 0.02, 0.0, 0.0)  # the share of that in each step
+_DAMPING = 0.3  # the weight, in points, that holds a pose which the points leave free
+
+# Choosing among the candidates. A misfit is a share of the points.
+_MISFIT_PER_RADIAN = 0.3  # the penalty for the angle between the lines of sight: other sides have other shadows
 _WIDEST_ANGLE = 0.7  # radians between the lines of sight; from farther round, too little is seen in both
-_WORST_MISFIT, _WORSE_BY = 0.45, 0.2  # shares of the points: at all, and than the third best
+_WORST_MISFIT = 0.45
+_WORSE_BY = 0.2  # the most by which a reference's misfit may exceed that of the third best
 
 
 class References(NamedTuple):
@@ -72,16 +81,17 @@ def _by_pose(scan: PartScan, good: GoodScans, placement: Placement, without: int
     """The scans of the same model that were seen most nearly from the same side."""
     maps = np.flatnonzero((good.models == placement.model) & (np.arange(len(good)) != without))
     motions = good.from_models[maps] @ placement.motion @ np.linalg.inv(scan.centring)
-    nearest = np.argsort(-motions[:, 2, 2], kind="stable")[:_CANDIDATES]
+    nearest = np.argsort(-motions[:, 2, 2], kind="stable")[:_CANDIDATES]  # by the cosine between lines of sight
     return _Candidates(maps[nearest], motions[nearest, :3, :3], motions[nearest, :3, 3] / good.cell)
 
 
 def _best_of(candidates: _Candidates, scan: PartScan, good: GoodScans) -> References:
+    """Refine them, and keep those that fit well and were seen from nearly the same side."""
     if not len(candidates.maps):
         return References(candidates.maps, np.zeros((0, 3, 4)))
     (maps, rotations, shifts), misfits = _refine(candidates, _samples(scan, good.cell), good)
     between_sights = np.arccos(rotations[:, 2, 2].clip(-1, 1))
-    order = np.argsort(misfits + _MISFIT_A_RADIAN * between_sights, kind="stable")
+    order = np.argsort(misfits + _MISFIT_PER_RADIAN * between_sights, kind="stable")
     order = order[between_sights[order] <= _WIDEST_ANGLE]
     order = order[np.sort(np.unique(maps[order], return_index=True)[1])]  # each scan's best
     worst = min(misfits[order[:FEWEST_REFERENCES]].max(initial=0) + _WORSE_BY, _WORST_MISFIT)
@@ -106,17 +116,21 @@ def _polar_spectrum(points: Array, radius: float) -> Array:
 
 
 def _by_appearance(scan: PartScan, good: GoodScans, without: int | None) -> _Candidates:
-    """The maps, and the turns about the line of sight, at which the polar images differ least."""
+    """The maps, and the turns about the line of sight, at which the polar images differ least.
+
+    The squared difference of images a and b at a turn is |a|² + |b|² - 2 a · b. The last term is a circular
+    cross-correlation, which one inverse FFT gives for all turns. The scan's own |b|² is the same for all, and left out.
+    """
     if _polar_spectrum not in good.derived:
         spectra = np.array([_polar_spectrum(good.points(index), _radius(good)) for index in range(len(good))])
         good.derived[_polar_spectrum] = spectra, np.fft.irfft((np.abs(spectra) ** 2).sum(1), _TURNS)[:, :1]
     spectra, energies = good.derived[_polar_spectrum]
     spectrum = _polar_spectrum(scan.centred(scan.points), _radius(good))
-    distances = energies - 2 * np.fft.irfft((spectra * spectrum.conj()).sum(1), _TURNS)  # squared, less a constant
-    least = (distances <= np.roll(distances, 1, 1)) & (distances <= np.roll(distances, -1, 1))
+    distances = energies - 2 * np.fft.irfft((spectra * spectrum.conj()).sum(1), _TURNS)
+    is_minimum = (distances <= np.roll(distances, 1, 1)) & (distances <= np.roll(distances, -1, 1))
     if without is not None:
-        least[without] = False
-    maps, turns = np.nonzero(least)
+        is_minimum[without] = False
+    maps, turns = np.nonzero(is_minimum)
     # A round part has many equal turns. Every map's best comes before any map's others, as far as they are needed.
     is_best = turns == distances.argmin(1)[maps]
     first = np.isin(maps, np.argsort(distances.min(1), kind="stable")[: REFERENCES + 1]) & is_best
@@ -126,7 +140,10 @@ def _by_appearance(scan: PartScan, good: GoodScans, without: int | None) -> _Can
 
 
 def _samples(scan: PartScan, cell: float) -> _Samples:
+    """Random points of the part's surface and of its rim, the same every time."""
+
     def surrounded(reach: int) -> Array:
+        """The part's pixels that have others of it this far above, below, left and right."""
         on = np.pad(scan.inside, reach)
         far, middle = 2 * reach, slice(reach, -reach)
         return scan.inside & on[far:, middle] & on[:-far, middle] & on[middle, far:] & on[middle, :-far]
@@ -151,12 +168,12 @@ def _refine(candidates: _Candidates, samples: _Samples, good: GoodScans) -> tupl
     radius = _radius(good) / good.cell
     resolution = max(_TOLERANCE_PITCHES * good.pitch, _TOLERANCE_NOISES * good.noise) / good.cell
     tolerance = max(resolution, _TOLERANCE_RADII * radius)
-    damping = _DAMPING * np.diag([(radius / 3) ** 2] * 3 + [1] * 3)
+    damping = _DAMPING * np.diag([(radius / 3) ** 2] * 3 + [1] * 3)  # a typical point's lever is a third of the radius
     surfaces = _Surfaces(good.depths, good.outside, good.corner / good.cell)
     for share in _REACHES:
         reach = tolerance + share * _FIRST_REACH * radius
         terms, misfits = _equations(samples, surfaces, maps, rotations, shifts, reach)
-        systems = terms[:, :, :6].mT @ terms
+        systems = terms[:, :, :6].mT @ terms  # the normal equations [J'J | J'd]
         steps = np.linalg.solve(systems[:, :, :6] + damping, systems[:, :, 6:])[:, :, 0]
         rotations, shifts = Rotation.from_rotvec(steps[:, :3]).as_matrix() @ rotations, shifts + steps[:, 3:]
     return _Candidates(maps, rotations, shifts), misfits
@@ -185,10 +202,10 @@ def _equations(
     all_weights = len(normals) + _RIM_WEIGHT * (len(points) - len(normals))
     for c in range(len(maps)):
         for i in range(len(points)):
-            p = _turned(rotations, c, points, i)
+            p = turned(rotations, c, (points[i, 0], points[i, 1], points[i, 2]))
             col, row = p[0] + shifts[c, 0] - corner[0], p[1] + shifts[c, 1] - corner[1]
             if i < len(normals):
-                n = _turned(rotations, c, normals, i)
+                n = turned(rotations, c, (normals[i, 0], normals[i, 1], normals[i, 2]))
                 depth = surface_at(depths, maps[c], col, row) + corner[2]
                 distance = (depth - p[2] - shifts[c, 2]) * n[2]
             else:
@@ -207,13 +224,3 @@ def _equations(
                 for a, term in enumerate((lever[0], lever[1], lever[2], n[0], n[1], n[2], distance)):
                     terms[c, i, a] = root * term
     return terms, misfits
-
-
-@borrowing
-def _turned(rotations: Array, c: int, vectors: Array, i: int) -> tuple[float, float, float]:
-    x, y, z = vectors[i, 0], vectors[i, 1], vectors[i, 2]
-    return (
-        rotations[c, 0, 0] * x + rotations[c, 0, 1] * y + rotations[c, 0, 2] * z,
-        rotations[c, 1, 0] * x + rotations[c, 1, 1] * y + rotations[c, 1, 2] * z,
-        rotations[c, 2, 0] * x + rotations[c, 2, 1] * y + rotations[c, 2, 2] * z,
-    )

@@ -30,9 +30,9 @@ class Variation(NamedTuple):
     nominal_depth: Array
     """Of the mean good surface; NaN beside it."""
     coverage: float
-    measures: Array | None
+    measures: Array | None = None
     """(4, rows, cols), in the order of `Measures`. This and the next are given only `for_learning`."""
-    relief_residual: Array | None
+    relief_residual: Array | None = None
     """Millimetres; 0 where not compared."""
 
 
@@ -61,16 +61,16 @@ def _compare_batch(
     differences = _measure_differences(parts, references, scores, good.noise, device)
     maps = _hold_to_limits(parts, differences, np.array([scan.pitches for scan in scans], np.float32), good, device)
 
-    wanted = maps.anomaly, maps.deviation, differences.nominal_depth, *((maps.measures, residuals) * for_learning)
-    images = device.download_all(*wanted)
+    wanted = {"anomaly": maps.anomaly, "deviation": maps.deviation, "nominal_depth": differences.nominal_depth}
+    if for_learning:
+        wanted |= {"measures": maps.measures, "relief_residual": residuals}
+    stacks = dict(zip(wanted, device.download_all(*wanted.values()), strict=True))
     for i, (scan, some) in enumerate(zip(scans, chosen, strict=True)):
         rows, cols = scan.depth.shape
-        anomalies, deviation, nominal, *learning = (
-            image[i, ..., BORDER : BORDER + rows, BORDER : BORDER + cols].copy() for image in images
-        )
-        compared = np.count_nonzero(np.isfinite(deviation)) * scan.pitch**2
-        coverage = min(compared / float(np.median(good.areas[some.scans])), 1.0)
-        yield Variation(anomalies, deviation, nominal, coverage, *(learning or (None, None)))
+        own = np.s_[i, ..., BORDER : BORDER + rows, BORDER : BORDER + cols]
+        images = {name: stack[own].copy() for name, stack in stacks.items()}
+        compared_area = np.count_nonzero(np.isfinite(images["deviation"])) * scan.pitch**2
+        yield Variation(**images, coverage=min(compared_area / float(np.median(good.areas[some.scans])), 1.0))
 
 
 def _stack(scans: Sequence[PartScan], chosen: Sequence[References]) -> PartScans:
@@ -95,10 +95,12 @@ def _stack(scans: Sequence[PartScan], chosen: Sequence[References]) -> PartScans
 def _place_windows(stacked: PartScans) -> tuple[Array, Array]:
     """A table of the windows that are on a part, and the number of the one at each place of the grid, or -1."""
     inner, counts = stacked.inside[:, BORDER:-BORDER, BORDER:-BORDER], stacked.references
+    # Count the part's pixels in squares of STRIDE a side. A window is two by two of those.
     tiles = inner.reshape(len(inner), -1, STRIDE, inner.shape[2]).sum(2, np.int32)
     tiles = tiles.reshape(*tiles.shape[:2], -1, STRIDE).sum(3)
     on_part = tiles[:, :-1, :-1] + tiles[:, 1:, :-1] + tiles[:, :-1, 1:] + tiles[:, 1:, 1:]
-    part, row, col = np.nonzero(on_part >= np.minimum(_LEAST_ON_PART * relief.AREA, on_part.max((1, 2), keepdims=True)))
+    needed = np.minimum(_LEAST_ON_PART * relief.AREA, on_part.max((1, 2), keepdims=True))  # even a tiny part gets one
+    part, row, col = np.nonzero(on_part >= needed)
     numbers = np.full(on_part.shape, -1, np.int32)
     numbers[part, row, col] = np.arange(len(part))
     top, left = BORDER + row * STRIDE, BORDER + col * STRIDE

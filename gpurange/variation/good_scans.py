@@ -16,8 +16,9 @@ from gpurange_kernels.height_maps import HeightMaps
 from gpurange_kernels.runtime.device import Device
 from gpurange_kernels.runtime.language import Array
 
-_LEVELS_A_CELL = 128  # finer than any sensor's noise; more would only make the file larger
+_LEVELS_PER_CELL = 128  # finer than any sensor's noise; more would only make the file larger
 _HIGHEST_LEVEL = 65_535
+_GUESSED_NOISE = 0.1  # pixel pitches, until it is measured
 _SPARE_CELLS = 4  # round the largest silhouette
 
 
@@ -57,15 +58,24 @@ class GoodScans:
         bounds = np.array([(points.min(0), points.max(0)) for points in (scan.centred(scan.points) for scan in scans)])
         corner, far = bounds[:, 0].min(0) - _SPARE_CELLS * cell, bounds[:, 1].max(0) + _SPARE_CELLS * cell
         cols, rows, _ = np.ceil((far - corner) / cell).astype(int).tolist()
-        level = max(cell / _LEVELS_A_CELL, float(far[2] - corner[2]) / _HIGHEST_LEVEL)
+        level = max(cell / _LEVELS_PER_CELL, float(far[2] - corner[2]) / _HIGHEST_LEVEL)
         screen = Screen(False, 1 / cell, 1 / cell, -corner[0] / cell, -corner[1] / cell, (rows, cols))
         levels = np.zeros((len(scans), rows, cols), np.uint16)
         for scan, stored in zip(scans, levels, strict=True):
             rasterizer = Rasterizer([_surface(scan)], device)
             (depth,) = rasterizer.depths(rasterizer.draw(np.zeros(1, int), np.eye(4)[None], screen))
             stored[np.isfinite(depth)] = np.rint((depth[np.isfinite(depth)] - corner[2]) / level)
-        unplaced = np.full(len(scans), -1), np.tile(np.eye(4), (len(scans), 1, 1))
-        return cls(levels, corner, cell, level, pitch, 0.1 * pitch, Measures(1.0, 1.0, 1.0, 1.0), *unplaced)
+        return cls(
+            levels,
+            corner,
+            cell,
+            level,
+            pitch,
+            noise=_GUESSED_NOISE * pitch,
+            limits=Measures(1.0, 1.0, 1.0, 1.0),
+            models=np.full(len(scans), -1),
+            from_models=np.tile(np.eye(4), (len(scans), 1, 1)),
+        )
 
     def with_same_maps(self, **changes: Any) -> "GoodScans":
         """A copy that shares the tables which follow from the maps alone."""

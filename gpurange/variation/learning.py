@@ -21,7 +21,8 @@ FEWEST_SCANS = 5
 """That show the part lying in the same way."""
 _MOST_PIXELS, _FEWEST_KEPT = 10_000_000, 20  # of all the scans kept; it bounds the library's size and teaching's time
 _SCANS_FOR_NOISE = 8
-_NOISE_A_MEDIAN = 2.0  # of the residuals' sizes; 1.48 would be one standard deviation
+_SCATTER_QUANTILE = 0.95
+_NOISE_PER_MEDIAN = 2.0  # of the residuals' sizes; 1.48 would be one standard deviation
 _LEAST_NOISE = 0.02  # pixel pitches: what resampling does to a scan that has none
 _FALSE_ALARMS = 0.002  # for each measure, if its peaks were normally distributed
 _TAIL = 0.99  # the quantile of the peaks that no limit is below: of 100, the second highest
@@ -48,12 +49,13 @@ class Learner:
     def __init__(self, scans: Sequence[PartScan], device: Device) -> None:
         room = max(_MOST_PIXELS // max(scan.depth.size for scan in scans), _FEWEST_KEPT)
         self.numbers = np.unique(np.linspace(0, len(scans) - 1, min(room, len(scans))).round().astype(int))
+        """Which of the scans are kept: all, or as many as there is room for, evenly spread."""
         self.scans, self.device = [scans[number] for number in self.numbers], device
         self.good = self._with_noise(GoodScans.of(self.scans, device)) if len(scans) >= FEWEST_SCANS else None
 
     def learn(self, placements: Sequence[Placement] | None = None) -> Learnt:
         """A limit for each measure that a further good scan will seldom pass. `placements` are of all the scans."""
-        good, kept = self.good, placements and [placements[number] for number in self.numbers]
+        good, kept = self.good, [placements[number] for number in self.numbers] if placements else None
         if good is None:
             return Learnt(None)
         if kept:
@@ -65,7 +67,7 @@ class Learner:
         for i, found in self._leave_each_out(range(len(good)), good, kept):
             assert found.measures is not None
             peaks[i], deviations = found.measures.max((1, 2)), found.deviation[np.isfinite(found.deviation)]
-            scatters.append(np.quantile(np.abs(deviations), 0.95) if len(deviations) else 0.0)
+            scatters.append(np.quantile(np.abs(deviations), _SCATTER_QUANTILE) if len(deviations) else 0.0)
         if len(peaks) < FEWEST_SCANS:
             return Learnt(None)
 
@@ -91,10 +93,11 @@ class Learner:
             yield from zip(chosen, compared, strict=True)
 
     def _with_noise(self, good: GoodScans) -> GoodScans:
+        """With the noise measured, as the relief that the others leave unexplained in a few of the scans."""
         some = range(0, len(good), math.ceil(len(good) / _SCANS_FOR_NOISE))
         residuals = [one.relief_residual for _, one in self._leave_each_out(some, good)]
         medians = [np.median(np.abs(one[one != 0])) for one in residuals if one is not None and one.any()]
-        noise = max(_NOISE_A_MEDIAN * float(np.median(medians or [0.0])), _LEAST_NOISE * good.pitch)
+        noise = max(_NOISE_PER_MEDIAN * float(np.median(medians or [0.0])), _LEAST_NOISE * good.pitch)
         return good.with_same_maps(noise=noise)
 
 

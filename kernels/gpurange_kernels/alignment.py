@@ -2,8 +2,7 @@
 
 Two kinds of constraint tie the model to the scan. A return on the surface should lie on the nominal tangent plane. A
 rim, where the surface ends in a jump, should lie where the nominal rim does: seen from above, a plate has nothing else
-to say where it is. The fit is iteratively reweighted linear least squares (see `rigid_fit`), with Tukey's
-weights.
+to say where it is. The fit is iteratively reweighted linear least squares (see `rigid_fit`), with Tukey's weights.
 """
 
 from typing import Annotated, NamedTuple
@@ -13,8 +12,6 @@ from gpurange_kernels.nominal import (
     Sampling,
     Windows,
     normal_variance,
-    point_on_ray,
-    ray_step,
     squared_facing,
 )
 from gpurange_kernels.poses import (
@@ -25,6 +22,7 @@ from gpurange_kernels.poses import (
     pose_at,
     set_pose,
 )
+from gpurange_kernels.rays import point_on_ray, ray_step
 from gpurange_kernels.rigid_fit import SUMS, LaneSums, System, add_constraint, advanced, lever_of, solve_step
 from gpurange_kernels.runtime.language import (
     INF,
@@ -55,9 +53,12 @@ _LANES = 128
 _RIM_SEARCH = 5  # pixels to either side of the nominal rim; less than MARGIN
 _SURFACE_FACING = 0.04  # a squared cosine to the line of sight; steeper surfaces return badly
 _RIM_COSINE, _WALL_COSINE = 0.5, 0.4  # to the line of sight: the least for a face with a sharp rim, the most for a wall
+_WALL_FACING = 0.01  # a squared cosine; a steeper wall gives no returns
+_JUMP_SIGMAS = 4.0
+_LEAST_SPREAD = 0.1  # of the noise, so that the weights stay finite on a perfect fit
 _TUKEY = 2.5  # standard deviations at which a constraint's weight reaches 0
 _RIM_TUKEY = 7.0  # a rim's residuals are whole pixels, and those of one pixel hold all that it says
-_DAMPING = 2e-5
+_DAMPING = 2e-5  # see `solve_step`
 _CLEARLY_BETTER = 0.9  # of the spread; a fit to half of a part that is wavy all over may be a little tighter by chance
 
 
@@ -104,7 +105,8 @@ def _height(windows: Windows, f: int, y: int, x: int, depth: float, point: Vecto
 
 
 def _least_jump(sampling: Sampling) -> float:
-    return 4.0 * sampling.sigma + sampling.pitch
+    """The least step in depth that noise and slope do not explain."""
+    return _JUMP_SIGMAS * sampling.sigma + sampling.pitch
 
 
 def _surface_constraint(windows: Windows, nominal: NominalImages, f: int, y: int, x: int) -> Constraint:
@@ -147,7 +149,9 @@ def _rim_offset(windows: Windows, nominal: NominalImages, f: int, y: int, x: int
     beyond = nominal[f, y + dy, x + dx]
     cos2 = squared_facing(windows.rays[f, y, x].numbers, sampling.central > 0.0, beyond.normal)
     # A wall in view that gives returns places itself, and they would blur its rim. So its rim counts only without them.
-    is_wall = cos2 > 0.01 and cos2 < _WALL_COSINE * _WALL_COSINE and dot(beyond.normal, here.normal) < _RIM_COSINE
+    is_wall = (
+        cos2 > _WALL_FACING and cos2 < _WALL_COSINE * _WALL_COSINE and dot(beyond.normal, here.normal) < _RIM_COSINE
+    )
     if _height(windows, f, y + dy, x + dx, beyond.depth, point, here.normal) < pick(is_wall, 0.0, -jump):
         for k in range(-_RIM_SEARCH, _RIM_SEARCH + 2):
             row, col = y + k * dy, x + k * dx
@@ -165,17 +169,18 @@ def _rim_constraint(windows: Windows, nominal: NominalImages, f: int, y: int, x:
     central = sampling.central > 0.0
     point = point_on_ray(ray, central, here.depth)
     down, across = _outward(windows, nominal, f, y, x, point)
+    # The rim is looked for along the row or the column, whichever is nearer to its normal.
     dy = pick(abs(down) > abs(across), pick(down > 0, 1, -1), 0)
     dx = pick(dy == 0, pick(across > 0, 1, -1), 0)
     next_row = minus(point_on_ray(windows.rays[f, y + 1, x].numbers, central, here.depth), point)
     next_col = minus(point_on_ray(windows.rays[f, y, x + 1].numbers, central, here.depth), point)
     # The rim and the line of sight span a plane, whose normal is the direction in which a shift of the rim shows.
     direction = cross(minus(times(next_row, f32(across)), times(next_col, f32(down))), ray_step(ray, central))
-    a_step = dot(direction, plus(times(next_row, f32(dy)), times(next_col, f32(dx))))
-    scale = pick(a_step < 0.0, -1.0, 1.0) / sqrt(dot(direction, direction) + 1e-30)
-    residual = _rim_offset(windows, nominal, f, y, x, dy, dx) * a_step * scale
+    pixel_step = dot(direction, plus(times(next_row, f32(dy)), times(next_col, f32(dx))))
+    scale = pick(pixel_step < 0.0, -1.0, 1.0) / sqrt(dot(direction, direction) + 1e-30)
+    residual = _rim_offset(windows, nominal, f, y, x, dy, dx) * pixel_step * scale
     usable = abs(residual) < INF
-    sigma = RIM_SIGMA * a_step * scale if usable else 0.0
+    sigma = RIM_SIGMA * pixel_step * scale if usable else 0.0
     return Constraint(point, times(direction, scale), residual, sigma, 0.0, f32(pick(dy == 0, x, -y)))
 
 
@@ -212,6 +217,7 @@ def _is_in_start(start: int, index: int) -> bool:
 
 
 def _tukey_weight(one: Constraint, residual: float, spread: float, reach: float) -> float:
+    """Tukey's biweight (1 - (residual / cutoff)²)², over the variance."""
     sigma = max(one.sigma, spread)
     share = residual / max(pick(one.line == 0.0, _TUKEY, _RIM_TUKEY) * sigma, reach)
     closeness = max(1.0 - share * share, 0.0) / sigma
@@ -230,13 +236,14 @@ def fit_poses(
     poses: InOut[Poses],
 ) -> None:
     """Move each pose, and leave the constraints with their residuals and weights at the new pose."""
+    # Each start is a few steps of reweighted least squares. `turn` and `shift` are the sums of its steps so far.
     for f in blocks(constraints.shape[0], _LANES):
         sums: LaneSums = scratch((SUMS, _LANES), f32)
         system: System = scratch(SUMS, f32)
-        radius, first_spread, mine = states[f].radius, states[f].spread, 0
+        radius, first_spread, lane_returns = states[f].radius, states[f].spread, 0
         for index in lanes(GRID * GRID):
-            mine += pick(constraints[f, index].sigma > 0.0, 1, 0)
-        returns = f32(max(block_sum(mine), 1))
+            lane_returns += pick(constraints[f, index].sigma > 0.0, 1, 0)
+        returns = f32(max(block_sum(lane_returns), 1))
         best_turn, best_shift, best_spread = (0.0, 0.0, 0.0), (0.0, 0.0, 0.0), INF
         for start in range(schedule.starts):
             turn, shift, spread = (0.0, 0.0, 0.0), (0.0, 0.0, 0.0), first_spread
@@ -257,7 +264,7 @@ def fit_poses(
                         loss = min(residual * residual / (spread * spread), 1.0)
                         sums[lane].score += pick((one.sigma > 0.0) & (one.line == 0.0), loss, 0.0)
                 barrier()
-                for field in lanes(SUMS):
+                for field in lanes(SUMS):  # add up the lanes in a fixed order, four at a time
                     a, b, c, d = 0.0, 0.0, 0.0, 0.0
                     for quad in range(_LANES // 4):
                         a, b = a + sums[field, 4 * quad], b + sums[field, 4 * quad + 1]
@@ -268,7 +275,7 @@ def fit_poses(
                 turn, shift, reach = plus(turn, further_turn), plus(shift, further_shift), 0.5 * reach
                 # An M-estimate of scale: the mean of min(d² / spread², 1) is a half where `spread` is about Gaussian
                 # noise's standard deviation, and up to half of the residuals may be of any size.
-                spread = max(spread * sqrt(2.0 * system.score / returns), 0.1 * sampling[f].sigma)
+                spread = max(spread * sqrt(2.0 * system.score / returns), _LEAST_SPREAD * sampling[f].sigma)
                 barrier()
             if spread < _CLEARLY_BETTER * best_spread:
                 best_turn, best_shift, best_spread = turn, shift, spread

@@ -12,6 +12,7 @@ RELIEF_CAP, FORM_CAP = 4.0, 6.0
 """Standard deviations. No pixel counts for more, so a spike or a ghost return is judged by its area."""
 _FORM_NOISE = 3.0  # times the relief's noise: whole surfaces agree less well than small windows
 _SHADOW_WEIGHT = 6.0  # in pooling, an occluder's pixel cancels so many missing ones, which are its shadow
+_MISSING = 0.25  # the measure `missing` from which a pixel counts as the part's, though it has no return on it
 _POOL_SIGMA, _POOL_REACH = 2.7, 7  # pixels
 _BELL = tuple(math.exp(-0.5 * (offset / _POOL_SIGMA) ** 2) for offset in range(-_POOL_REACH, _POOL_REACH + 1))
 _POOL = tuple((i - _POOL_REACH, weight / sum(_BELL)) for i, weight in enumerate(_BELL))
@@ -131,7 +132,9 @@ def hold_to_limits(
     """The anomaly is the greatest measure over its limit. The deviation is the excess along the nominal normal."""
     for part, y, x in pixels(maps.anomaly):
         nominal, local = differences.nominal_depth[part, y, x], pooled[part, y, x]
-        on_part = pick((scans.inside[part, y, x] != 0) | (differences.measures[part, y, x].missing > 0.25), 1.0, 0.0)
+        on_part = pick(
+            (scans.inside[part, y, x] != 0) | (differences.measures[part, y, x].missing > _MISSING), 1.0, 0.0
+        )
         measures = Measures(
             on_part * sqrt(local.relief),
             on_part * abs(local.form),

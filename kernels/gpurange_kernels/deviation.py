@@ -8,7 +8,8 @@ flying pixel, which lies on that wall, does not deviate at all.
 
 from typing import Annotated, NamedTuple
 
-from gpurange_kernels.nominal import NominalImages, Windows, normal_variance, point_on_ray, ray_step, squared_facing
+from gpurange_kernels.nominal import NominalImages, Windows, normal_variance, squared_facing
+from gpurange_kernels.rays import point_on_ray, ray_step
 from gpurange_kernels.runtime.language import (
     INF,
     MARGIN,
@@ -33,14 +34,17 @@ TAPS = ((-3, 1 / 15), (-2, 2 / 15), (-1, 3 / 15), (0, 3 / 15), (1, 3 / 15), (2, 
 """The noise filter along one axis: offsets in pixels, and weights."""
 WHITE_GAIN = sum(weight * weight for _, weight in TAPS) ** 2
 """The share of the variance that the filter leaves of noise that is independent from pixel to pixel."""
-BINS = 80
-"""Of a histogram of squares, four to an octave from 2**-12."""
-_FIRST_BIN = (127 - 12) * 4
+BINS, FIRST_OCTAVE = 80, -12
+"""Of a histogram of squares, four to an octave from 2**FIRST_OCTAVE."""
+_BIN_SHIFT = 21  # leaves a float32's exponent and two bits of its mantissa, which count quarters of an octave
+_FIRST_BIN = (127 + FIRST_OCTAVE) * 4
 _LAG = 6  # pixels between two filtered values that share next to no noise
 _MEDIAN_SQUARE = 0.455  # of a standard Gaussian
 _MOST_GAIN = 4.0  # a surface that is rougher than this allows is at fault, not the sensor
-_FEWEST_PAIRS = 30
-_HIDING_SIGMAS = 4.0
+_FEWEST_PAIRS, _UNMEASURED_GAIN = 30, 0.5  # with fewer differences, the noise is taken to be well correlated
+_HIDING_SIGMAS = 4.0  # by which another object's return must lie in front of the part to hide it
+_FLYING_SIGMAS, _FLYING_SLOPE = 4.0, 1.5  # the noise and the slope that a return may differ from its neighbour by
+_SHARP_SIGMAS = 3.5  # by which the fine filter must differ from the wide one to be taken instead
 _CLEARLY_NEARER = 0.8  # of the distance from the tangent plane; on a curved face the next pixel's plane is a bit nearer
 _FARTHEST_RIM = 200  # pixels
 _LEAST_FACING = 0.09  # squared cosine; a sensor is not expected to see a steeper surface
@@ -102,20 +106,21 @@ def measure_distances(windows: In[Windows], nominal: In[NominalImages], distance
 def _is_flying(windows: Windows, f: int, y: int, x: int) -> bool:
     """Whether the return continues neither of its neighbours, along its row or along its column."""
     sampling, depth = windows.sampling[f], windows.depth[f, y, x]
-    down, across = 4.0 * sampling.sigma + 1.5 * sampling.row_step, 4.0 * sampling.sigma + 1.5 * sampling.col_step
+    down = _FLYING_SIGMAS * sampling.sigma + _FLYING_SLOPE * sampling.row_step
+    across = _FLYING_SIGMAS * sampling.sigma + _FLYING_SLOPE * sampling.col_step
     in_column = abs(windows.depth[f, y - 1, x] - depth) < down or abs(windows.depth[f, y + 1, x] - depth) < down
     in_row = abs(windows.depth[f, y, x - 1] - depth) < across or abs(windows.depth[f, y, x + 1] - depth) < across
     return not (in_column and in_row)
 
 
-def _distance_to_rim(windows: Windows, nominal: NominalImages, f: int, y: int, x: int, plain: float) -> float:
+def _distance_to_rim(windows: Windows, nominal: NominalImages, f: int, y: int, x: int, to_plane: float) -> float:
     """The distance across the line of sight at which the nominal surface reaches this return, sought in eight
-    directions. It is 0 if that is at the next pixel, and infinite if it is no nearer than `plain` is."""
-    sampling, side = windows.sampling[f], pick(plain > 0.0, 1.0, -1.0)
+    directions. It is 0 if that is at the next pixel, and infinite if it is no nearer than `to_plane` is."""
+    sampling, side = windows.sampling[f], pick(to_plane > 0.0, 1.0, -1.0)
     central, shortest_step = sampling.central > 0.0, min(sampling.row_step, sampling.col_step)
     point = point_on_ray(windows.rays[f, y, x].numbers, central, windows.depth[f, y, x])
-    bound = min(_CLEARLY_NEARER * abs(plain), f32(_FARTHEST_RIM) * shortest_step)
-    found, k = pick(plain == INF, bound, INF), 1
+    bound = min(_CLEARLY_NEARER * abs(to_plane), f32(_FARTHEST_RIM) * shortest_step)
+    found, k = pick(to_plane == INF, bound, INF), 1
     while (f32(k) - 0.5) * shortest_step < min(bound, found):
         for direction in range(9):
             dy, dx = direction // 3 - 1, direction % 3 - 1
@@ -128,19 +133,19 @@ def _distance_to_rim(windows: Windows, nominal: NominalImages, f: int, y: int, x
                 height = pick(there.depth == INF, INF, dot(minus(point, surface), there.normal))
                 if side * height <= lateral:
                     found = pick(k == 1, 0.0, lateral)
-        k += 1 + k // 8
+        k += 1 + k // 8  # strides grow, which keeps the distance right to an eighth
     return found
 
 
 def measure_rims(windows: In[Windows], nominal: In[NominalImages], distances: InOut[Distances]) -> None:
     """Put the distance to a rim in place of that from the tangent plane, where it is the shorter."""
     for f, y, x in pixels(windows.depth):
-        sampling, plain = windows.sampling[f], distances[f, y, x].value
-        if _CLEARLY_NEARER * abs(plain) > 0.5 * min(sampling.row_step, sampling.col_step):
-            lateral = _distance_to_rim(windows, nominal, f, y, x, plain)
+        sampling, to_plane = windows.sampling[f], distances[f, y, x].value
+        if _CLEARLY_NEARER * abs(to_plane) > 0.5 * min(sampling.row_step, sampling.col_step):
+            lateral = _distance_to_rim(windows, nominal, f, y, x, to_plane)
             if lateral < INF:
                 lateral = pick(_is_flying(windows, f, y, x), 0.0, lateral)
-                distances[f, y, x] = Distance(pick(plain > 0.0, lateral, -lateral), 0.0)
+                distances[f, y, x] = Distance(pick(to_plane > 0.0, lateral, -lateral), 0.0)
 
 
 def remove_spikes(distances: In[Distances], clean: Out[Distances], terms: Out[WeightedImages]) -> None:
@@ -178,7 +183,7 @@ def count_differences(filtered: In[WeightedImages], histograms: InOut[Histograms
 
     These hold the noise that the filter left, but next to nothing of a tilt, a bow or a wave of the part.
     """
-    for f, i, j in cells(
+    for f, i, j in cells(  # every third row and column
         filtered.shape[0], (filtered.shape[2] - 2 * MARGIN + 2) // 3, (filtered.shape[3] - 2 * MARGIN + 2) // 3
     ):
         y, x = MARGIN + 3 * i, MARGIN + 3 * j
@@ -186,12 +191,13 @@ def count_differences(filtered: In[WeightedImages], histograms: InOut[Histograms
         for axis in unroll(range(2)):
             before = filtered[f, y - _LAG * (1 - axis), x - _LAG * axis]
             after = filtered[f, y + _LAG * (1 - axis), x + _LAG * axis]
-            if min(here.weight, min(before.weight, after.weight)) > 0.5 * max(
-                here.weight, max(before.weight, after.weight)
-            ):
+            lightest = min(here.weight, min(before.weight, after.weight))
+            if lightest > 0.5 * max(here.weight, max(before.weight, after.weight)):  # all three are well measured
                 difference = before.total / before.weight - 2.0 * here.total / here.weight + after.total / after.weight
                 square = difference * difference / (1.0 / before.weight + 4.0 / here.weight + 1.0 / after.weight)
-                atomic_add(histograms[f, axis, min(max((float_bits(square) >> 21) - _FIRST_BIN, 0), BINS - 1)], 1)
+                atomic_add(
+                    histograms[f, axis, min(max((float_bits(square) >> _BIN_SHIFT) - _FIRST_BIN, 0), BINS - 1)], 1
+                )
 
 
 def estimate_gains(
@@ -206,7 +212,7 @@ def estimate_gains(
                 pairs += histograms[f, axis, k]
             while median < BINS - 1 and 2 * (below + histograms[f, axis, median]) < pairs:
                 below, median = below + histograms[f, axis, median], median + 1
-            gain = max(gain, pick(pairs < _FEWEST_PAIRS, 0.5, bin_middles[median] / _MEDIAN_SQUARE))
+            gain = max(gain, pick(pairs < _FEWEST_PAIRS, _UNMEASURED_GAIN, bin_middles[median] / _MEDIAN_SQUARE))
         gains[f] = min(gain, _MOST_GAIN)
 
 
@@ -235,7 +241,7 @@ def score_pixels(
         coarse, coarse_sigma = wide.total / (wide.weight + 1e-12), sqrt(gain / (wide.weight + 1e-12))
         # A filter of 3 x 3 pixels lies about halfway, on a log scale, between no filter and the wide one.
         fine, fine_sigma = total / (weight + 1e-12), sqrt(9.0 * max(gain, sqrt(gain)) / (weight + 1e-12))
-        sharp = abs(fine - coarse) > 3.5 * fine_sigma
+        sharp = abs(fine - coarse) > _SHARP_SIGMAS * fine_sigma
         value, noise = pick(sharp, fine, coarse), held.sigmas * pick(sharp, fine_sigma, coarse_sigma)
         displaced_rim = (here.weight == 0.0) & (abs(here.value) > 0.0)
         least = _RIM_LIMIT * min(windows.sampling[f].row_step, windows.sampling[f].col_step)

@@ -3,7 +3,8 @@
 from typing import Annotated, NamedTuple
 
 from gpurange_kernels.points import is_number
-from gpurange_kernels.raycast import Motions, along, moved, turned
+from gpurange_kernels.poses import Poses, moved, turned
+from gpurange_kernels.rays import along, ray_start, ray_step
 from gpurange_kernels.runtime.device import borrowing
 from gpurange_kernels.runtime.language import INF, NAN, Array, f32, i32, pick, pixels, unroll
 from gpurange_kernels.runtime.records import Axes, In, Out
@@ -65,7 +66,7 @@ def resample_references(
     maps: In[HeightMaps],
     scans: In[PartScans],
     chosen: In[Annotated[Array, Axes("references")]],
-    motions: In[Motions],
+    motions: In[Poses],
     depths: Out[ReferenceImages],
 ) -> None:
     """The depth at which each pixel's ray meets each chosen map, or NaN. `motions` go from the scan to the maps.
@@ -76,8 +77,7 @@ def resample_references(
         part = r // REFERENCES
         ray = (scans.rays[part, 0, y, x], scans.rays[part, 1, y, x], scans.rays[part, 2, y, x])
         central, used = scans.central[part] != 0, r % REFERENCES < scans.references[part]
-        start = moved(motions, r, (pick(central, 0.0, ray[0]), pick(central, 0.0, ray[1]), 0.0))
-        step = turned(motions, r, (pick(central, ray[0], 0.0), pick(central, ray[1], 0.0), ray[2]))
+        start, step = moved(motions, r, ray_start(ray, central)), turned(motions, r, ray_step(ray, central))
         depth, gap, free = scans.nearest_depth[part, y, x], 0.0, False
         for attempt in unroll(range(_STEPS)):
             point = along(start, step, depth)

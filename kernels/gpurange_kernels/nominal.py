@@ -9,11 +9,13 @@ from typing import Annotated, NamedTuple
 
 from gpurange_kernels.poses import direction_to_sensor, pose_at
 from gpurange_kernels.raster import EMPTY, Buffers, ViewLayout, ViewOptics, Views, project
+from gpurange_kernels.rays import ray_start, ray_step
 from gpurange_kernels.runtime.language import INF, NAN, Array, Images, Vector, f32, i32, pick, pixels
 from gpurange_kernels.runtime.records import Axes, In, Out
-from gpurange_kernels.vectors import dot, plus, times
+from gpurange_kernels.vectors import dot, times
 
 NO_TRIANGLE = -1
+_LATERAL_VARIANCE = 0.01  # square pixels, of a return's place across its ray
 _GRAZING_REACH = 4.0  # pixels; a triangle that is seen edge on has a plane that the ray may meet anywhere
 
 
@@ -80,15 +82,6 @@ class Nominal(NamedTuple):
 NominalImages = Annotated[Array, Axes("frames", Nominal, "rows", "cols")]
 
 
-def ray_step(ray: Vector, central: bool) -> Vector:
-    """How far a point moves along a pixel's ray for each unit of depth."""
-    return pick(central, ray[0], 0.0), pick(central, ray[1], 0.0), ray[2]
-
-
-def point_on_ray(ray: Vector, central: bool, depth: float) -> Vector:
-    return plus((pick(central, 0.0, ray[0]), pick(central, 0.0, ray[1]), 0.0), times(ray_step(ray, central), depth))
-
-
 def squared_facing(ray: Vector, central: bool, normal: Vector) -> float:
     """The squared cosine of the angle between a surface's normal and the line of sight."""
     step = ray_step(ray, central)
@@ -102,7 +95,7 @@ def normal_variance(sampling: Sampling, cos2: float) -> float:
     ray, where a return's place is taken to be uncertain by a tenth of a pixel.
     """
     along_ray = sampling.sigma * sampling.sigma * (cos2 + sampling.slant * (1.0 - cos2))
-    return along_ray + 0.01 * sampling.pitch * sampling.pitch * (1.0 - cos2)
+    return along_ray + _LATERAL_VARIANCE * sampling.pitch * sampling.pitch * (1.0 - cos2)
 
 
 def screen_cell(view: ViewLayout, optics: ViewOptics, ray: Vector) -> int:
@@ -131,9 +124,10 @@ def sample_nominal(
         if cell >= view.first_pixel and hits[cell] != EMPTY:
             triangle = hits[cell]
             facet, pose = facets.table[facets.first[view.mesh] + triangle], pose_at(views.poses, f)
+            # The ray start + depth * step meets the plane n · (x - origin) = offset at the depth gap / approach.
             turned = direction_to_sensor(pose, facet.normal)
             approach = dot(ray_step(ray, central), turned)
-            gap = facet.offset + dot(turned, pose.origin) - dot(turned, point_on_ray(ray, central, 0.0))
+            gap = facet.offset + dot(turned, pose.origin) - dot(turned, ray_start(ray, central))
             drawn = (f32(levels[cell]) / optics.gain + optics.near) / ray[2]
             near_drawn = abs(gap - drawn * approach) < _GRAZING_REACH * windows.sampling[f].pitch * abs(approach)
             depth = gap / approach if near_drawn else drawn

@@ -2,6 +2,7 @@
 
 from typing import Annotated, NamedTuple
 
+from gpurange_kernels.runtime.device import borrowing
 from gpurange_kernels.runtime.language import Array, Vector
 from gpurange_kernels.runtime.records import Axes
 from gpurange_kernels.vectors import dot, minus, plus, times
@@ -47,3 +48,18 @@ def direction_to_model(pose: Pose, v: Vector) -> Vector:
 
 def point_to_model(pose: Pose, point: Vector) -> Vector:
     return direction_to_model(pose, minus(point, pose.origin))
+
+
+@borrowing
+def turned(poses: Poses, row: int, v: Vector) -> Vector:
+    """A vector under the rotation in one row of a table, which may also be of 3 x 3 rotations alone."""
+    x, y, z = v
+    return (
+        poses[row, 0, 0] * x + poses[row, 0, 1] * y + poses[row, 0, 2] * z,
+        poses[row, 1, 0] * x + poses[row, 1, 1] * y + poses[row, 1, 2] * z,
+        poses[row, 2, 0] * x + poses[row, 2, 1] * y + poses[row, 2, 2] * z,
+    )
+
+
+def moved(poses: Poses, row: int, point: Vector) -> Vector:
+    return plus(turned(poses, row, point), _column(poses, row, 3))

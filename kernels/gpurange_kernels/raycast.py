@@ -6,9 +6,11 @@ its origin, intersected with the inside of a quadric of revolution about z.
 
 from typing import Annotated, NamedTuple
 
+from gpurange_kernels.poses import Poses, moved, turned
+from gpurange_kernels.rays import along, ray_start, ray_step
 from gpurange_kernels.runtime.language import INF, Array, Vector, cells, pick, sqrt
 from gpurange_kernels.runtime.records import Axes, In, InOut, Out
-from gpurange_kernels.vectors import cross, dot, plus, times
+from gpurange_kernels.vectors import cross, dot
 
 QUADRIC_SIDE = 6
 """A primitive's sides 0 to 5 are -x, +x, -y, +y, -z and +z of its box. This is the last."""
@@ -50,8 +52,6 @@ class PlaneEquation(NamedTuple):
     offset: float
 
 
-Motions = Annotated[Array, Axes("motions", 3, 4)]
-"""Rigid motions, each the matrix [R | t]."""
 Rays = Annotated[Array, Axes(3, "rows", "cols")]
 Buffer = Annotated[Array, Axes("frames", "rows", "cols")]
 """With no margin. A depth buffer is infinite where it is empty."""
@@ -61,36 +61,17 @@ Shapes = Annotated[Array, Axes("primitives", Shape)]
 class SolidTables(NamedTuple):
     radius: float
     """The solid lies within this of its origin."""
-    to_primitive: Motions
+    to_primitive: Poses
     """From the solid's frame."""
     shapes: Shapes
     surfaces: Annotated[Array, Axes("primitives", SIDES)]
     """The number to write for each side."""
 
 
-def turned(motions: Motions, i: int, v: Vector) -> Vector:
-    x, y, z = v
-    return (
-        motions[i, 0, 0] * x + motions[i, 0, 1] * y + motions[i, 0, 2] * z,
-        motions[i, 1, 0] * x + motions[i, 1, 1] * y + motions[i, 1, 2] * z,
-        motions[i, 2, 0] * x + motions[i, 2, 1] * y + motions[i, 2, 2] * z,
-    )
-
-
-def moved(motions: Motions, i: int, point: Vector) -> Vector:
-    x, y, z = turned(motions, i, point)
-    return x + motions[i, 0, 3], y + motions[i, 1, 3], z + motions[i, 2, 3]
-
-
-def along(start: Vector, direction: Vector, t: float) -> Vector:
-    return plus(start, times(direction, t))
-
-
-def ray_of(rays: Rays, central: bool, y: int, x: int) -> tuple[Vector, Vector]:
-    """The point at depth 0, and the step for each unit of depth."""
-    u, v = rays[0, y, x], rays[1, y, x]
-    start = (pick(central, 0.0, u), pick(central, 0.0, v), 0.0)
-    return start, (pick(central, u, 0.0), pick(central, v, 0.0), rays[2, y, x])
+def _ray_of(rays: Rays, central: bool, y: int, x: int) -> tuple[Vector, Vector]:
+    """Its start and its step."""
+    ray = (rays[0, y, x], rays[1, y, x], rays[2, y, x])
+    return ray_start(ray, central), ray_step(ray, central)
 
 
 def _intersection(a: Span, b: Span) -> Span:
@@ -151,7 +132,7 @@ def _in_primitive(shape: Shape, start: Vector, step: Vector) -> Span:
     return _intersection(in_box, _in_quadric(shape.quadric, start, step))
 
 
-def _is_material(to_primitive: Motions, shapes: Shapes, point: Vector) -> bool:
+def _is_material(to_primitive: Poses, shapes: Shapes, point: Vector) -> bool:
     """The last primitive that holds the point decides."""
     material = False
     for i in range(len(shapes)):
@@ -166,7 +147,7 @@ def _is_material(to_primitive: Motions, shapes: Shapes, point: Vector) -> bool:
 def cast_solid(
     rays: In[Rays],
     central: bool,
-    to_solid: In[Motions],
+    to_solid: In[Poses],
     solid: In[SolidTables],
     depth: InOut[Buffer],
     hits: Out[Buffer],
@@ -176,7 +157,7 @@ def cast_solid(
     A ray first meets material where it enters an added primitive or leaves a cut one, with material just behind.
     """
     for f, y, x in cells(depth.shape[0], depth.shape[1], depth.shape[2]):
-        start, step = ray_of(rays, central, y, x)
+        start, step = _ray_of(rays, central, y, x)
         sensor, direction = moved(to_solid, f, start), turned(to_solid, f, step)
         moment = cross(sensor, direction)  # its length over the direction's is the ray's distance from the origin
         if dot(moment, moment) <= solid.radius * solid.radius * dot(direction, direction):
@@ -202,7 +183,7 @@ def cast_plane(
 ) -> None:
     """`hits` gets the number `surface` where the plane is seen."""
     for f, y, x in cells(depth.shape[0], depth.shape[1], depth.shape[2]):
-        start, step = ray_of(rays, central, y, x)
+        start, step = _ray_of(rays, central, y, x)
         t = (plane.offset - dot(plane.normal, start)) / dot(plane.normal, step)
         if (abs(t) < INF) & (t < depth[f, y, x]) & ((t > 0.0) | (not central)):
             depth[f, y, x] = t

@@ -140,7 +140,7 @@ def fit_windows(
     for w in blocks(len(misfits), 64):
         centred, seen = scratch((REFERENCES, AREA), f32), scratch((REFERENCES, AREA), f32)
         weighted, inverse = scratch((AREA, REFERENCES), f32), scratch((REFERENCES, REFERENCES), f32)
-        mean, witnesses, weight = scratch(AREA, f32), scratch(AREA, f32), scratch(AREA, f32)
+        mean, showing, weight = scratch(AREA, f32), scratch(AREA, f32), scratch(AREA, f32)
         right, sums, coefficients = scratch(REFERENCES, f32), scratch(REFERENCES, f32), scratch(REFERENCES, f32)
         shifts, squares_left_out = scratch((REFERENCES, 2), i32), scratch(AREA, f32)
         part, top, left, count = windows[w].part, windows[w].top, windows[w].left, windows[w].references
@@ -160,6 +160,8 @@ def fit_windows(
                         pick(both, 1.0, 0.0),
                     )
         barrier()
+
+        # Centre them, and weigh each pixel by the inverse of their variance there.
         for d in lanes(AREA):
             total, n, squares = 0.0, 0.0, 0.0
             for k in unroll(range(REFERENCES)):
@@ -168,7 +170,7 @@ def fit_windows(
             for k in unroll(range(REFERENCES)):
                 centred[k, d] = (centred[k, d] - middle) * seen[k, d]
                 squares += centred[k, d] * centred[k, d]
-            mean[d], witnesses[d] = middle, n
+            mean[d], showing[d] = middle, n
             variance = squares / max(n - 1.0, 1.0) + 2.0 * noise * noise
             weight[d] = pick(is_shown(n, f32(count)), 1.0 / variance, 0.0)
         barrier()
@@ -205,6 +207,7 @@ def fit_windows(
                 inverse[i, j] -= sums[i] * sums[j] / grand_total
         barrier()
 
+        # The window's residual, which takes the place of `mean`, and those of the matches when each is left out.
         for d in lanes(AREA):
             squares_left_out[d] = 0.0
         for k in range(count):
@@ -216,7 +219,7 @@ def fit_windows(
                 squares_left_out[d] += left_out * left_out
                 mean[d] -= coefficients[k] * centred[k, d]
         for d in lanes(AREA):
-            expected = squares_left_out[d] / max(witnesses[d], 1.0)
+            expected = squares_left_out[d] / max(showing[d], 1.0)
             misfits[w, d] = Misfit(residual=mean[d], variance=pick(weight[d] > 0.0, expected, -1.0))
         barrier()
 

@@ -107,7 +107,7 @@ def test_a_body_counts_as_often_as_it_is_placed(tmp_path, monkeypatch):
     scene.export(tmp_path / "two.3mf")
     monkeypatch.setattr("gpurange.geometry.mesh_files.MOST_TRIANGLES", 20)
     monkeypatch.setattr(trimesh.Scene, "to_mesh", lambda scene: pytest.fail("the copies were made"))
-    monkeypatch.setattr("gpurange.geometry.mesh_files._3MF_BYTES_A_TRIANGLE", 10**6)
+    monkeypatch.setattr("gpurange.geometry.mesh_files._3MF_BYTES_PER_TRIANGLE", 10**6)
     with pytest.raises(gr.InputError, match="24 triangles"):
         gr.Mesh.load(tmp_path / "two.3mf")
 

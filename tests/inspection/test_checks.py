@@ -8,7 +8,8 @@ from inspection_scenes import CAMERA, box, library, mesh, plate, rod, scan_one
 
 import gpurange as gr
 from gpurange.geometry.solids import Primitive
-from gpurange.inspection.checks import read_checks, starting_checks
+from gpurange.inspection.checks import read_checks
+from gpurange.inspection.starting_checks import starting_checks
 
 GOOD = {"name": '"bore"', "part": '"plate"', "measure": '"diameter"', "faces": "[[-13, 6, 4]]", "tolerance": "0.2"}
 
