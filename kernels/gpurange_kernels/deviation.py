@@ -114,8 +114,11 @@ def _is_flying(windows: Windows, f: int, y: int, x: int) -> bool:
 
 
 def _distance_to_rim(windows: Windows, nominal: NominalImages, f: int, y: int, x: int, to_plane: float) -> float:
-    """The distance across the line of sight at which the nominal surface reaches this return, sought in eight
-    directions. It is 0 if that is at the next pixel, and infinite if it is no nearer than `to_plane` is."""
+    """The distance from this return to the nominal surface at some other pixel, sought in eight directions.
+
+    It is the greater of the distance across the line of sight and the height over that surface. It is 0 if the next
+    pixel's surface reaches the return, and infinite if none is clearly nearer than `to_plane`.
+    """
     sampling, side = windows.sampling[f], pick(to_plane > 0.0, 1.0, -1.0)
     central, shortest_step = sampling.central > 0.0, min(sampling.row_step, sampling.col_step)
     point = point_on_ray(windows.rays[f, y, x].numbers, central, windows.depth[f, y, x])
@@ -131,8 +134,9 @@ def _distance_to_rim(windows: Windows, nominal: NominalImages, f: int, y: int, x
                 there = nominal[f, row, col]
                 surface = point_on_ray(windows.rays[f, row, col].numbers, central, there.depth)
                 height = pick(there.depth == INF, INF, dot(minus(point, surface), there.normal))
-                if side * height <= lateral:
-                    found = pick(k == 1, 0.0, lateral)
+                distance = max(lateral, side * height)
+                if distance < min(bound, found):
+                    found = pick((k == 1) & (distance == lateral), 0.0, distance)
         k += 1 + k // 8  # strides grow, which keeps the distance right to an eighth
     return found
 

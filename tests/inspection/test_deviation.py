@@ -33,7 +33,7 @@ from gpurange.inspection.pipeline import Inspector
 from gpurange.recognition.foreground import find_foreground
 from gpurange.recognition.silhouettes import Region
 from gpurange.synthetic import examples
-from gpurange.synthetic.sensors import centred_pinhole
+from gpurange.synthetic.sensors import Sensor, centred_pinhole
 
 belts = pytest.mark.parametrize("belt", BELTS.values(), ids=BELTS)
 SPOT = np.array([-4.0, 10.0])
@@ -116,6 +116,17 @@ def test_a_rim_deviates_by_how_far_it_is_out_and_not_by_the_depth_behind_it(belt
     image, _ = scan_one(belt, plate(hole=14))
     assert inspected(image).defects[0].depth == pytest.approx(-2, abs=0.45)
     assert inspected(image, tolerance=3).score < 1
+
+
+def test_a_rim_that_is_a_pixel_out_and_a_little_high_deviates_by_its_height():
+    belt = dataclasses.replace(PROFILER, sensor=Sensor(gr.Orthographic(0.5, 0.5), (200, 240), noise=0.02))
+    depth = belt.depth([plate()], [pose_of(belt, 0, 0.1, 0.1)])
+    rim = np.flatnonzero(depth[:, 110] < belt.distance - 7)[0]
+    depth[rim - 1, 108:114] = depth[rim, 110] - 0.45
+    image = gr.RangeImage(belt.sensor.measure(depth, np.random.default_rng(0)), 1.0, belt.sensor.projection)
+    part = inspected(image, tolerance=0.5)
+    assert part.deviation[rim - 1, 110] == pytest.approx(0.45, abs=0.06)
+    assert part.verdict == "pass"
 
 
 @belts
