@@ -1,5 +1,6 @@
 """The tuned constants of recognition, by stage, each with its unit and its reason.
 
+Those of stage 1 are in foreground/parameters.py.
 None is a length. Lengths follow from the scan (its cell and tolerance) or from the model (its radius).
 """
 
@@ -7,31 +8,6 @@ import math
 
 from gpurange_kernels.hypotheses import FreeSpaceRule, Pruning
 from gpurange_kernels.icp import Schedule
-
-# Foreground. A roughness is the standard deviation of the support's returns about its fitted surface.
-
-SUPPORT_SAMPLES = 56
-"""Along each side of a scan. The support is smooth, so some 3,000 of its pixels describe it at any resolution."""
-ON_SUPPORT = 3.0
-"""Roughnesses within which a sample lies on the support."""
-PIXEL_CLEARANCE = 4.5
-"""Roughnesses above the support at which a single pixel is an object's. Gaussian noise gets there once a frame."""
-FACE_CLEARANCE = 2.2
-"""Roughnesses above the support at which a whole face is an object's: its mean is far steadier than a pixel."""
-LEAST_SUPPORT_SHARE = 1 / 8
-"""Of a row or column of a height map. A level that fewer returns share is strays, or the bottom of a hole."""
-SETTLED = 0.01
-"""Of a support's samples. A fit is done when fewer join or leave it; 0.3% lie beyond ON_SUPPORT by chance."""
-MOST_BOW = 0.02
-"""Of a floor's extent: its root mean square distance from a plane. What is more curved is an object."""
-BLANK_RIM = 0.08
-"""Of the frame. Many sensors return nothing from a rim this wide, so a floor need not reach into it."""
-LONGEST_SHADOW = 3.0
-"""Of a part's height: the shadow that it casts under a profiler whose camera is 70° from its laser."""
-LEAST_FIXTURE_SHARE = 1 / 3
-"""Of the view. A bin or a table that takes up less could be a large stranger, so it is reported."""
-GAP_REACH = 0.08
-"""Of an object's size: how far it reaches across missing returns, as at a steep wall, to its other pieces."""
 
 # Region images
 

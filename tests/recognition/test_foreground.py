@@ -146,6 +146,55 @@ def test_a_jolt_is_no_object():
     assert_objects(foreground_of(STILL.image(heights)), TWO > 0)
 
 
+@pytest.mark.parametrize("period", [1.5, 3, 5])
+@pytest.mark.parametrize(("height", "decay"), [(0.5, 15), (3, 5), (3, 15)])
+def test_no_ringing_of_the_belt_is_taken_for_a_strip(period, height, decay):
+    heights = STILL.measure(TWO, np.random.default_rng(0))
+    heights[120:180] += (height * np.exp(-np.arange(60) / decay) * np.sin(np.arange(60) / period))[:, None]
+    assert_objects(foreground_of(STILL.image(heights)), TWO > 0)
+
+
+@pytest.mark.parametrize("rail_height", [0, 18])
+@pytest.mark.parametrize("heights", [(1, 1), (0.6,) * 3, (3.5,) * 6, (2.4, 3.1, 3.1, 2.4)], ids=str)
+def test_a_low_strip_as_wide_as_the_belt_is_an_object(heights, rail_height):
+    parts, margin = TWO.copy(), 20 if rail_height else 0
+    parts[150 : 150 + len(heights), margin : 400 - margin] = np.array(heights)[:, None]
+    assert_objects(foreground_of(profiled(parts, rail_height=rail_height)), parts > 0)
+
+
+@pytest.mark.parametrize("belt", ["usual", "bouncing", "noisy", "black between rails"])
+def test_a_part_that_slides_along_a_rail_keeps_every_column(belt):
+    found = masks(foreground_of(profiled(TWO, **BELTS[belt]))).any(0)[200:250]
+    assert found[:, 20:90].mean(0).min() > 0.95
+    assert not found[:, :20].any()
+
+
+@pytest.mark.parametrize("rail_height", [0.8, 1.3, 2])
+@pytest.mark.parametrize("shake", [0.01, 0.15])
+def test_rails_that_are_as_low_as_the_bounce_are_no_objects(rail_height, shake):
+    parts = np.roll(TWO, 40, 1)
+    assert_objects(foreground_of(profiled(parts, bounce=1, rail_height=rail_height, shake=shake)), parts > 0)
+
+
+ROW, COL = np.indices(TWO.shape)
+BELT_SHAPES = {
+    "slats": -2 * ((ROW % 17 < 3) & (abs(COL - 199.5) < 180)),
+    "perforated": -6 * ((ROW % 16 < 5) & (COL % 24 < 8)),
+    "wandering": -8 * (abs(COL - 200 - 4 * np.sin(ROW / 50)) > 160),
+    "skewed rails": 15 * (abs(COL - 197 - ROW / 50) > 175),
+    "a pocket": -15 * ((abs(ROW - 160) < 30) & (abs(COL - 300) < 40)),
+}
+
+
+@pytest.mark.parametrize("shape", BELT_SHAPES)
+def test_a_belts_gaps_and_drifting_edges_make_no_objects_and_bend_no_part(shape):
+    parts = np.roll(TWO, 40, 1)
+    heights = STILL.measure(parts, np.random.default_rng(0)) + np.where(parts > 0, 0, BELT_SHAPES[shape])
+    foreground = foreground_of(STILL.image(heights))
+    assert_objects(foreground, parts > 0)
+    assert np.nanstd(foreground.depth(np.s_[42:108, 192:288])) < 2 * STILL.noise
+
+
 @pytest.mark.parametrize("pitch", [(0.5, 0.75), None], ids=["profiler", "camera"])
 @pytest.mark.parametrize("gap", [None, 0.0], ids=["black belt", "belt in the gaps"])
 def test_the_tops_of_like_parts_are_no_floor(pitch, gap):
@@ -249,6 +298,66 @@ def test_a_bin_is_support_and_what_leans_on_its_wall_is_not(camera, table):
     assert not foreground_of(seen(BIN, table=table, camera=camera)[0]).regions
 
 
+def moved(solid, x, y):
+    pieces = (dataclasses.replace(p, at=(p.at[0] + x, p.at[1] + y, p.at[2])) for p in solid.primitives)
+    return gr.Solid(solid.name, tuple(pieces))
+
+
+def heights_over_supports(foreground):
+    """Of the top of each region, in rising order."""
+    tops = [(foreground.support_near(r), foreground.points(r.window)[:, r.mask]) for r in foreground.regions]
+    return sorted(np.median(support.normal @ points) - support.offset for support, points in tops)
+
+
+@pytest.mark.parametrize("table", [True, False])
+@pytest.mark.parametrize("place", [(140, 0), (120, 70)])
+def test_a_bin_that_is_partly_in_view_is_support(place, table):
+    image, (_, part) = seen(moved(BIN, *place), box(40, 30, 20, 90, 30, 6), table=table)
+    assert_objects(foreground_of(image), part, 0.9)
+
+
+@pytest.mark.parametrize("table", [True, False])
+def test_with_parts_of_unknown_size_a_bin_is_known_by_what_it_holds(table):
+    image, (_, *parts) = seen(BIN, box(40, 40, 30, -60, 0, 6), box(50, 30, 20, 30, 20, 6), table=table)
+    assert_objects(foreground_of(image, longest=np.inf), parts[0] | parts[1], 0.9)
+    image, (tray,) = seen(BIN, table=table)
+    assert_objects(foreground_of(image, longest=np.inf), tray)
+
+
+@pytest.mark.parametrize("tilt", [0, 20])
+def test_a_part_on_the_floor_beside_a_belt_is_an_object_and_stands_on_that_floor(tilt):
+    image, (_, *parts) = seen(box(190, 900, 60, -60), box(40, 30, 10, -40, 0, 60), box(50, 40, 15, 110), tilt=tilt)
+    foreground = foreground_of(image)
+    assert_objects(foreground, parts[0] | parts[1])
+    assert heights_over_supports(foreground) == pytest.approx([10, 15], abs=0.3)
+
+
+@pytest.mark.parametrize("camera", [CAMERA, gr.Orthographic(1, 1)], ids=["pinhole", "parallel"])
+def test_a_part_in_a_pocket_is_an_object_and_a_ledge_in_one_is_not(camera):
+    pocket, inner = (blocks(one, shape=SHAPE) for one in ((100, 160, 40, 120, 15), (112, 148, 55, 105, 8)))
+    assert_objects(foreground_of(seen(relief=pocket - inner, camera=camera)[0]), inner > 0)
+    assert not foreground_of(seen(relief=pocket + inner, camera=camera)[0]).regions
+
+
+def test_the_side_and_legs_of_a_belt_are_no_objects():
+    legs = (box(20, 20, 90, x, -22) for x in (-80, 80))
+    image, (part, *_) = seen(box(40, 30, 15, 0, 40, 100), box(900, 300, 10, 0, 115, 90), *legs, tilt=25)
+    assert_objects(foreground_of(image), part)
+
+
+@pytest.mark.parametrize("tilt", [0, 25])
+def test_a_narrow_belt_high_above_the_floor_is_support_and_a_board_on_the_floor_is_not(tilt):
+    assert not foreground_of(seen(box(900, 90, 40), tilt=tilt)[0]).regions
+    image, (board,) = seen(box(900, 90, 10), tilt=tilt)
+    assert_objects(foreground_of(image), board)
+
+
+@pytest.mark.parametrize("tilt", [0, 25])
+def test_the_guide_rails_of_a_black_belt_are_no_objects_under_a_camera(tilt):
+    image, (*_, part) = seen(*(box(900, 10, 20, 0, y) for y in (-90, 90)), box(40, 30, 15), tilt=tilt, table=False)
+    assert_objects(foreground_of(image), part)
+
+
 STRANGERS = {
     "carton": [box(220, 150, 40)],
     "stepped": [box(120, 90, 10), box(40, 40, 20, z=10)],
@@ -273,9 +382,7 @@ def test_a_table_in_a_room_carries_its_parts():
     image, (_, part, dropped) = seen(box(140, 100, 5, z=195), box(30, 20, 10, z=200), box(20, 30, 20, -140), tilt=0)
     foreground = foreground_of(image)
     assert_objects(foreground, part | dropped, 0.9)
-    tops = [(foreground.support_near(region), foreground.points(region.window)) for region in foreground.regions]
-    heights = [np.median(np.tensordot(support.normal, points, 1)) - support.offset for support, points in tops]
-    assert sorted(heights) == pytest.approx([10, 20], abs=0.3)
+    assert heights_over_supports(foreground) == pytest.approx([10, 20], abs=0.3)
 
 
 def test_a_dark_table_with_sparse_and_noisy_returns_is_support():

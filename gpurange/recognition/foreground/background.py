@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gpurange.image import RangeImage
+from gpurange.recognition.foreground.parameters import LEAST_SUPPORT_SHARE, ON_SUPPORT
 from gpurange.recognition.foreground.profiler import fit_belt
 from gpurange.recognition.foreground.robust import lowest_level, spread_about
 from gpurange.recognition.foreground.samples import Samples
 from gpurange.recognition.foreground.stored_depths import StoredDepths
-from gpurange.recognition.parameters import LEAST_SUPPORT_SHARE, ON_SUPPORT
 from gpurange.segmentation.pipeline import segment
 from gpurange_kernels.foreground import BackgroundFit
 from gpurange_kernels.runtime.device import Device
@@ -46,9 +46,9 @@ def prepare_background(image: RangeImage, device: Device) -> Background:
         scan, scene = StoredDepths.of(image), segment(image, device=device.name)
         depth = np.where(image.valid, scan.values * np.float32(scan.scale), np.float32(np.nan))
         if not image.projection.central:
-            motion, section, _ = fit_belt(image, scene.noise, 0.0)
-            if np.isfinite(section).any():
-                depth += motion.shake[:, None]
+            belt = fit_belt(image, scene.noise, 0.0)
+            if np.isfinite(belt.section).any():
+                depth += belt.motion.shake[:, None]
         bounds = np.array([_over_neighbours(extreme, depth) for extreme in (np.fmin, np.fmax)])
         by_device[device.name] = Background(EmptyScene(depth, scene.labels.copy()), device.upload_shared(bounds))
     return by_device[device.name]

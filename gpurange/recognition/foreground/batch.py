@@ -14,11 +14,12 @@ from gpurange.recognition.foreground.fitting import (
     oversize_among,
     supports_under,
 )
-from gpurange.recognition.foreground.fixtures import Deck, find_fixtures
+from gpurange.recognition.foreground.fixtures import NO_FIXTURES, Fixtures, find_fixtures
+from gpurange.recognition.foreground.parameters import SUPPORT_SAMPLES
 from gpurange.recognition.foreground.regions import View, find_regions
 from gpurange.recognition.foreground.samples import sample_batch
+from gpurange.recognition.foreground.steps import extend_objects_to_rails
 from gpurange.recognition.foreground.support import Support
-from gpurange.recognition.parameters import SUPPORT_SAMPLES
 from gpurange.recognition.silhouettes import Region
 from gpurange.segmentation.batches import images_on_device, keep_labels
 from gpurange.segmentation.scene import Scene
@@ -34,7 +35,7 @@ class DividedScan(NamedTuple):
     frame: int
     """Its place in `fits`."""
     outcome: Outcome
-    decks: list[Deck]
+    fixtures: Fixtures
     padded_classes: Array
     view: View
     regions: list[Region]
@@ -53,14 +54,16 @@ def divide_batch(scenes: Sequence[Scene], device: Device, longest: float) -> lis
     keep_labels(scenes, labels)
     on_host = NO_EMPTY_SCENE if empty is None else empty.on_host
     fits, outcomes = fit_supports(scenes, sampled._replace(grids=grids), on_host, longest)
-    decks = _add_fixtures(scans, fits, outcomes, longest, device)
+    fixtures = _add_fixtures(scans, fits, outcomes, longest, device)
 
     # Classify the pixels on the device, and join the objects' on the host.
     classes, counts = classify(scans, fits, None if empty is None else empty.bounds, device)
+    if not scans.central:
+        extend_objects_to_rails(classes, counts, labels, fits.rims)
     found = find_regions(classes, counts, labels, scenes[0].config.min_face_pixels)
 
     divided = [
-        DividedScan(fits, f, outcomes[f], decks.get(f, []), classes[f], View(*view), [], {})
+        DividedScan(fits, f, outcomes[f], fixtures.get(f, NO_FIXTURES), classes[f], View(*view), [], {})
         for f, view in enumerate(found.views.tolist())
     ]
     supports, shape, start = supports_under(fits, found.windows), scenes[0].image.shape, 0
@@ -74,14 +77,14 @@ def divide_batch(scenes: Sequence[Scene], device: Device, longest: float) -> lis
 
 def _add_fixtures(
     scans: Scans, fits: FittedSupports, outcomes: list[Outcome], longest: float, device: Device
-) -> dict[int, list[Deck]]:
-    """Make the faces of bins and tables support, in the tables. Returns the decks of each frame that may have any."""
-    chosen, decks = [f for f, outcome in enumerate(outcomes) if outcome.has_oversize_faces], {}
+) -> dict[int, Fixtures]:
+    """Make the faces of bins and tables support, in the tables. Returns those of each frame that may have any."""
+    chosen, fixtures = [f for f, outcome in enumerate(outcomes) if outcome.has_oversize_faces], {}
     if not chosen:
         return {}
     dense = sample_batch(scans, 2 * SUPPORT_SAMPLES, device)  # the rim of a bin is narrow
     dense, (_, rows, cols) = dense._replace(grids=device.download(dense.grids)), scans.labels.shape
     for f, floor in zip(chosen, supports_under(fits, np.array([(f, 0, rows, 0, cols) for f in chosen])), strict=True):
-        labels, decks[f] = find_fixtures(*oversize_among(fits, dense, f, longest), floor, scans.central)
-        fits.tables.clearances[f, labels] = np.inf
-    return decks
+        fixtures[f] = find_fixtures(*oversize_among(fits, dense, f, longest), floor, scans.central)
+        fits.tables.clearances[f, fixtures[f].labels] = np.inf
+    return fixtures

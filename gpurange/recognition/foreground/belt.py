@@ -9,6 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpurange.recognition.foreground.crossings import bridge_crossings
+from gpurange.recognition.foreground.parameters import (
+    EDGE_BLUR,
+    LARGEST_BOUNCE,
+    LEAST_SUPPORT_SHARE,
+    MOST_ROUNDS,
+    ON_SUPPORT,
+    SAMPLED_COLUMNS,
+    SAMPLED_ROWS,
+    STILLNESS,
+    STRAY_SHARE,
+)
 from gpurange.recognition.foreground.robust import (
     count_between,
     least_squares,
@@ -18,18 +30,11 @@ from gpurange.recognition.foreground.robust import (
     spread_about,
 )
 from gpurange.recognition.foreground.stored_depths import StoredDepths, depth_at
-from gpurange.recognition.parameters import LEAST_SUPPORT_SHARE, ON_SUPPORT
 from gpurange_kernels.runtime.device import borrowing
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.support_samples import WIDEST_DROPOUT
 
-COLUMNS, ROWS = 64, 96
-"""Sampled for each profile's offset, and for each column's height."""
-_APART = 4  # columns: neighbours share some of their noise
-_AS_CLEAR = 0.03  # of the rows: by so many, spikes and dropouts make one clear column differ from another
-_JOLT = 6  # profiles: how long the crest of a jolt may last
-_STILL = 2.5  # times less than the belt: how little a column moves that is the machine's frame
-_LARGEST_BOUNCE = 0.02  # of the scan's width
+_APART = 2 * EDGE_BLUR
 
 
 class Motion(NamedTuple):
@@ -44,12 +49,14 @@ class Motion(NamedTuple):
     """From the least offset to the greatest, without the slope."""
     noise: float
     """The sensor's, within a profile."""
+    grooves: Array
+    """Whether each profile lies in a groove across the belt, such as a hinge between two slats."""
 
 
 def sample_profiles(scan: StoredDepths) -> tuple[Array, Array]:
-    """(rows, COLUMNS) heights, and their columns, which have returns if their neighbours do."""
+    """(rows, SAMPLED_COLUMNS) heights, and their columns, which have returns if their neighbours do."""
     rows, cols = scan.values.shape
-    columns = np.empty(min(COLUMNS, cols), np.int64)
+    columns = np.empty(min(SAMPLED_COLUMNS, cols), np.int64)
     for j in range(len(columns)):
         first, most = (2 * j + 1) * cols // (2 * len(columns)), -1
         for x in range(first, min(first + WIDEST_DROPOUT + 1, cols)):
@@ -91,16 +98,16 @@ def fit_motion(heights: Array, noise: float, width: float) -> Motion:
     spreads = _column_spreads(uncovered, rows, noise)
     spread, clear = max(noise, quantile(spreads, 0.5)), np.empty(len(spreads), np.bool_)
     for j in range(len(spreads)):
-        if _STILL * spreads[j] < spread:
+        if STILLNESS * spreads[j] < spread:
             heights[:, j], covered[j] = np.nan, np.nan
-    most = quantile(covered, LEAST_SUPPORT_SHARE) + _AS_CLEAR * len(heights)
+    most = quantile(covered, LEAST_SUPPORT_SHARE) + STRAY_SHARE * len(heights)
     for j in range(len(spreads)):
         clear[j] = covered[j] <= most
 
     # Alternate between the section and the offsets on a few rows. The tolerance narrows as the bounce is explained.
     section, offsets = np.zeros(heights.shape[1], np.float32), np.zeros(len(heights), np.float32)
     column, misses = np.empty(len(rows), np.float32), np.empty((len(rows), len(section)), np.float32)
-    for round in range(3):
+    for round in range(MOST_ROUNDS):
         for j in range(len(section)):
             for k in range(len(rows)):
                 column[k] = heights[rows[k], j] - np.nan_to_num(offsets[rows[k]])
@@ -112,24 +119,23 @@ def fit_motion(heights: Array, noise: float, width: float) -> Motion:
     for y in range(len(heights)):
         offsets[y] = _offset(heights[y], section, clear, spread, True, profile)
 
-    _forget_covered_profiles(offsets, spread, _LARGEST_BOUNCE * width)
-    _fill_gaps(offsets)
+    grooves = bridge_crossings(offsets, spread, LARGEST_BOUNCE * width)
     shake = _less_slope_and_bow(offsets)
     if spread_about(shake, 0.0) < noise / 2 and max(shake.max(), -shake.min()) < 2 * noise:
         shake[:] = 0  # it is the error of the offsets, and would only add to the noise
     travel = offsets.max() - offsets.min()
     for y in range(len(offsets)):
         offsets[y] += slope * y
-    return Motion(offsets, shake, spread, travel, noise)
+    return Motion(offsets, shake, spread, travel, noise, grooves)
 
 
 def _rows_with_returns(heights: Array) -> Array:
-    """At most ROWS of them, evenly spread."""
+    """At most SAMPLED_ROWS of them, evenly spread."""
     seen, count = np.empty(len(heights), np.int64), 0
     for y in range(len(heights)):
         seen[count] = y
         count += count_between(heights[y], -np.inf, np.inf) > 0
-    rows = np.empty(min(count, ROWS), np.int64)
+    rows = np.empty(min(count, SAMPLED_ROWS), np.int64)
     for k in range(len(rows)):
         rows[k] = seen[k * count // len(rows)]
     return rows
@@ -207,48 +213,6 @@ def _offset(profile: Array, section: Array, clear: Array, spread: float, refine:
     for j in range(len(section)):
         misses[j] -= offset
     return offset
-
-
-def _forget_covered_profiles(offsets: Array, spread: float, largest_bounce: float) -> None:
-    """Blank the offsets that are the top of something as wide as the belt.
-
-    The belt moves continuously and not far. Such a top is a stretch of profiles that steps up at its start or down at
-    its end, or else is very high.
-    """
-    rows, count = np.empty(len(offsets), np.int64), 0
-    for y in range(len(offsets)):
-        rows[count] = y
-        count += not np.isnan(offsets[y])
-    steps = np.zeros(count + 1, np.float32)  # up to each of those rows from the one before
-    for n in range(1, count):
-        steps[n] = offsets[rows[n]] - offsets[rows[n - 1]]
-    edge = 2 * ON_SUPPORT * max(spread, spread_about(steps[1:count], 0.0))
-
-    levels, edged = np.empty(count, np.float32), np.zeros(count, np.bool_)
-    start, flank = 0, 0
-    for stop in range(1, count + 1):
-        if stop == count or abs(steps[stop]) > edge:
-            total = 0.0
-            for n in range(start, stop):
-                total += offsets[rows[n]]
-            levels[start:stop] = total / (stop - start)
-            flat_topped = stop - start > 2 * flank + _JOLT  # which the crest of a jolt is not
-            edged[start:stop] = flat_topped and (steps[start] > edge or steps[stop] < -edge)
-            start, flank = stop, flank + 1 if stop - start == 1 else 0
-    belt = quantile(levels, LEAST_SUPPORT_SHARE)
-    has_edges = count_between(steps, -edge, edge) < len(steps)
-    highest = belt + max(largest_bounce * (1 if has_edges else 3), edge)
-    for n in range(count):
-        if (edged[n] and levels[n] > belt + edge) or offsets[rows[n]] > highest:
-            offsets[rows[n]] = np.nan
-
-
-def _fill_gaps(offsets: Array) -> None:
-    """Replace each NaN by the median."""
-    median = np.nan_to_num(quantile(offsets, 0.5))
-    for y in range(len(offsets)):
-        if np.isnan(offsets[y]):
-            offsets[y] = median
 
 
 def _less_slope_and_bow(offsets: Array) -> Array:

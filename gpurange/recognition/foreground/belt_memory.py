@@ -8,12 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpurange.image import RangeImage
-from gpurange.recognition.foreground.profiler import Belt, BeltWindow, fit_belt
-from gpurange.recognition.parameters import ON_SUPPORT
+from gpurange.recognition.foreground.parameters import ON_SUPPORT, WINDOWS_FOR_A_RAIL
+from gpurange.recognition.foreground.profiler import BeltWindow, fit_belt
 from gpurange.segmentation.pipeline import measure_noise
 from gpurange_kernels.runtime.language import Array
-
-_WINDOWS_FOR_A_RAIL = 3
 
 
 @dataclass
@@ -30,16 +28,18 @@ class BeltMemory:
 
     def with_belt(self, window: RangeImage, origin: float) -> BeltWindow:
         """The stream's next window, with its support. `origin` is the height of its zero depth, in millimetres."""
-        motion, section, is_even = fit_belt(window, measure_noise(window, device=self.device), self.longest)
+        belt = fit_belt(window, measure_noise(window, device=self.device), self.longest)
+        motion, section = belt.motion, belt.section
         base = origin + float(np.median(motion.offsets))
         heights = section.astype(float) + base
         if self._heights is not None:
             risen = heights > self._heights + 2 * ON_SUPPORT * motion.spread + np.ptp(motion.offsets)
-            self._risen_for = np.where(risen & is_even, self._risen_for + 1, 0)
-            hidden = (risen & (self._risen_for <= _WINDOWS_FOR_A_RAIL)) | np.isnan(heights)
+            risen &= ~belt.is_flush
+            self._risen_for = np.where(risen & belt.is_even, self._risen_for + 1, 0)
+            hidden = (risen & (self._risen_for <= WINDOWS_FOR_A_RAIL)) | np.isnan(heights)
             change = (heights - self._heights)[~hidden & ~risen]  # the belt's slow drift, which the hidden part shares
             drift = np.nanmedian(change) if np.isfinite(change).any() else 0.0
             heights = np.where(hidden, self._heights + drift, heights)
         self._heights = heights
-        belt = Belt(motion, (heights - base).astype(np.float32), is_even)
+        belt = belt._replace(section=(heights - base).astype(np.float32))
         return BeltWindow(window.samples, window.scale, window.projection, window.pose, belt=belt)

@@ -8,17 +8,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurange.recognition.foreground.belt import ROWS, Motion
+from gpurange.recognition.foreground.belt import Motion
+from gpurange.recognition.foreground.parameters import (
+    BLANK_RIM,
+    GENTLE_SLOPE,
+    LEAST_SUPPORT_SHARE,
+    LONGEST_SHADOW,
+    MOST_BOW,
+    ON_SUPPORT,
+    SAMPLED_ROWS,
+    STRAY_SHARE,
+)
 from gpurange.recognition.foreground.robust import count_between, lowest_level, mean_near, quantile
 from gpurange.recognition.foreground.stored_depths import StoredDepths, depth_at
-from gpurange.recognition.parameters import BLANK_RIM, LEAST_SUPPORT_SHARE, LONGEST_SHADOW, MOST_BOW, ON_SUPPORT
 from gpurange_kernels.runtime.device import borrowing
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.support_samples import WIDEST_DROPOUT
-
-_MOST_MISSING = 0.03  # of a column's samples, outside shadows
-_GENTLE = 0.1  # the slope across which a belt surely goes on
-_EDGE = 2  # columns by which the edge of a rail flickers and blurs
 
 
 class Columns(NamedTuple):
@@ -41,11 +46,13 @@ def sample_columns(scan: StoredDepths, motion: Motion, longest: float) -> Column
             first += 1
         while last > (1 - BLANK_RIM) * rows and _is_blank(scan, last):
             last -= 1
-    count = min(ROWS, last + 1 - first)
+    count = min(SAMPLED_ROWS, last + 1 - first)
     step = (last - first) / max(count - 1, 1)
     heights, offsets = np.empty((cols, count), np.float32), np.empty((cols, count), np.float32)
     for k in range(count):
         top = max(min(first + int(k * step), last - WIDEST_DROPOUT), 0)
+        while top < last and motion.grooves[top]:
+            top += 1
         for x in range(cols):
             y = top
             while y < min(top + WIDEST_DROPOUT, last) and np.isnan(depth_at(scan, y, x)):
@@ -81,8 +88,8 @@ def fit_section(columns: Columns, motion: Motion, pitch: tuple[float, float]) ->
                 for k in range(len(as_scanned)):
                     heights[x, k] = as_scanned[k]
         if np.isnan(section[x]) and count_between(heights[x], -np.inf, np.inf) > 0.9 * heights.shape[1]:
-            top = quantile(heights[x], 1 - _MOST_MISSING)  # a rail that wanders too much to have a common height
-            section[x] = top if top - quantile(heights[x], _MOST_MISSING) < travel + tolerance else np.nan
+            top = quantile(heights[x], 1 - STRAY_SHARE)  # a rail that wanders too much to have a common height
+            section[x] = top if top - quantile(heights[x], STRAY_SHARE) < travel + tolerance else np.nan
     _reach_between_parts(section, heights, tolerance)
     if motion.spread < MOST_BOW * len(heights) * pitch[0]:  # or it is a heap, and no surface
         for x in range(len(heights)):
@@ -90,7 +97,7 @@ def fit_section(columns: Columns, motion: Motion, pitch: tuple[float, float]) ->
     if 2 * unbroken.sum() < len(unbroken):  # a narrow strip that is mostly covered may be a chain of touching parts
         for x in range(len(heights)):
             unbroken[x] &= _count_near(heights[x], section[x], tolerance + motion.travel) > heights.shape[1] / 2
-    belt = _keep_joined(section, unbroken, tolerance + _GENTLE * pitch[0])
+    belt = _keep_joined(section, unbroken, tolerance + GENTLE_SLOPE * pitch[0])
     _cover_rails(section, heights, belt, motion.travel, tolerance)
     return section
 
@@ -131,7 +138,7 @@ def _is_unbroken(heights: Array, x: int, level: float, tolerance: float, step: f
             else:
                 missing += gap
         gap, before = 0, column[k]
-    return missing + gap <= _MOST_MISSING * len(column) and _count_near(column, level, tolerance) > shaded
+    return missing + gap <= STRAY_SHARE * len(column) and _count_near(column, level, tolerance) > shaded
 
 
 @borrowing
@@ -167,15 +174,3 @@ def _cover_rails(section: Array, heights: Array, belt: tuple[int, int], travel: 
             for height in heights[x]:
                 if section[x] < height < level + travel:
                     section[x] = height
-
-
-def widen_steps(section: Array, tolerance: float) -> Array:
-    """The section with each rail a little wider, so that the flicker of its edge is no object."""
-    widened = section.copy()
-    for x in range(len(section)):
-        before, after = section[max(x - 1, 0)], section[min(x + 1, len(section) - 1)]
-        if not abs(before + after - 2 * section[x]) < 2 * tolerance and not np.isnan(section[x]):
-            for near in range(max(x - _EDGE, 0), min(x + _EDGE + 1, len(section))):
-                if not widened[near] >= section[x]:
-                    widened[near] = section[x]
-    return widened

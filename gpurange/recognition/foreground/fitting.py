@@ -7,38 +7,42 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from gpurange.recognition.foreground.background import EmptyScene, compare_with_background
-from gpurange.recognition.foreground.cross_section import widen_steps
 from gpurange.recognition.foreground.floor import find_floor
+from gpurange.recognition.foreground.lower_levels import (
+    ON_LOWER_LEVEL,
+    ON_MAIN_LEVEL,
+    ON_SUNKEN_OBJECT,
+    add_lower_levels,
+)
+from gpurange.recognition.foreground.parameters import ON_A_STANDING_FACE, ON_SUPPORT, PIXEL_CLEARANCE
 from gpurange.recognition.foreground.profiler import fit_belt
 from gpurange.recognition.foreground.regions import Windows
 from gpurange.recognition.foreground.robust import count_between
 from gpurange.recognition.foreground.samples import SampledBatch, Samples, samples_of
+from gpurange.recognition.foreground.steps import widen_steps
 from gpurange.recognition.foreground.support import (
     LocalPlane,
     Support,
     Surface,
     belt_surface,
+    heights_over,
     no_surface,
     oversize_faces,
     plane_under,
 )
 from gpurange.recognition.foreground.tables import (
-    LevelSamples,
     SupportTables,
     TableSizes,
     both_fields,
     store_surface,
     stored_surface,
 )
-from gpurange.recognition.parameters import ON_SUPPORT, PIXEL_CLEARANCE
 from gpurange.segmentation.scene import Scene
 from gpurange_kernels.foreground import BackgroundFit, Rows
 from gpurange_kernels.runtime import memory
 from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.runtime.records import Axes, columns, width
-
-_ON_A_STANDING_FACE = -1.0  # roughnesses: the foot of a wall, and the troughs of the noise on a sheet, are the object's
 
 
 class ScanFacts(NamedTuple):
@@ -69,7 +73,10 @@ LocalPlanes = Annotated[Array, Axes("windows", LocalPlane)]
 class FittedSupports(NamedTuple):
     sampled: SampledBatch
     tables: SupportTables
-    level: LevelSamples
+    flags: Array
+    """(frames, sample rows, sample columns): ON_MAIN_LEVEL, ON_LOWER_LEVEL and ON_SUNKEN_OBJECT."""
+    rims: Array
+    """(frames, cols): see `widen_steps`."""
     numbers: Array
     """The array that the tables are views of."""
 
@@ -78,16 +85,17 @@ def fit_supports(
     scenes: Sequence[Scene], sampled: SampledBatch, empty: EmptyScene, longest: float
 ) -> tuple[FittedSupports, list[Outcome]]:
     """For each scene a belt if it is a profiler's, or else a floor, or else nothing."""
-    faces, grid = [len(scene.face_table) for scene in scenes], sampled.grids.shape[1:3]
-    shapes = TableSizes(len(scenes), scenes[0].image.shape, grid, max(faces) + 1).shapes()
+    faces, shape, grid = [len(scene.face_table) for scene in scenes], scenes[0].image.shape, sampled.grids.shape[1:3]
+    shapes = TableSizes(len(scenes), shape, grid, max(faces) + 1).shapes()
     numbers = memory.empty(sum(map(math.prod, shapes)), np.float32)
-    fits = FittedSupports(sampled, SupportTables.within(numbers, shapes), np.empty((len(scenes), *grid), bool), numbers)
+    flags, rims = np.empty((len(scenes), *grid), np.uint8), np.zeros((len(scenes), shape[1]), bool)
+    fits = FittedSupports(sampled, SupportTables.within(numbers, shapes), flags, rims, numbers)
 
     facts, rows = [], None if sampled.central else columns(Rows, fits.tables.rows)
     for f, scene in enumerate(scenes):
         spread = noise = math.nan
         if rows is not None:
-            motion, fits.tables.sections[f], _ = fit_belt(scene.image, scene.noise, longest)
+            motion, fits.tables.sections[f], *_ = fit_belt(scene.image, scene.noise, longest)
             rows.offset[f], rows.shake[f], spread, noise = motion.offsets, motion.shake, motion.spread, motion.noise
         facts.append(ScanFacts(faces[f], scene.noise.sigma, scene.noise.pitch, spread, noise))
     return fits, [Outcome(*row) for row in _fit_frames(fits, np.array(facts), empty, longest).tolist()]
@@ -101,18 +109,31 @@ def _fit_frames(fits: FittedSupports, facts: Facts, empty: EmptyScene, longest: 
     for f in range(len(facts)):
         scan, faces = facts[f], int(facts[f].faces)
         samples, surface = _choose_support(fits, f, scan, empty, longest)
-        store_surface(surface, tables, fits.level, f)
+        heights, is_raised = heights_over(surface, samples.strides, samples)
+        for i in range(heights.shape[0]):
+            for j in range(heights.shape[1]):
+                fits.flags[f, i, j] = ON_MAIN_LEVEL * surface.relief.level[i, j]
+        # A scan of the empty scene tells by itself what is new on a lower level, even a part that fills its pocket.
+        seeded, all_faces = _with_faces_of(empty, samples, faces)
+        is_sunken_object = add_lower_levels(
+            surface, seeded, heights, all_faces, longest, empty.labels.size > 0, fits.flags[f]
+        )
+
+        store_surface(surface, tables, f)
         tables.frames[f].pitch = scan.pitch
-        for label in range(tables.clearances.shape[1]):
-            standing = label <= faces and surface.relief.standing[label]
-            tables.clearances[f, label] = _ON_A_STANDING_FACE if standing else PIXEL_CLEARANCE
+        tables.clearances[f] = PIXEL_CLEARANCE
+        for label in range(faces + 1):
+            if is_sunken_object[label]:
+                tables.clearances[f, label] = -np.inf
+            elif surface.relief.standing[label]:
+                tables.clearances[f, label] = ON_A_STANDING_FACE
 
         shakes, match = count_between(surface.shake, 0.0, 0.0) < len(surface.shake), BackgroundFit(0.0, 0.0, 1.0, 0.0)
         if empty.depth.size:
             travel = surface.offsets.max() - surface.offsets.min() if shakes else 0.0
             match = compare_with_background(samples, fits.sampled.central, empty.depth, scan.noise, travel)
         tables.frames[f].background = match
-        oversize = oversize_faces(surface, samples.strides, samples, faces, longest)
+        oversize = oversize_faces(samples, is_raised, faces, longest)
         outcomes[f] = Outcome(_supported_columns(surface.section) > 0, shakes, bool(oversize.any()))
     return outcomes
 
@@ -128,7 +149,7 @@ def _choose_support(
 
     offsets, shake = both_fields(tables.rows[f].copy())
     samples = samples_of(fits.sampled, f, shake)
-    section = widen_steps(tables.sections[f], ON_SUPPORT * scan.belt_spread)
+    section = widen_steps(tables.sections[f], ON_SUPPORT * scan.belt_spread, fits.rims[f])
     belt = belt_surface(samples, section, offsets, shake, int(scan.faces), scan.belt_spread, scan.belt_noise)
     is_belt = not _is_a_strip_of_a_face(belt, samples)
     if is_belt and _is_most_of(belt, samples):
@@ -136,6 +157,7 @@ def _choose_support(
     still_samples, floor = _as_floor(fits.sampled, f, shape, scan, empty, longest)
     if is_belt and 2 * belt.relief.level.sum() >= floor.relief.level.sum():
         return samples, belt
+    fits.rims[f] = False
     return still_samples, floor
 
 
@@ -170,9 +192,7 @@ def _as_floor(
 ) -> tuple[Samples, Surface]:
     still = np.zeros(shape[0], np.float32)
     samples, faces = samples_of(sampled, f, still), int(scan.faces)
-    seeded, all_faces = samples, faces
-    if empty.labels.size:
-        seeded, all_faces = _with_faces_of(empty, samples_of(sampled, f, still), faces)
+    seeded, all_faces = _with_faces_of(empty, samples, faces)
     floor = find_floor(seeded, sampled.central, all_faces, scan.noise, longest)
     if floor is None:
         return samples, no_surface(samples, shape, faces, scan.noise)
@@ -184,14 +204,17 @@ def _as_floor(
 
 def _with_faces_of(empty: EmptyScene, samples: Samples, faces: int) -> tuple[Samples, int]:
     """Segmenting has left the background out, so its faces come from its own scan. They are numbered after `faces`."""
-    last = faces
-    for i in range(samples.labels.shape[0]):
-        for j in range(samples.labels.shape[1]):
-            behind = empty.labels[samples.rows[i, j], samples.cols[i, j]]
-            if samples.labels[i, j] == 0 and behind > 0 and not np.isnan(samples.depths[i, j]):
-                samples.labels[i, j] = faces + behind
+    if not empty.labels.size:
+        return samples, faces
+    points, depths, rays, labels, rows, cols, gaps, strides = samples
+    labels, last = labels.copy(), faces
+    for i in range(labels.shape[0]):
+        for j in range(labels.shape[1]):
+            behind = empty.labels[rows[i, j], cols[i, j]]
+            if labels[i, j] == 0 and behind > 0 and not np.isnan(depths[i, j]):
+                labels[i, j] = faces + behind
                 last = max(last, faces + behind)
-    return samples, last
+    return Samples(points, depths, rays, labels, rows, cols, gaps, strides), last
 
 
 def supports_under(fits: FittedSupports, windows: Windows) -> list[Support | None]:
@@ -205,21 +228,33 @@ def supports_under(fits: FittedSupports, windows: Windows) -> list[Support | Non
 @host
 def _planes_under(fits: FittedSupports, windows: Windows) -> LocalPlanes:
     planes: LocalPlanes = np.empty((len(windows), width(LocalPlane)))
-    n = 0
+    n, (down, across) = 0, fits.sampled.strides
     while n < len(windows):
         f = windows[n].frame
-        surface = stored_surface(fits.tables, fits.level, f)
-        samples = samples_of(fits.sampled, f, surface.shake)
+        main = stored_surface(fits.tables, f, _flagged(fits.flags[f], ON_MAIN_LEVEL))
+        lower = stored_surface(fits.tables, f, _flagged(fits.flags[f], ON_LOWER_LEVEL))
+        samples = samples_of(fits.sampled, f, main.shake)
         while n < len(windows) and windows[n].frame == f:
             _, top, row_stop, left, col_stop = windows[n]
-            planes[n] = plane_under(surface, samples, (top, row_stop, left, col_stop))
+            within = fits.flags[f, top // down : row_stop // down + 1, left // across : col_stop // across + 1].copy()
+            is_sunken = _flagged(within, ON_SUNKEN_OBJECT).sum() > _flagged(within, ON_MAIN_LEVEL).sum()
+            planes[n] = plane_under(lower if is_sunken else main, samples, (top, row_stop, left, col_stop))
             n += 1
     return planes
+
+
+def _flagged(flags: Array, flag: int) -> Array:
+    flagged = np.empty(flags.shape, np.bool_)
+    for i in range(flags.shape[0]):
+        for j in range(flags.shape[1]):
+            flagged[i, j] = flags[i, j] & flag != 0
+    return flagged
 
 
 @host
 def oversize_among(fits: FittedSupports, dense: SampledBatch, f: int, longest: float) -> tuple[Samples, Array]:
     """One frame's samples from a finer grid, and `oversize_faces` by those."""
-    surface = stored_surface(fits.tables, fits.level, f)
+    surface = stored_surface(fits.tables, f, _flagged(fits.flags[f], ON_MAIN_LEVEL))
     samples, faces = samples_of(dense, f, surface.shake), fits.tables.clearances.shape[1] - 1
-    return samples, oversize_faces(surface, fits.sampled.strides, samples, faces, longest)
+    _, is_raised = heights_over(surface, fits.sampled.strides, samples)
+    return samples, oversize_faces(samples, is_raised, faces, longest)

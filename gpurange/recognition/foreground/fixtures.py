@@ -1,25 +1,38 @@
 """Large things above the floor that are support too: the walls of a bin, and a table or pallet that carries objects.
 
 Being larger than any part is not enough, since a large stranger must be reported. A fixture also takes up much of the
-view, and either surrounds its middle or has something standing on it.
+view, and it surrounds its middle, or has something standing on it, or runs right across the view as a conveyor does.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 from gpurange.geometry.motions import frame_about
 from gpurange.geometry.planes import PlaneFit, fit_plane
+from gpurange.recognition.foreground.parameters import (
+    BLANK_RIM,
+    FEWEST_SAMPLES,
+    LEAST_FIXTURE_SHARE,
+    LEAST_SECTORS,
+    LEVEL_COSINE,
+    LOWEST_CONVEYOR,
+    MOST_BOW,
+    ON_SUPPORT,
+    PIXEL_CLEARANCE,
+    RAIL_OFFSET,
+    RIM_ZONE,
+    SECTORS,
+    THICKEST_BOTTOM,
+    WALL_ZONE,
+    WIDEST_RAIL,
+)
 from gpurange.recognition.foreground.samples import Samples, enclosed_by
 from gpurange.recognition.foreground.support import FACING, Support
-from gpurange.recognition.parameters import LEAST_FIXTURE_SHARE, MOST_BOW, ON_SUPPORT, PIXEL_CLEARANCE
 from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array
 
-_SECTORS, _LEAST_SECTORS = 16, 12  # round the middle of the view; a bin's walls show in most of them
-_WALL_ZONE, _RIM_ZONE = 0.2, 0.08  # of a bin's width: how far in from its outline a sloping wall, and its rim, lie
-_THICKEST_BOTTOM = 0.2  # of a bin's height
-_LEVEL = 0.9  # the cosine to the floor beyond which a face is no wall
 _ANGLES = np.arange(64) * np.pi / 32
 _DIRECTIONS = np.array([np.cos(_ANGLES), np.sin(_ANGLES)])
 
@@ -42,6 +55,11 @@ class Fixtures(NamedTuple):
     labels: list[int]
     """Of all their faces."""
     decks: list[Deck]
+    is_a_loaded_bin: bool = False
+    """Whether they are a bin with flat sides that has something in it."""
+
+
+NO_FIXTURES = Fixtures([], [])
 
 
 def find_fixtures(samples: Samples, oversize: Array, floor: Support | None, central: bool) -> Fixtures:
@@ -52,23 +70,79 @@ def find_fixtures(samples: Samples, oversize: Array, floor: Support | None, cent
     for label in np.flatnonzero(oversize).tolist():
         points = samples.points[face := labels == label]
         plane = planes[label] = fit_plane(points, toward=-points.mean(0) if central else np.array(FACING.normal))
-        if floor is not None and plane.rms < MOST_BOW * np.ptp(points, axis=0).max():
+        if floor is not None and _is_flat(plane, points):
             area = _enclosed(face) | face
             large = _count(area) >= LEAST_FIXTURE_SHARE * view
-            if large and _carries(plane, samples.points[area & ~face & (labels > 0)]):
+            is_loaded = large and _carries(plane, samples.points[area & ~face & (labels > 0)])
+            if is_loaded or (central and _is_a_conveyor(plane, points, face, labels > 0, floor)):
                 found.labels.append(label)
                 found.decks.append(Deck(_as_support(planes.pop(label)), area, samples.strides))
+    for deck in found.decks:
+        found.labels.extend(_sides_of(deck, samples.points, labels))
+    planes = {label: plane for label, plane in planes.items() if label not in found.labels}
+    found.labels.extend(_guide_rails(labels, list(planes)))
 
-    surrounded = _sectors(_with_labels(labels, list(planes))) >= _LEAST_SECTORS
+    surrounded = _sectors(_closed(_with_labels(labels, list(planes)))) >= LEAST_SECTORS
     if surrounded and (walls := _bin_faces(samples.points, labels, planes, floor, view)):
         found.labels.extend(walls)
         ring = _with_labels(labels, walls)
-        inside = _enclosed(ring) & ~ring
+        inside = _enclosed(_closed(ring)) & ~ring
         if floor is not None and (bottom := _bin_bottom(samples.points, labels, ring, inside, floor)):
             found.labels.extend(bottom)
             plane = fit_plane(samples.points[_with_labels(labels, bottom)], toward=floor.normal)
             found.decks.append(Deck(_as_support(plane), inside, samples.strides))
+        contents = inside & (labels > 0) & ~oversize[labels] & ~_with_labels(labels, found.labels)
+        if floor is not None:
+            contents &= samples.points @ floor.normal - floor.offset > PIXEL_CLEARANCE * floor.roughness
+        flat = all(_is_flat(planes[label], samples.points[labels == label]) for label in walls if label in planes)
+        return found._replace(is_a_loaded_bin=flat and _count(contents) >= FEWEST_SAMPLES)
     return found
+
+
+def _is_flat(plane: PlaneFit, points: Array) -> bool:
+    return bool(plane.rms < MOST_BOW * np.ptp(points, axis=0).max())
+
+
+def _runs_down(members: Array, faces: Array) -> bool:
+    """Whether these samples reach from the top of the view to its bottom. `faces` are all that are on any face."""
+    seen = np.flatnonzero(faces.any(1))
+    rim = BLANK_RIM * len(members)
+    fills_the_frame = seen[0] <= rim and seen[-1] >= len(members) - 1 - rim
+    return bool(fills_the_frame and members[seen[:2]].any() and members[seen[-2:]].any())
+
+
+def _is_a_conveyor(plane: PlaneFit, points: Array, face: Array, faces: Array, floor: Support) -> bool:
+    """Whether a flat face is broad and level, crosses the view, and is too high to be a board on the floor."""
+    crosses = _runs_down(face, faces) or _runs_down(face.T, faces.T)
+    if not (crosses and face.mean() >= LEAST_FIXTURE_SHARE / 2 and plane.normal @ floor.normal > LEVEL_COSINE):
+        return False
+    breadth = np.sqrt(12 * np.linalg.eigvalsh(np.cov(points.T))[1])  # a uniform spread over b has a variance of b² / 12
+    return bool(points.mean(0) @ floor.normal - floor.offset > LOWEST_CONVEYOR * breadth)
+
+
+def _guide_rails(labels: Array, oversize: list[int]) -> list[int]:
+    """The narrow faces that run right across the view, away from its middle, if there are some on either side."""
+    for grid in (labels, labels.T):
+        places = {}  # across the view, from -0.5 to 0.5
+        for label in oversize:
+            if _runs_down(face := grid == label, grid > 0) and face.mean() < WIDEST_RAIL:
+                places[label] = (np.nonzero(face)[1].mean() + 0.5) / grid.shape[1] - 0.5
+        rails = [label for label, place in places.items() if abs(place) > RAIL_OFFSET]
+        if len({places[label] > 0 for label in rails}) == 2:
+            return rails
+    return []
+
+
+def _sides_of(deck: Deck, points: Array, labels: Array) -> list[int]:
+    """The upright faces that border on a deck from below: its sides and its legs."""
+    above = points @ deck.plane.normal - deck.plane.offset > PIXEL_CLEARANCE * deck.plane.roughness
+    bordering = np.setdiff1d(labels[ndimage.binary_dilation(deck.area, iterations=2)], labels[above])
+    sides = []
+    for label in bordering[bordering > 0].tolist():
+        face = points[labels == label]
+        if len(face) >= 3 and abs(fit_plane(face, toward=deck.plane.normal).normal @ deck.plane.normal) < LEVEL_COSINE:
+            sides.append(label)
+    return sides
 
 
 def _count(members: Array) -> int:
@@ -100,17 +174,43 @@ def _carries(plane: PlaneFit, enclosed: Array) -> bool:
     return _count(heights > PIXEL_CLEARANCE) > _count(heights < -PIXEL_CLEARANCE)
 
 
+def _closed(members: Array) -> Array:
+    """With the stretch of the frame's edge that they cut off, as the walls of a bin do that is partly in view."""
+    closed = members.copy()
+    touching = np.ones(members.shape, bool)
+    touching[1:-1, 1:-1] = False
+    rows, cols = np.nonzero(touching & members)
+    if len(rows):
+        box = np.s_[rows.min() : rows.max() + 1, cols.min() : cols.max() + 1]
+        closed[box] |= touching[box]
+    return closed
+
+
+def _middle_of(members: Array) -> tuple[slice, slice]:
+    """The middle half, in each direction, of their bounding box."""
+    rows, cols = (np.flatnonzero(members.any(axis))[[0, -1]].tolist() for axis in (1, 0))
+    rows, cols = (slice(first + (last - first) // 4, last + 1 - (last - first) // 4) for first, last in (rows, cols))
+    return rows, cols
+
+
 def _sectors(members: Array) -> int:
-    """In how many directions from the middle of the view these samples show."""
+    """In how many directions from the middle of their bounding box these samples show."""
     rows, cols = np.nonzero(members)
-    bearings = np.arctan2(rows / members.shape[0] - 0.5, cols / members.shape[1] - 0.5)
-    return _count(np.bincount(((bearings / np.pi + 1) * _SECTORS / 2).astype(int) % _SECTORS))
+    if not len(rows):
+        return 0
+    down, across = ((places - places.min() + 0.5) / (np.ptp(places) + 1) - 0.5 for places in (rows, cols))
+    return _count(np.bincount(((np.arctan2(down, across) / np.pi + 1) * SECTORS / 2).astype(int) % SECTORS))
 
 
-def _is_ring(members: Array, view: int) -> bool:
-    """Whether these samples surround the middle of the view, and much of it."""
-    count, inside = _count(members), _count(_enclosed(members) & ~members)
-    return _sectors(members) >= _LEAST_SECTORS and inside + count >= LEAST_FIXTURE_SHARE * view and 4 * inside > count
+def _is_ring(members: Array, view: int, has_rim: bool) -> bool:
+    """Whether these samples surround much of the view.
+
+    With a rim, which the corner of a room lacks, they may run out of the view, and half as much will then do.
+    """
+    closed = _closed(members) if has_rim else members
+    count, inside = _count(members), _count(_enclosed(closed) & ~members)
+    least = LEAST_FIXTURE_SHARE * view / (2 if _count(closed) > count else 1)
+    return _sectors(closed) >= LEAST_SECTORS and inside + count >= least and 4 * inside > count
 
 
 def _bin_faces(
@@ -126,25 +226,25 @@ def _bin_faces(
         """Distances, in plan, from the convex outline of the oversize faces."""
         return (outline - plan[members] @ _DIRECTIONS).min(1)
 
-    rows, cols = labels.shape
-    middle = np.s_[rows // 4 : rows - rows // 4, cols // 4 : cols - cols // 4]
+    middle = _middle_of(_with_labels(labels, list(planes)))
     contents = points[middle][labels[middle] > 0]
     lowest = np.quantile(contents @ up, 0.1) if len(contents) else np.inf
-    reaches, walls, outer_walls = {}, 0, []
+    reaches, walls, outer_walls, has_rim = {}, 0, [], False
     for label, plane in planes.items():
         face = labels == label
         if np.quantile(points[face] @ up, 0.9) < lowest:  # the flank of a large object, not a container
             continue
         inset = insets(face)
         facing_in = 10 * _count(_heights(plane, contents) < -PIXEL_CLEARANCE) < len(contents)
-        level, narrow = plane.normal @ up > _LEVEL, np.quantile(inset, 0.9) < _RIM_ZONE * width
-        wall = facing_in and inset.mean() < _WALL_ZONE * width and (floor is None or not level)
+        level, narrow = plane.normal @ up > LEVEL_COSINE, np.quantile(inset, 0.9) < RIM_ZONE * width
+        wall = facing_in and inset.mean() < WALL_ZONE * width and (floor is None or not level)
         if wall or (narrow and level):
             reaches[label], walls = inset.max(), walls + wall
+            has_rim |= bool(narrow and level)
         elif narrow:
             outer_walls.append(label)
     # From straight above a bin shows only its rim. With no floor, that could be a large ring on its own.
-    if not (walls or floor) or not _is_ring(_with_labels(labels, list(reaches)), view):
+    if not (walls or floor) or not _is_ring(_with_labels(labels, list(reaches)), view, has_rim):
         return []
 
     # Parts that lean on a wall cut it into pieces. Those lie in its plane, and no farther in than it does.
@@ -161,7 +261,7 @@ def _bin_bottom(points: Array, labels: Array, ring: Array, inside: Array, floor:
     heights, inside = points @ floor.normal - floor.offset, inside & (labels > 0)
     tolerance = PIXEL_CLEARANCE * floor.roughness
     lowest = np.quantile(heights[inside], 0.005) if inside.any() else 0.0  # a heap leaves little of it in view
-    if not tolerance < lowest < _THICKEST_BOTTOM * np.quantile(heights[ring], 0.9):
+    if not tolerance < lowest < THICKEST_BOTTOM * np.quantile(heights[ring], 0.9):
         return []
     counts = np.bincount(labels[inside])
     low = np.bincount(labels[inside & (heights < lowest + 2 * tolerance)], minlength=len(counts))

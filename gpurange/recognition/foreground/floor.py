@@ -9,26 +9,34 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpurange.recognition.foreground.parameters import (
+    BLANK_RIM,
+    FEWEST_SAMPLES,
+    FITTED_SAMPLES,
+    GRAZING_COSINE,
+    LEAST_FLOOR_SHARE,
+    MOST_BOW,
+    MOST_FARTHER,
+    MOST_ROUNDS,
+    MOST_SEEDS,
+    MOST_SEEN_THROUGH,
+    ON_SUPPORT,
+    PIXEL_CLEARANCE,
+    SEED_TILES,
+    SETTLED,
+    SMALLEST_SEED,
+)
 from gpurange.recognition.foreground.relief import Relief, fit_relief
 from gpurange.recognition.foreground.robust import least_squares, quantile
 from gpurange.recognition.foreground.samples import Samples, enclosed_by, extents, point_of, spacing_of
-from gpurange.recognition.parameters import BLANK_RIM, MOST_BOW, ON_SUPPORT, OVERSIZE, PIXEL_CLEARANCE, SETTLED
+from gpurange.recognition.parameters import OVERSIZE
 from gpurange_kernels.foreground import Plane
 from gpurange_kernels.runtime.device import borrowing
 from gpurange_kernels.runtime.language import Array, i64
 from gpurange_kernels.union_find import find_root, unite
 from gpurange_kernels.vectors import dot, times, unit
 
-_MOST_SEEDS = 8
-_SHEDDING, _GROWING = 2, 3  # rounds that shed a seed's outliers, and rounds that take in the rest of its surface
-_MOST_FARTHER = 3.0  # times a seed's depth: the noise is taken to grow no more beyond
 _MEDIAN_MAGNITUDE = 0.6745  # of a standard normal variable
-_LEAST_SHARE = 0.02  # of the returns, for a seed
-_LEAST_VIEW = 0.1  # of the frame, for a floor that does not cross it
-_FITTED = 300  # samples, at most, in one least-squares fit
-_TILES = 3  # along each side: samples on no face are seeds by tiles
-_GRAZING = 0.2  # the cosine of the view of a bin's wall from above
-_MOST_SEEN_THROUGH = 0.1  # returns beneath a floor, as a share of those on it
 
 
 class Floor(NamedTuple):
@@ -53,9 +61,11 @@ def find_floor(samples: Samples, central: bool, faces: int, noise: float, longes
     """`noise` is the sensor's, and `longest` the size of the largest known part, both in millimetres."""
     (seeds, sizes), links = _seeds(samples, faces), _links(samples, noise)
     returns, best, most = sizes.sum(), None, Merit(False, 0.0, 0)
-    for _ in range(_MOST_SEEDS):
+    for _ in range(MOST_SEEDS):
         seed = int(sizes.argmax())
-        if sizes[seed] < max(_LEAST_SHARE * returns, 8) or (most.runs_out and 2 * most.samples > returns):
+        if sizes[seed] < max(SMALLEST_SEED * returns, FEWEST_SAMPLES // 2) or (
+            most.runs_out and 2 * most.samples > returns
+        ):
             break
         sizes[seed] = 0
         floor, heights = _grow(samples, seeds, seed, central, faces, noise)
@@ -87,13 +97,13 @@ def _links(samples: Samples, noise: float) -> Array:
 def _seeds(samples: Samples, faces: int) -> tuple[Array, Array]:
     """Each sample's seed, or -1, and each seed's size. A dark or removed background is on no face."""
     rows, cols = samples.labels.shape
-    seeds, sizes = np.full((rows, cols), -1), np.zeros(faces + 1 + _TILES**2, np.int64)
+    seeds, sizes = np.full((rows, cols), -1), np.zeros(faces + 1 + SEED_TILES**2, np.int64)
     for i in range(rows):
         for j in range(cols):
             if not np.isnan(samples.depths[i, j]):
                 seed = np.int64(samples.labels[i, j])
                 if seed == 0:
-                    seed = faces + 1 + i * _TILES // rows * _TILES + j * _TILES // cols
+                    seed = faces + 1 + i * SEED_TILES // rows * SEED_TILES + j * SEED_TILES // cols
                 seeds[i, j] = seed
                 sizes[seed] += 1
     return seeds, sizes
@@ -108,8 +118,8 @@ def _grow(samples: Samples, seeds: Array, seed: int, central: bool, faces: int, 
         for j in range(cols):
             members[i, j] = seeds[i, j] == seed
     plane, spread, growth = Plane((0.0, 0.0, -1.0), 0.0), noise, np.ones((rows, cols), np.float32)
-    for growing in (False, True):
-        for round in range(_GROWING if growing else _SHEDDING):
+    for growing in (False, True):  # first shed the seed's outliers, and then take in the rest of its surface
+        for round in range(MOST_ROUNDS):
             chosen = _thinned(members)
             plane = _fit_plane(samples, chosen, central)
             if central and growing and round == 0:
@@ -153,13 +163,13 @@ def _noise_growth(samples: Samples, chosen: Array, plane: Plane) -> Array:
         for j in range(growth.shape[1]):
             ray = samples.rays[i, j, 0], samples.rays[i, j, 1], samples.rays[i, j, 2]
             nearness = usual * dot(ray, plane.normal) / plane.offset  # negative beyond the plane's horizon
-            growth[i, j] = 1 / min(max(nearness, 1 / _MOST_FARTHER), 1.0) ** 2
+            growth[i, j] = 1 / min(max(nearness, 1 / MOST_FARTHER), 1.0) ** 2
     return growth
 
 
 def _thinned(members: Array) -> Array:
     """(n, 2) places of an even share of the members."""
-    every = (members.sum() // _FITTED) | 1
+    every = (members.sum() // FITTED_SAMPLES) | 1
     places, seen, count = np.empty((members.size, 2), np.int64), 0, 0
     for i in range(members.shape[0]):
         for j in range(members.shape[1]):
@@ -224,13 +234,13 @@ def _merit(floor: Floor, heights: Array, samples: Samples, links: Array, central
     extent = extents(samples, groups, 1)[0]
     facing = -dot(floor.plane.normal, unit(middle) if central else (0.0, 0.0, 1.0))
     oversize = extent > OVERSIZE * longest
-    large = count + carried > _LEAST_VIEW * piece.size  # or it may be a few parts that touch, on a black belt
+    large = count + carried > LEAST_FLOOR_SHARE * piece.size
     runs_out, flat = _runs_out(piece, oversize), np.sqrt(departure / count) < MOST_BOW * extent
     opaque, broad = (
-        beneath <= _MOST_SEEN_THROUGH * count,
+        beneath <= MOST_SEEN_THROUGH * count,
         runs_out or (oversize and large and (carried > 0 or walled_in > 0.9 * count)),
     )
-    if not (count >= 8 and flat and facing > _GRAZING and opaque and broad):
+    if not (count >= FEWEST_SAMPLES // 2 and flat and facing > GRAZING_COSINE and opaque and broad):
         return Merit(False, 0.0, 0)
     return Merit(runs_out, count * np.log(2 * MOST_BOW * extent / (roughness / count)), count)
 

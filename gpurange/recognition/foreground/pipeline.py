@@ -13,6 +13,7 @@ from gpurange.geometry.ray_cache import cached_per_sensor
 from gpurange.recognition.box import Box
 from gpurange.recognition.foreground.batch import DividedScan, divide_batch
 from gpurange.recognition.foreground.fitting import supports_under
+from gpurange.recognition.foreground.parameters import BOX_TEST_POINTS, LEAST_FIXTURE_SHARE, LONGEST_IN_A_BIN
 from gpurange.recognition.foreground.regions import View
 from gpurange.recognition.foreground.stored_depths import StoredDepths
 from gpurange.recognition.foreground.support import Support
@@ -24,7 +25,6 @@ from gpurange_kernels.runtime.device import CPU, Device, to_host
 from gpurange_kernels.runtime.language import MARGIN, Array
 from gpurange_kernels.runtime.records import columns
 
-_MOST_POINTS = 4000
 Index = tuple[slice | Array, ...]
 
 
@@ -33,7 +33,8 @@ def find_foreground(
 ) -> list["Foreground"]:
     """One Foreground for each scene.
 
-    `longest` is the size of the largest known part, in millimetres. With a `box`, only objects in it are wanted.
+    `longest` is the size of the largest known part, in millimetres; infinite if a rule file does not say. With a
+    `box`, only objects in it are wanted.
     """
     foregrounds = [Foreground(scene, device, longest, box) for scene in scenes]
     batches = defaultdict(list)
@@ -42,7 +43,19 @@ def find_foreground(
     for batch in batches.values():
         for one, divided in zip(batch, divide_batch([one.scene for one in batch], device, float(longest)), strict=True):
             one._divided = divided
+            if math.isinf(longest):
+                one._divided = _with_any_bin(one, divided)
     return foregrounds
+
+
+def _with_any_bin(foreground: "Foreground", divided: DividedScan) -> DividedScan:
+    """Where the parts' sizes are unknown, a bin is known by filling much of the view, and by holding smaller things."""
+    largest = max(divided.regions, key=lambda region: region.mask.size, default=None)
+    if largest is None or largest.mask.size < LEAST_FIXTURE_SHARE * math.prod(largest.frame):
+        return divided
+    longest = LONGEST_IN_A_BIN * min(largest.mask.shape) * foreground.scene.noise.pitch
+    (trial,) = divide_batch([foreground.scene], foreground.device, longest)
+    return trial if trial.fixtures.is_a_loaded_bin else divided
 
 
 class Foreground:
@@ -126,7 +139,7 @@ class Foreground:
     def _points_of(self, region: Region) -> Array:
         """(n, 3): at most a few thousand of a region's returns."""
         rows, cols = np.nonzero(region.mask & (self.classes[region.window] != VOID))
-        every = len(rows) // _MOST_POINTS + 1
+        every = len(rows) // BOX_TEST_POINTS + 1
         return self.points((rows[::every] + region.corner[0], cols[::every] + region.corner[1])).T
 
     def _in_input_frame(self, points: Array) -> Array:
@@ -151,7 +164,7 @@ class Foreground:
     def support_near(self, region: Region) -> Support | None:
         """The plane that a region would lie on, or None if none shows about it."""
         divided, (rows, cols) = self._divided, region.window
-        for deck in divided.decks:
+        for deck in divided.fixtures.decks:
             if deck.lies_under((rows.start + rows.stop) // 2, (cols.start + cols.stop) // 2):
                 return deck.plane
         window = rows.start, rows.stop, cols.start, cols.stop

@@ -9,15 +9,13 @@ from gpurange.geometry.projections import Orthographic
 from gpurange.image import RangeImage
 from gpurange.recognition.foreground.belt import Motion, fit_motion, noise_within_profiles, sample_profiles
 from gpurange.recognition.foreground.cross_section import fit_section, sample_columns
+from gpurange.recognition.foreground.parameters import FINEST_NOISE, ON_SUPPORT, STRAY_SHARE
 from gpurange.recognition.foreground.robust import count_between
+from gpurange.recognition.foreground.steps import raise_flush_columns
 from gpurange.recognition.foreground.stored_depths import StoredDepths
-from gpurange.recognition.parameters import ON_SUPPORT
 from gpurange.segmentation.noise import Noise
 from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array
-
-_FINEST = 0.02  # of the pitch: a scan without noise still needs a tolerance
-_AS_A_RAIL = 0.95  # of a column's returns at one height
 
 
 class Belt(NamedTuple):
@@ -26,6 +24,8 @@ class Belt(NamedTuple):
     """(cols,) heights in millimetres. All are NaN if the scan shows no belt."""
     is_even: Array
     """(cols,) whether each column is at that height from end to end, as a guide rail is."""
+    is_flush: Array
+    """(cols,) whether each has its height from the columns beside it. See `raise_flush_columns`."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -41,7 +41,7 @@ def fit_belt(image: RangeImage, noise: Noise, longest: float) -> Belt:
         return image.belt
     projection = getattr(image.projection, "nearest", image.projection)
     dx, dy = (projection.dx, projection.dy) if isinstance(projection, Orthographic) else (noise.pitch, noise.pitch)
-    least_noise = min(noise.sigma, max(noise.step / 2, _FINEST * noise.pitch))
+    least_noise = min(noise.sigma, max(noise.step / 2, FINEST_NOISE * noise.pitch))
     pitch = float(abs(dx)), float(abs(dy))
     return _fit_belt(_float_depths(image), (least_noise, noise.sigma), pitch, float(longest))
 
@@ -66,10 +66,11 @@ def _fit_belt(
         if not _blank_unsupported(heights, profile_columns, section):
             break
     is_even, tolerance = np.empty(len(section), np.bool_), 2 * ON_SUPPORT * motion.spread
+    is_flush = raise_flush_columns(section, columns.heights, motion.travel, ON_SUPPORT * motion.spread)
     for x in range(len(section)):
         near = count_between(columns.heights[x], section[x] - tolerance, section[x] + tolerance)
-        is_even[x] = near > _AS_A_RAIL * columns.heights.shape[1]
-    return Belt(motion, section, is_even)
+        is_even[x] = near > (1 - 2 * STRAY_SHARE) * columns.heights.shape[1]
+    return Belt(motion, section, is_even, is_flush)
 
 
 def _blank_unsupported(heights: Array, columns: Array, section: Array) -> bool:

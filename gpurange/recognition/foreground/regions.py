@@ -4,14 +4,12 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from gpurange.recognition.parameters import GAP_REACH
+from gpurange.recognition.foreground.parameters import GAP_REACH, WIRE_LENGTH
 from gpurange_kernels.foreground import CELL, OBJECT, SUPPORT
 from gpurange_kernels.runtime.device import borrowing, host
 from gpurange_kernels.runtime.language import MARGIN, Array
 from gpurange_kernels.runtime.records import Axes, width
 from gpurange_kernels.union_find import find_root, unite
-
-_THREAD = 8  # times the least pixels: a line of so many is a wire or a pin, and no fringe of flying pixels
 
 
 class Window(NamedTuple):
@@ -189,7 +187,7 @@ def _is_an_object(mask: Array, top: int, left: int, classes: Array, labels: Arra
                 apart = not _shares_face_with_support(classes, labels, y, x)
                 count, on_faces = count + apart, on_faces + (apart and labels[y, x] > 0)
                 inner += _is_inner(classes, y + MARGIN, x + MARGIN)
-                if on_faces >= least or 2 * inner >= least or count >= _THREAD * least:
+                if on_faces >= least or 2 * inner >= least or count >= WIRE_LENGTH * least:
                     return True
     return False
 

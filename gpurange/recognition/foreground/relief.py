@@ -4,12 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurange.recognition.parameters import FACE_CLEARANCE, ON_SUPPORT, SETTLED
+from gpurange.recognition.foreground.parameters import (
+    FACE_CLEARANCE,
+    GENTLE_SLOPE,
+    MOST_ROUNDS,
+    ON_SUPPORT,
+    PRIOR_SAMPLES,
+    ROUGHNESS_RADIUS,
+    SETTLED,
+    WAVE_RADIUS,
+)
 from gpurange_kernels.runtime.language import Array
-
-_WAVE_RADIUS, _ROUGHNESS_RADIUS = 2, 4  # samples; a variance needs more of them than a mean
-_GENTLE_BEND = 0.15  # the change of slope from one sample to the next that is surely no edge
-_PRIOR = 2.0  # samples' worth of belief that there is no wave, and that the roughness is the usual one
 
 
 class Relief(NamedTuple):
@@ -32,7 +37,7 @@ def fit_relief(heights: Array, labels: Array, faces: int, spread: float, noise: 
     """
     # A precise sensor shows waves that are many times its noise, but also tells their bends from an object's edge.
     bend = ON_SUPPORT * np.sqrt(6) * noise
-    precise = bend < _GENTLE_BEND * spacing
+    precise = bend < GENTLE_SLOPE * spacing
     standing = _standing_faces(heights, labels, faces, spread, precise)
     continued = _continued(heights, labels, standing, spread, bend if precise else 0.0)
     waves, roughness = np.zeros(heights.shape, np.float32), np.full(heights.shape, spread, np.float32)
@@ -41,7 +46,7 @@ def fit_relief(heights: Array, labels: Array, faces: int, spread: float, noise: 
     for i in range(heights.shape[0]):
         for j in range(heights.shape[1]):
             free[i, j] = not standing[labels[i, j]]
-    for round in range(3):
+    for round in range(MOST_ROUNDS):
         changed = 0
         for i in range(heights.shape[0]):
             for j in range(heights.shape[1]):
@@ -52,7 +57,7 @@ def fit_relief(heights: Array, labels: Array, faces: int, spread: float, noise: 
                 values[i, j] = heights[i, j] if is_level else np.float32(0)
         if round > 0 and changed <= SETTLED * level.size:
             break
-        waves = _local_means(values, weights, _WAVE_RADIUS, 0.0)
+        waves = _local_means(values, weights, WAVE_RADIUS, 0.0)
         roughness = _local_roughness(heights, waves, weights, spread, noise)
     return Relief(waves, roughness, level, standing)
 
@@ -67,7 +72,7 @@ def _local_roughness(heights: Array, waves: Array, weights: Array, spread: float
             squares[i, j] = miss * miss
             by_column[j] += miss * miss
             count += weights[i, j] > 0
-    roughness = _local_means(squares, weights, _ROUGHNESS_RADIUS, spread**2)
+    roughness = _local_means(squares, weights, ROUGHNESS_RADIUS, spread**2)
     least = np.float32(max(by_column.sum() / max(count, 1), noise**2))  # a local variance is too often small by chance
     flat = roughness.ravel()
     for n in range(len(flat)):
@@ -134,7 +139,7 @@ def _local_means(values: Array, weights: Array, radius: int, prior: float) -> Ar
     sums, counts, means = _box_sums(values, radius), _box_sums(weights, radius), np.empty(values.shape, np.float32)
     for n in range(len(sums)):
         # The prior only fills in for missing samples, or it would flatten the waves.
-        missing = max(np.float32(_PRIOR) - counts[n], np.float32(0))
+        missing = max(np.float32(PRIOR_SAMPLES) - counts[n], np.float32(0))
         sums[n] = (sums[n] + missing * np.float32(prior)) / (counts[n] + missing)
     for i in range(rows):
         row = sums[i * pitch :]

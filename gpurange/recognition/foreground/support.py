@@ -4,16 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpurange.recognition.foreground.parameters import FEWEST_SAMPLES, ON_SUPPORT, PIXEL_CLEARANCE
 from gpurange.recognition.foreground.relief import Relief, fit_relief
 from gpurange.recognition.foreground.robust import count_between, least_squares, quantile, spread_about
 from gpurange.recognition.foreground.samples import Samples, extents, point_of, spacing_of
-from gpurange.recognition.parameters import ON_SUPPORT, OVERSIZE, PIXEL_CLEARANCE
+from gpurange.recognition.parameters import OVERSIZE
 from gpurange_kernels.foreground import Plane
 from gpurange_kernels.runtime.device import borrowing
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.vectors import cross, dot, minus, perpendicular, plus, times
 
-_LEAST_AROUND = 16  # samples of the support, for the plane under an object
 FACING = Plane((0.0, 0.0, -1.0), 0.0)
 """Heights over this plane are negated depths."""
 
@@ -78,32 +78,37 @@ def no_surface(samples: Samples, shape: tuple[int, int], faces: int, noise: floa
     return Surface(Plane((0.0, 0.0, -1.0), 0.0), np.full(shape[1], np.nan, np.float32), still, still, relief)
 
 
-def clearances(surface: Surface, strides: tuple[int, int], samples: Samples) -> Array:
-    """Each sample's height over the support, in roughnesses. `strides` are those of the relief's own grid.
+def heights_over(surface: Surface, strides: tuple[int, int], samples: Samples) -> tuple[Array, Array]:
+    """Each sample's height over the support, and whether that is clear of it. `strides` are the relief's own.
 
-    It is infinite for a return in a scan that has no support.
+    The height is infinite for a return in a scan that has no support.
     """
     relief, is_absent = surface.relief, count_between(surface.section, -np.inf, np.inf) == 0
-    heights: Array = np.empty(samples.labels.shape)
+    heights: Array = np.empty(samples.labels.shape, np.float32)
+    raised = np.empty(heights.shape, np.bool_)
+    down, across = samples.strides
+    nearest_columns = np.empty(heights.shape[1], np.int64)
+    for j in range(heights.shape[1]):
+        nearest_columns[j] = min((j * across + across // 2) // strides[1], relief.waves.shape[1] - 1)
     for i in range(heights.shape[0]):
-        k = min(samples.rows[i, 0] // strides[0], relief.waves.shape[0] - 1)
+        k = min((i * down + down // 2) // strides[0], relief.waves.shape[0] - 1)
         for j in range(heights.shape[1]):
-            m = min(samples.cols[i, j] // strides[1], relief.waves.shape[1] - 1)
+            m = nearest_columns[j]
             support = _overall_height(surface.section, surface.offsets, surface.shake, samples, i, j)
             height = _height_over_plane(surface, samples, i, j) - support - relief.waves[k, m]
-            heights[i, j] = samples.depths[i, j] + np.inf if is_absent else height / relief.roughness[k, m]
-    return heights
+            heights[i, j] = samples.depths[i, j] + np.inf if is_absent else height
+            raised[i, j] = heights[i, j] > PIXEL_CLEARANCE * relief.roughness[k, m]
+    return heights, raised
 
 
-def oversize_faces(surface: Surface, strides: tuple[int, int], samples: Samples, faces: int, longest: float) -> Array:
-    """For each label, whether its samples above the support reach farther than any part. See `clearances`."""
-    heights = clearances(surface, strides, samples)
-    groups, counts, raised = np.full(heights.shape, -1), np.zeros(faces + 1), np.zeros(faces + 1)
-    for i in range(heights.shape[0]):
-        for j in range(heights.shape[1]):
+def oversize_faces(samples: Samples, is_raised: Array, faces: int, longest: float) -> Array:
+    """For each label, whether its samples above the support reach farther than any part."""
+    groups, counts, raised = np.full(is_raised.shape, -1), np.zeros(faces + 1), np.zeros(faces + 1)
+    for i in range(is_raised.shape[0]):
+        for j in range(is_raised.shape[1]):
             label = samples.labels[i, j]
             counts[label] += 1
-            if heights[i, j] > PIXEL_CLEARANCE and label > 0:
+            if is_raised[i, j] and label > 0:
                 groups[i, j] = label
                 raised[label] += 1
     lengths, oversize = extents(samples, groups, faces + 1), np.empty(faces + 1, np.bool_)
@@ -118,14 +123,14 @@ def plane_under(surface: Surface, samples: Samples, window: tuple[int, int, int,
     down, across = samples.strides
     top, bottom, left, right = window[0] // down, window[1] // down + 1, window[2] // across, window[3] // across + 1
     places, count, margin = np.empty((rows * cols, 2), np.int64), 0, 0
-    while count < _LEAST_AROUND and margin < max(rows, cols):
+    while count < FEWEST_SAMPLES and margin < max(rows, cols):
         count, margin = 0, 2 * margin + 1
         for i in range(max(top - margin, 0), min(bottom + margin, rows)):
             for j in range(max(left - margin, 0), min(right + margin, cols)):
                 if surface.relief.level[i, j]:
                     places[count, 0], places[count, 1], count = i, j, count + 1
     supported = count_between(surface.section[window[2] : window[3]], -np.inf, np.inf)
-    if count < _LEAST_AROUND or 2 * supported < window[3] - window[2]:
+    if count < FEWEST_SAMPLES or 2 * supported < window[3] - window[2]:
         return LocalPlane(surface.plane, np.nan)
     return _plane_of_most(surface, samples, places[:count])
 

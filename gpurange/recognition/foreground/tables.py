@@ -1,7 +1,7 @@
 """The supports of a batch as one set of tables, which the host fills and the kernels read."""
 
 import math
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from gpurange_kernels.foreground import (
     Sections,
 )
 from gpurange_kernels.runtime.language import Array
-from gpurange_kernels.runtime.records import Axes, width
+from gpurange_kernels.runtime.records import width
 
 
 class TableSizes(NamedTuple):
@@ -58,20 +58,15 @@ class SupportTables(NamedTuple):
         return cls(*views)
 
 
-LevelSamples = Annotated[Array, Axes("frames", "sample_rows", "sample_cols")]
-"""Whether each sample is on its frame's support."""
-
-
-def store_surface(surface: Surface, tables: SupportTables, level: LevelSamples, f: int) -> None:
+def store_surface(surface: Surface, tables: SupportTables, f: int) -> None:
     tables.frames[f].plane = surface.plane
     for x in range(len(surface.section)):
         tables.sections[f, x] = surface.section[x]
     for y in range(len(surface.offsets)):
         tables.rows[f, y] = Row(surface.offsets[y], surface.shake[y])
-    for i in range(level.shape[1]):
-        for j in range(level.shape[2]):
+    for i in range(surface.relief.waves.shape[0]):
+        for j in range(surface.relief.waves.shape[1]):
             tables.grids[f, i, j] = Level(surface.relief.waves[i, j], surface.relief.roughness[i, j])
-            level[f, i, j] = surface.relief.level[i, j]
 
 
 def both_fields(table: Array) -> tuple[Array, Array]:
@@ -79,9 +74,9 @@ def both_fields(table: Array) -> tuple[Array, Array]:
     return table[0], table[1]
 
 
-def stored_surface(tables: SupportTables, level: LevelSamples, f: int) -> Surface:
-    """The reverse of `store_surface`, without the standing faces."""
+def stored_surface(tables: SupportTables, f: int, level: Array) -> Surface:
+    """The reverse of `store_surface`, without the standing faces. `level` becomes the relief's."""
     (x, y, z), offset = tables.frames[f].plane
     plane = Plane((np.float64(x), np.float64(y), np.float64(z)), np.float64(offset))
     (waves, roughness), (offsets, shake) = both_fields(tables.grids[f]), both_fields(tables.rows[f])
-    return Surface(plane, tables.sections[f], offsets, shake, Relief(waves, roughness, level[f], np.zeros(0, np.bool_)))
+    return Surface(plane, tables.sections[f], offsets, shake, Relief(waves, roughness, level, np.zeros(0, np.bool_)))
