@@ -28,6 +28,7 @@ from gpurange_kernels.verify import APART
 
 _CUT_OFF = "it is cut off by the edge of the scan"
 _NO_FIT = "no taught part fits it"
+_MOST_KEPT_CELLS = 1 << 16  # a larger object's evidence is weighed at once, so that a Detection stays small
 _UNCOMPARED_RIM = 2  # cells: a fit's outermost have no outcome, and the last may stop short of the scan's edge
 
 
@@ -143,7 +144,7 @@ class _Findings:
         boundaries = scene.boundary_table if library.merges_faces else None
         faces = ObjectFaces.of(self.image, piece.cells)
         later: Any = UnweighedEvidence(library, part, reason is None, scene.face_table, boundaries, faces)
-        return Detection(
+        found = Detection(
             name=self.library.names[part] if part is not None and reason is None else None,
             reason=reason,
             runner_up=later,
@@ -154,6 +155,9 @@ class _Findings:
             image=self.image.foreground.image,
             **fields,
         )
+        if faces.faces.size > _MOST_KEPT_CELLS:
+            _ = found.evidence
+        return found
 
     def _part(self, fit: Fit) -> int:
         return self.library.owners.item(fit.model)

@@ -45,6 +45,28 @@ class Proposal(NamedTuple):
     """Whether its poses differ only in small features."""
 
 
+class ProposalTable(NamedTuple):
+    """Several Proposals, field by field."""
+
+    regions: Array
+    detailed: Array
+    points: Ragged
+    models: Ragged
+    poses: Array
+    """One for each of the models; zeros where votes are to give it."""
+
+    @classmethod
+    def of(cls, proposals: Sequence[Proposal]) -> "ProposalTable":
+        poses = [np.zeros((len(p.models), 3, 4), np.float32) if p.poses is None else p.poses for p in proposals]
+        return cls(
+            regions=np.array([proposal.region for proposal in proposals]),
+            detailed=np.array([proposal.detailed for proposal in proposals]),
+            points=Ragged.of([proposal.points for proposal in proposals], np.float32),
+            models=Ragged.of([proposal.models for proposal in proposals], np.int32),
+            poses=joined(poses, np.float32).reshape(-1, 3, 4),
+        )
+
+
 class Candidates(NamedTuple):
     """The best hypotheses of each search, on the host and in order. A score below 0 marks an empty place."""
 
@@ -62,7 +84,7 @@ class Candidates(NamedTuple):
 def best_hypotheses(proposals: Sequence[Proposal], regions: RegionImages, tables: ModelTables) -> Candidates:
     """Vote, refine coarsely, keep the best of each search, refine those, and keep the best again."""
     device, surfaces = tables.device, tables.device_surfaces
-    searches, table, first_rows = tabulate(proposals, device)
+    searches, table, first_rows = tabulate(ProposalTable.of(proposals), device)
     if any(proposal.references is not None for proposal in proposals):
         device.run(ppf.vote, tables.pairs, searches, device.upload(_ballots(proposals, first_rows)), table)
     for schedule, free_space, pruning in (
@@ -80,25 +102,16 @@ def best_hypotheses(proposals: Sequence[Proposal], regions: RegionImages, tables
     )
 
 
-def tabulate(proposals: Sequence[Proposal], device: Device) -> tuple[Searches, Hypotheses, Array]:
+def tabulate(proposals: ProposalTable, device: Device) -> tuple[Searches, Hypotheses, Array]:
     """The searches and their rows on the device; and on the host, where each search's rows begin and the last end."""
-    poses = [np.zeros((len(p.models), 3, 4), np.float32) if p.poses is None else p.poses for p in proposals]
-    table, points, rows, first_rows = _tabulate(
-        np.array([proposal.region for proposal in proposals]),
-        np.array([proposal.detailed for proposal in proposals]),
-        Ragged.of([proposal.points for proposal in proposals], np.float32),
-        Ragged.of([proposal.models for proposal in proposals], np.int32),
-    )
-    hypotheses = Hypotheses(
-        rows=device.upload(rows),
-        poses=device.upload(joined(poses, np.float32).reshape(-1, 3, 4)),
-        scores=device.full(len(rows), 0, np.float32),
-    )
+    table, points, rows, first_rows = _tabulate(proposals)
+    hypotheses = Hypotheses(device.upload(rows), device.upload(proposals.poses), device.full(len(rows), 0, np.float32))
     return Searches(device.upload(table), device.upload(points)), hypotheses, first_rows
 
 
 @host
-def _tabulate(regions: Array, detailed: Array, points: Ragged, models: Ragged) -> tuple[Array, Array, Array, Array]:
+def _tabulate(proposals: ProposalTable) -> tuple[Array, Array, Array, Array]:
+    regions, detailed, points, models, _ = proposals
     table: _SearchTable = np.empty((len(regions), width(Search)), np.int32)
     rows: _Rows = np.empty((len(models.rows), width(Hypothesis)), np.int32)
     total = 0
@@ -125,7 +138,7 @@ def align_points(
     columns(RegionGeometry, geometry).tolerance[:] = tolerance
     unused = np.zeros(0)
     regions = RegionImages(layout=unused, geometry=device.upload(geometry), depth=unused, inside=unused)
-    searches, table, _ = tabulate([Proposal(0, points.astype(np.float32), models, poses)], device)
+    searches, table, _ = tabulate(ProposalTable.of([Proposal(0, points, models, poses)]), device)
     device.run(icp.align, tables.device_surfaces, regions, searches, schedule, table)
     return device.download(table.poses).copy(), device.download(table.scores).copy()
 

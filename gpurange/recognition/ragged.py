@@ -31,7 +31,8 @@ class Ragged(NamedTuple):
 
 def joined(arrays: Sequence[Array], dtype: Any) -> Array:
     """The arrays flattened, end to end. `np.concatenate` would hand the GIL over once for each."""
-    return np.frombuffer(bytearray().join([np.ascontiguousarray(array, dtype).data for array in arrays]), dtype)
+    buffers: list[Any] = [np.ascontiguousarray(array, dtype) for array in arrays]
+    return np.frombuffer(bytearray().join(buffers), dtype)
 
 
 def rows_of(ragged: Ragged, index: int) -> Array:

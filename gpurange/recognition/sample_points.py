@@ -116,9 +116,10 @@ def _find(
             x, at_edge = left + drawn[i], edges[drawn[i]]
             rate, chance = outline_rate if at_edge else rates[faces[y, x]], _chance(y, x)
             point = _point(points, y, x)
-            sight = unit(point) if lens.central else (0.0, 0.0, 1.0)
-            normal = _normal(points, faces, y, x, sight, tolerance)
+            ray = point if lens.central else (0.0, 0.0, 1.0)
+            normal = _normal(points, faces, y, x, ray, tolerance)
             if at_edge and dot(normal, normal) > 0:
+                sight = unit(ray)
                 outward = _outward(depth, faces, y, x, jump, lens, sight)
                 if dot(outward, outward) == 0:
                     continue
@@ -189,9 +190,13 @@ def _draw(faces: Array, y: int, left: int, edges: Array, rates: Array, outline_r
 
 
 @borrowing
-def _normal(points: Array, faces: Array, y: int, x: int, sight: Vector, tolerance: float) -> Vector:
-    """A unit vector toward the sensor, from the face's cells in the window. 0 if they are few, or the cell strays."""
-    n = su = sv = suu = suv = svv = 0  # unsigned indices below spare Numba its test for negative ones
+def _normal(points: Array, faces: Array, y: int, x: int, ray: Vector, tolerance: float) -> Vector:
+    """A unit vector toward the sensor, from the face's cells in the window. 0 if they are few, or the cell strays.
+
+    A cell is u columns and v rows from the middle. The sums are of 1, u, v and their products, and of the points'
+    offsets times 1, u and v. Unsigned indices spare Numba its test for negative ones.
+    """
+    n = su = sv = suu = suv = svv = 0
     total = along_u = along_v = (0.0, 0.0, 0.0)
     centre, face = _point(points, y, x), faces[y, x]
     for v in range(-_REACH, _REACH + 1):
@@ -204,10 +209,12 @@ def _normal(points: Array, faces: Array, y: int, x: int, sight: Vector, toleranc
         n, su, sv, suv, svv = n + in_row, su + u_of_row, sv + v * in_row, suv + v * u_of_row, svv + v * v * in_row
         total, along_v = plus(total, row_total), plus(along_v, times(row_total, v))
     # The two least-squares tangents are mixtures of these two covariances, so their cross products are parallel.
-    normal = cross(minus(along_u, times(total, su / n)), minus(along_v, times(total, sv / n)))
-    if (suu - su * su / n) * (svv - sv * sv / n) - (suv - su * sv / n) ** 2 < _LEAST_SPREAD or dot(normal, normal) == 0:
+    # Each covariance here is times n², which saves dividing.
+    normal = cross(minus(times(along_u, n), times(total, su)), minus(times(along_v, n), times(total, sv)))
+    spread = (n * suu - su * su) * (n * svv - sv * sv) - (n * suv - su * sv) ** 2
+    if spread < _LEAST_SPREAD * n * n or dot(normal, normal) == 0:
         return 0.0, 0.0, 0.0
-    normal = times(unit(normal), -1.0 if dot(normal, sight) > 0 else 1.0)
+    normal = times(unit(normal), -1.0 if dot(normal, ray) > 0 else 1.0)
     return normal if abs(dot(normal, total)) < n * tolerance else (0.0, 0.0, 0.0)
 
 

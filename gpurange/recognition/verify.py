@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from gpurange.recognition import parameters
-from gpurange.recognition.hypotheses import Proposal, tabulate
+from gpurange.recognition.hypotheses import ProposalTable, tabulate
 from gpurange.recognition.mismatch import OVERFLOW, Assessment, ScanQuality, assess
 from gpurange.recognition.model_tables import ModelTables
 from gpurange.recognition.pairing import pair_points
@@ -111,11 +111,9 @@ def verify_candidates(
         return []
     device, surfaces = tables.device, tables.device_surfaces
     plan = _plan(tables.surfaces, tables.extremes, regions, samples, requests)
-    points = plan.points.split()
-    proposals = [
-        Proposal(region, points[i], requests.models[i : i + 1], requests.poses[i : i + 1])
-        for i, region in enumerate(requests.regions.tolist())
-    ]
+    count = len(requests.models)
+    one_each = Ragged(requests.models, np.arange(count + 1))
+    proposals = ProposalTable(requests.regions, np.zeros(count, bool), plan.points, one_each, requests.poses)
     searches, table, _ = tabulate(proposals, device)
     device.run(icp.align, surfaces, on_device, searches, parameters.FINE_ICP, table)
 
@@ -125,13 +123,13 @@ def verify_candidates(
     device.run(verify.compare_depths, surfaces, on_device, views, windows, levels, plan.most_rows, outcomes)
 
     outcomes, poses = map(np.copy, device.download_all(outcomes, table.poses))
-    return _fits(plan, points, poses, outcomes, _compare(tables.surfaces, regions, plan, poses, outcomes))
+    return _fits(plan, poses, outcomes, _compare(tables.surfaces, regions, plan, poses, outcomes))
 
 
-def _fits(plan: _Plan, points: list[Points], poses: Poses, outcomes: Array, found: _Comparison) -> list[Fit]:
+def _fits(plan: _Plan, poses: Poses, outcomes: Array, found: _Comparison) -> list[Fit]:
     tallies, cells, explained = found.tallies.split(), found.cells.split(), found.explained.split()
     origins, windows, areas, left = (a.tolist() for a in (poses[:, :, 3], plan.windows, found.areas, found.left))
-    assessments, fits = found.assessments.tolist(), []
+    points, assessments, fits = plan.points.split(), found.assessments.tolist(), []
     for i, (model, first, rows, cols) in enumerate(plan.layout.tolist()):
         window = Window._make(windows[i])
         fit = Fit(
