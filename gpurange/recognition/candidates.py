@@ -56,7 +56,7 @@ def worth_verifying(
         models=np.array([fit.model for fit in fits], np.int32),
         poses=joined([fit.pose for fit in fits], np.float32).reshape(-1, 3, 4),
         # A fit that fails may not have converged, so a pose very near it is worth another try.
-        same_within=np.array([_SAME_POSE / 6 if _is_partly_right(fit) else _SAME_POSE for fit in fits], float),
+        same_within=np.array([_SAME_POSE / 6 if _fails(fit) else _SAME_POSE for fit in fits], float),
     )
     return _worth_verifying(np.array(shares), candidates, known, tables.surfaces, tables.symmetries)
 
@@ -77,8 +77,8 @@ def _are_distinct(poses: Poses, radius: float, symmetries: Array, within: float)
     return distinct
 
 
-def _is_partly_right(fit: Fit) -> bool:
-    return fit.assessment.limit < fit.assessment.mismatch(fit.assessment.leftover) <= parameters.PARTLY_RIGHT
+def _fails(fit: Fit) -> bool:
+    return fit.assessment.limit < fit.assessment.mismatch(fit.assessment.leftover)
 
 
 @host

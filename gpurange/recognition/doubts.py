@@ -30,7 +30,9 @@ def doubt(image: RegionImage, tables: ModelTables, fit: Fit) -> str | None:
         if not _may_be_held(lift, image, fit):
             return f"it stands {abs(lift):.3g} mm {'higher' if lift > 0 else 'lower'} than that part would"
     length = math.sqrt(12 * max(found.long, 0.0))  # the variance along a strip is L² / 12
-    if assessment.matched * image.cell**2 < length * min(length / _SLENDER, _NARROW * assessment.tolerance):
+    area = assessment.matched * image.cell**2
+    is_strip = area < length * min(length / _SLENDER, _NARROW * assessment.tolerance)
+    if is_strip and area < model.view_area / 2:  # of a rod, a strip is all that there is to see
         return "only a narrow strip of it shows, which does not fix its pose"
     if is_alone(image, fit):
         return None
@@ -48,6 +50,11 @@ def is_flat_patch(image: RegionImage, tables: ModelTables, fit: Fit) -> bool:
     """Whether its match is one plane among other things, with no height over the support to confirm the rest."""
     found = geometry_of(image, tables, fit)
     return found.thin < parameters.FLAT**2 * found.wide and found.lift != 0 and not is_alone(image, fit)
+
+
+def is_other_size(image: RegionImage, tables: ModelTables, fit: Fit) -> bool:
+    """Whether the object is measurably another size than the model, or too low for it."""
+    return wrong_size(image, tables, fit) is not None or geometry_of(image, tables, fit).lift < 0
 
 
 def wrong_size(image: RegionImage, tables: ModelTables, fit: Fit) -> str | None:

@@ -61,8 +61,8 @@ class ModelTables:
 
     @lazy
     def view_areas(self) -> Array:
-        """Each model's mean projected area, which for a convex body is a quarter of its surface. In order of size."""
-        return np.sort([model.area / (4 if model.sample is None else 1.5) for model in self.models])
+        """The models' mean projected areas, in order of size."""
+        return np.sort([model.view_area for model in self.models])
 
     def prepare(self) -> None:
         """Build what is otherwise built when it is first needed."""

@@ -1,6 +1,7 @@
 """The geometry of a taught part: what poses are fitted to and verified against."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -27,6 +28,12 @@ REST = np.dtype(
     ]
 )
 """A way in which a part can lie on a floor."""
+
+
+class BoundingBox(NamedTuple):
+    pose: Array
+    """4 x 4, from a frame at its middle and along its edges to the model's."""
+    size: Array
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,6 +76,11 @@ class Model:
         return float(np.linalg.norm(np.cross(b - a, c - a), axis=1).sum() / 2)
 
     @lazy
+    def view_area(self) -> float:
+        """Its mean projected area, which for a whole, convex body is a quarter of its surface."""
+        return self.area / (4 if self.sample is None else 1.5)
+
+    @lazy
     def symmetries(self) -> Array:
         """(n, 3, 3) its symmetric rotations, with a continuous one taken in steps."""
         if len(axes := self.symmetry.axes) > 1:
@@ -84,12 +96,12 @@ class Model:
         They are sought among the turns about the principal axis that it is roundest about, and the quarter turns of
         two boxes that hold it. A boss tilts the principal axes, so the second box is square to most of its normals.
         """
-        axes, normals = self._principal_axes, self.samples[:, 3:].astype(float)
+        axes = self._principal_axes
         candidates = [rigid(spin, np.zeros(3)) for spin in axes.T @ yaws(_SPINS) @ axes]
-        for box in (axes, np.linalg.eigh(normals.T @ normals)[1].T):
-            along = self.extremes @ box.T
-            middle = (along.min(0) + along.max(0)) / 2 @ box
-            candidates += [rigid(q, middle - q @ middle) for q in box.T @ Rotation.create_group("O").as_matrix() @ box]
+        for box in (self._box_along(axes), self.box):
+            frame, middle = box.pose[:3, :3], box.pose[:3, 3]
+            turns = frame @ Rotation.create_group("O").as_matrix() @ frame.T
+            candidates += [rigid(turn, middle - turn @ middle) for turn in turns]
         kept = [np.eye(4)]
         for motion in candidates:
             repeats = np.array(kept)[:, None, :3, :3] @ self.symmetries
@@ -97,6 +109,17 @@ class Model:
             if is_new and self._fits_itself(motion) >= parameters.NEARLY_SYMMETRIC:
                 kept.append(motion)
         return np.array(kept[: 1 if len(self.symmetry.axes) > 1 else None], np.float32)
+
+    @lazy
+    def box(self) -> BoundingBox:
+        """Square to most of its normals."""
+        normals = self.samples[:, 3:].astype(float)
+        return self._box_along(np.linalg.eigh(normals.T @ normals)[1].T)
+
+    def _box_along(self, axes: Array) -> BoundingBox:
+        axes = axes * np.sign(np.linalg.det(axes))  # right-handed
+        along = self.extremes @ axes.T
+        return BoundingBox(rigid(axes.T, (along.min(0) + along.max(0)) / 2 @ axes), np.ptp(along, axis=0))
 
     @lazy
     def fine_spins(self) -> Array:

@@ -120,8 +120,11 @@ WELL_SEEN = 0.6
 """Of a model's image. If less matches, other accounts of the object are still sought."""
 LEAST_SEEN, LEAST_VISIBLE = 0.3, 0.5
 """Shares of a model's image: that must match, and that must not be hidden. Shadows make the difference."""
-MOST_BLURRED = 0.45
-"""The share of a match that lies within a tolerance of its outline. A part that is all rim could be anything."""
+WHOLE_VIEW = 0.9
+"""Of a model's image. With more in view, nothing is taken to hide it."""
+MOST_BLURRED, MOST_BLURRED_WHOLE = 0.45, 0.65
+"""The share of a match that lies within a tolerance of its outline; and the same for a part that is wholly in view,
+whose size and outline are then evidence too. A part that is all rim could be anything."""
 FEWEST_CELLS = 40
 """Of an object."""
 SHARED = 0.15

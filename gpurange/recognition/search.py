@@ -9,6 +9,7 @@ from gpurange.recognition import parameters
 from gpurange.recognition.corner_poses import corner_poses
 from gpurange.recognition.evidence import weigh_all
 from gpurange.recognition.hypotheses import Candidates, Proposal
+from gpurange.recognition.larger_parts import larger_parts
 from gpurange.recognition.library import Library
 from gpurange.recognition.measuring import ObjectFaces
 from gpurange.recognition.model_tables import ModelTables
@@ -51,6 +52,7 @@ class RegionSearch:
         self._voted = self._ever_voted = False
         self._revisited: list[Fit] = []
         self._repeated: set[Fit] = set()
+        self._challenged: set[Fit] = set()
 
     def propose(self) -> list[Proposal]:
         """This round's searches. There are none once it is finished."""
@@ -68,6 +70,7 @@ class RegionSearch:
             if fit not in self._repeated:
                 self._repeated.add(fit)
                 proposals += flush_neighbours(self.index, self.image, self.samples, self.tables, fit)
+        proposals += self._rivals()
         self._voted, self._ever_voted = bool(fresh), self._ever_voted or bool(fresh)
         return proposals + fresh
 
@@ -135,6 +138,18 @@ class RegionSearch:
         return ObjectFaces.of(self.image).features(scene.face_table, boundaries, parameters.FACES_IN_A_CROWD)
 
     # Second looks
+
+    def _rivals(self) -> list[Proposal]:
+        """Once for each selected fit that may be a piece of a larger part."""
+        proposals = []
+        for fit in (one.fit for one in self.selected if one.fit not in self._challenged):
+            is_new = not any(
+                o.model == fit.model and _distance(o, fit) < self.image.tolerance for o in self._challenged
+            )
+            self._challenged.add(fit)
+            if is_new:
+                proposals += larger_parts(self.index, self.image, self.tables, fit)
+        return proposals
 
     def _to_revisit(self) -> list[Fit]:
         """The best fit of each model in each place, if it is partly right and nothing there is known to be better."""

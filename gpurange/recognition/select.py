@@ -6,7 +6,8 @@ import numpy as np
 
 from gpurange.recognition import parameters
 from gpurange.recognition.contacts import side_contacts
-from gpurange.recognition.doubts import doubt, is_flat_patch
+from gpurange.recognition.doubts import doubt, is_flat_patch, is_other_size
+from gpurange.recognition.fit_geometry import geometry_of
 from gpurange.recognition.mismatch import unexplained_cells
 from gpurange.recognition.model_tables import ModelTables
 from gpurange.recognition.region_image import FIRST_FACE, LOOSE, RegionImage
@@ -16,7 +17,6 @@ from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.verify import HIDDEN, UNTAUGHT
 
 _RIM = 0.05  # of a fit's cells: so many at its rim come and go between poses that are as good
-_WHOLE_VIEW = 0.9  # of a model
 _NARROWLY = 1.3  # times the limit on mismatch
 _RIVALLED = 0.6  # of a fit's matching cells: so many shared make another fit an account of the same object
 
@@ -60,15 +60,21 @@ def _contradictions(fit: Fit) -> float:
     return fit.assessment.violations + fit.assessment.leftover
 
 
+def _margin(contradictions: float) -> float:
+    """How many more cells may contradict another fit by chance, where so many contradict one."""
+    return max(parameters.LEAST_MARGIN, 3 * contradictions**0.5)
+
+
 def is_plausible(fit: Fit, image: RegionImage) -> bool:
     """Whether the scan shows what the model predicts, and enough of it, whatever else the scan shows too."""
     assessment = fit.assessment
+    is_whole = assessment.visible > parameters.WHOLE_VIEW
     return (
         assessment.mismatch() <= assessment.violation_limit
         and assessment.matched >= image.fewest_cells
         and assessment.seen >= parameters.LEAST_SEEN
         and assessment.visible >= parameters.LEAST_VISIBLE
-        and assessment.blurred <= parameters.MOST_BLURRED
+        and assessment.blurred <= (parameters.MOST_BLURRED_WHOLE if is_whole else parameters.MOST_BLURRED)
     )
 
 
@@ -108,18 +114,23 @@ class Selector:
         return selected
 
     def _passes(self, selected: Selected) -> bool:
-        fit, limit = selected.fit, selected.fit.assessment.limit
+        fit, assessment, limit = selected.fit, selected.fit.assessment, selected.fit.assessment.limit
         if selected.mismatch > limit or self.doubt(fit):
             return False
         # All that a flat patch has to show is its outline, so if that is blurred it must at least end with the model.
-        is_weak = fit.assessment.blurred > parameters.FLAT_PATCH_BLURRED and selected.mismatch > parameters.SURE * limit
+        is_weak = assessment.blurred > parameters.FLAT_PATCH_BLURRED and selected.mismatch > parameters.SURE * limit
         return not (is_weak and is_flat_patch(self.image, self.tables, fit))
+
+    def _lies_on_support(self, fit: Fit) -> bool:
+        return geometry_of(self.image, self.tables, fit).lift == 0
 
     def _may_have_flush_neighbour(self, fit: Fit) -> bool:
         """Whether nothing but the rest of its own faces is against it, and that is enough to be another part."""
         least = parameters.OWN_FACE * fit.assessment.matched
         rest = (self.image.cells - fit.explained)[fit.explained >= least].sum()
-        return fit.assessment.visible > _WHOLE_VIEW and rest >= least and not self.doubt(fit)
+        if fit.assessment.visible <= parameters.WHOLE_VIEW or rest < least or self.doubt(fit):
+            return False
+        return fit.assessment.blurred <= parameters.FLAT_PATCH_BLURRED or self._lies_on_support(fit)
 
     def given(self, fit: Fit, others: Array | None) -> Selected:
         """With its mismatch, where `others` are the cells of each face that other objects explain, if any do."""
@@ -152,25 +163,27 @@ class Selector:
         return chosen
 
     def larger_account(self, fit: Fit) -> Fit | None:
-        """Another model that explains the same cells and more, and nearly passes. This may be a patch of it."""
-        if fit.assessment.visible > _WHOLE_VIEW:
-            return None
+        """Another model that explains the same cells, and of which this fit may be only the end that shows.
+
+        It has no more against it than the fit has or, if the fit is partly hidden, it matches more and nearly passes.
+        """
+        matched, is_whole = fit.assessment.matched, fit.assessment.visible > parameters.WHOLE_VIEW
+        against = min(_contradictions(fit), fit.assessment.limit * matched)  # any more is what its neighbours explain
         for other in self.fits:
             assessment = other.assessment
-            if other.model == fit.model or assessment.matched <= fit.assessment.matched:
+            if other.model == fit.model or assessment.matched < (1 - _RIM) * matched:
                 continue
+            is_as_good = _contradictions(other) <= against + _margin(against)
             fits_nearly = assessment.mismatch(assessment.leftover) <= _NARROWLY * assessment.limit
-            if fits_nearly and _shared(fit, other) >= _RIVALLED:
+            is_rival = is_as_good or (fits_nearly and not is_whole and assessment.matched > matched)
+            if is_rival and _shared(fit, other) >= _RIVALLED and not is_other_size(self.image, self.tables, other):
                 return other
         return None
 
     def equals(self, selected: Selected) -> list[Fit]:
-        """The other accounts of the same object that the scan cannot rule out, the best first.
-
-        A fit's own contradictions show how much of a difference is chance.
-        """
+        """The other accounts of the same object that the scan cannot rule out, the best first."""
         fit, cost = selected.fit, parameters.CONTRADICTION_COST
-        margin = max(parameters.LEAST_MARGIN, 3 * _contradictions(fit) ** 0.5)
+        margin = _margin(_contradictions(fit))
         slack = _RIM * fit.assessment.matched
         least, (rows, cols) = merit(fit, cost) - cost * margin, fit.window
         return [

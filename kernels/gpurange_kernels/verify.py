@@ -101,7 +101,9 @@ def compare_depths(
             in_front = pick(drawn, pick(z < low - tolerance - ramp, ahead, EDGE), APART)
             close = pick(miss < 0.5 * tolerance + pick(interior, 0.125 * (high - low), 0.0), MATCH, ROUGH)
             on_rim = pick(on_object & drawn & (miss <= tolerance), close, EDGE)
-            on_interior = pick(z > high + tolerance, behind, pick(on_object, close, pick(flat, THROUGH, EDGE)))
+            # The support shows through a thin sheet. But a bowl's floor may be too near it to count as an object.
+            off_object = pick(flat & (close == ROUGH), THROUGH, EDGE)
+            on_interior = pick(z > high + tolerance, behind, pick(on_object, close, off_object))
             seen = pick(z < low - tolerance, in_front, pick(interior, on_interior, on_rim))
             gap = ((above != above) | (below != below)) & ((left != left) | (right != right))  # more than a speck
             outcome = pick(z == z, seen, pick(interior & flat & gap, MISSING, APART))

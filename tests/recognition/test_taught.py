@@ -229,6 +229,37 @@ def test_a_slab_that_whole_parts_do_not_fill_is_unknown(cell, flat_parts, width)
     assert names(gr.recognize(image, flat_parts[1])) == [None]
 
 
+@pytest.fixture(scope="module")
+def blocks():
+    return gr.teach({"short": slab(30, 22, 16), "long": slab(60, 22, 16)})
+
+
+@pytest.mark.parametrize("shown", [22, 27, 30])
+def test_the_end_of_a_long_block_is_not_a_short_one(cell, blocks, shown):
+    lid = raised(gr.Mesh.of(slab(50, 50, 4)), 16)
+    image, _ = cell.scan((slab(60, 22, 16), 0, 0, 0), (lid, shown - 5, 0, 0), camera=PROFILER, tilt=0)
+    assert "short" not in names(gr.recognize(image, blocks))
+
+
+def test_a_short_block_that_shows_where_it_ends_is_named(cell, blocks):
+    image, _ = cell.scan((slab(30, 22, 16), 0, 0, 0), (slab(50, 50, 4), 40, 0, 0), camera=PROFILER, tilt=0)
+    assert names(gr.recognize(image, blocks)) == ["short", None]
+
+
+def test_a_dish_whose_floor_is_within_the_noise_of_the_table_is_named(cell):
+    dish = gr.Solid("dish", (rod(30, 12), Primitive("cylinder", (50, 50, 20), (25, 25), at=(0, 0, 10.1), cut=True)))
+    image, _ = cell.scan((dish, 0, 0, 0))
+    assert names(gr.recognize(image, gr.teach({"dish": dish}, like=image))) == ["dish"]
+
+
+def test_a_thin_rod_is_named_though_it_shows_only_a_strip(cell):
+    pin = gr.Solid("pin", (rod(2, 70),))
+    image = gr.render(
+        pin, gr.view(pin, cell.camera, cell.shape, (80, 0, 30), distance=400), cell.camera, cell.shape, noise=0.15
+    ).image
+    assert names(gr.recognize(image, gr.teach({"pin": pin}, like=image))) == ["pin"]
+
+
 def test_a_part_with_a_flange_too_many_is_unknown_from_above(cell, library):
     flanged = gr.Solid("flanged", (*cell.solids["bush"].primitives, rod(23, 3)))
     assert names(gr.recognize(cell.scan((flanged, 0, 0, 0), camera=PROFILER, tilt=0)[0], library)) == [None]

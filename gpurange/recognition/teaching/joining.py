@@ -5,6 +5,7 @@ and ICP, which need only a little of it to overlap. A pose is trusted if neither
 other's sensor saw empty space, and no other pose does nearly as well. What cannot be joined starts a model of its own.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -125,8 +126,14 @@ class _Joiner:
 
 def _place(view: SampleView, placement: _Placement) -> None:
     assembly, motion, certain = placement
-    lacking = _lacking(view, assembly, motion) if certain else None
-    assembly.add(view, motion, lacking if lacking is not None and lacking.mean() >= _WORTH_ADDING else None)
+    if not certain or (new := _lacking(view, assembly, motion)).mean() < _WORTH_ADDING:
+        assembly.add(view, motion, None)
+        return
+    # The new surface must overlap the old, or the far side of the model would show through the crack between them.
+    triangles = view.mesh.triangles
+    for _ in range(math.ceil(_reach(view, assembly) / view.image.cell) + 1):
+        new[triangles[new[triangles].any(1)]] = True
+    assembly.add(view, motion, new)
 
 
 def _voted_poses(view: SampleView, tables: ModelTables) -> Array:
@@ -189,5 +196,9 @@ def _lacking(view: SampleView, assembly: Assembly, motion: Array) -> Array:
     """Marks the vertices of the view's mesh that have none of the model's surface near them."""
     model = assembly.model
     points = transformed(motion, view.mesh.vertices) - model.centre
-    reach = model.cell + _tolerance(view, assembly)
-    return np.isinf(KDTree(model.samples[:, :3]).query(points, distance_upper_bound=reach)[0])
+    return np.isinf(KDTree(model.samples[:, :3]).query(points, distance_upper_bound=_reach(view, assembly))[0])
+
+
+def _reach(view: SampleView, assembly: Assembly) -> float:
+    """Millimetres from one of the model's samples, within which it has surface."""
+    return assembly.model.cell + _tolerance(view, assembly)
