@@ -13,8 +13,8 @@ from gpurange.geometry.rasterizer import Screen
 from gpurange.recognition import parameters
 from gpurange.recognition.foreground import Foreground
 from gpurange.recognition.ragged import Ragged, joined
-from gpurange.recognition.resampling import FIRST_FACE as FIRST_FACE
-from gpurange.recognition.resampling import LOOSE as LOOSE
+from gpurange.recognition.region_cells import FIRST_FACE as FIRST_FACE
+from gpurange.recognition.region_cells import LOOSE as LOOSE
 from gpurange.recognition.resampling import Resampled, resample
 from gpurange.recognition.silhouettes import Region
 from gpurange.segmentation import tables

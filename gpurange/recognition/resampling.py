@@ -17,6 +17,7 @@ from gpurange.recognition import parameters
 from gpurange.recognition.foreground import Foreground
 from gpurange.recognition.foreground.stored_depths import StoredDepths
 from gpurange.recognition.ragged import joined
+from gpurange.recognition.region_cells import OUTSIDE, Cells, number_faces
 from gpurange.recognition.silhouettes import Region, mask_in
 from gpurange_kernels.foreground import VOID
 from gpurange_kernels.raster import Lens, unproject
@@ -24,9 +25,6 @@ from gpurange_kernels.runtime.device import borrowing, host
 from gpurange_kernels.runtime.language import MARGIN, Array, Vector, f32, pick, u32
 from gpurange_kernels.runtime.records import Axes
 
-LOOSE, FIRST_FACE = 1, 2
-"""In `Cells.faces`: a cell of the region that is on no face, and the first face. 0 is outside the region."""
-_OUTSIDE = -1  # in place of the label of a cell that is not the region's
 _MOST_CELLS = 1 << 21  # of a region, which bounds the memory
 _LEAST_MARGIN = 6  # pixels, which the windows round the outermost cells need
 _GAPLESS = 1.1  # cells this much larger than scattered pixels mostly hold one
@@ -49,24 +47,6 @@ class Sampling(NamedTuple):
     rows: tuple[int, int, int]
     cols: tuple[int, int, int]
     """Each a start, a stop and a step. They take in a margin."""
-
-
-class Cells(NamedTuple):
-    """The images are (rows, cols)."""
-
-    depth: Array
-    """NaN where there is no return."""
-    faces: Array
-    inside: Array
-    """uint8: 1 where a cell is of the region."""
-    labels: Array
-    """Each face's, in the scene."""
-    counts: Array
-    """Each face's cells."""
-    area: int
-    """The cells of them all."""
-    bounds: tuple[int, int, int, int]
-    """The region's first row and column, and its last."""
 
 
 class Scattering(NamedTuple):
@@ -229,66 +209,18 @@ def _middle_and_extent(scan: _Scan, window: _Window, mask: Array, step: int) -> 
 def _strided(scan: _Scan, sampling: Sampling, window: _Window, mask: Array) -> Cells:
     (top, bottom, down), (left, right, across) = sampling.rows, sampling.cols
     shape = (len(range(top, bottom, down)), len(range(left, right, across))) if scan.is_ideal else (0, 0)
-    depth, labels = np.empty(shape, np.float32), np.full(shape, _OUTSIDE, np.int32)
+    depth, labels = np.empty(shape, np.float32), np.full(shape, OUTSIDE, np.int32)
     first = (window.left - left + across - 1) // across  # the first column of cells in the window
     for i in range(shape[0]):
         y = top + i * down
         _read_depths(scan, y, left, across, depth[i])
         if window.top <= y < window.bottom:
             x = left + first * across
-            in_region, of_scan, of_cells = (
-                mask[y - window.top][x - window.left :],
-                scan.labels[y][x:],
-                labels[i][first:],
-            )
+            in_region = mask[y - window.top][x - window.left :]
+            of_scan, of_cells = scan.labels[y][x:], labels[i][first:]
             for j in range((len(in_region) + across - 1) // across):
-                of_cells[j] = pick(in_region[u32(j * across)], of_scan[u32(j * across)], _OUTSIDE)
-    return _number_faces(depth, labels, scan.face_count)
-
-
-def _number_faces(depth: Array, labels: Array, face_count: int) -> Cells:
-    """The scene's labels are replaced in place by the region's own numbers of its faces."""
-    inside, sizes, area = np.zeros(labels.shape, np.uint8), np.zeros(face_count + 1, np.int64), 0
-    top, left, bottom, right = labels.shape[0], labels.shape[1], 0, 0
-    for y in range(labels.shape[0]):
-        line, depths, flags, count = labels[y], depth[y], inside[y], 0
-        for x in range(len(line)):
-            flags[x] = (line[x] != _OUTSIDE) & (depths[x] == depths[x])
-            count += flags[x]
-        if count:
-            first, last = _add_runs(line, flags, sizes)
-            top, left, bottom, right, area = min(top, y), min(left, first), y, max(right, last), area + count
-    numbers, names = np.full(face_count + 1, LOOSE, np.int32), np.zeros(face_count + FIRST_FACE + 1, np.int64)
-    counts, found = np.zeros(len(names), np.int64), FIRST_FACE
-    too_thin_for_faces = 2 * sizes[0] > area  # then the loose cells stand for one, with the label 0
-    counts[LOOSE] = 0 if too_thin_for_faces else sizes[0]
-    for label in range(0 if too_thin_for_faces else 1, face_count + 1):
-        if sizes[label]:
-            numbers[label], names[found], counts[found], found = found, label, sizes[label], found + 1
-    for y in range(labels.shape[0]):
-        line, flags = labels[y], inside[y]
-        for x in range(len(line)):
-            line[x] = numbers[u32(line[x])] if flags[x] else 0
-    return Cells(depth, labels, inside, names[:found].copy(), counts[:found].copy(), area, (top, left, bottom, right))
-
-
-@borrowing
-def _add_runs(labels: Array, inside: Array, sizes: Array) -> tuple[int, int]:
-    """Count a row's cells by label, a run at a time. Returns the first and last that are inside, as one must be."""
-    first, last = 0, len(inside) - 1
-    while not inside[first]:
-        first += 1
-    while not inside[last]:
-        last -= 1
-    label, run = labels[first], 0
-    for x in range(u32(first), u32(last + 1)):
-        if inside[x]:
-            if labels[x] != label:
-                sizes[label] += run
-                label, run = labels[x], 0
-            run += 1
-    sizes[label] += run
-    return first, last
+                of_cells[j] = pick(in_region[u32(j * across)], of_scan[u32(j * across)], OUTSIDE)
+    return number_faces(depth, labels, scan.face_count)
 
 
 def unprojected(depth: Array, lens: Lens) -> Array:
@@ -319,7 +251,7 @@ def _scattered(foreground: Foreground, region: Region, sampling: Sampling) -> Re
     margin = parameters.IMAGE_MARGIN * np.ptp(places, axis=1).max() * (not foreground.has_background)
     bounds = np.stack([places.min(1), places.max(1)], 1) + margin * np.array([-1, 1])
     screen = Screen.around(central, bounds, max(step, np.ptp(bounds, axis=1).max() / (4 * max(steps[0].shape) + 4)))
-    labels = np.where(mask_in(region, window), foreground.scene.labels[window], np.int32(_OUTSIDE))[rows, cols]
+    labels = np.where(mask_in(region, window), foreground.scene.labels[window], np.int32(OUTSIDE))[rows, cols]
     points, cells = _nearest_points(
         np.ascontiguousarray(points), labels, screen.project(points), screen.shape, len(foreground.scene.face_table)
     )
@@ -332,7 +264,7 @@ def _nearest_points(
 ) -> tuple[Array, Cells]:
     """Give each cell the one of (3, n) points that is nearest to its middle. `places` are their rows and columns."""
     (rows, cols), misses = places, np.full(shape, np.inf)
-    nearest, their_labels = np.full((3, shape[0], shape[1]), np.nan, np.float32), np.full(shape, _OUTSIDE, np.int32)
+    nearest, their_labels = np.full((3, shape[0], shape[1]), np.nan, np.float32), np.full(shape, OUTSIDE, np.int32)
     for i in range(len(rows)):
         y, x = round(rows[i]), round(cols[i])
         miss = (rows[i] - y) ** 2 + (cols[i] - x) ** 2
@@ -340,4 +272,4 @@ def _nearest_points(
             their_labels[y, x], misses[y, x] = labels[i], miss
             for axis in range(3):
                 nearest[axis, y, x] = points[axis, i]
-    return nearest, _number_faces(nearest[2], their_labels, face_count)
+    return nearest, number_faces(nearest[2], their_labels, face_count)
