@@ -23,7 +23,6 @@ from gpurange_kernels.runtime.records import columns
 
 _FACES_OF_A_BOX = 3  # that show at once
 _QUARTER_TURNS = Rotation.create_group("O").as_matrix().round()
-_CORNERS = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
 
 
 def larger_parts(region: int, image: RegionImage, tables: ModelTables, fit: Fit) -> list[Proposal]:
@@ -56,7 +55,8 @@ def _in_corners(model: Model, size: Array, least: Array, tolerance: float) -> li
     """
     excesses, poses = np.abs(_QUARTER_TURNS) @ model.box.size - size, []
     possible = (size + excesses >= least).all(1) & (np.abs(excesses) < tolerance).any(1)
-    for turn, excess in zip(_QUARTER_TURNS[possible], excesses[possible], strict=True):
-        for shift in np.unique(_CORNERS * excess * (np.abs(excess) > tolerance), axis=0):
-            poses.append(rigid(turn, shift) @ np.linalg.inv(model.box.pose))
+    to_box = np.linalg.inv(model.box.pose)
+    for turn, excess in zip(_QUARTER_TURNS[possible], excesses[possible].tolist(), strict=True):
+        shifts = [(-abs(length) / 2, abs(length) / 2) if abs(length) > tolerance else (0.0,) for length in excess]
+        poses += [rigid(turn, (x, y, z)) @ to_box for x, y, z in itertools.product(*shifts)]
     return poses

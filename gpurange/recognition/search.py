@@ -166,7 +166,8 @@ class RegionSearch:
                 or fit in self._revisited
             ):
                 continue
-            rivals = [o for o in self._revisited if _distance(o, fit) < parameters.SAME_PLACE * radius]
+            origin, reach = fit.origin, parameters.SAME_PLACE * radius
+            rivals = [other for other in self._revisited if math.dist(other.origin, origin) < reach]
             earlier = [o for o in rivals if o.model == fit.model]
             # A fit that just fails may be one turn from the truth, and gets one more look.
             is_close = assessment.violation_limit < mismatch <= parameters.NEARLY * assessment.limit
