@@ -23,9 +23,10 @@ from gpurange.recognition.foreground.support import Support
 from gpurange.recognition.silhouettes import Region
 from gpurange.segmentation.batches import images_on_device, keep_labels
 from gpurange.segmentation.scene import Scene
-from gpurange_kernels.foreground import Scans
+from gpurange_kernels.foreground import Rows, Scans
 from gpurange_kernels.runtime.device import Device
 from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.runtime.records import columns
 
 
 class DividedScan(NamedTuple):
@@ -36,6 +37,7 @@ class DividedScan(NamedTuple):
     """Its place in `fits`."""
     outcome: Outcome
     fixtures: Fixtures
+    shake: Array
     padded_classes: Array
     view: View
     regions: list[Region]
@@ -62,8 +64,9 @@ def divide_batch(scenes: Sequence[Scene], device: Device, longest: float) -> lis
         extend_objects_to_rails(classes, counts, labels, fits.rims)
     found = find_regions(classes, counts, labels, scenes[0].config.min_face_pixels)
 
+    shake = columns(Rows, fits.tables.rows).shake
     divided = [
-        DividedScan(fits, f, outcomes[f], fixtures.get(f, NO_FIXTURES), classes[f], View(*view), [], {})
+        DividedScan(fits, f, outcomes[f], fixtures.get(f, NO_FIXTURES), shake[f], classes[f], View(*view), [], {})
         for f, view in enumerate(found.views.tolist())
     ]
     supports, shape, start = supports_under(fits, found.windows), scenes[0].image.shape, 0

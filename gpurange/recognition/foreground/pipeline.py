@@ -20,10 +20,9 @@ from gpurange.recognition.foreground.support import Support
 from gpurange.recognition.silhouettes import Region
 from gpurange.segmentation.batches import batch_of
 from gpurange.segmentation.scene import Scene
-from gpurange_kernels.foreground import VOID, Rows
+from gpurange_kernels.foreground import VOID
 from gpurange_kernels.runtime.device import CPU, Device, to_host
 from gpurange_kernels.runtime.language import MARGIN, Array
-from gpurange_kernels.runtime.records import columns
 
 Index = tuple[slice | Array, ...]
 
@@ -95,10 +94,10 @@ class Foreground:
         """The scan's depths, with their spikes and shake."""
         return StoredDepths.of(self.image)
 
-    @lazy
+    @property
     def shake(self) -> Array:
         """(rows,) float32 millimetres to add to the stored depths. They are 0 under a camera."""
-        return columns(Rows, self._divided.fits.tables.rows).shake[self._divided.frame]
+        return self._divided.shake
 
     @property
     def padded_classes(self) -> Array:
