@@ -146,8 +146,8 @@ def test_a_jolt_is_no_object():
     assert_objects(foreground_of(STILL.image(heights)), TWO > 0)
 
 
-@pytest.mark.parametrize("period", [1.5, 3, 5])
-@pytest.mark.parametrize(("height", "decay"), [(0.5, 15), (3, 5), (3, 15)])
+@pytest.mark.parametrize("period", [1.5, 2, 3])
+@pytest.mark.parametrize(("height", "decay"), [(1.2, 5), (3, 5), (3, 15)])
 def test_no_ringing_of_the_belt_is_taken_for_a_strip(period, height, decay):
     heights = STILL.measure(TWO, np.random.default_rng(0))
     heights[120:180] += (height * np.exp(-np.arange(60) / decay) * np.sin(np.arange(60) / period))[:, None]
@@ -174,6 +174,20 @@ def test_a_part_that_slides_along_a_rail_keeps_every_column(belt):
 def test_rails_that_are_as_low_as_the_bounce_are_no_objects(rail_height, shake):
     parts = np.roll(TWO, 40, 1)
     assert_objects(foreground_of(profiled(parts, bounce=1, rail_height=rail_height, shake=shake)), parts > 0)
+
+
+def test_a_vibration_far_above_the_noise_makes_no_objects():
+    parts, belt = np.roll(TWO, 40, 1), {"bounce": 0.73, "bounce_length": 82, "shake": 0.15, "noise": 0.02, "crown": 0}
+    for seed in range(36, 42):
+        assert_objects(foreground_of(profiled(parts, seed, rail_height=0.64, **belt)), parts > 0)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rails_beside_a_slowly_swelling_belt_do_not_drag_its_edges_down(seed):
+    parts = np.roll(TWO, 40, 1)
+    assert_objects(
+        foreground_of(profiled(parts, seed, bounce=0.6, bounce_length=130, noise=0.02, rail_height=1.4)), parts > 0
+    )
 
 
 ROW, COL = np.indices(TWO.shape)

@@ -182,7 +182,9 @@ def _without_parts(heights: Array, noise: float) -> tuple[Array, Array]:
     uncovered = np.empty((rows, cols), np.float32)
     edge, over, covered = 2 * ON_SUPPORT * noise, np.zeros(cols, np.float32), np.zeros(cols, np.float32)
     for y in range(rows):
-        motion = np.nan_to_num(mean_near(steps[y], mean_near(steps[y], 0.0, usual), edge))
+        motion = mean_near(steps[y], mean_near(steps[y], 0.0, usual), edge)
+        if np.isnan(motion):  # a jolt has moved the whole profile
+            motion = mean_near(steps[y], quantile(steps[y], 0.5), edge)
         for j in range(cols):
             step = steps[y, j] - motion
             if abs(over[j] + step) < edge:

@@ -70,12 +70,11 @@ def _short_ridges(profiles: _Profiles, sign: int, longest: int) -> Array:
     steps, edge, count = profiles.steps, profiles.edge, len(profiles.heights)
     on_ridge = np.zeros(count, np.bool_)
     for start in range(1, count):
-        if sign * steps[start] > edge and _is_at_rest(steps[max(start - RESTING_PROFILES, 0) : start], edge):
+        if sign * steps[start] > edge and _is_at_rest(steps, start, -1, edge):
             for stop in range(start + 2, min(start + longest + 1, count)):
-                ends = sign * steps[stop] < -edge and _is_at_rest(steps[stop + 1 : stop + 1 + RESTING_PROFILES], edge)
-                if ends and _has_steep_sides(profiles.heights[start - 1 : stop + 1], sign, edge):
+                ends = sign * steps[stop] < -edge and _is_at_rest(steps, stop, 1, edge)
+                if ends and _has_steep_sides(profiles.heights[start - 1 : stop + 1], sign):
                     on_ridge[start:stop] = True
-                    break
     return on_ridge
 
 
@@ -90,26 +89,31 @@ def _add_cut_off_ridges(profiles: _Profiles, sign: int, on_ridge: Array) -> None
             on_ridge[start:] = True
 
 
+@borrowing
 def _is_lone_step(steps: Array, n: int, edge: float) -> bool:
-    before, after = steps[max(n - RESTING_PROFILES, 0) : n], steps[n + 1 : n + 1 + RESTING_PROFILES]
-    return _is_at_rest(before, edge) and _is_at_rest(after, edge)
+    return _is_at_rest(steps, n, -1, edge) and _is_at_rest(steps, n, 1, edge)
 
 
 @borrowing
-def _is_at_rest(steps: Array, edge: float) -> bool:
-    """At rest, they have a sixth of an edge as their standard deviation, and so nearly never reach 0.6 of it."""
-    return count_between(steps, -0.6 * edge, 0.6 * edge) == len(steps)
+def _is_at_rest(steps: Array, n: int, direction: int, edge: float) -> bool:
+    """Whether the belt stays within an edge of its height, on one side of step n."""
+    moved = 0.0
+    for distance in range(1, RESTING_PROFILES + 1):
+        if 0 <= n + direction * distance < len(steps):
+            moved += steps[n + direction * distance]
+            if abs(moved) > edge:
+                return False
+    return True
 
 
 @borrowing
-def _has_steep_sides(heights: Array, sign: int, edge: float) -> bool:
-    """Whether a ridge ends about as low as it starts, and gains half of its height within two steps of each end."""
+def _has_steep_sides(heights: Array, sign: int) -> bool:
+    """Whether a ridge gains half of its height within two steps of each end."""
     first, last, peak = sign * heights[0], sign * heights[-1], -np.inf
     for n in range(len(heights)):
         peak = max(peak, sign * heights[n])
     rise, fall = peak - first, peak - last
-    is_steep = 2 * (sign * heights[2] - first) > rise and 2 * (sign * heights[-3] - last) > fall
-    return bool(is_steep and abs(rise - fall) < max(edge, rise / 4))
+    return bool(2 * (sign * heights[2] - first) > rise and 2 * (sign * heights[-3] - last) > fall)
 
 
 def _plateaus(profiles: _Profiles, largest_bounce: float) -> Array:

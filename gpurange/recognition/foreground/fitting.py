@@ -26,6 +26,7 @@ from gpurange.recognition.foreground.support import (
     Surface,
     belt_surface,
     heights_over,
+    level_still_columns,
     no_surface,
     oversize_faces,
     plane_under,
@@ -150,6 +151,7 @@ def _choose_support(
     offsets, shake = both_fields(tables.rows[f].copy())
     samples = samples_of(fits.sampled, f, shake)
     section = widen_steps(tables.sections[f], ON_SUPPORT * scan.belt_spread, fits.rims[f])
+    level_still_columns(samples, section, offsets, shake, ON_SUPPORT * scan.belt_spread)
     belt = belt_surface(samples, section, offsets, shake, int(scan.faces), scan.belt_spread, scan.belt_noise)
     is_belt = not _is_a_strip_of_a_face(belt, samples)
     if is_belt and _is_most_of(belt, samples):

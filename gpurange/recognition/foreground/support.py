@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurange.recognition.foreground.parameters import FEWEST_SAMPLES, ON_SUPPORT, PIXEL_CLEARANCE
+from gpurange.recognition.foreground.parameters import FEWEST_SAMPLES, LEAST_SUPPORT_SHARE, ON_SUPPORT, PIXEL_CLEARANCE
 from gpurange.recognition.foreground.relief import Relief, fit_relief
 from gpurange.recognition.foreground.robust import count_between, least_squares, quantile, spread_about
 from gpurange.recognition.foreground.samples import Samples, extents, point_of, spacing_of
@@ -56,6 +56,22 @@ def _height_over_plane(surface: Surface, samples: Samples, i: int, j: int) -> fl
 def _overall_height(section: Array, offsets: Array, shake: Array, samples: Samples, i: int, j: int) -> float:
     """The support's at a sample, without its relief."""
     return section[samples.cols[i, j]] + offsets[samples.rows[i, j]] - shake[samples.rows[i, j]]
+
+
+def level_still_columns(samples: Samples, section: Array, offsets: Array, shake: Array, tolerance: float) -> None:
+    """Move the samples of what stands still beside the belt up onto the section.
+
+    The section there is only an upper bound, which they touch when the belt is lowest. They would drag the relief down.
+    """
+    rows, cols = samples.labels.shape
+    depths, travel = np.empty(rows, np.float32), offsets.max() - offsets.min()
+    for j in range(cols):
+        for i in range(rows):
+            depths[i] = samples.points[i, j, 2] + _overall_height(section, offsets, shake, samples, i, j)
+        if count_between(depths, tolerance, travel + tolerance) > 2 * LEAST_SUPPORT_SHARE * rows:
+            for i in range(rows):
+                if 0 < depths[i] < travel + tolerance:
+                    samples.points[i, j, 2] -= depths[i]
 
 
 def belt_surface(
