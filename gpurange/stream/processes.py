@@ -22,6 +22,8 @@ from gpurange.stream.channel import Channel, instances_in
 from gpurange.stream.engine import Engine, Result, checked, without_locals
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+# Otherwise glibc may hand each batch's tables back to the system, and touching them afresh is slow.
+_KEEP_HEAP = {"MALLOC_TRIM_THRESHOLD_": str(1 << 28), "MALLOC_MMAP_THRESHOLD_": str(1 << 25)}
 _ENDED = (EOFError, ConnectionError)
 
 
@@ -39,7 +41,7 @@ class EngineProcess:
             files = theirs.fileno(), shared_file
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, self._engine.device.name, *map(str, files)],
-                env=_ONE_THREAD | os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+                env=_ONE_THREAD | _KEEP_HEAP | os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
                 stdin=subprocess.DEVNULL,
                 pass_fds=files,
                 start_new_session=True,  # Ctrl-C is for the user's program, which then closes the Pipeline
