@@ -6,6 +6,7 @@ import numpy as np
 
 from gpurange.recognition import parameters
 from gpurange.recognition.detection import BestFit
+from gpurange.recognition.larger_parts import in_box_corners
 from gpurange.recognition.pairing import pair_points
 from gpurange.recognition.reported_poses import reported_poses
 from gpurange.recognition.sample_points import Points
@@ -24,7 +25,12 @@ def best_fit(search: RegionSearch, points: Points) -> BestFit | None:
         return None
     models = np.concatenate([[fit.model for fit in fits], *(some.models[some.scores >= 0] for some in rounds)])
     poses = np.concatenate([[fit.pose for fit in fits], *(some.poses[some.scores >= 0] for some in rounds)])
-    shares = _shares_on(tables.surfaces, models, poses, points[: parameters.MIDDLE_ICP.points], search.image.tolerance)
+    points, tolerance = points[: parameters.MIDDLE_ICP.points], search.image.tolerance
+    shares = _shares_on(tables.surfaces, models, poses, points, tolerance)
+    if shares.max() > parameters.LEAST_VISIBLE:  # only then could it be taken for that part
+        others, their_poses = _look_alikes(search, int(models[shares.argmax()]), poses[shares.argmax()], points)
+        models, poses = np.concatenate([models, others]), np.concatenate([poses, their_poses])
+        shares = np.append(shares, _shares_on(tables.surfaces, others, their_poses, points, tolerance))
     is_verified = np.arange(len(shares)) < len(fits)
     best, parts = int(np.argmax(shares + parameters.VERIFIED_BONUS * is_verified)), library.owners[models]
     rivals = np.where(parts == parts[best], 0, shares)
@@ -36,6 +42,22 @@ def best_fit(search: RegionSearch, points: Points) -> BestFit | None:
         runner_up=library.names[parts[rivals.argmax()]] if rivals.any() else None,
         runner_up_share=float(rivals.max()),
     )
+
+
+def _look_alikes(search: RegionSearch, model: int, pose: Array, points: Points) -> tuple[Array, Array]:
+    """The few poses of other parts, laid over a posed model, on which most of the points lie.
+
+    The search drops a part as soon as the scan shows that it lacks some of it, but so may a damaged one.
+    """
+    tables, owners, tolerance = search.tables, search.library.owners, search.image.tolerance
+    others, box = np.flatnonzero(owners != owners[model]), tables.models[model].box
+    if not len(others):
+        return others.astype(np.int32), np.zeros((0, 3, 4), np.float32)
+    models, in_box = in_box_corners(tables, others, box.size, box.size / 2, 2 * tolerance)
+    models, poses = models.astype(np.int32), (pose @ box.pose @ in_box).astype(np.float32)
+    shares = _shares_on(tables.surfaces, models, poses, points[: parameters.COARSE_ICP.points], tolerance)
+    best = np.argsort(-shares, kind="stable")[: parameters.MIDDLE_PRUNING.keep]
+    return models[best], poses[best]
 
 
 @host

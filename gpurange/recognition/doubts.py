@@ -29,6 +29,8 @@ def doubt(image: RegionImage, tables: ModelTables, fit: Fit) -> str | None:
             return None
         if not _may_be_held(lift, image, fit):
             return f"it stands {abs(lift):.3g} mm {'higher' if lift > 0 else 'lower'} than that part would"
+    elif (depth := _depth_in_support(image, model, fit)) > 2 * assessment.tolerance:
+        return f"that part would reach {depth:.3g} mm into the support"
     length = math.sqrt(12 * max(found.long, 0.0))  # the variance along a strip is L² / 12
     area = assessment.matched * image.cell**2
     is_strip = area < length * min(length / _SLENDER, _NARROW * assessment.tolerance)
@@ -72,6 +74,14 @@ def _wrong_size(found: FitGeometry, model: Model, tolerance: float) -> str | Non
 def is_alone(image: RegionImage, fit: Fit) -> bool:
     """Whether it is most of its region, so that the outline is its own."""
     return fit.area >= _ALONE * image.area
+
+
+def _depth_in_support(image: RegionImage, model: Model, fit: Fit) -> float:
+    """How far the posed model reaches under the support, beyond that surface's own roughness."""
+    if (support := image.support) is None:
+        return 0.0
+    lowest = (model.extremes @ (support.normal @ fit.pose[:, :3])).min() + support.normal @ fit.pose[:, 3]
+    return float(support.offset - lowest - 2 * support.roughness)
 
 
 def _may_be_held(lift: float, image: RegionImage, fit: Fit) -> bool:

@@ -9,12 +9,10 @@ import itertools
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from gpurange.geometry.motions import rigid
 from gpurange.recognition import parameters
 from gpurange.recognition.doubts import is_alone
 from gpurange.recognition.hypotheses import Proposal
 from gpurange.recognition.model_tables import ModelTables
-from gpurange.recognition.models import Model
 from gpurange.recognition.region_image import RegionImage
 from gpurange.recognition.verify import Fit, is_on_model
 from gpurange_kernels.hypotheses import MOST_ROWS, SamplePoint
@@ -23,6 +21,7 @@ from gpurange_kernels.runtime.records import columns
 
 _FACES_OF_A_BOX = 3  # that show at once
 _QUARTER_TURNS = Rotation.create_group("O").as_matrix().round()
+_CORNERS = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
 
 
 def larger_parts(region: int, image: RegionImage, tables: ModelTables, fit: Fit) -> list[Proposal]:
@@ -30,33 +29,34 @@ def larger_parts(region: int, image: RegionImage, tables: ModelTables, fit: Fit)
     if is_alone(image, fit) or np.sort(fit.explained)[-_FACES_OF_A_BOX:].sum() < parameters.WHOLE_VIEW * fit.area:
         return []
     own, tolerance = tables.models[fit.model], 2 * fit.assessment.tolerance
-    box_to_scan = fit.pose @ own.box.pose
+    larger = [index for index, other in enumerate(tables.models) if other.radius > own.radius]
     points = fit.points[is_on_model(tables.surfaces, fit.model, fit.pose[None], fit.points, tolerance)]
-    if not len(points):
+    if not larger or not len(points):
         return []
+    box_to_scan = fit.pose @ own.box.pose
     seen = np.ptp(columns(SamplePoint, points).point @ box_to_scan[:, :3], axis=0)
     least = np.minimum(seen, own.box.size) - tolerance
-    models, poses = [], []
-    for index, other in enumerate(tables.models):
-        if other.radius > own.radius:
-            placed = _in_corners(other, own.box.size, least, tolerance)
-            models += [index] * len(placed)
-            poses += placed
-    if not models:
+    models, poses = in_box_corners(tables, np.array(larger), own.box.size, least, tolerance)
+    if not len(models):
         return []
-    in_scan = box_to_scan @ np.array(poses[:MOST_ROWS])
-    return [Proposal(region, points, np.array(models[:MOST_ROWS]), in_scan, detailed=True)]
+    return [Proposal(region, points, models[:MOST_ROWS], box_to_scan @ poses[:MOST_ROWS], detailed=True)]
 
 
-def _in_corners(model: Model, size: Array, least: Array, tolerance: float) -> list[Array]:
-    """4 x 4 poses of a model in the frame of a box of this `size`, with which its own box then shares a corner.
+def in_box_corners(
+    tables: ModelTables, models: Array, size: Array, least: Array, tolerance: float
+) -> tuple[Array, Array]:
+    """Models and their 4 x 4 poses in the frame of a box of this `size`, with which theirs share a corner.
 
-    It must be at `least` so large along each axis, and as large as the box along one: otherwise their outlines differ.
+    A model must then be at `least` so large along each axis, and as large as the box along one: otherwise no two of
+    its outlines could be the same.
     """
-    excesses, poses = np.abs(_QUARTER_TURNS) @ model.box.size - size, []
-    possible = (size + excesses >= least).all(1) & (np.abs(excesses) < tolerance).any(1)
-    to_box = np.linalg.inv(model.box.pose)
-    for turn, excess in zip(_QUARTER_TURNS[possible], excesses[possible].tolist(), strict=True):
-        shifts = [(-abs(length) / 2, abs(length) / 2) if abs(length) > tolerance else (0.0,) for length in excess]
-        poses += [rigid(turn, (x, y, z)) @ to_box for x, y, z in itertools.product(*shifts)]
-    return poses
+    boxes = [tables.models[model].box for model in models.tolist()]
+    sizes = np.einsum("tij,mj->mti", np.abs(_QUARTER_TURNS), [box.size for box in boxes])
+    is_equal = np.abs(sizes - size) < tolerance
+    is_possible = (sizes >= least).all(2) & is_equal.any(2)
+    is_repeat = (is_equal[:, :, None] & (_CORNERS < 0)).any(3)  # where the sizes are equal, both ends are one place
+    which, turn, corner = np.nonzero(is_possible[:, :, None] & ~is_repeat)
+    poses = np.tile(np.eye(4), (len(which), 1, 1))
+    poses[:, :3, :3] = _QUARTER_TURNS[turn]
+    poses[:, :3, 3] = _CORNERS[corner] * (sizes - size)[which, turn] * ~is_equal[which, turn]
+    return models[which], poses @ np.linalg.inv([box.pose for box in boxes])[which]

@@ -260,6 +260,17 @@ def test_a_thin_rod_is_named_though_it_shows_only_a_strip(cell):
     assert names(gr.recognize(image, gr.teach({"pin": pin}, like=image))) == ["pin"]
 
 
+def test_the_best_fit_has_a_look_alike_as_runner_up_though_the_search_dropped_it(cell):
+    base = slab(60, 40, 8).primitives
+    stud, tower = Primitive("box", (10, 10, 4), at=(20, 10, 10)), Primitive("box", (6, 40, 40), at=(-27, 0, 28))
+    library = gr.teach({"studded": gr.Solid("a", (*base, stud)), "towered": gr.Solid("b", (*base, tower))})
+    image, _ = cell.scan((slab(60, 40, 8), 0, 0, 30))
+    (found,) = gr.recognize(image, library)
+    assert {found.best_fit.name, found.best_fit.runner_up} == {"studded", "towered"}
+    assert found.best_fit.runner_up_share > 0.85 * found.best_fit.share
+    assert names(gr.inspect(image, library)) == [None]
+
+
 def test_a_part_with_a_flange_too_many_is_unknown_from_above(cell, library):
     flanged = gr.Solid("flanged", (*cell.solids["bush"].primitives, rod(23, 3)))
     assert names(gr.recognize(cell.scan((flanged, 0, 0, 0), camera=PROFILER, tilt=0)[0], library)) == [None]

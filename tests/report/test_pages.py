@@ -119,8 +119,8 @@ def test_a_part_taught_from_a_scan_is_where_it_lies_and_not_at_its_offset():
         return gr.RangeImage.from_height(heights, pitch=(1, 1), scale=1)
 
     (found,) = detections = gr.recognize(block_at(110), gr.teach({"block": [block_at(20)]}))
-    np.testing.assert_allclose(found.pose[:3, 3], (90, 0, 0), atol=1.5)
-    np.testing.assert_allclose(found.position[:2], (140, 54), atol=1.5)
+    np.testing.assert_allclose(found.pose[:3, 3], (90, 0, 0), atol=0.25)
+    np.testing.assert_allclose(found.position[:2], (140, 54), atol=0.25)
     assert f"{found.position[0]:.1f}" in repr(found)
     assert f"<td>{found.position[0]:.1f} " in detections._repr_html_()
     assert detections.to_arrow()["x"].to_pylist() == [found.position[0]]

@@ -91,7 +91,9 @@ class Assembly:
             Mesh(vertices - centre, triangles), np.vstack([around @ frame_about(s) for s in sights]), self.device
         )
         error = math.hypot(_ERROR * max(view.image.tolerance for view in self.views), self.variation)
-        model = surveyed_model(survey, centre, error, self.views[0].index)
+        first, motion = self.views[0].wall_samples, self.motions[0]
+        walls = np.hstack([transformed(motion, first[:, :3]) - centre, first[:, 3:] @ motion[:3, :3].T])
+        model = surveyed_model(survey, centre, error, self.views[0].index, walls)
 
         cells = (np.indices(model.grid.shape).reshape(3, -1).T + 0.5) * model.cell + model.corner
         unseen = np.arange(len(cells))

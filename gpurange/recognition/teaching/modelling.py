@@ -55,12 +55,17 @@ def simplified(survey: Survey, error: float, count: int = _FEWEST_TRIANGLES) -> 
     return mesh
 
 
-def surveyed_model(survey: Survey, centre: Array, error: float, sample: int | None = None) -> Model:
+def surveyed_model(
+    survey: Survey, centre: Array, error: float, sample: int | None = None, walls: Array | None = None
+) -> Model:
+    """`walls` are (n, 6) further points and normals, which the mesh lacks."""
     surface, (low, high) = survey.surface(one_sided=sample is not None), survey.mesh.bounds
     if len(surface) < 100:
         raise InputError("it is too thin to be seen from any side; give a mesh of the part's surface")
     cell = max(float(np.prod(high - low) / _GRID_CELLS) ** (1 / 3), math.dist(low, high) / _MOST_CELLS_A_SIDE)
     surface = np.random.default_rng(0).permutation(surface)
+    if walls is not None:
+        surface = np.concatenate([surface, walls], dtype=np.float32)
     while len(samples := thinned(surface, cell)) >= UNSEEN:
         cell *= 1.15
     samples, corner = np.random.default_rng(0).permutation(samples), low - GRID_MARGIN * cell
@@ -79,7 +84,7 @@ def surveyed_model(survey: Survey, centre: Array, error: float, sample: int | No
 
 def _nearest_samples(places: Array, shape: Array) -> Array:
     occupants = np.full(shape, -1)
-    occupants[*places.astype(int).T] = np.arange(len(places))
+    occupants[*np.clip(places.astype(int), 0, shape - 1).T] = np.arange(len(places))
     distances, nearest = ndimage.distance_transform_edt(occupants < 0, return_indices=True)
     grid, close = occupants[*nearest], distances <= _EXACT_WITHIN
     grid[close] = KDTree(places).query(np.argwhere(close) + 0.5)[1]

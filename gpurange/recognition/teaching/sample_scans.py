@@ -13,10 +13,12 @@ from gpurange.recognition.sample_points import Points, find_sample_points
 from gpurange.recognition.silhouettes import Region
 from gpurange.variation.part_scan import MARGIN, PartScan
 from gpurange_kernels.hypotheses import SamplePoint
+from gpurange_kernels.icp import AGREEING
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.runtime.records import columns
 
 _LONGEST_EDGE = 6.0  # cells; a longer one spans a jump
+_FREE_TO_SLIDE = 0.03  # what normals that stray by 10° give
 _LEAST_CELLS = 200
 _RIM = 2  # cells of a silhouette that a sensor may lose where the surface turns away
 
@@ -70,8 +72,27 @@ class SampleView:
     @lazy
     def surface_points(self) -> Points:
         """Some hundreds with their normals, of which any first few are a fair sample."""
-        points = find_sample_points([self.image], RegionTables.of([self.image])).points
-        return points[columns(SamplePoint, points).on_outline == 0]
+        return self._sample_points[columns(SamplePoint, self._sample_points).on_outline == 0]
+
+    @lazy
+    def wall_samples(self) -> Array:
+        """(n, 6) points and normals of the walls that its outline implies, where only those can fix its pose.
+
+        That is on a support, if its own surface could slide: the least eigenvalue of the mean of n n' is then small.
+        """
+        facing = columns(SamplePoint, self.surface_points).normal
+        if self.image.support is None or np.linalg.eigvalsh(facing.T @ facing)[0] >= _FREE_TO_SLIDE * len(facing):
+            return np.zeros((0, 6))
+        outline = self._sample_points[columns(SamplePoint, self._sample_points).on_outline > 0]
+        points, normals = columns(SamplePoint, outline).point, columns(SamplePoint, outline).normal
+        upright = np.abs(normals @ self.image.support.normal) < AGREEING
+        points, normals = points[upright], normals[upright]
+        along = np.cross(normals, self.image.support.normal) * self.image.cell
+        return np.concatenate([np.hstack([points + step * along, normals]) for step in (-1, 0, 1)])
+
+    @lazy
+    def _sample_points(self) -> Points:
+        return find_sample_points([self.image], RegionTables.of([self.image])).points
 
     @lazy
     def spread_points(self) -> Array:
