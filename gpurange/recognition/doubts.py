@@ -12,11 +12,6 @@ from gpurange.recognition.region_image import RegionImage
 from gpurange.recognition.verify import Fit
 from gpurange_kernels.verify import APART, WITHIN
 
-_ALONE = 0.8  # of the region
-_FEWEST_BENEATH = 20  # cells
-_SLENDER, _NARROW = 8.0, 6.0  # a strip's length over its width, and its width in tolerances
-_LEAST_HOLD = 2.0  # sample points that resist a slide
-
 
 def doubt(image: RegionImage, tables: ModelTables, fit: Fit) -> str | None:
     """What is wrong with a fit that passes, as a clause about the object."""
@@ -33,15 +28,15 @@ def doubt(image: RegionImage, tables: ModelTables, fit: Fit) -> str | None:
         return f"that part would reach {depth:.3g} mm into the support"
     length = math.sqrt(12 * max(found.long, 0.0))  # the variance along a strip is L² / 12
     area = assessment.matched * image.cell**2
-    is_strip = area < length * min(length / _SLENDER, _NARROW * assessment.tolerance)
+    is_strip = area < length * min(length / parameters.SLENDER, parameters.NARROW * assessment.tolerance)
     if is_strip and area < model.view_area / 2:  # of a rod, a strip is all that there is to see
         return "only a narrow strip of it shows, which does not fix its pose"
     if is_alone(image, fit):
         return None
-    if found.hold < _LEAST_HOLD:
+    if found.hold < parameters.LEAST_HOLD:
         return "what shows of it would fit anywhere along that part"
     sharp = assessment.blurred <= parameters.FLAT_PATCH_BLURRED
-    spans_it = length >= parameters.FLAT_PATCH_LENGTH * 2 * model.radius
+    spans_it = length >= parameters.WELL_SEEN * 2 * model.radius
     is_outlined = assessment.visible >= parameters.FLAT_PATCH_VISIBLE and (sharp or spans_it)
     if not is_outlined and is_flat_patch(image, tables, fit):
         return "only a flat patch of it shows, which many things have"
@@ -73,7 +68,7 @@ def _wrong_size(found: FitGeometry, model: Model, tolerance: float) -> str | Non
 
 def is_alone(image: RegionImage, fit: Fit) -> bool:
     """Whether it is most of its region, so that the outline is its own."""
-    return fit.area >= _ALONE * image.area
+    return fit.area >= parameters.ALONE * image.area
 
 
 def _depth_in_support(image: RegionImage, model: Model, fit: Fit) -> float:
@@ -95,4 +90,4 @@ def _may_be_held(lift: float, image: RegionImage, fit: Fit) -> bool:
         return True
     beside = ((fit.outcomes == APART) | (fit.outcomes == WITHIN)) & (image.inside[fit.window] > 0)
     heights = normal @ image.points[:, *fit.window][:, beside] - image.support.offset
-    return bool(np.count_nonzero((heights > lift / 2) & (heights < lift + tolerance)) >= _FEWEST_BENEATH)
+    return bool(np.count_nonzero((heights > lift / 2) & (heights < lift + tolerance)) >= parameters.FEWEST_BENEATH)

@@ -15,13 +15,7 @@ from gpurange_kernels.verify import BULGE, EDGE, HIDDEN, MATCH, MISSING, OUTCOME
 
 OVERFLOW = OUTCOMES
 """A last column of the tallies: the length along which a face runs on past the model's outline."""
-_ROUGH_WORTH, _HIDING_COST = 0.3, 0.1  # matching cells
-_COARSE = 0.3  # see `Assessment.blurred`
-_HEAP = 4.0  # times a fit's area: a region larger than this holds several other objects
-_OWN_FACE, _ATTACHED, _LOST_IN_A_SAMPLE = parameters.OWN_FACE, parameters.ATTACHED, parameters.LOST_IN_A_SAMPLE
-_COARSE_MISMATCH, _CLEAR_IN_A_CROWD = parameters.COARSE_MISMATCH, parameters.CLEAR_IN_A_CROWD
-_SEEN_THROUGH, _LEAST_SPOILT_RIM = parameters.SEEN_THROUGH, min(parameters.SPOILT_RIM.values())
-_BASE_MISMATCH, _GREATEST_MISMATCH = parameters.BASE_MISMATCH, parameters.GREATEST_MISMATCH
+_LEAST_SPOILT_RIM = min(parameters.SPOILT_RIM.values())
 
 
 class Assessment(NamedTuple):
@@ -73,12 +67,16 @@ def assess(
     # Most gaps are shadows on the model itself, but some lie on what hides it.
     hidden = totals[HIDDEN] * (1 + 0.5 * dropouts / (shown + totals[HIDDEN]))
     blurred = 4 * tolerance / (scan.cell * math.sqrt(matched))
-    limit = min(_BASE_MISMATCH + scan.spoilt_rim * blurred, _GREATEST_MISMATCH)
+    limit = min(parameters.BASE_MISMATCH + scan.spoilt_rim * blurred, parameters.GREATEST_MISMATCH)
     # A sample scan has errors too, and real parts vary.
-    limit = min(2 * limit, 1.5 * _GREATEST_MISMATCH) if partial else min(limit, _COARSE_MISMATCH / blurred)
+    limit = (
+        min(2 * limit, 1.5 * parameters.GREATEST_MISMATCH)
+        if partial
+        else min(limit, parameters.COARSE_MISMATCH / blurred)
+    )
     if not partial and 2 * matched < cells.sum():
-        limit = min(limit, _GREATEST_MISMATCH * (_CLEAR_IN_A_CROWD / blurred) ** 2)
-    outside_weight = _LOST_IN_A_SAMPLE if partial and scan.empty_gap else 1.0
+        limit = min(limit, parameters.GREATEST_MISMATCH * (parameters.CLEAR_IN_A_CROWD / blurred) ** 2)
+    outside_weight = parameters.LOST_IN_A_SAMPLE if partial and scan.empty_gap else 1.0
     bulge_weight = _LEAST_SPOILT_RIM / scan.spoilt_rim  # a sensor that smooths its depths fills in hollows
     explained, leftover = np.zeros(len(cells), np.int64), 0.0
     for face in range(LOOSE, len(cells)):
@@ -89,11 +87,13 @@ def assess(
             leftover += bulge_weight * tallies[face, BULGE]
     return explained, Assessment(
         matched=float(matched),
-        merit=totals[MATCH] + _ROUGH_WORTH * totals[ROUGH] - _HIDING_COST * (totals[HIDDEN] + totals[MISSING]),
+        merit=totals[MATCH]
+        + parameters.ROUGH_WORTH * totals[ROUGH]
+        - parameters.HIDING_COST * (totals[HIDDEN] + totals[MISSING]),
         violations=totals[THROUGH] + scan.empty_gap * totals[MISSING],
         leftover=leftover,
         limit=limit,
-        violation_limit=limit if partial or scan.empty_gap else _SEEN_THROUGH * limit,
+        violation_limit=limit if partial or scan.empty_gap else parameters.SEEN_THROUGH * limit,
         seen=min(matched / (matched + max(totals[HIDDEN] + dropouts, totals[UNTAUGHT])), 1 - beyond),
         visible=1 - hidden / (shown + totals[HIDDEN] + dropouts),
         beyond=beyond,
@@ -112,7 +112,7 @@ def _explained(tallies: Array, face: int) -> int:
 @borrowing
 def _is_own(tallies: Array, cells: Array, face: int, matched: float) -> bool:
     matches = tallies[face, MATCH] + tallies[face, ROUGH] + tallies[face, UNTAUGHT]
-    return face >= FIRST_FACE and matches >= _OWN_FACE * min(cells[face], matched / 2)
+    return face >= FIRST_FACE and matches >= parameters.OWN_FACE * min(cells[face], matched / 2)
 
 
 def _continuation(area: float, length: float) -> float:
@@ -176,8 +176,10 @@ def unexplained_cells(
             if left[face] and find_root(groups, face) != find_root(groups, other):
                 whole_border[find_root(groups, face)] += border.length
                 on_model[find_root(groups, face), border.kind] += border.length * own[other]
-    in_a_heap = cells.sum() > _HEAP * (fit.matched + total)
-    least_share = _ATTACHED if fit.blurred < _COARSE else 1e-6  # a coarse match is too weak to excuse anything on it
+    in_a_heap = cells.sum() > parameters.HEAP * (fit.matched + total)
+    least_share = (
+        parameters.ATTACHED if fit.blurred < parameters.TOO_BLURRED_TO_EXCUSE else 1e-6
+    )  # a coarse match is too weak to excuse anything on it
     for group in range(count):
         if not area[group]:
             continue
@@ -185,7 +187,9 @@ def unexplained_cells(
         border_length = max(whole_border[group], 3 * math.sqrt(area[group]))
         weighted = in_front[group] + fit.outside_weight * (area[group] - in_front[group])
         if in_a_heap:
-            stands_on_it = in_front[group] > 0.9 * area[group] and on_model[group, CONCAVE] >= _ATTACHED * border_length
+            stands_on_it = (
+                in_front[group] > 0.9 * area[group] and on_model[group, CONCAVE] >= parameters.ATTACHED * border_length
+            )
             total += weighted * stands_on_it
             continue
         attached = on_model[group, CONCAVE] + on_model[group, CONVEX]

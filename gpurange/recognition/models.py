@@ -17,7 +17,6 @@ from gpurange_kernels.model_tables import UNSEEN
 from gpurange_kernels.runtime.language import Array
 
 _GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
-_SELF_FIT = 0.08  # radii: how near to itself a nearly symmetric model comes, about axes that are only estimated
 _SPINS = 36
 _SIDE_SAMPLES, _MOST_SIDES = 600, 4  # the second is a hexagonal prism's pairs of sides
 REST = np.dtype(
@@ -162,7 +161,7 @@ class Model:
         points, normals = some[:, :3] @ motion[:3, :3].T + motion[:3, 3], some[:, 3:] @ motion[:3, :3].T
         cells = np.clip((points + normals * self.cell - self.corner) / self.cell, 0, np.array(self.grid.shape) - 1)
         nearest = self.samples[self.grid[*cells.astype(int).T] % UNSEEN]
-        near = np.linalg.norm(nearest[:, :3] - points, axis=1) < _SELF_FIT * self.radius
+        near = np.linalg.norm(nearest[:, :3] - points, axis=1) < parameters.SELF_FIT * self.radius
         return float(np.mean(near & (np.vecdot(nearest[:, 3:], normals) > AGREEING)))
 
 

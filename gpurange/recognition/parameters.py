@@ -40,6 +40,10 @@ FACES_IN_A_CROWD = 80
 """The same for a region of many parts, where they only shortlist. The cost grows with their square."""
 SHORTLIST = 16
 """Parts that a seed votes on. In a larger library, the evidence chooses them."""
+LEFT_BY_RULES = 0.1
+"""Of the area of an object that a rule file names. Less than this left over is no further object."""
+DIAMETER_SLACK = 1.1
+"""Diameters between two faces of such an object, for noise and for pixels on the wrong side of a border."""
 OVERSIZE = 1.15
 """Diameters. Anything longer is not one copy of a part, even with flying pixels at its ends."""
 
@@ -49,17 +53,27 @@ RESTING_POSES = 96
 """For one region: enough for every yaw of three round parts."""
 FOOTPRINT_ERROR = 0.15
 """Radii, on top of two tolerances. A slanted view and shadows hide so much of a footprint."""
+PAIR_STEP = 0.6
+"""Of the spacing of a model's voting points: the step in a pair's distance. A finer one would split the true votes."""
+LEAST_PAIR_AREA = 0.3
+"""Of the square of that spacing. A reference point seldom falls on a smaller piece of surface."""
+PAIRS_A_FEATURE = 256
+"""The most pairs of a model that one feature keeps. A feature that more share says little, and costs time."""
 REFERENCE_POINTS = 6
 """For one seed. About one in three votes for the right pose."""
 TRIES_A_FACE = 3
 """Seeds on one face before it is given up."""
 SMALLEST_SEED = 0.06
 """Of the smallest part's mean projected area. A smaller group of faces is the tip of something buried."""
+LEAST_SEED_REACH = 0.5
+"""Of a typical part's diameter. A seed on a small face draws its points from this far, to reach the part's others."""
 FOREIGN_WEIGHTS = (0.4, 0.02)
 """Of a point whose face no convex edge joins to the seed's; tries use them in turn. An intricate part needs such
 points, and a plain one is misled by them."""
 NEARLY_SYMMETRIC = 0.5
 """The share of a model that must still fit itself after a turn, for that turn to be tried."""
+SELF_FIT = 0.08
+"""Radii: how near to itself it must then come, since the axes of those turns are only estimated."""
 SAME_PLACE = 0.3
 """Radii between two fits of one object. The turns of a nearly symmetric part move its centre less."""
 SAME_AXIS = 0.99
@@ -99,6 +113,8 @@ COARSE_MISMATCH = 0.016
 """The most for mismatch times blur (see MOST_BLURRED). The coarser a match, the more other things would give it."""
 CLEAR_IN_A_CROWD = 0.19
 """A blur. Among other things, which offer many chance matches, the limit falls with the area of a coarser match."""
+TOO_BLURRED_TO_EXCUSE = 0.3
+"""A blur. A coarser match is too weak to pass off anything that touches it as a neighbour."""
 SEEN_THROUGH = 0.6
 """Of the limit: the most that may be free-space violations. Sensors fatten objects, but seldom see through them."""
 SPOILT_RIM = {0.55: 0.12, 0.7: 0.375, 0.85: 0.5}
@@ -109,11 +125,16 @@ LOST_IN_A_SAMPLE = 0.25
 """The weight of surface that a model from sample scans lacks: those scans lost the part's steep sides too."""
 OWN_FACE = 0.3
 """Of a face, or half as much of the model's match. So much matching makes the whole face the model's to explain."""
+HEAP = 4.0
+"""Times a fit's area. A larger region holds several other objects, so scraps round the fit are not its own."""
 ATTACHED = 0.35
 """Of an unexplained piece's border. A boss has this much on the part, and a neighbour that touches it has less."""
 
 # Selection
 
+ROUGH_WORTH, HIDING_COST = 0.3, 0.1
+"""In matching cells: the worth of one that only just matches, and the cost of a hidden one, so that no model wins by
+hiding."""
 CONTRADICTION_COST = 3.0
 """Matching cells that one contradicting cell outweighs."""
 WELL_SEEN = 0.6
@@ -129,8 +150,12 @@ FEWEST_CELLS = 40
 """Of an object."""
 SHARED = 0.15
 """Of a fit's matching cells: the most that another object may match too."""
+RIVALLED = 0.6
+"""Of a fit's matching cells. Another fit that matches so many of them is an account of the same object."""
 CLEAN, SURE, NEARLY = 0.15, 0.4, 3.0
 """Mismatch over its limit, below which a fit: needs no better pose; needs no rival sought; may pass when turned."""
+NARROWLY = 1.3
+"""Mismatch over its limit, up to which a larger part still casts doubt on a partly hidden one."""
 PARTLY_RIGHT = 0.45
 """The greatest mismatch of a fit that may be the right part turned the wrong way."""
 LEAST_MARGIN = 10
@@ -140,17 +165,26 @@ AS_VISIBLE = 0.04
 
 # Doubts
 
+ALONE = 0.8
+"""Of its region. A fit that explains so much has the region's outline for its own."""
 LEVEL = math.radians(4)
 """Radians from a resting pose, within which a part is taken to lie on the support."""
 OFF_THE_SUPPORT = 1.25
 """Tolerances by which a part that lies on the support may seem to be above or below it: both are fitted to noise."""
 FEWEST_WITNESSES = 5
 """Sample points that another size must explain. Fewer may be flying pixels."""
+FEWEST_BENEATH = 20
+"""Cells that must show of a spacer under a raised part. Fewer may be flying pixels."""
+SLENDER, NARROW = 8.0, 6.0
+"""A strip's length over its width, and its width in tolerances. A match that is as thin by both leaves a part's roll
+open."""
+LEAST_HOLD = 2.0
+"""Sample points that must resist a slide in any direction. A single one may be a flying pixel."""
 FLAT = 0.2
 """Thickness over width, below which a match is a mere flat patch."""
-FLAT_PATCH_BLURRED, FLAT_PATCH_LENGTH = 0.14, 0.6
-"""Among other things, a flat patch names a part only if it is as sharp as the first (see MOST_BLURRED), or spans the
-second's share of the part. Otherwise too many things have one like it."""
+FLAT_PATCH_BLURRED = 0.14
+"""Among other things, a flat patch names a part only if it is as sharp as this (see MOST_BLURRED), or spans WELL_SEEN
+of the part's length. Otherwise too many things have one like it."""
 FLAT_PATCH_VISIBLE = 0.66
 """Of the model. With less in view, the patch may as well be the whole of a smaller face."""
 FOOT = 0.25
@@ -161,7 +195,7 @@ SIZE_ERROR = 0.02
 # Detections
 
 CRUMBS = 0.05
-"""Of the smallest named object in a region. Less than this left over is its own rim, and no further object."""
+"""Of an object's cells. So many come and go at its rim: they make no further object, and no pose a better one."""
 ON_A_PART = 0.7
 """Of an unknown region's cells. With so many on a named part's model it is a piece of it, as a foot beyond a shadow."""
 MOST_PIECES = 12

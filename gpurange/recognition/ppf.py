@@ -8,6 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from gpurange.geometry.rasterizer import starts_of
+from gpurange.recognition import parameters
 from gpurange_kernels.icp import AGREEING
 from gpurange_kernels.model_tables import OrientedPoints
 from gpurange_kernels.ppf import MOST_POINTS, TURNS, PairLayout, PairTables, pair_feature
@@ -15,9 +16,6 @@ from gpurange_kernels.runtime.device import Device, host
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.runtime.records import pack_fields
 
-_BROAD = 0.3  # of a cell's face: less surface than this in a cell is seldom where a reference point falls
-_STEP = 0.6  # cells
-_MOST_ENTRIES = 256  # of one key: pairs within a plane are many, and say little
 _NEIGHBOURS = 4
 _ANY_DIRECTION = np.array([0.53, 0.31, 0.79])
 
@@ -37,7 +35,7 @@ def pairs_of(samples: Array, area: float, symmetries: Array) -> ModelPairs:
     cell = math.sqrt(area / MOST_POINTS)
     while True:
         points, counts = _representatives(samples, cell)
-        broad = counts >= _BROAD * len(samples) * cell**2 / area
+        broad = counts >= parameters.LEAST_PAIR_AREA * len(samples) * cell**2 / area
         if broad.sum() <= MOST_POINTS:
             break
         cell *= max(math.sqrt(broad.sum() / MOST_POINTS), 1.03)
@@ -47,7 +45,7 @@ def pairs_of(samples: Array, area: float, symmetries: Array) -> ModelPairs:
     seconds = np.concatenate([seconds, thinned(beside_edges, cell)[:MOST_POINTS]]) if len(beside_edges) else seconds
     reaches = points[:, :3] @ (_ANY_DIRECTION @ symmetries).T
     firsts = points[points[:, :3] @ _ANY_DIRECTION >= reaches.max(1) - cell / 4]
-    step = _STEP * cell
+    step = parameters.PAIR_STEP * cell
     keys, turns = _describe(firsts, seconds, step)
     entries = (np.arange(len(firsts))[:, None] * TURNS + turns)[keys >= 0]
     # A pair of the scan votes once for a pose, however many of the model's agree; or deep walls would win.
@@ -118,7 +116,7 @@ def _by_key(keys: Array, entries: Array) -> tuple[Array, Array]:
     """How many entries each key keeps, and those in the order of their keys."""
     counts = np.zeros(keys.max() + 1 if len(keys) else 1, np.int64)
     for key in keys:
-        counts[key] = min(counts[key] + 1, _MOST_ENTRIES)
+        counts[key] = min(counts[key] + 1, parameters.PAIRS_A_FEATURE)
     ends, left = counts.cumsum(), counts.copy()
     kept = np.empty(ends[-1], np.uint16)
     for i in range(len(keys)):

@@ -12,10 +12,6 @@ from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.vectors import dot, minus
 
-_POINTS = PAIRED
-_REFERENCE_POINTS = parameters.REFERENCE_POINTS
-_LEAST_SIZE = 0.5  # of a typical part's diameter
-
 
 class Seed(NamedTuple):
     faces: Array
@@ -99,22 +95,24 @@ def _neighbourhood(
             near[count], weights[count], count = i, dot(offset, offset), count + 1
             if faces[samples.faces[i]]:
                 own, spread = own + 1, spread + dot(offset, offset)
-    size = min(max(3 * spread / own, (_LEAST_SIZE * diameter) ** 2), diameter * diameter)
+    size = min(max(3 * spread / own, (parameters.LEAST_SEED_REACH * diameter) ** 2), diameter * diameter)
     for k in range(count):
         weights[k] = (1.0 if faces[samples.faces[near[k]]] else foreign) / (1 + weights[k] / size) ** 2
 
     # Systematic sampling: a point is taken whenever the running sum of the chances passes a whole number.
-    gain = _POINTS / weights[:count].sum()
+    gain = PAIRED / weights[:count].sum()
     for _ in range(3):  # no chance exceeds 1, which the others make up for
         expected = 0.0
         for k in range(count):
             expected += min(gain * weights[k], 1.0)
-        gain *= 1.02 * _POINTS / expected
+        gain *= 1.02 * PAIRED / expected
     taken, total, running = np.empty(count, np.int64), 0, 0.5 + 0.37 * tries % 0.5
     for k in range(count):
         running += min(gain * weights[k], 1.0)
         if running >= 1:
             taken[total], total, running = near[k], total + 1, running - 1
-    taken = taken[: min(total, _POINTS)]
+    taken = taken[: min(total, PAIRED)]
     own_surface = np.flatnonzero(faces[samples.faces[taken]] & (points.on_outline[taken] == 0))
-    return points[taken, :], np.roll(own_surface, -tries * _REFERENCE_POINTS // 2)[:_REFERENCE_POINTS]
+    return points[taken, :], np.roll(own_surface, -tries * parameters.REFERENCE_POINTS // 2)[
+        : parameters.REFERENCE_POINTS
+    ]

@@ -16,10 +16,6 @@ from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.verify import HIDDEN, UNTAUGHT
 
-_RIM = 0.05  # of a fit's cells: so many at its rim come and go between poses that are as good
-_NARROWLY = 1.3  # times the limit on mismatch
-_RIVALLED = 0.6  # of a fit's matching cells: so many shared make another fit an account of the same object
-
 
 class Selected(NamedTuple):
     fit: Fit
@@ -171,12 +167,16 @@ class Selector:
         against = min(_contradictions(fit), fit.assessment.limit * matched)  # any more is what its neighbours explain
         for other in self.fits:
             assessment = other.assessment
-            if other.model == fit.model or assessment.matched < (1 - _RIM) * matched:
+            if other.model == fit.model or assessment.matched < (1 - parameters.CRUMBS) * matched:
                 continue
             is_as_good = _contradictions(other) <= against + _margin(against)
-            fits_nearly = assessment.mismatch(assessment.leftover) <= _NARROWLY * assessment.limit
+            fits_nearly = assessment.mismatch(assessment.leftover) <= parameters.NARROWLY * assessment.limit
             is_rival = is_as_good or (fits_nearly and not is_whole and assessment.matched > matched)
-            if is_rival and _shared(fit, other) >= _RIVALLED and not is_other_size(self.image, self.tables, other):
+            if (
+                is_rival
+                and _shared(fit, other) >= parameters.RIVALLED
+                and not is_other_size(self.image, self.tables, other)
+            ):
                 return other
         return None
 
@@ -184,7 +184,7 @@ class Selector:
         """The other accounts of the same object that the scan cannot rule out, the best first."""
         fit, cost = selected.fit, parameters.CONTRADICTION_COST
         margin = _margin(_contradictions(fit))
-        slack = _RIM * fit.assessment.matched
+        slack = parameters.CRUMBS * fit.assessment.matched
         least, (rows, cols) = merit(fit, cost) - cost * margin, fit.window
         return [
             other
@@ -195,7 +195,7 @@ class Selector:
             and other.window[1].start < cols.stop
             and cols.start < other.window[1].stop
             and merit(other, cost) >= least - slack * (other.model == fit.model)
-            and _shared(fit, other) >= _RIVALLED
+            and _shared(fit, other) >= parameters.RIVALLED
             and _contradictions(other) <= _contradictions(fit) + margin
             and (other.model == fit.model or self._would_pass(other))
         ]

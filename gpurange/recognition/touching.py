@@ -4,14 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpurange.recognition import parameters
 from gpurange.recognition.evidence import Verdict, weigh
 from gpurange.recognition.library import Library
 from gpurange.recognition.representation import Representation
 from gpurange.recognition.rules import MAJOR
 from gpurange_kernels.runtime.language import Array
-
-_CRUMBS = 0.1  # of a named object's area: less than this left over is no further object
-_SLACK = 1.1  # on a diameter, for noise and for pixels that went to the wrong side of a border
 
 
 class FaceGroup(NamedTuple):
@@ -36,7 +34,7 @@ def separate(seen: Representation, library: Library) -> list[FaceGroup]:
 
 
 def _reach(verdict: Verdict, library: Library) -> float:
-    return _SLACK * library.objects[verdict.ranking[0]].diameter
+    return parameters.DIAMETER_SLACK * library.objects[verdict.ranking[0]].diameter
 
 
 def _evidence_faces(verdict: Verdict, library: Library) -> Array:
@@ -66,7 +64,7 @@ def _owners(seen: Representation, rest: Representation, named: list[FaceGroup], 
     fitting = np.where(farthest <= [[_reach(group.verdict, library)] for group in named], nearest + farthest, np.inf)
     stray = np.isinf(fitting).all(0)
     owners = np.where(stray, nearest.argmin(0), fitting.argmin(0))
-    if rest.patch.area[stray].sum() > _CRUMBS * seen.patch.area.sum() / len(named):
+    if rest.patch.area[stray].sum() > parameters.LEFT_BY_RULES * seen.patch.area.sum() / len(named):
         owners[stray] = -1
     return owners
 

@@ -9,6 +9,7 @@ from gpurange.common.lazy import lazy
 from gpurange.geometry.meshes import Mesh
 from gpurange.geometry.motions import frame_about, rigid
 from gpurange.recognition.models import REST, Model, directions
+from gpurange.recognition.teaching import parameters
 from gpurange.recognition.teaching.modelling import simplified, surveyed_model
 from gpurange.recognition.teaching.resting import rest_on
 from gpurange.recognition.teaching.sample_scans import SampleView
@@ -18,8 +19,6 @@ from gpurange_kernels.runtime.device import Device
 from gpurange_kernels.runtime.language import Array
 
 _OBLIQUE = 0.5  # the cosine of the views that sample a scan's surface
-_ERROR = 0.75  # tolerances of the scans: how far their surface may lie from the part's
-_SAME_WAY = math.cos(math.radians(12))  # of two supports' normals, or two lines of sight
 
 
 def transformed(motion: Array, points: Array) -> Array:
@@ -47,7 +46,7 @@ class Assembly:
         self.scans[view.index] = motion @ rigid(view.image.turn, (0, 0, 0))
         if (support := view.image.support) is not None:
             up = motion[:3, :3] @ support.normal
-            if all(up @ floor[:3] < _SAME_WAY for floor in self._floors):
+            if all(up @ floor[:3] < parameters.SAME_WAY for floor in self._floors):
                 self._floors.append(np.append(up, support.offset + up @ motion[:3, 3]))
                 vars(self).pop("model", None)
         if new is not None:
@@ -55,7 +54,7 @@ class Assembly:
             middle, sight = vertices.mean(0), motion[:3, :3] @ view.sight
             piece = Mesh(vertices - middle, triangles[new[triangles].any(1)])
             survey = Survey(piece, directions(3, 0.9) @ frame_about(sight), self.device)
-            piece = simplified(survey, _ERROR * view.image.tolerance)
+            piece = simplified(survey, parameters.SCAN_ERROR * view.image.tolerance)
             self._pieces.append(Mesh(piece.vertices + middle, piece.triangles))
             self.views.append(view)
             self.motions.append(motion)
@@ -67,7 +66,7 @@ class Assembly:
         distinct: list[Array] = []
         for view, motion in zip(self.views, self.motions, strict=True):
             sight = motion[:3, :3] @ view.sight
-            if all(sight @ other < _SAME_WAY for other in distinct):
+            if all(sight @ other < parameters.SAME_WAY for other in distinct):
                 distinct.append(sight)
         return distinct
 
@@ -90,7 +89,7 @@ class Assembly:
         survey = Survey(
             Mesh(vertices - centre, triangles), np.vstack([around @ frame_about(s) for s in sights]), self.device
         )
-        error = math.hypot(_ERROR * max(view.image.tolerance for view in self.views), self.variation)
+        error = math.hypot(parameters.SCAN_ERROR * max(view.image.tolerance for view in self.views), self.variation)
         first, motion = self.views[0].wall_samples, self.motions[0]
         walls = np.hstack([transformed(motion, first[:, :3]) - centre, first[:, 3:] @ motion[:3, :3].T])
         model = surveyed_model(survey, centre, error, self.views[0].index, walls)

@@ -13,6 +13,7 @@ from gpurange.recognition.known_objects import KnownObject, LeftOut
 from gpurange.recognition.measuring import largest_faces
 from gpurange.recognition.models import Model, directions
 from gpurange.recognition.region_image import FIRST_FACE, RegionImage
+from gpurange.recognition.teaching import parameters
 from gpurange.recognition.teaching.joining import Expected, join_samples
 from gpurange.recognition.teaching.sample_scans import SampleView, part_scan, sample_region_image
 from gpurange.recognition.teaching.simulation import Sensor
@@ -21,8 +22,6 @@ from gpurange.variation.part_scan import Placement
 from gpurange_kernels.runtime.device import Device
 from gpurange_kernels.runtime.language import Array
 
-_TOO_LARGE, _TOO_SMALL = 1.25, 0.65  # of the usual size; another side of the same part differs by less
-_MOST_VARIATION = 0.025  # of the diameter; with more, a model would fit other things
 _FEWEST_TO_OUTVOTE = 3
 
 
@@ -54,7 +53,7 @@ def study_samples(
     learnt = learner.learn()
     # A model is one good part, and another may be as far from the mean on the other side.
     diameter = max(sizes[index] for index in usual)
-    part = Expected(diameter, variation=min(2 * learnt.scatter, _MOST_VARIATION * diameter))
+    part = Expected(diameter, variation=min(2 * learnt.scatter, parameters.MOST_VARIATION * diameter))
     assemblies = join_samples(view, usual, [*odd], part, device)
     placements = {
         index: Placement(assembly.views[0].index, motion)
@@ -95,7 +94,7 @@ def _odd_sizes(sizes: Array, supported: bool) -> dict[int, str]:
     if len(sizes) < _FEWEST_TO_OUTVOTE:
         return {}
     smaller, larger = np.quantile(sizes, 0.25, method="higher"), np.quantile(sizes, 0.75, method="lower")
-    odd = (sizes > _TOO_LARGE * larger) | (supported & (sizes < _TOO_SMALL * smaller))
+    odd = (sizes > parameters.TOO_LARGE * larger) | (supported & (sizes < parameters.TOO_SMALL * smaller))
     return {
         index: f"its object is {sizes[index]:.0f} mm across and does not fit the others, of {np.median(sizes):.0f} mm"
         for index in np.flatnonzero(odd).tolist()

@@ -13,15 +13,13 @@ from gpurange.recognition.library import Library
 from gpurange.recognition.matching import Conditions
 from gpurange.recognition.representation import Representation
 from gpurange.recognition.rules import BOUNDS, MAJOR, Bounds, Rule
+from gpurange.recognition.teaching import parameters
 from gpurange.recognition.teaching.proposing import propose, rounded
 from gpurange_kernels.runtime.language import Array
 
 _MERGE_ANGLES = (0.0, 15.0, 30.0)
 _PROPOSALS, _RULES, _CONJUNCTIONS = 20, 8, 6  # of one part; the first two, of each kind
 _LYING_RULES = 16
-_FADING = 0.35  # what a view still needs of proposals after one more covers it
-_WORTH = 0.05
-_OVERSIZE = 1.2
 
 
 def learn(parts: Sequence[KnownObject]) -> Library:
@@ -58,7 +56,11 @@ def _best_hypothesis(views: Sequence[Representation]) -> tuple[float, list[Rule]
             best = repeats, angle, proposals, fired
     assert best is not None
     _, angle, proposals, fired = best
-    kept = [kind[i] for kind in _kinds(proposals) for i in _cover(fired[kind], np.ones(len(kind)), _PROPOSALS, _FADING)]
+    kept = [
+        kind[i]
+        for kind in _kinds(proposals)
+        for i in _cover(fired[kind], np.ones(len(kind)), _PROPOSALS, parameters.FADING)
+    ]
     return angle, [proposals[i] for i in kept]
 
 
@@ -82,7 +84,11 @@ def _rates(fired: Array, part_of: Array) -> Array:
 def _cover(fired: Array, values: Array, most: int, fading: float = 0.0) -> list[int]:
     """Greedily, the rules of the most value that between them cover the views: once, or with `fading` several times."""
     needs, left, chosen = np.ones(fired.shape[1]), values.copy(), list[int]()
-    while len(chosen) < most and len(left) and (gains := fired @ needs * left).max() > _WORTH * values.max():
+    while (
+        len(chosen) < most
+        and len(left)
+        and (gains := fired @ needs * left).max() > parameters.LEAST_GAIN * values.max()
+    ):
         chosen.append(best := int(gains.argmax()))
         needs[fired[best]] *= fading
         left[best] = 0
@@ -143,5 +149,5 @@ def _weights(rates: Array, part: int, names: list[str]) -> dict[str, float]:
 
 
 def _too_large(part: KnownObject) -> Rule:
-    span = {"span": (rounded(_OVERSIZE * part.diameter), math.inf)}
+    span = {"span": (rounded(parameters.TOO_LONG * part.diameter), math.inf)}
     return Rule(f"too large for {part.name}", 0, {part.name: -1.0}, silhouette=span)

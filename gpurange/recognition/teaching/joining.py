@@ -19,22 +19,15 @@ from gpurange.recognition.library import Library
 from gpurange.recognition.model_tables import ModelTables
 from gpurange.recognition.pipeline import search_regions
 from gpurange.recognition.region_image import RegionTables
+from gpurange.recognition.teaching import parameters
 from gpurange.recognition.teaching.assemblies import Assembly, transformed
 from gpurange.recognition.teaching.sample_scans import SampleView
-from gpurange_kernels.icp import AGREEING, Schedule
+from gpurange_kernels.icp import AGREEING
 from gpurange_kernels.ppf import PAIRED
 from gpurange_kernels.runtime.device import Device
 from gpurange_kernels.runtime.language import Array
 
 _VOTERS_A_SEARCH = 24  # each search keeps its own best, and under a small overlap the true pose need not score highest
-_FINE_ICP = Schedule(points=1024, steps=12, first_reach=0.04, shrink=0.6, slack=0.8)
-_LEAST_OVERLAP = 0.15  # of the scan's points
-_MOST_CONTRADICTED = 0.04  # of the points of either; rims and flying pixels account for so many
-_CONTRADICTION_COST = 5.0  # overlapping points that one in empty space outweighs
-_CLEARLY_BEST = 1.4  # times the merit of any other pose
-_OTHER_POSE = 0.1  # radii that the points move, on average
-_WORTH_ADDING = 0.08  # of a scan's surface that the model lacks
-_TOO_MUCH_TO_LOSE = 0.2  # likewise; with no certain pose, the scan then needs a model of its own
 
 
 class Expected(NamedTuple):
@@ -99,8 +92,8 @@ class _Joiner:
         (selected,) = search.selected
         motion, *others = (_motion(assembly, fit.pose) for fit in (selected.fit, *search.selector.equals(selected)))
         alone = not any(_differ(view, assembly, motion, other) for other in others)
-        certain = alone and _contradicted(view, assembly, motion) <= _MOST_CONTRADICTED
-        if not certain and _lacking(view, assembly, motion).mean() > _TOO_MUCH_TO_LOSE:
+        certain = alone and _contradicted(view, assembly, motion) <= parameters.MOST_CONTRADICTED
+        if not certain and _lacking(view, assembly, motion).mean() > parameters.TOO_MUCH_TO_LOSE:
             return None
         return _Placement(assembly, motion, certain)
 
@@ -112,21 +105,21 @@ class _Joiner:
         surface = KDTree(assembly.model.samples[:, :3] + assembly.model.centre)
         overlaps = np.array([_overlap(view, assembly, surface, motion) for motion in motions])
         contradictions = np.array([_contradicted(view, assembly, motion) for motion in motions])
-        merits = overlaps - _CONTRADICTION_COST * contradictions
+        merits = overlaps - parameters.CONTRADICTION_COST * contradictions
         best = int(merits.argmax())
         rival = merits[[_differ(view, assembly, motions[best], other) for other in motions]].max(initial=0)
 
-        consistent = overlaps[best] >= _LEAST_OVERLAP and contradictions[best] <= _MOST_CONTRADICTED
+        consistent = overlaps[best] >= parameters.LEAST_OVERLAP and contradictions[best] <= parameters.MOST_CONTRADICTED
         # With nothing new in it, it was refused for how it differs from the model, and needs one of its own.
-        adds_surface = _lacking(view, assembly, motions[best]).mean() >= _WORTH_ADDING
-        if consistent and adds_surface and merits[best] > _CLEARLY_BEST * rival:
+        adds_surface = _lacking(view, assembly, motions[best]).mean() >= parameters.WORTH_ADDING
+        if consistent and adds_surface and merits[best] > parameters.CLEARLY_BEST * rival:
             return _Placement(assembly, motions[best], certain=True)
         return None
 
 
 def _place(view: SampleView, placement: _Placement) -> None:
     assembly, motion, certain = placement
-    if not certain or (new := _lacking(view, assembly, motion)).mean() < _WORTH_ADDING:
+    if not certain or (new := _lacking(view, assembly, motion)).mean() < parameters.WORTH_ADDING:
         assembly.add(view, motion, None)
         return
     # The new surface must overlap the old, or the far side of the model would show through the crack between them.
@@ -151,7 +144,9 @@ def _voted_poses(view: SampleView, tables: ModelTables) -> Array:
     poses = candidates.poses[candidates.scores >= 0]
     if not len(poses):
         return poses
-    return align_points(tables, np.zeros(len(poses), int), poses, points, _FINE_ICP, view.image.tolerance)[0]
+    return align_points(tables, np.zeros(len(poses), int), poses, points, parameters.JOINING_ICP, view.image.tolerance)[
+        0
+    ]
 
 
 def _motion(assembly: Assembly, pose: Array) -> Array:
@@ -163,7 +158,7 @@ def _motion(assembly: Assembly, pose: Array) -> Array:
 
 def _differ(view: SampleView, assembly: Assembly, one: Array, other: Array) -> bool:
     moves = transformed(one - other, view.spread_points[::10])
-    return bool(np.linalg.norm(moves, axis=1).mean() > _OTHER_POSE * assembly.model.radius)
+    return bool(np.linalg.norm(moves, axis=1).mean() > parameters.OTHER_POSE * assembly.model.radius)
 
 
 def _tolerance(view: SampleView, assembly: Assembly) -> float:

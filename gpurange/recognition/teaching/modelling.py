@@ -11,6 +11,7 @@ from gpurange.errors import InputError
 from gpurange.geometry.meshes import Mesh
 from gpurange.recognition.models import Model, directions
 from gpurange.recognition.ppf import thinned
+from gpurange.recognition.teaching import parameters
 from gpurange.recognition.teaching.resting import find_rests, resting_directions
 from gpurange.recognition.teaching.surveying import Survey
 from gpurange.recognition.teaching.symmetries import find_symmetry
@@ -22,7 +23,6 @@ _GRID_CELLS, _MOST_CELLS_A_SIDE = 200_000, 160
 _EXACT_WITHIN = 3  # cells of the surface; farther ones take the sample of the nearest occupied cell
 _FEWEST_TRIANGLES = 2000
 _MOST_EXACT_TRIANGLES = 200_000  # so many hold a part far more closely than any scan of it does
-_SPOILED = 0.001  # of the pixels, by simplifying
 _SURVEY_VIEWS, _CHECK_VIEWS = 24, 10
 
 
@@ -49,7 +49,11 @@ def simplified(survey: Survey, error: float, count: int = _FEWEST_TRIANGLES) -> 
         import fast_simplification  # only here, so that small meshes are taught with NumPy, SciPy and Numba alone
 
         vertices, triangles = fast_simplification.simplify(mesh.vertices * scale, mesh.triangles, target_count=count)
-        if len(triangles) and survey.difference(simple := Mesh(vertices / scale, triangles), error) <= _SPOILED:
+        if (
+            len(triangles)
+            and survey.difference(simple := Mesh(vertices / scale, triangles), error)
+            <= parameters.SPOILT_BY_SIMPLIFYING
+        ):
             return simple
         count *= 2
     return mesh

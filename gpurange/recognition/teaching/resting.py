@@ -9,10 +9,9 @@ from gpurange.geometry.meshes import Mesh
 from gpurange.recognition.footprints import Footprint
 from gpurange.recognition.models import REST
 from gpurange.recognition.symmetry import Symmetry
+from gpurange.recognition.teaching import parameters
 from gpurange_kernels.runtime.language import Array
 
-_ONE_SIDE, _ONE_REST = math.cos(math.radians(1)), math.cos(math.radians(12))
-_TOPPLING = 0.002  # of the part's size: how far beyond its hull the point under its centre may lie
 _MOST_FACETS = 3000
 
 
@@ -31,11 +30,11 @@ def resting_directions(mesh: Mesh) -> Array:
     cosines, stable = normals @ normals.T, np.zeros(len(normals), bool)
     for centre in (np.zeros(3), _centre_of_volume(corners, np.abs), _centre_of_volume(mesh.vertices[mesh.triangles])):
         depths = -(normals @ centre + offsets)
-        stable |= (depths[:, None] * cosines - depths).max(1) < _TOPPLING * size
-    breadths, ups = np.where(stable | ~stable.any(), (cosines > _ONE_SIDE) @ areas, 0), []
+        stable |= (depths[:, None] * cosines - depths).max(1) < parameters.TOPPLING * size
+    breadths, ups = np.where(stable | ~stable.any(), (cosines > parameters.ONE_SIDE) @ areas, 0), []
     while breadths.any():
         ups.append(-normals[side := breadths.argmax()])
-        breadths[cosines[side] > _ONE_REST] = 0
+        breadths[cosines[side] > parameters.SAME_WAY] = 0
     return np.array(ups)
 
 
@@ -48,7 +47,7 @@ def find_rests(mesh: Mesh, ups: Array, symmetry: Symmetry) -> Array:
     """A row of `REST` for each direction that no symmetry makes of an earlier one."""
     kept: list[Array] = []
     for up in ups:
-        if not kept or np.cos(symmetry.angles(up, np.array(kept)).min()) <= _ONE_REST:
+        if not kept or np.cos(symmetry.angles(up, np.array(kept)).min()) <= parameters.SAME_WAY:
             kept.append(up)
     return np.concatenate([rest_on(mesh, np.append(up, (mesh.vertices @ up).min())) for up in kept])
 

@@ -11,16 +11,12 @@ from gpurange.recognition.foreground import Foreground
 from gpurange.recognition.region_image import FIRST_FACE, RegionImage, RegionTables
 from gpurange.recognition.sample_points import Points, find_sample_points
 from gpurange.recognition.silhouettes import Region
+from gpurange.recognition.teaching import parameters
 from gpurange.variation.part_scan import MARGIN, PartScan
 from gpurange_kernels.hypotheses import SamplePoint
 from gpurange_kernels.icp import AGREEING
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.runtime.records import columns
-
-_LONGEST_EDGE = 6.0  # cells; a longer one spans a jump
-_FREE_TO_SLIDE = 0.03  # what normals that stray by 10° give
-_LEAST_CELLS = 200
-_RIM = 2  # cells of a silhouette that a sensor may lose where the surface turns away
 
 
 def sample_region_image(foreground: Foreground, index: int) -> RegionImage:
@@ -28,7 +24,7 @@ def sample_region_image(foreground: Foreground, index: int) -> RegionImage:
     regions = sorted(foreground.regions, key=lambda region: -np.count_nonzero(region.mask))
     whole = [r for r in regions if not r.at_edge and 10 * r.mask.sum() > regions[0].mask.sum()]
     region_image = RegionImage.of(foreground, (whole or regions)[0]) if regions else None
-    if region_image is None or region_image.cells[FIRST_FACE:].sum() < _LEAST_CELLS:
+    if region_image is None or region_image.cells[FIRST_FACE:].sum() < parameters.LEAST_CELLS:
         raise InputError(
             f"no object stands out from the background in scan {index}; give a scan that shows the whole part"
         )
@@ -81,7 +77,9 @@ class SampleView:
         That is on a support, if its own surface could slide: the least eigenvalue of the mean of n n' is then small.
         """
         facing = columns(SamplePoint, self.surface_points).normal
-        if self.image.support is None or np.linalg.eigvalsh(facing.T @ facing)[0] >= _FREE_TO_SLIDE * len(facing):
+        if self.image.support is None or np.linalg.eigvalsh(facing.T @ facing)[0] >= parameters.FREE_TO_SLIDE * len(
+            facing
+        ):
             return np.zeros((0, 6))
         outline = self._sample_points[columns(SamplePoint, self._sample_points).on_outline > 0]
         points, normals = columns(SamplePoint, outline).point, columns(SamplePoint, outline).normal
@@ -106,7 +104,7 @@ class SampleView:
         gaps = np.isnan(image.depth) & (ndimage.binary_fill_holes(inside) | image.foreground.has_background)
         nearest = ndimage.distance_transform_edt(~inside, return_distances=False, return_indices=True)
         depth = np.where(inside | gaps, image.depth[*nearest], np.inf)
-        return ndimage.minimum_filter(depth, 2 * _RIM + 1)
+        return ndimage.minimum_filter(depth, 2 * parameters.LOST_RIM + 1)
 
     def _at(self, values: Array, points: Array) -> Array:
         rows, cols = (
@@ -117,7 +115,7 @@ class SampleView:
 
     def clearance(self, points: Array, reach: float = 0.0) -> Array:
         """How far (n, 3) points lie in front of all that the part may be, within `reach` millimetres to each side."""
-        further = int(reach / self.image.cell + 1) - _RIM
+        further = int(reach / self.image.cell + 1) - parameters.LOST_RIM
         front = ndimage.minimum_filter(self._front, 2 * further + 1) if further > 0 else self._front
         return self._at(front, points) - points[:, 2]
 
@@ -140,5 +138,5 @@ def _surface(region_image: RegionImage) -> Mesh:
     a, b, c, d = index[:-1, :-1], index[1:, :-1], index[:-1, 1:], index[1:, 1:]
     triangles = np.concatenate([np.stack(corners, 2).reshape(-1, 3) for corners in ((a, b, c), (c, b, d))])
     edges = np.linalg.norm(vertices[triangles] - vertices[np.roll(triangles, 1, 1)], axis=2)
-    triangles = triangles[(edges < _LONGEST_EDGE * region_image.cell).all(1)]
+    triangles = triangles[(edges < parameters.LONGEST_EDGE * region_image.cell).all(1)]
     return Mesh(vertices, triangles if region_image.screen.fx * region_image.screen.fy > 0 else triangles[:, ::-1])

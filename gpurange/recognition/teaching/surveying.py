@@ -7,11 +7,11 @@ from gpurange.common.lazy import lazy
 from gpurange.geometry.meshes import Mesh
 from gpurange.geometry.motions import frame_about
 from gpurange.geometry.rasterizer import Rasterizer, Screen
+from gpurange.recognition.teaching import parameters
 from gpurange_kernels.runtime.device import Device
 from gpurange_kernels.runtime.language import Array
 
 _PIXELS = 176
-_LEAST_FACING = 0.3
 
 
 class Survey:
@@ -44,7 +44,7 @@ class Survey:
             rows = np.hstack(
                 [self._screen.points(np.where(met, seen, 0))[:, met].T @ turn, normals * np.sign(facing)[:, None]]
             )
-            found.append(rows[(facing if one_sided else np.abs(facing)) > _LEAST_FACING])
+            found.append(rows[(facing if one_sided else np.abs(facing)) > parameters.LEAST_FACING])
         return np.concatenate(found).astype(np.float32)
 
     @lazy

@@ -9,12 +9,12 @@ from gpurange.recognition.hypotheses import align_points
 from gpurange.recognition.model_tables import ModelTables
 from gpurange.recognition.models import Model, directions, yaws
 from gpurange.recognition.symmetry import Symmetry
+from gpurange.recognition.teaching import parameters
 from gpurange.recognition.teaching.surveying import Survey
 from gpurange_kernels.icp import Schedule
 from gpurange_kernels.runtime.device import Device
 from gpurange_kernels.runtime.language import Array
 
-_DIFFERING = 3e-4  # of the pixels
 _ODD_TURNS = (1.0, 2.5)  # radians, which no finite symmetry has both of
 _YAWS = yaws(72)
 _MOST_SIDES, _MOST_FAILURES = 30, 12
@@ -31,7 +31,7 @@ def find_symmetry(model: Model, exact: Mesh, ups: Array, device: Device) -> Symm
     survey = Survey(model.mesh, directions(10), device)
 
     def holds(rotation: Array) -> bool:
-        return survey.difference(model.mesh, 2 * model.error + survey.pitch / 4, rotation) <= _DIFFERING
+        return survey.difference(model.mesh, 2 * model.error + survey.pitch / 4, rotation) <= parameters.ASYMMETRY
 
     axes = [axis for axis in _principal_axes(exact) if all(holds(_about(axis, turn)) for turn in _ODD_TURNS)]
     if axes:
