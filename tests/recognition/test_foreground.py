@@ -124,6 +124,12 @@ def test_sheets_that_are_thinner_than_the_bounce_are_found(seed):
     assert_objects(foreground_of(profiled(sheets, seed, bounce=1, bounce_length=110, noise=0.08)), sheets > 0)
 
 
+@pytest.mark.parametrize("height", [2, 60])
+def test_a_wide_part_at_the_end_of_the_scan_is_not_taken_for_a_slope(height):
+    parts = blocks((20, 60, 150, 250, 12), (130, 315, 0, 400, height))
+    assert_only(foreground_of(STILL.image(STILL.measure(parts, np.random.default_rng(0)))), parts > 0)
+
+
 def test_a_tilted_belt_is_not_sheared():
     rows, cols = np.indices(TWO.shape)
     heights = PROFILER.measure(TWO, np.random.default_rng(0)) + 0.15 * rows - 0.05 * cols
@@ -351,6 +357,12 @@ def test_a_part_in_a_pocket_is_an_object_and_a_ledge_in_one_is_not(camera):
     pocket, inner = (blocks(one, shape=SHAPE) for one in ((100, 160, 40, 120, 15), (112, 148, 55, 105, 8)))
     assert_objects(foreground_of(seen(relief=pocket - inner, camera=camera)[0]), inner > 0)
     assert not foreground_of(seen(relief=pocket + inner, camera=camera)[0]).regions
+
+
+def test_a_ball_that_has_rolled_against_the_belt_is_an_object():
+    ball = gr.Solid("ball", (Primitive("sphere", (44, 44, 44), (22, 22), at=(63, 0, 22)),))
+    image, (_, part) = seen(box(190, 900, 60, -60), ball, tilt=0)
+    assert_objects(foreground_of(image), part, 0.9)
 
 
 def test_the_side_and_legs_of_a_belt_are_no_objects():

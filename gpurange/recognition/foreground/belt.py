@@ -183,8 +183,8 @@ def _without_parts(heights: Array, noise: float) -> tuple[Array, Array]:
     edge, over, covered = 2 * ON_SUPPORT * noise, np.zeros(cols, np.float32), np.zeros(cols, np.float32)
     for y in range(rows):
         motion = mean_near(steps[y], mean_near(steps[y], 0.0, usual), edge)
-        if np.isnan(motion):  # a jolt has moved the whole profile
-            motion = mean_near(steps[y], quantile(steps[y], 0.5), edge)
+        if np.isnan(motion):  # a peak of the shake; what is larger still is the edge of something as wide as the belt
+            motion = np.nan_to_num(mean_near(steps[y], mean_near(steps[y], 0.0, 2 * usual), edge))
         for j in range(cols):
             step = steps[y, j] - motion
             if abs(over[j] + step) < edge:

@@ -81,6 +81,8 @@ def find_fixtures(samples: Samples, oversize: Array, floor: Support | None, cent
         found.labels.extend(_sides_of(deck, samples.points, labels))
     planes = {label: plane for label, plane in planes.items() if label not in found.labels}
     found.labels.extend(_guide_rails(labels, list(planes)))
+    if set(planes) <= set(found.labels):
+        return found
 
     surrounded = _sectors(_closed(_with_labels(labels, list(planes)))) >= LEAST_SECTORS
     if surrounded and (walls := _bin_faces(samples.points, labels, planes, floor, view)):
@@ -134,14 +136,16 @@ def _guide_rails(labels: Array, oversize: list[int]) -> list[int]:
 
 
 def _sides_of(deck: Deck, points: Array, labels: Array) -> list[int]:
-    """The upright faces that border on a deck from below: its sides and its legs."""
+    """The flat, upright faces that border on a deck from below: its sides and its legs."""
     above = points @ deck.plane.normal - deck.plane.offset > PIXEL_CLEARANCE * deck.plane.roughness
     bordering = np.setdiff1d(labels[ndimage.binary_dilation(deck.area, iterations=2)], labels[above])
     sides = []
     for label in bordering[bordering > 0].tolist():
         face = points[labels == label]
-        if len(face) >= 3 and abs(fit_plane(face, toward=deck.plane.normal).normal @ deck.plane.normal) < LEVEL_COSINE:
-            sides.append(label)
+        if len(face) >= 3:
+            plane = fit_plane(face, toward=deck.plane.normal)
+            if plane.normal @ deck.plane.normal < LEVEL_COSINE and _is_flat(plane, face):
+                sides.append(label)
     return sides
 
 

@@ -55,10 +55,11 @@ def add_lower_levels(
         return np.zeros(faces + 1, np.bool_)
     roughness = _roughness_of_levels(samples, sunken, heights, faces)
     down, up = _borders(sunken, heights, surface.relief.level, roughness)
+    has_top = _faces_with_a_top(samples, sunken, heights, faces)
     lengths = extents(samples, sunken - (sunken == 0), faces + 1)
     movable, is_object = np.zeros(faces + 1, np.bool_), np.zeros(faces + 1, np.bool_)
     for face in range(1, faces + 1):
-        is_wall = up[face] > 0 and np.isnan(roughness[face])
+        is_wall = up[face] > 0 and not has_top[face]
         movable[face] = not is_wall and lengths[face] <= OVERSIZE * longest
         is_object[face] = movable[face] and down[face] > 2 * up[face]
 
@@ -110,6 +111,19 @@ def _roughness_of_levels(samples: Samples, sunken: Array, heights: Array, faces:
         if sums[face].pairs >= 3 and sums[face].rise < _LEVEL_RISE * sums[face].distance:
             roughness[face] = np.sqrt(sums[face].squared_rise / sums[face].pairs)
     return roughness
+
+
+def _faces_with_a_top(samples: Samples, sunken: Array, heights: Array, faces: int) -> Array:
+    """Whether each is level somewhere, as a ball is and a wall or a leg is not."""
+    has_top = np.zeros(faces + 1, np.bool_)
+    for i in range(heights.shape[0] - 1):
+        for j in range(heights.shape[1] - 1):
+            face, is_level = sunken[i, j], True
+            for k, m in ((i + 1, j), (i, j + 1)):
+                step, rise = minus(point_of(samples, k, m), point_of(samples, i, j)), heights[k, m] - heights[i, j]
+                is_level &= sunken[k, m] == face and rise**2 < (1 - LEVEL_COSINE**2) * dot(step, step)
+            has_top[face] |= is_level
+    return has_top
 
 
 @borrowing
