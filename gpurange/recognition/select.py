@@ -11,6 +11,7 @@ from gpurange.recognition.fit_geometry import geometry_of
 from gpurange.recognition.mismatch import unexplained_cells
 from gpurange.recognition.model_tables import ModelTables
 from gpurange.recognition.region_image import FIRST_FACE, LOOSE, RegionImage
+from gpurange.recognition.symmetry import unturned
 from gpurange.recognition.verify import Fit
 from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array
@@ -107,7 +108,7 @@ class Selector:
             pool, selected = [fit for fit in pool if fit not in worst], []
         self._selected = [one.fit for one in selected]
         self.pending = self.disjoint(self._selected + overrun)[len(selected) :] if overrun else []
-        return selected
+        return [self._least_turned(one) for one in selected]
 
     def _passes(self, selected: Selected) -> bool:
         fit, assessment, limit = selected.fit, selected.fit.assessment, selected.fit.assessment.limit
@@ -197,10 +198,19 @@ class Selector:
             and merit(other, cost) >= least - slack * (other.model == fit.model)
             and _shared(fit, other) >= parameters.RIVALLED
             and _contradictions(other) <= _contradictions(fit) + margin
-            and (other.model == fit.model or self._would_pass(other))
+            and (other.model == fit.model or self._passes(self._in_place_of_selected(other)))
         ]
 
-    def _would_pass(self, fit: Fit) -> bool:
-        """In place of the selected fits that it overlaps."""
+    def _in_place_of_selected(self, fit: Fit) -> Selected:
+        """Given the selected fits that it does not overlap."""
         others = [other.explained for other in self._selected if _shared(other, fit) <= _allowed_overlap(other)]
-        return self._passes(self.given(fit, np.sum(others, 0) if others else None))
+        return self.given(fit, np.sum(others, 0) if others else None)
+
+    def _least_turned(self, selected: Selected) -> Selected:
+        """A model from scans has no symmetry to choose a pose by, so the choice is among the poses that fit as well."""
+        model = selected.fit.model
+        if self.tables.models[model].sample is None:
+            return selected
+        options = [self._in_place_of_selected(fit) for fit in self.equals(selected) if fit.model == model]
+        to_input = self.image.to_input[:3, :3]
+        return max([selected, *filter(self._passes, options)], key=lambda one: unturned(to_input @ one.fit.pose[:, :3]))

@@ -20,6 +20,11 @@ at which parts often lie."""
 _SKEWED_X, _SKEWED_Y, _SKEWED_Z = map(tuple, (np.eye(3) + _SKEW).T.tolist())
 
 
+def unturned(rotation: Array) -> float:
+    """A score that is greatest for no rotation: its trace, 1 + 2 cos(angle), skewed a little."""
+    return float((rotation * (np.eye(3) + _SKEW)).sum())
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Symmetry:
     """The rotations that leave a part as it was, in the frame of its mesh. Each is about `centre`, in millimetres.

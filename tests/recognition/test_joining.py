@@ -114,3 +114,25 @@ def test_a_sample_of_something_else_is_named_and_left_out(scale, caplog, tmp_pat
     assert library.objects[0].diameter < 90
     assert [(found.name, found.sample) for found in gr.recognize(images[2], library)] == [("tray", 1)]
     assert [found.name for found in gr.recognize(images[0], library)] == [None]
+
+
+def test_a_symmetric_part_taught_from_a_scan_keeps_its_pose():
+    y, x = np.indices((90, 90)) - 44.5
+
+    def block(yaw, seed):
+        cosine, sine = np.cos(np.radians(yaw)), np.sin(np.radians(yaw))
+        inside = (abs(x * cosine + y * sine) < 25) & (abs(y * cosine - x * sine) < 15)
+        heights = 12 * inside + np.random.default_rng(seed).normal(0, 0.05, x.shape)
+        return gr.RangeImage.from_height(heights, pitch=(1, 1), scale=1)
+
+    library = gr.teach({"block": [block(10, 0)]})
+    for yaw in (40, 50, 60, 150, 160, 170):
+        (found,) = gr.recognize(block(yaw, yaw), library)
+        assert found.pose[0, 0] == pytest.approx(abs(np.cos(np.radians(yaw - 10))), abs=0.02)
+        assert len(found.alternatives) == 1
+
+
+def test_joined_scans_leave_no_crack_for_the_far_side_to_show_through():
+    for angles in [(0, 30, 40), (0, 150, 200), (0, 270, 90)]:
+        (found,) = gr.recognize(view(FIGURE, angles)[0], all_round()[1])
+        assert found.visible > 0.995
