@@ -75,7 +75,7 @@ def assess(
         else min(limit, parameters.COARSE_MISMATCH / blurred)
     )
     if not partial and 2 * matched < cells.sum():
-        limit = min(limit, parameters.GREATEST_MISMATCH * (parameters.CLEAR_IN_A_CROWD / blurred) ** 2)
+        limit = min(limit, parameters.GREATEST_MISMATCH * (parameters.CLEAR_IN_A_CROWD / blurred) ** 3)
     outside_weight = parameters.LOST_IN_A_SAMPLE if partial and scan.empty_gap else 1.0
     bulge_weight = _LEAST_SPOILT_RIM / scan.spoilt_rim  # a sensor that smooths its depths fills in hollows
     explained, leftover = np.zeros(len(cells), np.int64), 0.0

@@ -112,7 +112,7 @@ BASE_MISMATCH, GREATEST_MISMATCH = 0.005, 0.08
 COARSE_MISMATCH = 0.016
 """The most for mismatch times blur (see MOST_BLURRED). The coarser a match, the more other things would give it."""
 CLEAR_IN_A_CROWD = 0.19
-"""A blur. Among other things, which offer many chance matches, the limit falls with the area of a coarser match."""
+"""A blur. Among other things, which offer many chance matches, the limit falls with the cube of a greater one."""
 TOO_BLURRED_TO_EXCUSE = 0.3
 """A blur. A coarser match is too weak to pass off anything that touches it as a neighbour."""
 SEEN_THROUGH = 0.6

@@ -114,6 +114,10 @@ class Selector:
         fit, assessment, limit = selected.fit, selected.fit.assessment, selected.fit.assessment.limit
         if selected.mismatch > limit or self.doubt(fit):
             return False
+        # Coarse matches are easy to come by, and two of them could share out any large face.
+        needs_neighbour = assessment.mismatch(assessment.leftover) > parameters.NEARLY * limit
+        if needs_neighbour and assessment.blurred > parameters.CLEAR_IN_A_CROWD and not self._lies_on_support(fit):
+            return False
         # All that a flat patch has to show is its outline, so if that is blurred it must at least end with the model.
         is_weak = assessment.blurred > parameters.FLAT_PATCH_BLURRED and selected.mismatch > parameters.SURE * limit
         return not (is_weak and is_flat_patch(self.image, self.tables, fit))

@@ -110,7 +110,7 @@ def test_a_region_takes_the_objects_whose_middle_lies_in_it(library, three):
         assert names(gr.recognize(image, library, region=(middle - 4, middle + 4))) == [name]
         assert gr.recognize(image, library, region=(middle + 6, middle + 25)) == []
     (whole, _), (part,) = gr.recognize(image, library)[:2], gr.inspect(image, library, region=(middle + 4, middle - 4))
-    assert (whole.name is not None, part.verdict) == (True, "fail")  # the stranger is a block that is too short
+    assert (whole.name is not None, part.verdict) == (True, "unknown")  # a short block, or as well a short socket
     with gr.Pipeline(library, region=(middles[1] - 4, middles[1] + 4), threads=1) as line:
         assert names(line.process(image).detections) == ["bush"]
 

@@ -7,6 +7,7 @@ from gpurange.common.lazy import lazy
 from gpurange.errors import InputError
 from gpurange.geometry.meshes import Mesh
 from gpurange.geometry.motions import rigid
+from gpurange.recognition.footprints import Footprint
 from gpurange.recognition.foreground import Foreground
 from gpurange.recognition.region_image import FIRST_FACE, RegionImage, RegionTables
 from gpurange.recognition.sample_points import Points, find_sample_points
@@ -80,6 +81,12 @@ class SampleView:
         if self.image.support is None or np.linalg.eigvalsh(facing.T @ facing)[0] >= parameters.FREE_TO_SLIDE * len(
             facing
         ):
+            return np.zeros((0, 6))
+        floor = np.append(self.image.support.normal, self.image.support.offset)
+        _, length, width = Footprint.of(self.mesh.vertices, floor).size
+        if (
+            length < parameters.ROUND * width
+        ):  # then gaps between the samples would outweigh a notch that fixes its spin
             return np.zeros((0, 6))
         outline = self._sample_points[columns(SamplePoint, self._sample_points).on_outline > 0]
         points, normals = columns(SamplePoint, outline).point, columns(SamplePoint, outline).normal
