@@ -84,7 +84,8 @@ def find_fixtures(samples: Samples, oversize: Array, floor: Support | None, cent
     if set(planes) <= set(found.labels):
         return found
 
-    surrounded = _sectors(_closed(_with_labels(labels, list(planes)))) >= LEAST_SECTORS
+    rest = _with_labels(labels, list(planes))
+    surrounded = max(_sectors(rest), _sectors(_cropped(_closed(rest)))) >= LEAST_SECTORS
     if surrounded and (walls := _bin_faces(samples.points, labels, planes, floor, view)):
         found.labels.extend(walls)
         ring = _with_labels(labels, walls)
@@ -198,23 +199,27 @@ def _middle_of(members: Array) -> tuple[slice, slice]:
 
 
 def _sectors(members: Array) -> int:
-    """In how many directions from the middle of their bounding box these samples show."""
+    """In how many directions from the middle of their array these samples show."""
     rows, cols = np.nonzero(members)
-    if not len(rows):
-        return 0
-    down, across = ((places - places.min() + 0.5) / (np.ptp(places) + 1) - 0.5 for places in (rows, cols))
-    return _count(np.bincount(((np.arctan2(down, across) / np.pi + 1) * SECTORS / 2).astype(int) % SECTORS))
+    bearings = np.arctan2((rows + 0.5) / members.shape[0] - 0.5, (cols + 0.5) / members.shape[1] - 0.5)
+    return _count(np.bincount(((bearings / np.pi + 1) * SECTORS / 2).astype(int) % SECTORS))
+
+
+def _cropped(members: Array) -> Array:
+    """To their bounding box."""
+    return members[ndimage.find_objects(members.view(np.uint8))[0]] if members.any() else members
 
 
 def _is_ring(members: Array, view: int, has_rim: bool) -> bool:
-    """Whether these samples surround much of the view.
+    """Whether these samples surround the middle of the view, and much of it.
 
-    With a rim, which the corner of a room lacks, they may run out of the view, and half as much will then do.
+    With a rim, which the corner of a room lacks, they may lie anywhere, and half as much will do if they run out of it.
     """
     closed = _closed(members) if has_rim else members
     count, inside = _count(members), _count(_enclosed(closed) & ~members)
     least = LEAST_FIXTURE_SHARE * view / (2 if _count(closed) > count else 1)
-    return _sectors(closed) >= LEAST_SECTORS and inside + count >= least and 4 * inside > count
+    sectors = _sectors(_cropped(closed) if has_rim else members)
+    return sectors >= LEAST_SECTORS and inside + count >= least and 4 * inside > count
 
 
 def _bin_faces(

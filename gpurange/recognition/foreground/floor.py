@@ -24,6 +24,7 @@ from gpurange.recognition.foreground.parameters import (
     PIXEL_CLEARANCE,
     SEED_TILES,
     SETTLED,
+    SHEDDING_ROUNDS,
     SMALLEST_SEED,
 )
 from gpurange.recognition.foreground.relief import Relief, fit_relief
@@ -119,7 +120,7 @@ def _grow(samples: Samples, seeds: Array, seed: int, central: bool, faces: int, 
             members[i, j] = seeds[i, j] == seed
     plane, spread, growth = Plane((0.0, 0.0, -1.0), 0.0), noise, np.ones((rows, cols), np.float32)
     for growing in (False, True):  # first shed the seed's outliers, and then take in the rest of its surface
-        for round in range(MOST_ROUNDS):
+        for round in range(MOST_ROUNDS if growing else SHEDDING_ROUNDS):
             chosen = _thinned(members)
             plane = _fit_plane(samples, chosen, central)
             if central and growing and round == 0:

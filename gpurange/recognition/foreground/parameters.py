@@ -29,8 +29,8 @@ WAVE_RADIUS, ROUGHNESS_RADIUS = 2, 4
 """Samples, about which the support's height and roughness are averaged. A variance needs more of them than a mean."""
 PRIOR_SAMPLES = 2.0
 """Samples' worth of belief that there is no wave, and that the roughness is the usual one. It decides under objects."""
-GENTLE_SLOPE = 0.1
-"""A slope from column to column, or a change of slope from sample to sample, that is surely no edge."""
+GENTLE_SLOPE, GENTLE_BEND = 0.1, 0.15
+"""A slope from column to column, and a change of slope from sample to sample, that are surely no edge."""
 LEVEL_COSINE = 0.9
 """Of the angle to the floor, 26°. What is steeper is a wall."""
 
@@ -38,6 +38,8 @@ LEVEL_COSINE = 0.9
 
 MOST_SEEDS, SMALLEST_SEED = 8, 0.02
 """Faces that are tried as the floor, and the least share of the returns for one. They bound the time."""
+SHEDDING_ROUNDS = 2
+"""Of leaving out a seed's outliers. They are few, since each also trims the edges of a curved surface."""
 SEED_TILES = 3
 """Along each side. Samples on no face, as a dark table gives, are seeds by tiles."""
 FITTED_SAMPLES = 300

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpurange.recognition.foreground.parameters import (
     FACE_CLEARANCE,
-    GENTLE_SLOPE,
+    GENTLE_BEND,
     MOST_ROUNDS,
     ON_SUPPORT,
     PRIOR_SAMPLES,
@@ -37,7 +37,7 @@ def fit_relief(heights: Array, labels: Array, faces: int, spread: float, noise: 
     """
     # A precise sensor shows waves that are many times its noise, but also tells their bends from an object's edge.
     bend = ON_SUPPORT * np.sqrt(6) * noise
-    precise = bend < GENTLE_SLOPE * spacing
+    precise = bend < GENTLE_BEND * spacing
     standing = _standing_faces(heights, labels, faces, spread, precise)
     continued = _continued(heights, labels, standing, spread, bend if precise else 0.0)
     waves, roughness = np.zeros(heights.shape, np.float32), np.full(heights.shape, spread, np.float32)
