@@ -33,10 +33,10 @@ from gpurange.common.devices import resolve_device  # noqa: E402
 from gpurange.io.writing import write_files  # noqa: E402
 from gpurange.report.records import to_json  # noqa: E402
 from gpurange.stream.engine import EngineSettings  # noqa: E402
-from gpurange.stream.workers import cores  # noqa: E402
 from gpurange.synthetic import belts  # noqa: E402
 from gpurange.synthetic.parts import stepped_parts  # noqa: E402
 from gpurange_kernels.runtime.device import CPU  # noqa: E402
+from gpurange_kernels.runtime.second_core import cores  # noqa: E402
 
 JOBS = ("segmenting", "recognising", "inspecting", "large")
 SANITIZERS = ("memcheck", "racecheck")

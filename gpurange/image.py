@@ -220,6 +220,10 @@ class RangeImage(Tabular):
     def __repr__(self) -> str:
         return f"<RangeImage {self.shape[1]} x {self.shape[0]}, {self.projection}>"
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Without `points` and `valid`, which are many times the size of the samples and are quickly made again."""
+        return {name: value for name, value in vars(self).items() if name not in ("points", "valid")}
+
     @property
     def shape(self) -> tuple[int, int]:
         return self.samples.shape[0], self.samples.shape[1]

@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 from gpurange.common.devices import resolve_device
 from gpurange.errors import DeviceError
-from gpurange.stream.workers import cores
+from gpurange.stream.workers import MAX_THREADS
 from gpurange_kernels.runtime.device import Device
+from gpurange_kernels.runtime.second_core import cores
 
 _GPU_BYTES_A_WORKER = 2 << 30  # a CUDA context, and the working images of a full batch
 _MOST_WORKERS_A_GPU = 16  # processes take turns on a GPU, so further ones would mostly wait
-_MOST_THREADS = 8  # a worker's; beyond this they mostly wait for the interpreter
 
 
 class Placement(NamedTuple):
@@ -45,7 +45,7 @@ def place_workers(wanted: str, workers: int | None, inputs: int, *, uses_cuml: b
     places = places or [first.name]
     if workers:
         return Placement(list(itertools.islice(itertools.cycle(places), count)), 1)
-    return Placement(places[:count], min(math.ceil(count / len(places)), _MOST_THREADS))
+    return Placement(places[:count], min(math.ceil(count / len(places)), MAX_THREADS))
 
 
 def _working_gpus(first: Device) -> list[Device]:

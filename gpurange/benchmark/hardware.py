@@ -14,8 +14,8 @@ from gpurange.benchmark.profiling import gpu_properties, timer_for
 from gpurange.common.devices import resolve_device
 from gpurange.errors import DeviceError
 from gpurange.report.records import version
-from gpurange.stream.workers import cores
 from gpurange_kernels.runtime.device import CPU, Device
+from gpurange_kernels.runtime.second_core import cores
 
 
 def present_devices() -> list[Device]:

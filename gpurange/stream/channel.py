@@ -27,7 +27,9 @@ class Channel:
     """
 
     def __init__(self, connection: Connection, shared_file: int) -> None:
-        self._connection, self._shared_file = connection, shared_file
+        self._connection = connection
+        # A file object refuses to be used once closed, when its descriptor may already be that of another file.
+        self._shared_file = io.FileIO(shared_file, "r+")
         self._mapped: Array = np.empty(0, np.uint8)
         self._known: list[Any] = []
         self._index_of: dict[int, int] = {}
@@ -38,6 +40,7 @@ class Channel:
         self._known += objects
 
     def send(self, message: Any, known: Sequence[Any] = ()) -> None:
+        """`known` holds for this message alone. Raises ConnectionError if the other process has ended."""
         stream, large = io.BytesIO(), list[Array]()
 
         def stays_in_stream(buffer: pickle.PickleBuffer) -> bool:
@@ -54,22 +57,25 @@ class Channel:
         self._connection.send((sizes, stream.getvalue()))
 
     def receive(self, known: Sequence[Any] = ()) -> Any:
-        """Raises EOFError or ConnectionError if the other process has ended."""
-        sizes, pickled = self._connection.recv()
+        """Raises EOFError if the other process has ended."""
+        try:
+            sizes, pickled = self._connection.recv()
+        except OSError as error:  # it ended in the middle of a message
+            raise EOFError from error
         unpickler = _Unpickler(io.BytesIO(pickled), buffers=map(memory.copy, self._places(sizes)))
         unpickler.known = [*self._known, *known]
         return unpickler.load()
 
     def close(self) -> None:
         self._connection.close()
-        os.close(self._shared_file)
+        self._shared_file.close()
         self._mapped = np.empty(0, np.uint8)
 
     def _places(self, sizes: list[int]) -> list[Array]:
         """Consecutive stretches of the shared memory, which grows as needed."""
         if (total := sum(sizes)) > len(self._mapped):
-            os.posix_fallocate(self._shared_file, 0, total)
-            self._mapped = np.frombuffer(mmap.mmap(self._shared_file, total), np.uint8)
+            os.posix_fallocate(self._shared_file.fileno(), 0, total)
+            self._mapped = np.frombuffer(mmap.mmap(self._shared_file.fileno(), total), np.uint8)
         return [self._mapped[start:end] for start, end in itertools.pairwise([0, *itertools.accumulate(sizes)])]
 
 

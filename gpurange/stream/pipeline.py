@@ -22,9 +22,8 @@ from gpurange.recognition.library import Library
 from gpurange.stream.engine import Engine, EngineSettings, Result, checked, whole_number, without_locals
 from gpurange.stream.processes import start_processes
 from gpurange.stream.strips import BeltDetection, Windows
-from gpurange.stream.workers import QueuedFrame, WorkerPool, cores
-
-_MAX_THREADS = 8  # by default; beyond this they mostly wait for the interpreter
+from gpurange.stream.workers import CLOSED, MAX_THREADS, QueuedFrame, WorkerPool
+from gpurange_kernels.runtime.second_core import cores
 
 
 class Latency(NamedTuple):
@@ -116,9 +115,7 @@ class Pipeline:
         self.processes = whole_number(processes, "processes") or 0
         if self.processes and threads is not None:
             raise InputError("both threads and processes are given; each process has one thread, so give only one")
-        self.threads = (
-            self.processes or whole_number(threads, "threads") or min(max(cores(), min_threads), _MAX_THREADS)
-        )
+        self.threads = self.processes or whole_number(threads, "threads") or min(max(cores(), min_threads), MAX_THREADS)
         self.queue = whole_number(queue, "queue") or 2 * self.threads * self._engine.max_frames
         self._engine.warm_up()  # processes then find the builds on disk
         self._start(None if like is None else self._image(like))
@@ -206,9 +203,9 @@ class Pipeline:
 
     def _running(self) -> WorkerPool:
         if not self._stop.alive:
-            raise InputError("the Pipeline is closed; use it inside its `with` block, or make another")
-        if self._workers.process != getpid():  # threads do not survive a fork; nor does CUDA, and this says so
-            resolve_device(self.device)
+            raise InputError(CLOSED)
+        if self._workers.pid != getpid():  # this is a fork, which has none of the threads
+            resolve_device(self.device)  # raises on a GPU, since CUDA does not survive a fork
             self._start()
         return self._workers
 
@@ -230,6 +227,7 @@ class Pipeline:
     def _feed(
         self, frames: Iterator[Any], futures: Any, free_places: threading.Semaphore, abandoned: threading.Event
     ) -> None:
+        """The thread of `map`. After the frames' futures it puts None, or what the iterable raised."""
         try:
             free_places.acquire()
             for place, item in enumerate(frames):

@@ -65,21 +65,22 @@ class EngineProcess:
 
     def run(self, images: Sequence[RangeImage]) -> list[Result]:
         """If the process ends, as when it is killed, another takes its place and is given each frame alone."""
-        with contextlib.suppress(Exception):
-            return self._exchange(images)
+        if self._is_open:
+            with contextlib.suppress(Exception):
+                return self._exchange(images)
         return [self._run_alone(image) for image in images]
 
     def _run_alone(self, image: RangeImage) -> Result:
         try:
             if not self._is_open:
-                log.warning("gpurange: a worker process ended (%s); starting another", self._ending())
+                log.warning("gpurange: starting another worker process")
                 self._launch()
                 self.start()
             return self._exchange([image])[0]
         except _ENDED:
             return Result(error=DeviceError(f"a worker process ended on this frame ({self._ending()})"))
         except Exception as error:
-            self.close()
+            self.close()  # a message may be half read
             return Result(error=without_locals(error))
 
     def _exchange(self, images: Sequence[RangeImage]) -> list[Result]:
@@ -87,10 +88,12 @@ class EngineProcess:
             self._channel.send(list(images))
             return self._results(images)
         except _ENDED:
+            log.warning("gpurange: a worker process ended (%s)", self._ending())
             self.close()
             raise
 
     def _results(self, images: Sequence[RangeImage]) -> list[Result]:
+        """The reply to these images. What the process logged meanwhile is logged here."""
         results, logged = self._channel.receive(_parts_of(images))
         for record in logged:
             if log.isEnabledFor(record.levelno):
@@ -98,6 +101,7 @@ class EngineProcess:
         return results
 
     def _ending(self) -> str:
+        """Wait for a process that has closed its end of the channel, and say how it ended."""
         status = self._process.wait()
         return f"killed by signal {-status}, perhaps for want of memory" if status < 0 else f"exit status {status}"
 

@@ -15,12 +15,12 @@ import numpy as np
 
 from gpurange.common.arrays import positive, working_on
 from gpurange.errors import InputError
+from gpurange.geometry.pixel_boxes import are_near
 from gpurange.geometry.projections import Orthographic
 from gpurange.image import RangeImage
 from gpurange.inspection.results import UNKNOWN, Inspection
 from gpurange.recognition.detection import Detection
 from gpurange.recognition.foreground.belt_memory import BeltMemory
-from gpurange.recognition.silhouettes import Region
 from gpurange.segmentation.scene import Scene
 from gpurange.stream.engine import Result
 from gpurange_kernels.runtime.language import Array
@@ -89,13 +89,14 @@ class Windows:
             if result.scene is None:
                 yield from waiting
                 raise result.error or AssertionError
-            place, before, reported = result.id, reported, np.zeros(result.scene.labels.shape, bool)
+            place, before = result.id, reported
+            reported = np.zeros(result.scene.image.shape, bool)
             if before is not None:
                 reported[: self.overlap] = before[self.step :]
             parts = sorted(waiting + self._new_parts(result, result.scene, reported), key=_place_on_belt)
             # A part that was reported with its neighbour may begin after one that the next window has yet to report.
-            line = math.inf if place.last else place.start + self.step + _MARGIN
-            waiting = [part for part in parts if part.rows.start >= line]
+            next_from = math.inf if place.last else place.start + self.step + _MARGIN
+            waiting = [part for part in parts if part.rows.start >= next_from]
             yield from parts[: len(parts) - len(waiting)]
         yield from waiting
 
@@ -106,21 +107,18 @@ class Windows:
         for found in result.detections if place.last else self._due(result.detections, last_whole):
             window, mask = found.region.window, found.region.mask
             reported[window] |= mask
-            covered = np.flatnonzero(mask.any(1))[[0, -1]] + window[0].start
-            if place.start > 0 and covered[0] == 0:  # its start was in the window before
-                seen_whole = covered[1] < self.overlap - _MARGIN // 2
+            top, bottom = _rows_of(found)[[0, -1]].tolist()
+            if place.start > 0 and top == 0:  # its start was in the window before
+                seen_whole = bottom < self.overlap - _MARGIN // 2
                 if seen_whole or (found.mask[0] & self._overlong).any():
                     continue
-            elif 2 * np.count_nonzero(mask & earlier[window]) > np.count_nonzero(mask):
+            elif 2 * np.count_nonzero(mask & earlier[window]) > np.count_nonzero(mask):  # mostly reported already
                 continue
             fields = {item.name: getattr(found, item.name) for item in dataclasses.fields(found) if item.init}
-            if covered[1] >= last_whole:
+            if bottom >= last_whole:
                 self._overlong = found.mask.any(0) | self._overlong
-                reason = f"it is longer than max_length, {self.max_length:g} mm, so only its start was examined"
-                fields |= {"name": None, "pose": None, "reason": reason, "runner_up": found.name or found.runner_up}
-                fields |= dict.fromkeys(("symmetry", "sample", "overlay", "visible")) | {"alternatives": ()}
-                fields |= {"verdict": UNKNOWN, "score": None} if isinstance(found, Inspection) else {}
-            rows = range(place.start + int(covered[0]), place.start + int(covered[1]) + 1)
+                fields |= _as_overlong(found, self.max_length)
+            rows = range(place.start + top, place.start + bottom + 1)
             kind = BeltInspection if isinstance(found, Inspection) else BeltDetection
             parts.append(kind(**fields, scene=scene, first_row=place.start, rows=rows))
         return parts
@@ -132,13 +130,13 @@ class Windows:
         """
         due, later = [], []
         for found in detections:
-            rows = np.flatnonzero(found.region.mask.any(1)) + found.region.corner[0]
+            rows = _rows_of(found)
             if len(rows) and rows[0] < self.step + _MARGIN:
                 due.append(found)
             elif len(rows) and rows[-1] < last_whole:
                 later.append(found)
-        for found in due:  # which grows
-            for neighbour in [other for other in later if _touch(found.region, other.region)]:
+        for found in due:  # the list grows, so neighbours' neighbours follow
+            for neighbour in [other for other in later if are_near(found.region.window, other.region.window, _MARGIN)]:
                 later.remove(neighbour)
                 due.append(neighbour)
         return due
@@ -188,11 +186,18 @@ def _joined(pieces: list[Array]) -> Array:
         return xp.concatenate(pieces) if len(pieces) > 1 else pieces[0]
 
 
+def _rows_of(found: Detection) -> Array:
+    """The rows of its scan that it covers."""
+    return np.flatnonzero(found.region.mask.any(1)) + found.region.corner[0]
+
+
+def _as_overlong(found: Detection, max_length: float) -> dict[str, Any]:
+    """The fields that make an unknown of an object which runs past the end of its window."""
+    reason = f"it is longer than max_length, {max_length:g} mm, so only its start was examined"
+    fields: dict[str, Any] = dict.fromkeys(("name", "pose", "symmetry", "sample", "overlay", "visible"))
+    fields |= {"reason": reason, "runner_up": found.name or found.runner_up, "alternatives": ()}
+    return fields | ({"verdict": UNKNOWN, "score": None} if isinstance(found, Inspection) else {})
+
+
 def _place_on_belt(part: BeltDetection) -> tuple[int, int]:
     return part.rows.start, part.region.corner[1]
-
-
-def _touch(first: Region, second: Region) -> bool:
-    """Whether their windows come within a margin of each other."""
-    sides = zip(first.window, second.window, strict=True)
-    return all(one.start < other.stop + _MARGIN and other.start < one.stop + _MARGIN for one, other in sides)

@@ -8,9 +8,9 @@ import pytest
 
 import gpurange as gr
 from gpurange.segmentation.pipeline import BUILD_LIST
-from gpurange.stream.workers import cores
 from gpurange.synthetic.warm_up import scans_of_shapes
 from gpurange_kernels.runtime.build_lists import compile_line, list_builds
+from gpurange_kernels.runtime.second_core import cores
 from gpurange_kernels.runtime.targets import cpu
 
 MODULE = """

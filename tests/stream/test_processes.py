@@ -1,4 +1,7 @@
+import contextlib
+import multiprocessing
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -8,6 +11,7 @@ import pytest
 
 import gpurange as gr
 from gpurange.stream import processes
+from gpurange.stream.channel import Channel
 from gpurange.synthetic import belts
 from gpurange.synthetic.parts import stepped_parts
 
@@ -88,6 +92,32 @@ def test_a_killed_process_is_replaced_and_only_a_frame_that_kills_again_is_lost(
     assert after.scene.face_table.tobytes() == gr.segment(scans[1], device="cpu").face_table.tobytes()
     assert "starting another" in caplog.text
     assert last.poll() is not None
+
+
+def test_a_frame_after_a_lost_one_is_not_written_into_a_file_that_was_opened_meanwhile(scans, tmp_path):
+    deadly = gr.RangeImage(scans[0].samples, 1.0, scans[0].projection, source=KillsItsReader())
+    with gr.Pipeline(device="cpu", processes=1) as line, contextlib.ExitStack() as files:
+        assert line.process(deadly).error is not None
+        for number in range(64):  # they take the descriptors that the ended process has freed
+            files.enter_context((tmp_path / str(number)).open("w+b"))
+        assert line.process(scans[1]).error is None
+    assert [path.stat().st_size for path in tmp_path.iterdir()] == [0] * 64
+
+
+def test_a_message_that_is_cut_short_is_the_end_of_the_channel():
+    ours, theirs = multiprocessing.Pipe()
+    with contextlib.closing(Channel(ours, os.memfd_create("test"))) as channel:
+        with theirs:
+            os.write(theirs.fileno(), (1000).to_bytes(4) + b"the first few of 1000 bytes")
+        with pytest.raises(EOFError):
+            channel.receive()
+
+
+def test_a_scan_travels_without_its_points(scans):
+    scan = gr.RangeImage(scans[0].samples, scans[0].scale, scans[0].projection)
+    points, pickled = scan.points, pickle.dumps(scan)
+    assert len(pickled) < 1.1 * scan.samples.nbytes
+    np.testing.assert_array_equal(pickle.loads(pickled).points, points)
 
 
 def test_processes_that_cannot_start_are_an_error(monkeypatch):

@@ -40,7 +40,10 @@ class Device:
         return contextlib.nullcontext()
 
     def lane(self) -> contextlib.AbstractContextManager[Any]:
-        """Inside this, a thread's copies and kernels overlap those of other threads. Leaving waits for them."""
+        """Inside this, a thread has a CUDA stream of its own, so its copies and kernels overlap those of other threads.
+
+        Leaving waits for them. It has nothing to do with the `lanes` of a kernel, which are the threads of a block.
+        """
         return contextlib.nullcontext()
 
     def wait(self) -> None:

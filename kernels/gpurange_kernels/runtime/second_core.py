@@ -31,12 +31,16 @@ def before_compiling(function: FunctionType) -> None:
                 _start(build_list, name)
 
 
+def cores() -> int:
+    """The number of CPU cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def _has_a_spare_core() -> bool:
     """A worker process has none. A program that embeds Python may have no interpreter to start."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     is_interpreter = Path(sys.executable or "").name.lower().startswith("python")
     is_worker = _WORKER in sys.orig_argv or multiprocessing.parent_process() is not None
-    return cores > 1 and is_interpreter and not is_worker
+    return cores() > 1 and is_interpreter and not is_worker
 
 
 def _start(build_list: Path, after: str) -> None:
