@@ -97,7 +97,9 @@ def _is_face(graph: Graph, shapes: Shapes, g: int, least_pixels: float) -> bool:
     if region.moments.pixels < max(least_pixels, 3):
         return False
     facing = -dot(region_normal(region), region.fit.sight)
-    return region.moments.pixels * min(facing / EDGE_ON, 1.0) / max(shapes[g].scatter / ROUGH, 1.0) >= least_pixels
+    # Stray returns fit no shape either, so a free-form group counts as being as rough as a face can be.
+    scatter = max(shapes[g].scatter, STRAY / 3) if shapes[g].shape.kind == FREE_FORM else shapes[g].scatter
+    return region.moments.pixels * min(facing / EDGE_ON, 1.0) / max(scatter / ROUGH, 1.0) >= least_pixels
 
 
 @borrowing

@@ -5,11 +5,12 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
+from gpurange.segmentation.parameters import MOST_SAG
 from gpurange.segmentation.primitive_fits import Indices, Sample, Samples
 from gpurange.segmentation.sorting import bucket
 from gpurange_kernels.borders import Border
 from gpurange_kernels.matrices import spread
-from gpurange_kernels.noise import NoiseModel, sight_at
+from gpurange_kernels.noise import NoiseModel, distance_ratio, sight_at
 from gpurange_kernels.patch_moments import PARTS, SUBPIXELS
 from gpurange_kernels.patches import Patch, sum_units
 from gpurange_kernels.region_moments import (
@@ -104,7 +105,12 @@ def _refit(samples: Samples, normal: Vector, noise: NoiseModel) -> tuple[Region,
         if curved and part.pixels >= _FEWEST_FOR_A_PLANE:
             own = times(unit(plane_slope(part.covariance, sight)), -1.0)
             facing = own if dot(own, normal) > 0.7 else normal
-        samples[s].trust, samples[s].normal = part.weight / _slant_factor(noise, facing, sight), facing
+        variance = _slant_factor(noise, facing, sight) * part.pixels / part.weight
+        if curved:
+            # Moments cannot show a curve within a sample, so it is known no better than its own sag.
+            most = MOST_SAG * noise.pixel_area * distance_ratio(noise, part.centroid)
+            variance = max(variance, min(0.5 * spread(part.covariance, facing), most))
+        samples[s].trust, samples[s].normal = part.pixels / variance, facing
     return region, plane
 
 

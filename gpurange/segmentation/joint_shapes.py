@@ -76,8 +76,12 @@ def _may_share_a_shape(graph: Graph, shapes: Shapes, a: int, b: int) -> bool:
 @borrowing
 def is_strip(graph: Graph, shapes: Shapes, g: int) -> bool:
     """Whether a group is a plane so narrow that it may be a facet of a thin cylinder."""
-    pitch = pitch_at(graph.noise, distance_ratio(graph.noise, graph.regions[g].moments.centroid))
-    return shapes[g].shape.kind == PLANE and width_of(graph, g) < NARROW_STRIP * pitch
+    return shapes[g].shape.kind == PLANE and width_in_pitches(graph, g) < NARROW_STRIP
+
+
+@borrowing
+def width_in_pitches(graph: Graph, g: int) -> float:
+    return width_of(graph, g) / pitch_at(graph.noise, distance_ratio(graph.noise, graph.regions[g].moments.centroid))
 
 
 @borrowing

@@ -2,17 +2,16 @@
 
 Its finer limits:
 
-- A rough or edge-on face needs more than `min_face_pixels`, since such groups are mostly stray returns.
+- A rough, free-form or edge-on face needs more than `min_face_pixels`, since such groups are mostly stray returns.
 - Gaps of 2 bins never split a face. Gaps of up to two tiles may be bridged too, and so may the corner at which two
   coplanar faces touch.
-- A step between two large faces is found from about 4 standard deviations of the noise.
 - A pipe needs a radius of about 10 standard deviations of the noise to be found as a cylinder.
 - A texture that covers most of a scan and repeats within about 32 pixels is taken for noise.
 - In a noise-free scan, four or more equal steps that are seen from the front are taken for quantisation if they are
   under 16 pitches high. In a height map they must also be under 12 pixels wide, under one pitch high, or one stored
   unit. A plane with only one to three terraces is taken for steps.
-- A cloud whose x and y are rounded to about a pixel's pitch fits no exact grid. Its faces are found, but the areas of
-  slanted ones can be a third low.
+- A cloud whose x and y are rounded to a pixel's pitch fits no exact grid. The areas of its faces can be 5% off, and
+  more under coarser rounding.
 """
 
 from collections.abc import Callable

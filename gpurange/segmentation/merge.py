@@ -1,4 +1,4 @@
-"""From planar patches to faces: merges by a common plane, by a smooth bend, and by a neighbour's shape.
+"""From planar patches to faces: merges by a common plane, a smooth bend, a common shape, and at null edges.
 
 Every cost is scaled so that a merge is due below 1.
 """
@@ -7,26 +7,20 @@ import math
 
 import numpy as np
 
+from gpurange.segmentation.edge_evidence import EvidenceTable, rate_borders, sum_between
 from gpurange.segmentation.graph import (
-    Borders,
     Graph,
     adopt,
-    by_size,
     cheapest_first,
     flatten,
-    link_totals,
     links,
-    meeting_place,
     meets,
     members,
     unite,
 )
-from gpurange.segmentation.joint_shapes import is_strip, merge_by_joint_shape, width_of
-from gpurange.segmentation.null_edges import merge_null_edges, rate_borders
+from gpurange.segmentation.joint_shapes import is_strip, merge_by_joint_shape
+from gpurange.segmentation.null_edges import merge_null_edges
 from gpurange.segmentation.parameters import (
-    BEND_SHARE,
-    BEND_TOLERANCE,
-    LARGE_PATCH,
     MOST_WAVINESS,
     NARROW_REACH,
     ROUGH,
@@ -34,18 +28,10 @@ from gpurange.segmentation.parameters import (
     SPECK_REACH,
     STRAY,
     STRAY_SHARE,
-    UNLIKE_WIDTHS,
-    WORST_KINK,
 )
 from gpurange.segmentation.primitive_fits import (
     NO_SPREAD,
-    Indices,
-    NormalEquations,
-    fit_quadratic,
-    mean_frame,
     misfit,
-    monomials,
-    normal_equations,
     scatter,
     thinned,
 )
@@ -54,13 +40,10 @@ from gpurange.segmentation.primitives import (
     Shapes,
     allowance,
     fit_shapes,
-    plane_of,
     shape_at,
-    waviness,
 )
+from gpurange.segmentation.smooth_merge import merge_bends, merge_planes, warped_plane_cost
 from gpurange.segmentation.tables import FREE_FORM, PLANE
-from gpurange_kernels.matrices import spread
-from gpurange_kernels.noise import fit_tolerance
 from gpurange_kernels.patch_moments import PARTS
 from gpurange_kernels.region_moments import (
     merge_cost,
@@ -70,27 +53,27 @@ from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.runtime.records import InOut, width
 from gpurange_kernels.shapes import Shape, locate
 from gpurange_kernels.union_find import find_root
-from gpurange_kernels.vectors import dot, minus
+from gpurange_kernels.vectors import dot
 
 _SHAPE_ROUNDS = 2
 
 
 def merge_patches(graph: InOut[Graph], least_pixels: float) -> Shapes:
     """Merge on the strongest evidence first. Returns the table of the groups' shapes."""
-    _merge_coplanar(graph)
-    _merge_smooth(graph)
+    borders = rate_borders(graph)
+    merge_planes(graph, borders)
+    merge_bends(graph, borders)
     shapes: Shapes = np.zeros((len(graph.parents), width(GroupShape)))
     fit_shapes(graph, shapes)
     merge_by_joint_shape(graph, shapes, np.ones(len(shapes), np.bool_))
     for _ in range(_SHAPE_ROUNDS):
-        if not _merge_by_shape(graph, shapes, least_pixels):
+        if not _merge_by_shape(graph, shapes, borders, least_pixels):
             break
         fit_shapes(graph, shapes)
     _return_strays(graph, shapes)
     merge_by_joint_shape(graph, shapes, _curved(shapes))
-    if merge_null_edges(graph, shapes, rate_borders(graph)):
-        fit_shapes(graph, shapes)
-    if _merge_by_shape(graph, shapes, least_pixels):
+    merge_null_edges(graph, shapes, borders)
+    if _merge_by_shape(graph, shapes, borders, least_pixels):
         fit_shapes(graph, shapes)
     return shapes
 
@@ -99,99 +82,10 @@ def _curved(shapes: Shapes) -> Array:
     return np.array([shapes[g].shape.kind > PLANE for g in range(len(shapes))])
 
 
-def _merge_coplanar(graph: Graph) -> None:
-    costs = np.empty(len(graph.pairs))
-    for _ in range(2):
-        for border in range(len(costs)):
-            a, b = by_size(graph, graph.pairs[border, 0], graph.pairs[border, 1])
-            costs[border] = (
-                merge_cost(graph.regions[a], graph.regions[b]) if a != b and meets(graph.borders, border) else math.inf
-            )
-        for border in cheapest_first(costs):
-            a, b = by_size(graph, graph.pairs[border, 0], graph.pairs[border, 1])
-            if a != b and merge_cost(graph.regions[a], graph.regions[b]) < 1:
-                unite(graph, a, b)
-
-
-def _merge_smooth(graph: Graph) -> None:
-    """Merge groups whose border is, on the whole, a smooth bend: so one doubtful stretch does not bridge a crease."""
-    lengths, kinks = _rate_borders(graph)
-    merged = True
-    while merged:
-        ends, _, link_of = links(graph)
-        costs = link_totals(link_of, len(ends), kinks) / link_totals(link_of, len(ends), lengths)
-        grown, merged = np.zeros(len(graph.parents), np.bool_), False
-        for link in cheapest_first(costs):
-            small, large = ends[link, 0], ends[link, 1]
-            if graph.parents[small] == small and graph.parents[large] == large and not grown[small]:
-                unite(graph, small, large)
-                grown[large] = merged = True
-
-
-def _rate_borders(graph: Graph) -> tuple[Array, Array]:
-    """Each border's length, or 0 if it has too little to say; and that times its kink."""
-    (ends, totals, link_of), (order, starts) = links(graph), members(graph)
-    kinks, system = np.full(len(ends), np.nan), normal_equations()
-    for link in range(len(ends)):
-        small, large = ends[link, 0], ends[link, 1]
-        if totals[link].contacts < 3 or graph.regions[small].moments.pixels < 12:
-            continue
-        kinks[link] = min(WORST_KINK, _ripple(graph, small, large, totals, link))
-        broad = graph.regions[large].moments.pixels > LARGE_PATCH
-        if broad and width_of(graph, large) > UNLIKE_WIDTHS * width_of(graph, small):
-            continue  # or the first strip of a fillet would chain the rest to the plane beside it
-        if kinks[link] > 0.5 and dot(plane_of(graph, small).axis, plane_of(graph, large).axis) > 0:
-            first = thinned(order[starts[small] : starts[small + 1]], 9)
-            both = np.concatenate((first, thinned(order[starts[large] : starts[large + 1]], 9)))
-            kinks[link] = min(kinks[link], _kink(graph, small, large, both, len(first), system))
-    lengths, weighted = np.zeros(len(link_of)), np.zeros(len(link_of))
-    for border in range(len(link_of)):
-        if link_of[border] >= 0 and kinks[link_of[border]] >= 0:
-            lengths[border] = graph.borders[border].contacts
-            weighted[border] = lengths[border] * kinks[link_of[border]]
-    return lengths, weighted
-
-
-@borrowing
-def _kink(graph: Graph, a: int, b: int, both: Indices, split: int, system: NormalEquations) -> float:
-    """How much worse one quadratic fits two groups than their own planes do. `both` has the samples of each."""
-    samples = graph.samples
-    frame = mean_frame(samples, both)
-    quadratic = fit_quadratic(samples, both, frame, system)
-    worst = 0.0
-    for group, chosen in ((a, both[:split]), (b, both[split:])):
-        _, anchor, normal, _, _ = plane_of(graph, group)
-        tilt, worse, pixels = dot(normal, frame.normal), 0.0, 0.0
-        if not tilt > 0.7:
-            return math.inf
-        for s in chosen:
-            terms, height = monomials(samples, s, frame)
-            for k in range(6):
-                height -= quadratic[k] * terms[k]
-            off_plane = dot(normal, minus(samples[s].moments.centroid, anchor))
-            worse += samples[s].trust * ((height * tilt) ** 2 - off_plane**2)
-            pixels += samples[s].moments.pixels
-        base, shared, chance = BEND_TOLERANCE
-        tolerance = fit_tolerance(graph.noise, graph.regions[group].moments.pixels, base, shared, chance)
-        worst = max(worst, worse / pixels / (BEND_SHARE * tolerance))
-    return worst
-
-
-@borrowing
-def _ripple(graph: Graph, a: int, b: int, totals: Borders, link: int) -> float:
-    """The cost of taking two groups for one plane that the sensor has bent: they must meet, and at a small angle."""
-    if not meets(totals, link):
-        return math.inf
-    place = meeting_place(graph.noise, totals, link)
-    (_, p, m, _, _), (_, q, n, _, _) = plane_of(graph, a), plane_of(graph, b)
-    step = dot(m, minus(place, p)) - dot(n, minus(place, q))
-    variance = spread(graph.regions[a].moments.covariance, m) + spread(graph.regions[b].moments.covariance, n)
-    return max((2 - 2 * dot(m, n)) / waviness(graph) ** 2, step * step / (2 * variance))
-
-
-def _merge_by_shape(graph: Graph, shapes: Shapes, least_pixels: float) -> bool:
+def _merge_by_shape(graph: Graph, shapes: Shapes, borders: EvidenceTable, least_pixels: float) -> bool:
     """Give each group to the larger neighbour on whose shape it lies, and say whether any was given."""
-    (ends, totals, link_of), (order, starts) = links(graph), members(graph)
+    found, (order, starts) = links(graph), members(graph)
+    (ends, totals, link_of), between = found, sum_between(graph, found, borders)
     outlines, longest = np.zeros(len(shapes)), _longest_borders(graph, link_of, len(ends))
     for link in range(len(ends)):
         outlines[ends[link, 0]] += totals[link].contacts
@@ -208,9 +102,8 @@ def _merge_by_shape(graph: Graph, shapes: Shapes, least_pixels: float) -> bool:
             flank = share > 2 * STRAY_SHARE and shapes[small].scatter < ROUGH and is_strip(graph, shapes, large)
             strays[link] = excess > STRAY and not (flank and meets(totals, link))
             if shapes[small].shape.kind == PLANE and shapes[large].shape.kind == PLANE and meets(totals, link):
-                flat = min(
-                    _ripple(graph, small, large, totals, link), merge_cost(graph.regions[small], graph.regions[large])
-                )
+                warped = warped_plane_cost(graph, found, between, link)
+                flat = min(warped, merge_cost(graph.regions[small], graph.regions[large]))
                 if flat < min(costs[link], 1.0):
                     costs[link], strays[link] = flat, False
     merged = False

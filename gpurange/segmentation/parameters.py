@@ -42,7 +42,9 @@ LEAST_WORKING_SIDE = 100
 
 # Oversegmentation
 BROAD_SEEDS = SeedLimits(fewest=7.0, variances=6.0, bend=0.005)
-SLIVER_SEEDS = SeedLimits(fewest=4.0, variances=48.0, bend=0.005)
+"""The first pass takes only clean tiles, which curve no more than a sphere with a radius of ten pixels."""
+SLIVER_SEEDS = SeedLimits(fewest=4.0, variances=48.0, bend=0.1)
+"""The second takes narrow faces, rough ones, and the flanks of thin pipes, however precise the sensor is."""
 FIRST_LABELS, SECOND_LABELS, FINAL_LABELS = 2.5**2, 5.0**2, 10.0**2
 """Variances from a patch's plane within which a pixel may get its label, in each pass."""
 STAY_IN_TILE, FINAL_STAY_IN_TILE = 0.3, 0.25
@@ -53,8 +55,10 @@ WAVINESS, MOST_WAVINESS = 0.27, math.radians(20)
 """Radians by which a sensor bends a plane, for each pitch of noise that pixels share; and at most."""
 BEND_TOLERANCE, BEND_SHARE = (0.1, 0.7, 130.0), 0.2
 """`fit_tolerance` of one quadratic against two planes, and the share of it allowed, since a crease is like a bend."""
-UNLIKE_WIDTHS = 5.0
-"""The planar patches of one smooth bend are about equally wide. A large one that is so much wider is a plane."""
+BEND_STEP = 2.8
+"""Standard deviations. Two planar patches of one curved surface have a lower step at their border."""
+BROAD_GROUP, UNLIKE_CURVATURE = 10.0, 3.0
+"""Pitches, and a ratio. A group so wide is merged by a bend with no neighbour that curves so many times more."""
 WORST_KINK = 3.0
 """The most that one stretch of a border costs, so that a border is smooth if about two thirds of it are."""
 SHAPE_TOLERANCE = (1.1, 0.6, 30.0)
@@ -72,8 +76,14 @@ NULL_TURN = math.radians(2.5)
 """A smaller turn at a border, beyond that between the patches on either side, is no crease."""
 NULL_BEND = math.radians(10)
 """A change of curvature is clear if it turns the normal by more, across the smaller face."""
-LIKE_CURVATURE = 1.6
-"""A free-form surface has no clear change of curvature within this ratio."""
+SURE_CREASE = math.radians(30)
+"""A larger turn at a border is a crease, however much the patches on either side turn."""
+CLEAR_CURVE = 6.0
+"""Variances. A group that leaves its plane by less counts as flat, whatever shape fits it best."""
+CLEAR_PRIMITIVE = 16.0
+"""A primitive is clear if a plane's misfit is so many times its own. Any small piece of a curve fits some primitive."""
+DOMINANT_PRIMITIVE = 4.0
+"""A primitive with so many times the pixels of a free-form neighbour keeps its own face, as a mug's wall does."""
 LEAST_CREASE = math.radians(8)
 """A boundary that turns by less, or by less than the sensor's waviness, is reported as smooth."""
 
@@ -84,6 +94,8 @@ FORM_ERROR = 0.01
 """Of a face's extent. Real parts leave their primitive by this much, whatever the sensor's noise."""
 FEWEST_SAMPLES, FEWEST_CURVED_PIXELS = 7, 70
 """Fewer cannot show a curve."""
+MOST_SAG = 0.01
+"""Pixel areas. Up to this, scatter within a tile is put down to its curvature rather than to bad returns."""
 FIT_SAMPLES = 32
 """How many samples choose a shape. All of them then refine and judge it."""
 STRAY_SHARE = 0.1

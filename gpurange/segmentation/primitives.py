@@ -13,6 +13,7 @@ from gpurange.segmentation.parameters import (
     FLAT_ARC,
     FORM_ERROR,
     MOST_WAVINESS,
+    NULL_TURN,
     SHAPE_TOLERANCE,
     STRAY,
     STRAY_SHARE,
@@ -85,6 +86,18 @@ def waviness(graph: Graph) -> float:
     noise = graph.noise
     shared = noise.level * noise.correlated / (noise.pixel_area / noise.binned)
     return min(WAVINESS * math.sqrt(shared), MOST_WAVINESS)
+
+
+@borrowing
+def null_turn(graph: Graph) -> float:
+    """The turn between two neighbouring planes, in radians, below which there is no crease."""
+    return max(NULL_TURN, waviness(graph))
+
+
+@borrowing
+def off_plane(graph: Graph, g: int) -> float:
+    """The mean squared distance of a group's points from its own plane, in mm²."""
+    return max(spread(graph.regions[g].moments.covariance, region_normal(graph.regions[g])), 0.0)
 
 
 @borrowing

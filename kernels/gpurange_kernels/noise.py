@@ -78,9 +78,14 @@ def fit_tolerance(noise: NoiseModel, pixels: float, base: float, shared: float, 
     return base + shared * noise.correlated * noise.correlated + chance / pixels + warp
 
 
+def quantisation_at(noise: NoiseModel, ratio: float) -> float:
+    """The step between stored depths, at this `distance_ratio`."""
+    return noise.step * sqrt(growth(noise.power, ratio))
+
+
 def roughness_at(noise: NoiseModel, ratio: float) -> float:
     """The usual size of a second difference: 1.65 standard deviations, or one step of coarsely quantised depths."""
-    return max(1.65 * sqrt(variance_at(noise, ratio)), noise.step * sqrt(growth(noise.power, ratio)))
+    return max(1.65 * sqrt(variance_at(noise, ratio)), quantisation_at(noise, ratio))
 
 
 def pitch_at(noise: NoiseModel, ratio: float) -> float:

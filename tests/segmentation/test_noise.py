@@ -52,10 +52,11 @@ def test_quantisation_shows_in_floats():
 
 def test_a_step_is_not_quantisation_and_a_curve_is_not_noise():
     y, x = np.mgrid[-120:120, -160:160]
-    for depth in (np.where(abs(x) < 50, 990.0, 1000), 1000 + (x**2 + y**2) / 400):
-        noise = noise_of(depth)
-        assert noise.step == 0
-        assert 0 < noise.sigma <= 0.0201 * noise.pitch
+    step, bowl = noise_of(np.where(abs(x) < 50, 990.0, 1000)), noise_of(1000 + (x**2 + y**2) / 400)
+    assert step.step == bowl.step == 0
+    # What is left is the floor: 0.02 pitches on a scene of slopes, and less on one that faces the sensor.
+    assert bowl.sigma == pytest.approx(0.02 * bowl.pitch, rel=0.1)
+    assert 0 < step.sigma < 0.012 * step.pitch
 
 
 @pytest.mark.parametrize("sigma", [30, 150])

@@ -74,7 +74,7 @@ def test_a_shallow_crease_between_clean_planes_is_kept():
     assert len(heights(np.tan(np.radians(2)) * abs(x) + white(0.02, x.shape)).faces) == 2
 
 
-@pytest.mark.parametrize(("radius", "sigma"), [(5, 0.1), (6, 0.3), (8, 0.5), (12, 1)])
+@pytest.mark.parametrize(("radius", "sigma"), [(6, 0.003), (8, 0.02), (5, 0.1), (6, 0.3), (8, 0.5), (12, 1)])
 def test_a_thin_pipe_is_one_cylinder(radius, sigma):
     x = np.tile(np.arange(160) - 79.5, (240, 1))
     scene = heights(
@@ -122,7 +122,7 @@ def test_clean_stairs_are_no_quantisation(tread, rise):
     assert len(heights(np.tile(np.arange(7 * tread) // tread * float(rise), (60, 1))).faces) == 7
 
 
-@pytest.mark.parametrize("pitch", [(2, 0.1), (0.1, 1.5)])
+@pytest.mark.parametrize("pitch", [(2, 0.1), (0.1, 1.5), (2.5, 0.2), (0.3, 3)])
 def test_finer_sampling_along_one_axis_loses_nothing(pitch):
     y, x = np.meshgrid(np.arange(-45, 45, pitch[1]), np.arange(-45, 45, pitch[0]), indexing="ij")
     across = x if pitch[0] > pitch[1] else y

@@ -55,7 +55,7 @@ def test_signs(scan, sign, sense):
         assert (type(face.surface), face.surface.radius) == (gr.Sphere, pytest.approx(50, rel=0.03))
     (crease,) = segment(scan(-sign * 0.6 * abs(X))).boundaries
     assert crease.kind == "crease"
-    assert 0.78 < crease.angle / (sign * 62) < 1.05
+    assert 0.8 < crease.angle / (sign * 62) < 1.05
 
 
 def test_a_cap_has_its_area_and_its_noise():
