@@ -59,11 +59,13 @@ def _owners(search: RegionSearch, least: float) -> tuple[Array, int]:
     for number, fit in reversed(list(enumerate(fits, 1))):
         owners[fit.window][(fit.outcomes == MATCH) | (fit.outcomes == ROUGH)] = number
     pieces, count = ndimage.label(_left_over(owners, image.inside), EIGHT_NEIGHBOURS)
-    sizes = np.bincount(pieces[image.faces >= FIRST_FACE], minlength=count + 1)
-    large = (sizes >= least) & (np.arange(count + 1) > 0)
     explained = np.array([fit.explained for fit in fits])
     by_face = np.where(2 * explained.max(0) > image.cells, explained.argmax(0) + 1, 0)
     by_face[:FIRST_FACE] = 0
+    # Where a part's own face runs on a little past its model, that is its blurred edge and no second object.
+    blurred_edge = (by_face[image.faces] > 0) & ndimage.maximum_filter(owners > 0, 5)
+    sizes = np.bincount(pieces[(image.faces >= FIRST_FACE) & ~blurred_edge], minlength=count + 1)
+    large = (sizes >= least) & (np.arange(count + 1) > 0)
     numbers = np.where(large, len(fits) + large.cumsum(), 0)
     _fill(owners, pieces, numbers, image.faces, by_face)
     return owners, len(fits) + int(large.sum())
