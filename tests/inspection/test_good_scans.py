@@ -62,7 +62,7 @@ def bump(height, radius, at=BARE):
 
 @functools.cache
 def taught(kind):
-    return gr.teach({"lid": [scan(kind, seed)[0] for seed in range(10)]})
+    return gr.teach({"lid": [scan(kind, seed)[0] for seed in range(12)]})
 
 
 @pytest.mark.parametrize("kind", BELTS)
