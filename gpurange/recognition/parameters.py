@@ -187,6 +187,8 @@ FLAT_PATCH_BLURRED = 0.14
 of the part's length. Otherwise too many things have one like it."""
 FLAT_PATCH_VISIBLE = 0.66
 """Of the model. With less in view, the patch may as well be the whole of a smaller face."""
+ROUND = 1.1
+"""A footprint's greatest width over its least, below which it is round. A hexagon has 1.15."""
 FOOT = 0.25
 """Of an object's height. If the edge of the view cuts it no higher, it is cut where it meets the support."""
 SIZE_ERROR = 0.02

@@ -215,6 +215,8 @@ class Selector:
         model = selected.fit.model
         if self.tables.models[model].sample is None:
             return selected
+        if any(length < parameters.ROUND * width for _, length, width in self.tables.models[model].rests["size"]):
+            return selected  # a round part has so many poses that one with its notch misplaced could be among them
         options = [self._in_place_of_selected(fit) for fit in self.equals(selected) if fit.model == model]
         to_input = self.image.to_input[:3, :3]
         return max([selected, *filter(self._passes, options)], key=lambda one: unturned(to_input @ one.fit.pose[:, :3]))

@@ -27,8 +27,6 @@ LOST_RIM = 2
 """Cells of a silhouette that a sensor may lose where the surface turns away."""
 FREE_TO_SLIDE = 0.03
 """The least eigenvalue of the mean of n n', below which a surface could slide. Normals that stray by 10° give it."""
-ROUND = 1.1
-"""A footprint's greatest width over its least, below which it is round. A hexagon has 1.15."""
 SCAN_ERROR = 0.75
 """Tolerances of the scans: how far their smoothed surface may lie from the part's."""
 TOO_LARGE, TOO_SMALL = 1.25, 0.65

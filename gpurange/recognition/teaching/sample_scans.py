@@ -9,6 +9,7 @@ from gpurange.geometry.meshes import Mesh
 from gpurange.geometry.motions import rigid
 from gpurange.recognition.footprints import Footprint
 from gpurange.recognition.foreground import Foreground
+from gpurange.recognition.parameters import ROUND
 from gpurange.recognition.region_image import FIRST_FACE, RegionImage, RegionTables
 from gpurange.recognition.sample_points import Points, find_sample_points
 from gpurange.recognition.silhouettes import Region
@@ -84,9 +85,7 @@ class SampleView:
             return np.zeros((0, 6))
         floor = np.append(self.image.support.normal, self.image.support.offset)
         _, length, width = Footprint.of(self.mesh.vertices, floor).size
-        if (
-            length < parameters.ROUND * width
-        ):  # then gaps between the samples would outweigh a notch that fixes its spin
+        if length < ROUND * width:  # then gaps between the samples would outweigh a notch that fixes its spin
             return np.zeros((0, 6))
         outline = self._sample_points[columns(SamplePoint, self._sample_points).on_outline > 0]
         points, normals = columns(SamplePoint, outline).point, columns(SamplePoint, outline).normal
