@@ -19,7 +19,7 @@ from distributed import Client, LocalCluster, WorkerPlugin, get_worker
 
 from gpurange.archive.placement import Placement, place_workers
 from gpurange.archive.settings import digest
-from gpurange.archive.worker import DeviceLostError, Input, Job, Processor, Report
+from gpurange.archive.worker import DeviceLostError, Input, Job, Processor, TaskResult
 from gpurange.errors import Error, InputError
 
 _LOCAL: dict[str, Any] = {
@@ -62,7 +62,7 @@ class JobPlugin(WorkerPlugin):
             signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the run, which then ends its workers
 
 
-def process(plugin_name: str, inputs: list[Input]) -> Report:
+def process(plugin_name: str, inputs: list[Input]) -> TaskResult:
     """The task."""
     worker = get_worker()
     plugin = worker.plugins[plugin_name]

@@ -18,15 +18,16 @@ from distributed import Client, Future, KilledWorker
 from gpurange.archive import places
 from gpurange.archive.cluster import process
 from gpurange.archive.rows import Rows, Tables
-from gpurange.archive.worker import Input, Report
+from gpurange.archive.worker import Input, TaskResult
 from gpurange.common.notices import log
 from gpurange.errors import Error
 
 _TASK_SECONDS = 1.0
 _TASK_BYTES = 256 << 20
-_FIRST_SIZE, _LARGEST = 4, 2000
+_FIRST_SIZE, _LARGEST = 4, 2000  # inputs a task
 _RESTART_SECONDS = 60
 _DEATHS_TO_RUN_ALONE, _DEATHS_TO_GIVE_UP = 2, 4
+_LOST = "the cluster was lost ({}); what was finished is kept, so run again"
 _GIVEN_UP = "its worker died each time that it was tried; it may crash the format's library, or need more memory"
 
 
@@ -45,10 +46,16 @@ class Dispatcher:
         self._client, self._plugin_name = client, plugin_name
         self._fresh, self._left = iter(stamps.items()), len(stamps)
         self._singles: collections.deque[_Task] = collections.deque()
+        """Tasks of one input each, whose worker has died once."""
         self._suspects: collections.deque[_Task] = collections.deque()
+        """The same after further deaths. Each runs with nothing else in flight."""
         self._pending: dict[Future, _Task] = {}
         self._finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
-        self._size, self._threads, self._counted_at, self._had_workers_at = _FIRST_SIZE, 0, -1.0, time.monotonic()
+        self._size = _FIRST_SIZE
+        """The inputs that a task should have to take about `_TASK_SECONDS`."""
+        self._threads = 0
+        """Of all the workers, when they were last counted."""
+        self._counted_at, self._had_workers_at = -1.0, time.monotonic()
 
     def __iter__(self) -> Iterator[Tables]:
         """Rows as they come, and none every half second while none come."""
@@ -83,28 +90,28 @@ class Dispatcher:
         if self._singles:
             return self._singles.popleft()
         size = min(self._size, self._left // (2 * max(self._threads, 1)) + 1)  # so that all end together
-        inputs, weight = [], 0
+        inputs, total_bytes = [], 0
         for name, stamp in self._fresh:
             inputs.append((name, stamp))
-            weight += int(stamp.partition(" ")[0] or 0)
-            if len(inputs) >= size or weight >= _TASK_BYTES:
+            total_bytes += places.size_in(stamp)
+            if len(inputs) >= size or total_bytes >= _TASK_BYTES:
                 break
         self._left -= len(inputs)
         return _Task(inputs) if inputs else None
 
     def _collect(self, future: Future, task: _Task) -> Tables:
         try:
-            report: Report = future.result()
+            result: TaskResult = future.result()
         except KilledWorker:
             return self._after_death(task)
         except (concurrent.futures.CancelledError, OSError) as error:
-            raise Error(f"the cluster was lost ({error}); what was finished is kept, so run again") from error
+            raise Error(_LOST.format(error)) from error
         finally:
             future.release()
         if not task.deaths:
-            paced = len(task.inputs) * _TASK_SECONDS / max(report.seconds, 1e-6)
+            paced = len(task.inputs) * _TASK_SECONDS / max(result.seconds, 1e-6)
             self._size = max(1, int(min(paced, 4 * self._size, _LARGEST)))
-        return report.tables
+        return result.tables
 
     def _after_death(self, task: _Task) -> Tables:
         deaths = task.deaths + 1
@@ -125,7 +132,7 @@ class Dispatcher:
         try:
             before, self._threads = self._threads, sum(self._client.nthreads().values())
         except (OSError, AttributeError) as error:
-            raise Error(f"the cluster was lost ({error}); what was finished is kept, so run again") from error
+            raise Error(_LOST.format(error)) from error
         if self._threads:
             self._had_workers_at = now
         elif self._client.cluster is None and (before or self._counted_at < 0):

@@ -78,6 +78,11 @@ def stamp_of(name: str) -> str:
         return MISSING
 
 
+def size_in(stamp: str) -> int:
+    """The bytes of the file with this stamp; 0 if it is missing."""
+    return int(stamp.partition(" ")[0] or 0)
+
+
 def modified(name: str, stamp: str) -> datetime | None:
     """When the file with this stamp was written; None in a store that keeps no times."""
     if local_path(name) is not None:

@@ -1,4 +1,4 @@
-"""What the report on a run is made of: its course, and a sample of the stored errors and unknowns."""
+"""What the report on a run is made of: its progress over time, and a sample of the stored errors and unknowns."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
@@ -35,7 +35,7 @@ from gpurange.report.formatting import name_of
 from gpurange.report.trends import Trend
 from gpurange.stream.engine import EngineSettings
 
-_MOST_MOMENTS = 400
+_MOST_TIMELINE_POINTS = 400
 _MOST_NAMES = 20
 _TIME = "%Y-%m-%d %H:%M UTC"
 
@@ -47,14 +47,14 @@ class Reporter:
         self._path, self._job, self._progress = path, job, progress
         # By the path that is stored. It is a copy, since the run empties its own.
         self._inputs = {places.without_password(name): (name, stamp) for name, stamp in inputs.stamps.items()}
-        self._course: list[tuple[float, int]] = []
+        self._timeline: list[tuple[float, int]] = []
         self._interval = 0.05
 
     def __call__(self, summary: Summary) -> None:
-        if not self._course or summary.seconds >= self._course[-1][0] + self._interval:
-            self._course.append((summary.seconds, summary.finished - summary.reused))
-        if len(self._course) > _MOST_MOMENTS:
-            self._course, self._interval = self._course[::2], 2 * summary.seconds / _MOST_MOMENTS
+        if not self._timeline or summary.seconds >= self._timeline[-1][0] + self._interval:
+            self._timeline.append((summary.seconds, summary.finished - summary.reused))
+        if len(self._timeline) > _MOST_TIMELINE_POINTS:
+            self._timeline, self._interval = self._timeline[::2], 2 * summary.seconds / _MOST_TIMELINE_POINTS
         self._progress(summary)
 
     def write(self, summary: Summary) -> None:
@@ -67,7 +67,7 @@ class Reporter:
             errors=summary.errors,
             devices=summary.devices,
             seconds=summary.seconds,
-            timeline=self._course,
+            timeline=self._timeline,
             settings=_described(settings, store.manifest() or {}),
         )
         for scans in self._rows(store, "scans", ["path", "index", "error", "faces"]):

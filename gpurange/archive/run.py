@@ -20,7 +20,7 @@ from gpurange.errors import InputError
 from gpurange.stream.engine import Engine
 
 _SHARD_BYTES = 64 << 20
-_SHARD_SECONDS = 0.2, 30.0  # the least and the most; between them, a tenth of the time so far is at stake
+_SHARD_SECONDS = 0.2, 30.0  # from one shard to the next: a tenth of the run so far, within these bounds
 
 
 def run(
@@ -51,14 +51,15 @@ def run(
             if scheduler is None:  # compiled once, in the user's sight; the workers then find it on disk
                 Engine(job.engine_settings, job.device).warm_up()
             with client_with_job(job, len(inputs.stamps), workers, scheduler) as (client, plugin_name):
-                _keep(Dispatcher(client, plugin_name, inputs.stamps), store, summary, progress, started)
+                _store_rows(Dispatcher(client, plugin_name, inputs.stamps), store, summary, progress, started)
     summary.seconds = time.monotonic() - started
     return summary
 
 
-def _keep(
+def _store_rows(
     arrivals: Iterable[Tables], store: Store, summary: Summary, progress: Callable[[Summary], object], started: float
 ) -> None:
+    """Count the rows as they arrive, and store them a shard at a time. Those in hand are stored after Ctrl-C too."""
     shard, stored = _Shard(), time.monotonic()
     try:
         progress(summary)
@@ -68,8 +69,8 @@ def _keep(
                 objects = tables["detections"].select(COUNTED_OF_OBJECTS).to_pylist() if "detections" in tables else []
                 summary.count(tables["scans"].select(COUNTED).to_pydict(), objects)
             summary.seconds = (now := time.monotonic()) - started
-            patience = min(max(summary.seconds / 10, _SHARD_SECONDS[0]), _SHARD_SECONDS[1])
-            if shard.size >= _SHARD_BYTES or (shard.size and now - stored >= patience):
+            interval = min(max(summary.seconds / 10, _SHARD_SECONDS[0]), _SHARD_SECONDS[1])
+            if shard.size >= _SHARD_BYTES or (shard.size and now - stored >= interval):
                 shard.move_to(store)
                 stored = now
             progress(summary)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gpurange.errors import InputError
+from gpurange.io.camera_search import file_and_name
 from gpurange.io.raw import Options
 from gpurange.recognition.library import Library
 from gpurange.report.records import to_json, version
@@ -91,11 +92,9 @@ def _camera(camera: Any) -> Any:
     """A camera file counts by its content, and by the name after "#"."""
     if not isinstance(camera, str | os.PathLike):
         return camera and dataclasses.asdict(camera)
-    file, name = os.fspath(camera), ""
-    if "#" in file and not Path(file).exists():
-        file, _, name = file.rpartition("#")
+    file, name = file_and_name(camera)
     try:
-        return {"sha256": digest(Path(file).read_bytes()), "name": name}
+        return {"sha256": digest(Path(file).read_bytes()), "name": name or ""}
     except OSError as error:
         raise InputError(f"camera file {file}: it cannot be opened ({error.strerror}); check the path") from error
 

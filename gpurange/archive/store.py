@@ -136,8 +136,9 @@ class Store:
     def _check(self, settings: dict[str, Any]) -> bool:
         """Whether it has these settings already. One that holds only errors, from a forgotten option, may change."""
         if (stored := self.manifest()) is None:
-            for name in (name for name in _FOLDERS if self._system.exists(self._path(name))):
-                raise InputError(f"{self.name}: it holds a {name!r} that no run made; choose another folder")
+            for name in _FOLDERS:
+                if self._system.exists(self._path(name)):
+                    raise InputError(f"{self.name}: it holds a {name!r} that no run made; choose another folder")
             return False
         changes = differences(stored, settings)
         if changes and self._holds_results():

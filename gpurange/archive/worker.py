@@ -39,7 +39,9 @@ class Job(NamedTuple):
     version: str
 
 
-class Report(NamedTuple):
+class TaskResult(NamedTuple):
+    """The rows of some inputs, and how long the worker took over them."""
+
     tables: Tables
     seconds: float
 
@@ -80,11 +82,11 @@ class Processor:
                 self._engine = engine
             return self._engine
 
-    def process(self, inputs: list[Input]) -> Report:
+    def process(self, inputs: list[Input]) -> TaskResult:
         engine, rows, started = self.engine(), Rows(), time.perf_counter()
         for batch in self._batches(inputs, engine, rows):
             self._run(batch, engine, rows)
-        return Report(rows.tables(), time.perf_counter() - started)
+        return TaskResult(rows.tables(), time.perf_counter() - started)
 
     def _run(self, batch: list[_Scan], engine: Engine, rows: Rows) -> None:
         for scan, result in zip(batch, engine.run([scan.image for scan in batch]), strict=True):

@@ -19,7 +19,7 @@ from gpurange_kernels.runtime.second_core import cores
 
 
 def present_devices() -> list[Device]:
-    """The CPU, and every GPU that works."""
+    """The CPU, and the GPUs up to the first that does not work."""
     found = [CPU]
     with contextlib.suppress(DeviceError):
         for index in itertools.count():

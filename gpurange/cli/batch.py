@@ -21,7 +21,7 @@ from gpurange.cli.options import (
     library_of,
     region_of,
 )
-from gpurange.cli.terminal import note, progress_bars, redraw_progress, show, show_json
+from gpurange.cli.terminal import note, progress_bars, redraw_progress, show_json, show_tables
 
 if TYPE_CHECKING:
     from gpurange.archive.summary import Summary
@@ -91,7 +91,6 @@ def batch(
 
 def _show_summary(summary: "Summary") -> None:
     from gpurange.report.formatting import clock
-    from gpurange.report.tables import table
 
     rows = [
         ("inputs", f"{summary.inputs:,}" + (f" ({summary.reused:,} done before)" if summary.reused else "")),
@@ -105,10 +104,8 @@ def _show_summary(summary: "Summary") -> None:
         ("errors", f"{summary.errors:,}"),
         ("time", clock(summary.seconds)),
     ]
-    show(table(("", ""), rows))
-    if summary.failures:
-        show(" ")
-        show(table(("failed", ">scan", "error"), summary.failures))
+    failures = [(("failed", ">scan", "error"), summary.failures)] if summary.failures else []
+    show_tables((("", ""), rows), *failures)
 
 
 @contextlib.contextmanager

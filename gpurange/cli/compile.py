@@ -4,7 +4,7 @@ import logging
 
 from gpurange.cli.options import Device
 from gpurange.cli.terminal import note, show
-from gpurange.common.notices import log
+from gpurange.common.notices import is_compiling, log
 from gpurange.errors import InputError
 
 
@@ -37,5 +37,5 @@ class _Tally(logging.Handler):
     """The setting that names the folder which took no builds."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.compiled += hasattr(record, "compiling")
+        self.compiled += is_compiling(record)
         self.unwritable = getattr(record, "unwritable", self.unwritable)

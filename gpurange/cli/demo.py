@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from gpurange.cli.options import Computing, Folder, Json, Report
-from gpurange.cli.outputs import check_folder, check_report, save
+from gpurange.cli.options import Computing, Writing
+from gpurange.cli.outputs import save
 from gpurange.cli.terminal import note, show, show_json
 
 if TYPE_CHECKING:
@@ -20,9 +20,8 @@ _INTRODUCTION = (
 def demo(
     computing: Computing,
     seed: Annotated[int, Option(min=0, metavar="N", help="Another seed gives other views and noise.")] = 0,
-    output: Folder = None,
-    report: Report = None,
-    json: Json = False,
+    *,
+    writing: Writing,
 ) -> None:
     """Teach parts from CAD, and name, inspect and pick them in simulated scans.
 
@@ -31,17 +30,16 @@ def demo(
     """
     from gpurange.cli.demo_steps import Line, hoffman_step, hoffman_trials
 
-    check_folder(output)
-    check_report(report)
     config, device = computing.settings(), computing.device
-    line, trials = Line(config, device, seed), list(hoffman_trials(config=config, device=device, seed=seed))
+    line = Line(config, device, seed)
+    trials = list(hoffman_trials(config=config, device=device, seed=seed))
     steps = [line.run_belt(), line.inspect(), line.pick_from_bin(), hoffman_step(trials)]
-    page = b"" if output is None and report is None else _page(steps)
-    if output is not None:
-        _save(line, steps[:-1], trials, page, output)
-    if report is not None:
-        save({report: page})
-    if json:
+    page = b"" if writing.output is None and writing.report is None else _page(steps)
+    if writing.output is not None:
+        _save(line, steps[:-1], trials, page, writing.output)
+    if writing.report is not None:
+        save({writing.report: page})
+    if writing.json:
         show_json({"steps": [_step_record(step) for step in steps], "trials": [_trial_record(one) for one in trials]})
     else:
         _print(steps)

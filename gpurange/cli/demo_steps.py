@@ -45,7 +45,7 @@ class Trial(NamedTuple):
 
 
 class Line:
-    """The cell, with its parts taught from their CAD models."""
+    """The simulated production line, with its parts taught from their CAD models."""
 
     def __init__(self, config: gr.Config | None, device: str, seed: int) -> None:
         self._config, self._device, self._random = config, device, np.random.default_rng(seed)

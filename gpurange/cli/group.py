@@ -6,10 +6,10 @@ from typing import Annotated
 from typer import Option
 
 import gpurange as gr
-from gpurange.cli.options import Background, Computing, Folder, Json, Reading, Report, Scan
-from gpurange.cli.outputs import check_folder, check_not_input, check_report, report_file, save
+from gpurange.cli.options import Background, Computing, Reading, Scan, Writing
+from gpurange.cli.outputs import check_folder, check_not_input, report_file, save
 from gpurange.cli.scans import segmented
-from gpurange.cli.terminal import show, show_json
+from gpurange.cli.terminal import show, show_json, show_tables
 from gpurange.errors import InputError
 
 
@@ -23,20 +23,18 @@ def group(
     hypergraph: Annotated[Path | None, Option(metavar="FILE", help="Write the hypergraph: .json or .dot.")] = None,
     explain: Annotated[str | None, Option(metavar="A,B", help="Say what holds down two faces' beliefs.")] = None,
     background: Background = None,
-    output: Folder = None,
-    report: Report = None,
-    json: Json = False,
+    *,
+    writing: Writing,
 ) -> None:
     """Find which faces meet, continue or hide each other. --model needs the extra "model"."""
     from gpurange.grouping.hypergraph_files import check_hypergraph_path
     from gpurange.grouping.model import check_model_path
     from gpurange.grouping.pipeline import checked_detail
     from gpurange.report.files import result_files, stem_of, structure_files
-    from gpurange.report.results import scene_record, structure_record
+    from gpurange.report.results import scene_record, structure_listings, structure_record
 
-    check_folder(output)
-    check_report(report)
-    declared, detail, pair = gr.Network.load(network), checked_detail(detail), explain and _labels(explain)
+    declared, detail = gr.Network.load(network), checked_detail(detail)
+    pair = _labels(explain) if explain else None
     for path, check in ((model, check_model_path), (hypergraph, check_hypergraph_path)):
         if path is not None:
             check(path)
@@ -51,31 +49,22 @@ def group(
     if pair:
         record["explanation"] = _explanation(structure, pair)
     files: dict[Path, bytes] = {}
-    if output is not None:
-        files |= result_files(output, stem_of(record), scene, faces_record)
-        files |= structure_files(output, stem_of(record), structure, record)
-    files |= {} if model is None else {model: structure.model().encoded(model.suffix.lower())}
-    files |= {} if hypergraph is None else {hypergraph: structure.hypergraph.encoded(hypergraph.suffix.lower())}
-    save(files | report_file(report, scene, None, structure, facts=facts))
-    if json:
+    if writing.output is not None:
+        files |= result_files(writing.output, stem_of(record), scene, faces_record)
+        files |= structure_files(writing.output, stem_of(record), structure, record)
+    if model is not None:
+        files[model] = structure.model().encoded(model.suffix.lower())
+    if hypergraph is not None:
+        files[hypergraph] = structure.hypergraph.encoded(hypergraph.suffix.lower())
+    save(files | report_file(writing.report, scene, None, structure, facts=facts))
+    if writing.json:
         show_json(record)
     elif pair:
         show(record["explanation"])
+    elif listings := structure_listings(structure):
+        show_tables(*listings)
     else:
-        _show_tables(structure)
-
-
-def _show_tables(structure: "gr.Structure") -> None:
-    from gpurange.report.results import structure_listings
-    from gpurange.report.tables import table
-
-    listings = structure_listings(structure)
-    if not listings:
         show("No relations.")
-    for number, listing in enumerate(listings):
-        if number:
-            show("")
-        show(table(*listing))
 
 
 def _explanation(structure: "gr.Structure", faces: tuple[int, ...]) -> str:

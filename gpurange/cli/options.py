@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import gpurange as gr
+from gpurange.cli.outputs import check_folder, check_report
 from gpurange.cli.terminal import note
 from gpurange.errors import InputError
 
@@ -36,7 +37,6 @@ Camera = Annotated[
 ]
 Pitch = Annotated[str | None, Option(metavar="dx,dy", help="Millimetres between a height map's columns and rows.")]
 Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")]
-Folder = Annotated[Path | None, Option("--output", "-o", metavar="DIR", help="Save labels, pictures and JSON here.")]
 Report = Annotated[Path | None, Option(metavar="FILE.html", help="Write a page to explore in a browser, offline.")]
 LibraryFile = Annotated[str, Option(metavar="FILE|examples", help="A library or rules, or the example rules.")]
 Inspect = Annotated[bool, Option("--inspect", help="Also pass or fail each part.")]
@@ -133,10 +133,25 @@ class Inspecting:
         return dataclasses.asdict(self)
 
 
+@dataclass(frozen=True)
+class Writing:
+    """Where the results go. A place that cannot be written is refused before the command starts."""
+
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="DIR", help="Save labels, pictures and JSON here.")
+    ] = None
+    report: Report = None
+    json: Json = False
+
+    def __post_init__(self) -> None:
+        check_folder(self.output)
+        check_report(self.report)
+
+
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     """The command, with each parameter that is a group spread into the group's options."""
     parameters = inspect.signature(command).parameters.values()
-    groups = {p.name: p.annotation for p in parameters if p.annotation in (Reading, Computing, Inspecting)}
+    groups = {p.name: p.annotation for p in parameters if p.annotation in (Reading, Computing, Inspecting, Writing)}
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:

@@ -1,4 +1,4 @@
-"""The commands that work on one scan."""
+"""`gpurange segment` and `gpurange recognize`, and the steps that `inspect` and `group` share with them."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,17 +8,15 @@ import gpurange as gr
 from gpurange.cli.options import (
     Background,
     Computing,
-    Folder,
-    Json,
     LibraryFile,
     Reading,
     Region,
-    Report,
     Scan,
+    Writing,
     library_of,
     region_of,
 )
-from gpurange.cli.outputs import check_folder, check_report, report_file, save
+from gpurange.cli.outputs import report_file, save
 from gpurange.cli.terminal import note, show, show_json
 
 if TYPE_CHECKING:
@@ -31,15 +29,12 @@ def segment(
     reading: Reading,
     computing: Computing,
     background: Background = None,
-    output: Folder = None,
-    report: Report = None,
-    json: Json = False,
+    *,
+    writing: Writing,
 ) -> None:
     """Find a scan's faces and the boundaries between them."""
-    check_folder(output)
-    check_report(report)
     scene, facts = segmented(scan, background, reading, computing)
-    _save_and_print(scene, None, facts, output, report, json)
+    _save_and_print(scene, None, facts, writing)
 
 
 def recognize(
@@ -49,17 +44,14 @@ def recognize(
     computing: Computing,
     background: Background = None,
     region: Region = None,
-    output: Folder = None,
-    report: Report = None,
-    json: Json = False,
+    *,
+    writing: Writing,
 ) -> None:
     """Name each object in a scan, or say why it is unknown."""
-    check_folder(output)
-    check_report(report)
     known = library_of(library)
     scene, facts = segmented(scan, background, reading, computing)
     detections = gr.recognize(scene, known, device=computing.device, region=region_of(region))
-    _save_and_print(scene, detections, facts | {"library": library}, output, report, json)
+    _save_and_print(scene, detections, facts | {"library": library}, writing)
 
 
 def segmented(
@@ -77,21 +69,17 @@ def segmented(
 
 
 def save_results(
-    scene: "Scene",
-    detections: Sequence["Detection"] | None,
-    facts: dict[str, Any],
-    output: Path | None,
-    report: Path | None,
+    scene: "Scene", detections: Sequence["Detection"] | None, facts: dict[str, Any], writing: Writing
 ) -> dict[str, Any]:
     """Write the files that were asked for, and return the record for `--json`."""
     from gpurange.report.results import scene_record
 
     record = facts | scene_record(scene, detections)
-    files = report_file(report, scene, detections, facts=facts)
-    if output is not None:
+    files = report_file(writing.report, scene, detections, facts=facts)
+    if writing.output is not None:
         from gpurange.report.files import result_files, stem_of
 
-        files |= result_files(output, stem_of(record), scene, record, detections)
+        files |= result_files(writing.output, stem_of(record), scene, record, detections)
     save(files)
     return record
 
@@ -105,18 +93,13 @@ def show_advice(detections: Sequence["Detection"]) -> None:
 
 
 def _save_and_print(
-    scene: "Scene",
-    detections: Sequence["Detection"] | None,
-    facts: dict[str, Any],
-    output: Path | None,
-    report: Path | None,
-    json: bool,
+    scene: "Scene", detections: Sequence["Detection"] | None, facts: dict[str, Any], writing: Writing
 ) -> None:
     from gpurange.report.descriptions import DETECTION, FACE
     from gpurange.report.tables import table
 
-    record = save_results(scene, detections, facts, output, report)
-    if json:
+    record = save_results(scene, detections, facts, writing)
+    if writing.json:
         show_json(record)
     elif detections is not None:
         show(table(*DETECTION.listing(detections)) if detections else "No objects.")

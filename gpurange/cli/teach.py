@@ -40,7 +40,7 @@ def teach(
 
     _check_output(output, add, replace)
     earlier = gr.Library.load(output) if add and output.exists() else None
-    scans = [None if path is None else reading.read_with_notes(path) for path in (like, background)]
+    like_scan, empty = (None if path is None else reading.read_with_notes(path) for path in (like, background))
     places: dict[str, Path] = {}
     for place in (found for path in parts for found in _parts_in(path)):
         name = place.absolute().name if place.is_dir() else place.stem
@@ -50,8 +50,10 @@ def teach(
     only_meshes = like is None and not any(place.is_dir() or is_scan_file(place) for place in places.values())
     scale = reading.scale if mesh_scale is None and only_meshes else mesh_scale
     sources = {name: _source(place, reading, scale) for name, place in places.items()}
-    settings = {"config": computing.settings(), "device": computing.device}
-    library = gr.teach(sources, like=scans[0], library=earlier, background=scans[1], progress=note, **settings)  # type: ignore[arg-type]
+    config, device = computing.settings(), computing.device
+    library = gr.teach(
+        sources, like=like_scan, library=earlier, background=empty, config=config, device=device, progress=note
+    )
     library.save(output)
     note(f"Wrote {output}, with {counted(len(library.objects), 'part')}; gpurange info describes it")
     if json:
@@ -93,9 +95,9 @@ def _is_model(path: Path) -> bool:
 
 
 def _scans_in(folder: Path) -> list[Path]:
-    from gpurange.io.formats import FORMATS
+    from gpurange.io.formats import has_scan_ending
 
-    return [entry for entry in _entries(folder) if entry.suffix.lower() in FORMATS.keys() - {".txt"}]  # not cameras
+    return [entry for entry in _entries(folder) if has_scan_ending(entry.name)]
 
 
 def _source(place: Path, reading: Reading, scale: float | None) -> "Source":

@@ -6,7 +6,7 @@ import io
 import logging
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import typer
@@ -31,6 +31,16 @@ def show(result: Any) -> None:
     with console.capture() as captured:
         console.print(text(result) if isinstance(result, str) else result)
     sys.stdout.write("".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()))
+
+
+def show_tables(*listings: tuple[Sequence[str], Iterable[Sequence[Any]]]) -> None:
+    """Print tables, each given as its headings and its rows, with an empty line between them."""
+    from gpurange.report.tables import table
+
+    for number, (headings, rows) in enumerate(listings):
+        if number:
+            show("")
+        show(table(headings, rows))
 
 
 def show_json(record: dict[str, Any]) -> None:

@@ -225,6 +225,13 @@ class GeneralGrid:
         return self.measured
 
 
+def nearest_regular(projection: Projection) -> Regular:
+    """The projection itself or, for a GeneralGrid, the formula that fits it best."""
+    nearest = projection.nearest if isinstance(projection, GeneralGrid) else projection
+    assert isinstance(nearest, Regular)
+    return nearest
+
+
 def points_on_rays(rays: Array, central: bool, depth: Array) -> Array:
     """The (3, ...) points at these depths on (3, ...) rays, as a projection gives them."""
     return rays * depth if central else np.stack([rays[0], rays[1], depth])

@@ -11,7 +11,8 @@ import numpy as np
 
 from gpurange.common.arrays import as_numbers, check_size, invalid_mask
 from gpurange.errors import InputError
-from gpurange.geometry.projections import GeneralGrid, Orthographic, Pinhole, Spherical
+from gpurange.geometry.motions import rigid
+from gpurange.geometry.projections import GeneralGrid, Orthographic, Pinhole, Spherical, nearest_regular
 from gpurange.geometry.sensor_pose import as_rigid
 from gpurange.image import RangeImage, Source
 from gpurange.io import units
@@ -22,7 +23,7 @@ from gpurange.io.raw import Options, Raw
 from gpurange_kernels.runtime.language import Array
 
 _MOST_DEPTH_PER_WIDTH = 1e6  # times as deep as wide
-_CLEARLY_MORE = 1.02
+_CLEARLY_MORE = 1.02  # times as many returns
 _COLOUR = "it is a colour image, which holds no depth; give the sensor's depth image"
 
 
@@ -58,7 +59,7 @@ def _without_spare_channels(values: Array) -> Array:
         raise InputError(f"its shape is {values.shape}; give (rows, cols) depths or heights, or (rows, cols, 3) points")
     check_size(*values.shape[:2])
     bits = as_numbers(values, "it")[0].view(f"u{values.itemsize}")  # so that NaN equals NaN
-    for part in (bits[:: max(len(bits) // 8, 1)], bits):
+    for part in (bits[:: max(len(bits) // 8, 1)], bits):  # a few rows usually settle it
         if any((part[..., 0] != part[..., channel]).any() for channel in range(1, min(values.shape[2], 3))):
             return _only_filled_channel(values[..., :3])
     return values[..., 0]
@@ -178,7 +179,7 @@ def _fuller_view(view: Callable[..., RangeImage], viewpoint: Array) -> RangeImag
 
 def _is_a_scan(image: RangeImage) -> bool:
     """The channels of a picture, or of three like frames, are disordered as points, or lie along one line."""
-    projection = image.projection.nearest if isinstance(image.projection, GeneralGrid) else image.projection
+    projection = nearest_regular(image.projection)
     if isinstance(projection, Orthographic) and min(image.shape) > 1 and image.valid.any():
         width = math.hypot(projection.dx * image.shape[1], projection.dy * image.shape[0])
         if float(np.nanmax(image.samples) - np.nanmin(image.samples)) * image.scale > _MOST_DEPTH_PER_WIDTH * width:
@@ -191,13 +192,13 @@ def _ray_residual(image: RangeImage) -> float:
 
 
 def _codes(given: Any, *stated: float) -> list[float] | None:
+    """The values that mean no return, the file's and the user's; None if there are none."""
     return [*stated, *(() if given is None else as_numbers(given, "invalid")[0].ravel().tolist())] or None
 
 
 def _in_file_frame(pose: Array, raw: Raw, unit: float) -> Array:
     if raw.rotation is None and raw.shift is None:
         return pose
-    placement = np.eye(4)
-    placement[:3, :3] = np.eye(3) if raw.rotation is None else raw.rotation
-    placement[:3, 3] = 0 if raw.shift is None else np.multiply(raw.shift, unit)
-    return as_rigid(placement, "its transformation") @ pose
+    rotation = np.eye(3) if raw.rotation is None else raw.rotation
+    shift = np.zeros(3) if raw.shift is None else np.multiply(raw.shift, unit)
+    return as_rigid(rigid(rotation, shift), "its transformation") @ pose

@@ -19,9 +19,9 @@ from gpurange.io.calibration import SUFFIXES, Calibration, parse
 from gpurange.io.raw import FilePath
 
 _SHARED_NAME = re.compile(r"([a-z][a-z0-9]*[-_])?(camera|intrinsic|calib|cam[-_]?k\.)|k\.|.*\.intr$", re.IGNORECASE)
-_LARGEST = 64 << 20
+_LARGEST = 64 << 20  # bytes
 _MOST_FILES = 12
-_CENTRAL = 0.35, 0.7
+_CENTRAL = 0.35, 0.7  # shares of the image, between which a principal point is expected
 _SETTLED_NS = 10**9  # a folder's time stamp is too coarse to trust sooner after a change
 
 
@@ -30,13 +30,20 @@ def sidecar(scan: Path) -> Path:
     return scan.with_name(f"{scan.name}.json")
 
 
+def file_and_name(camera: FilePath) -> tuple[str, str | None]:
+    """The two parts of FILE#NAME. The name is None if there is no "#", or if that is part of a file's own name."""
+    given = os.fspath(camera)
+    if "#" not in given or Path(given).exists():
+        return given, None
+    file, _, name = given.rpartition("#")
+    return file, name
+
+
 def camera_from_file(camera: FilePath, scan: Path, shape: tuple[int, ...] | None) -> Calibration:
     """The camera in the file that the user gave, as FILE or FILE#NAME."""
     if not isinstance(camera, str | os.PathLike):
         raise InputError(f"the camera is {camera!r}; give a camera file or gpurange.Pinhole(fx, fy, cx, cy)")
-    file, wanted = os.fspath(camera), None
-    if "#" in file and not Path(file).exists():
-        file, _, wanted = file.rpartition("#")
+    file, wanted = file_and_name(camera)
     found = _load(Path(file))
     if not found:
         raise InputError(

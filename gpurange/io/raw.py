@@ -19,7 +19,7 @@ FilePath = str | os.PathLike[str]
 METRE = 1000.0
 DEFLATE_RATIO = 1032  # the most that one compressed byte can stand for
 MOST_FIELDS = 9  # of a point: x, y and z, and perhaps a colour and a normal
-_FAR = 1e7
+_FAR = 1e7  # times the largest coordinate; from there, rays are as good as parallel
 
 
 @dataclass(frozen=True)

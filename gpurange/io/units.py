@@ -12,7 +12,7 @@ import numpy as np
 
 from gpurange.common.arrays import positive
 from gpurange.errors import InputError
-from gpurange.geometry.projections import GeneralGrid, Orthographic, Spherical
+from gpurange.geometry.projections import GeneralGrid, Orthographic, Spherical, nearest_regular
 from gpurange.image import RangeImage
 from gpurange.io.calibration import Calibration
 from gpurange.io.depth_units import StatedUnit
@@ -60,7 +60,7 @@ def check_plausible(image: RangeImage, unit: float, *, is_cloud: bool, from_lase
     if not sample.size:
         return
     sample = np.sort(sample)
-    projection = image.projection.nearest if isinstance(image.projection, GeneralGrid) else image.projection
+    projection = nearest_regular(image.projection)
     if not isinstance(projection, Orthographic):
         distance = float(sample[len(sample) // 2]) * unit
         farthest = _FARTHEST_SCANNER if from_laser_scanner or _is_scanner(image) else _FARTHEST_CAMERA

@@ -5,6 +5,7 @@ Unicode is installed. Pages draw any script.
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,9 +15,8 @@ from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 from ttf_opensans import OPENSANS_SEMIBOLD
 
-from gpurange.geometry.pixel_boxes import grown
+from gpurange.geometry.pixel_boxes import Box, grown
 from gpurange.report.formatting import printable
-from gpurange.report.viewport import Window
 from gpurange_kernels.runtime.language import Array
 
 # Open Sans has Latin, Greek and Cyrillic. The rest are looked for among the fonts of Linux, Windows and macOS.
@@ -56,16 +56,13 @@ def place_names(objects: Array, names: Sequence[str]) -> list[Name]:
     for number, (name, window) in enumerate(zip(names, windows, strict=True), 1):
         if window is None:
             continue
-        for text, size in (
-            (text, size)
-            for text in (_one_line(f"{number} {name}" if numbered else name), str(number))
-            for size in sizes
-        ):
+        texts = _one_line(f"{number} {name}" if numbered else name), str(number)
+        for text, size in itertools.product(texts, sizes):
             width = _width(text) * size
-            box = math.ceil(_LINE_HEIGHT * size) | 1, math.ceil(width + 2 * _SIDE_MARGIN * size) | 1
-            if middle := _free_place(objects, written, number, window, box):
+            rows, cols = math.ceil(_LINE_HEIGHT * size) | 1, math.ceil(width + 2 * _SIDE_MARGIN * size) | 1  # odd
+            if middle := _free_place(objects, written, number, window, (rows, cols)):
                 row, col = middle
-                written[row - box[0] // 2 : row + box[0] // 2 + 1, col - box[1] // 2 : col + box[1] // 2 + 1] = True
+                written[row - rows // 2 : row + rows // 2 + 1, col - cols // 2 : col + cols // 2 + 1] = True
                 placed.append(Name(number, text, col + 0.5, row + 0.5, size, round(width, 1)))
                 break
     return placed
@@ -87,21 +84,21 @@ def write(picture: Image.Image, at: tuple[float, float], text: str, size: float,
 
 
 def _free_place(
-    objects: Array, written: Array, number: int, window: Window, box: tuple[int, int]
+    objects: Array, written: Array, number: int, window: Box, shape: tuple[int, int]
 ) -> tuple[int, int] | None:
-    """The middle of a box of (rows, cols) that touches this object and covers no other, nor a name."""
-    near = grown(window, max(box), objects.shape)
+    """The middle of a name's box of `shape` that touches this object and covers no other, nor a name."""
+    near = grown(window, max(shape), objects.shape)
     own = objects[near] == number
     blocked = written[near] | ((objects[near] > 0) & ~own)
-    free = ~ndimage.maximum_filter(blocked, box, mode="constant", cval=True)
-    places = np.argwhere(free & ndimage.maximum_filter(own, box))
+    free = ~ndimage.maximum_filter(blocked, shape, mode="constant", cval=True)
+    places = np.argwhere(free & ndimage.maximum_filter(own, shape))
     if not len(places):
         return None
     # Just above the object the name hides nothing. But between two objects it could be taken for either's.
     centre = np.argwhere(own).mean(0)
-    top = max(window[0].start - near[0].start - box[0] // 2, 0)
-    left = max(round(centre[1]) - box[1] // 2, 0)
-    is_clear_above = not blocked[max(top - box[0] * 3 // 2, 0) : top + box[0] // 2, left : left + box[1]].any()
+    top = max(window[0].start - near[0].start - shape[0] // 2, 0)
+    left = max(round(centre[1]) - shape[1] // 2, 0)
+    is_clear_above = not blocked[max(top - shape[0] * 3 // 2, 0) : top + shape[0] // 2, left : left + shape[1]].any()
     goal = (top, centre[1]) if is_clear_above else centre
     row, col = places[np.square(places - goal).sum(1).argmin()].tolist()
     return row + near[0].start, col + near[1].start

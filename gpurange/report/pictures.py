@@ -9,13 +9,13 @@ from PIL import Image
 from scipy import ndimage
 
 from gpurange.geometry.mesh_rendering import scan_mesh
-from gpurange.geometry.pixel_boxes import grown
+from gpurange.geometry.pixel_boxes import Box, grown
 from gpurange.geometry.projections import Orthographic
 from gpurange.image import RangeImage
 from gpurange.report import lettering, painting
 from gpurange.report.formatting import name_of
 from gpurange.report.painting import NO_RETURN, PALETTE, Colour, Relief, painted, shaded
-from gpurange.report.viewport import Viewport, Window, pixel_aspect
+from gpurange.report.viewport import Viewport, pixel_aspect
 from gpurange.synthetic import views
 from gpurange.synthetic.rendering import render
 from gpurange_kernels.runtime.device import CPU, to_host
@@ -113,7 +113,7 @@ def detection_picture(image: RangeImage, detections: Sequence["Detection"], view
     return lettering.write_names(object_picture(image, detections, view), names)
 
 
-def _draw_outline(pixels: Array, place: Window, covered: Array) -> None:
+def _draw_outline(pixels: Array, place: Box, covered: Array) -> None:
     """Draw the border of a mask that lies at some place in a picture, with a dark rim."""
     if covered.size:
         thickness = 1 + round(min(math.sqrt(pixels.size / 3) / 1500, max(covered.shape) / 100))
@@ -122,7 +122,7 @@ def _draw_outline(pixels: Array, place: Window, covered: Array) -> None:
         pixels[place][outline] = OUTLINE
 
 
-def _silhouette(overlay: "Overlay", region: "Region") -> tuple[Window, Array]:
+def _silhouette(overlay: "Overlay", region: "Region") -> tuple[Box, Array]:
     """A posed model's pixels, within a window that is grown until it holds the hidden ones too."""
     margin = 4 + max(region.mask.shape) // 8
     while True:

@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurange.geometry.projections import GeneralGrid, Regular
+from gpurange.geometry.pixel_boxes import Box
+from gpurange.geometry.projections import nearest_regular
 from gpurange.image import RangeImage
 from gpurange_kernels.runtime.language import Array
 
-Window = tuple[slice, slice]
-
-WHOLE: Window = np.s_[:, :]
+WHOLE: Box = np.s_[:, :]
 SCREEN_SIDE = 1000  # pixels
 LONGEST_SIDE = 4096  # pixels, of a picture for a screen
 _NEARLY_SQUARE = 0.02  # pixels whose sides differ by less are drawn as they are
@@ -30,11 +29,11 @@ class Viewport(NamedTuple):
 
     rows: Array
     cols: Array
-    window: Window
+    window: Box
     """The part of the scan that is shown."""
 
     @classmethod
-    def of(cls, image: RangeImage, side: int | None = None, window: Window = WHOLE) -> "Viewport":
+    def of(cls, image: RangeImage, side: int | None = None, window: Box = WHOLE) -> "Viewport":
         """At the scan's own resolution or, for a screen, enlarged by a whole factor to about `side` pixels."""
         rows, cols = (range(length)[part] for length, part in zip(image.shape, window, strict=True))
         aspect = pixel_aspect(image)
@@ -53,7 +52,7 @@ class Viewport(NamedTuple):
         """An image of the whole scan, as the picture shows it."""
         return values.take(self.rows, 0).take(self.cols, 1)
 
-    def sample_window(self, window: Window, values: Array) -> tuple[Window, Array]:
+    def sample_window(self, window: Box, values: Array) -> tuple[Box, Array]:
         """The same for an image of some window of the scan: where in the picture it goes, and its values there."""
         place = []
         for axis, (shown, part) in enumerate(zip((self.rows, self.cols), window, strict=True)):
@@ -64,8 +63,7 @@ class Viewport(NamedTuple):
 
 def pixel_aspect(image: RangeImage) -> float:
     """The height of a pixel over its width, in the middle of the scan."""
-    projection = image.projection.nearest if isinstance(image.projection, GeneralGrid) else image.projection
-    assert isinstance(projection, Regular)
+    projection = nearest_regular(image.projection)
     row, col = image.shape[0] / 2 + np.array([0, 1, 0]), image.shape[1] / 2 + np.array([0, 0, 1])
     middle, below, beside = np.transpose(np.broadcast_arrays(*projection.rays_at(row, col)))
     height, width = math.dist(middle, below), math.dist(middle, beside)
@@ -73,4 +71,5 @@ def pixel_aspect(image: RangeImage) -> float:
 
 
 def _spread(indices: range, count: int) -> Array:
+    """For each of `count` equal steps along these indices, the one under its middle."""
     return indices.start + (2 * np.arange(count) + 1) * len(indices) // (2 * count)

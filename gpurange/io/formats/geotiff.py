@@ -113,7 +113,8 @@ def _band_metadata(page: Any) -> dict[str, str]:
 
 def _millimetres_per_degree(latitude: float) -> Array:
     """Of longitude and of latitude, from the ellipsoid's two radii of curvature there."""
-    flattening = 1 - _ECCENTRICITY_SQUARED * math.sin(math.radians(latitude)) ** 2
-    east_west = _EQUATORIAL_RADIUS / math.sqrt(flattening)
-    north_south = east_west * (1 - _ECCENTRICITY_SQUARED) / flattening
+    # The radii are a / w across the meridian and a (1 - e²) / w³ along it, where w² = 1 - e² sin²(latitude).
+    w_squared = 1 - _ECCENTRICITY_SQUARED * math.sin(math.radians(latitude)) ** 2
+    east_west = _EQUATORIAL_RADIUS / math.sqrt(w_squared)
+    north_south = east_west * (1 - _ECCENTRICITY_SQUARED) / w_squared
     return np.radians([east_west * math.cos(math.radians(latitude)), north_south])
