@@ -83,7 +83,7 @@ def test_a_report_does_not_grow_with_the_archive(tmp_path, library):
         store, inputs, path = Store(str(tmp_path / str(count))), SimpleNamespace(), tmp_path / "a.html"
         names = [f"{tmp_path}/{number:07}.png" for number in range(count)]
         inputs.stamps = dict.fromkeys(names, "gone")
-        with store.opened({"format": 1}):
+        with store.opened({"format": 1, "library": {"sha256": library.sha256}}):
             for start in range(0, count, count // 4):
                 row = {"index": 0, "error": "bad", "reason": "odd", "box": [0, 0, 1, 1], "runner_up": "nut"}
                 rows = [row | {"path": name} for name in names[start : start + count // 4]]
