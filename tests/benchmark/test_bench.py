@@ -44,7 +44,8 @@ def test_a_profile_lists_each_call_and_leaves_no_trace():
     calls = profiling.profile(lambda: seen.append(gr.segment(image, device="cpu")), profiling.timer_for(CPU))
     assert {call.kind for call in calls} == set(profiling.KINDS)
     assert [call.kind for call in calls if call.name == "merge_frames"] == ["host"]
-    assert [call.size for call in calls if call.name == "remove_spikes"] == [2 * 4 * 64 * 80]
+    images, rays = 2 * 64 * 80, 3 * 2 * 80
+    assert [call.size for call in calls if call.name == "remove_spikes"] == [4 * (images + rays)]
     assert np.array_equal(seen[0].labels, gr.segment(image, device="cpu").labels)
     with pytest.raises(ZeroDivisionError):
         profiling.profile(lambda: 1 / 0, profiling.timer_for(CPU))

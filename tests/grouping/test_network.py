@@ -20,7 +20,7 @@ def test_the_example_in_the_docs_adds_a_formation_and_a_function(corner, tmp_pat
     network, program = (re.search(f"```{kind}\n(.*?)```", section, re.DOTALL)[1] for kind in ("toml", "python"))
     monkeypatch.chdir(tmp_path)
     Path("square.toml").write_text(network)
-    names = {"gr": gr, "image": corner.scene}
+    names = {"gr": gr, "structure": corner}
     exec(program, names)
     assert names["square"] == [(1, 2), (1, 3), (2, 3)]
 

@@ -76,6 +76,13 @@ def stage_images(device):
     return [image for scene in scenes for image in (scene.smoothed, scene.jumps, scene.normals)]
 
 
+def detached(device):
+    scenes = gr.segment_all([_scan("depth", 10), _scan("depth", 130)], device=device)
+    for scene in scenes:
+        scene.detach()
+    return _tables(scenes)
+
+
 def rendering(device):
     renderings = [_render(camera, 10, device) for camera in (PINHOLE, PARALLEL)]
     return _truths(renderings)
@@ -229,6 +236,7 @@ WORKLOADS = {
     "rendering": rendering,
     "stages": stage_images,
     "cloud": cloud,
+    "detached": detached,
 } | {
     f"{name}-{kind}{'-background' * background}": functools.partial(_segment, CONFIGS[name], kind, background)
     for name, kind, background in SEGMENTING_JOBS
