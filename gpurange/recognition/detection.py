@@ -136,6 +136,8 @@ class Detection(Tabular):
     cut off, ambiguous, or too little seen."""
     by_rules: bool = field(default=False, repr=False)
     """Whether the evidence decided, as with a rule file. Otherwise the fit of a model did."""
+    edge_on: bool = field(default=False, repr=False)
+    """Whether the posed part turns little of itself to the sensor, as a washer that stands on its rim does."""
     overlay: Overlay | None = field(default=None, repr=False)
     image: RangeImage | None = field(default=None, repr=False)
     """The scan that it was found in."""

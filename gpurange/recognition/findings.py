@@ -106,6 +106,7 @@ class _Findings:
             sample=model.sample,
             visible=fit.assessment.visible * (1 - fit.assessment.beyond * bool(self.image.foreground.on_edge(region))),
             alternatives=self._alternatives(fit, equals) if equals else (),
+            edge_on=fit.area * self.image.cell**2 < parameters.EDGE_ON * model.view_area * fit.assessment.visible,
             overlay=Overlay(model.mesh, self.poses[fit].in_sensor, image.projection),
         )
 

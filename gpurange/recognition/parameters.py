@@ -162,6 +162,8 @@ LEAST_MARGIN = 10
 """Contradicting cells. A smaller difference between two fits may be chance."""
 AS_VISIBLE = 0.04
 """Parts whose visible shares differ by less are equally good to pick, since that is the error of the share."""
+EDGE_ON = 0.5
+"""A part whose image is under this share of its mean projected area offers a gripper little, so it comes later."""
 
 # Doubts
 

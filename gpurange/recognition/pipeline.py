@@ -246,11 +246,11 @@ def _unknown_pieces(foreground: Foreground, found: list[list[Detection]]) -> Reg
     return functools.reduce(Region.union, pieces)
 
 
-def _picking_order(found: Detection) -> tuple[float, float]:
-    """Named parts first: the most visible, and of those that are about as visible, the nearest to the sensor."""
+def _picking_order(found: Detection) -> tuple[float, bool, float]:
+    """Named parts first: the most visible; among equals those that are not seen edge on; and then the nearest."""
     if found.visible is None or found.overlay is None:
-        return 1.0, 0.0
-    return -round(found.visible / parameters.AS_VISIBLE), found.overlay.pose.item(2, 3)
+        return 1.0, False, 0.0
+    return -round(found.visible / parameters.AS_VISIBLE), found.edge_on, found.overlay.pose.item(2, 3)
 
 
 def _as_scenes(

@@ -184,3 +184,9 @@ def test_a_detection_keeps_no_whole_frame_of_its_own(plain):
     before = len(pickle.dumps(found))
     assert found.mask.shape == found.outline.shape == SHAPE
     assert len(pickle.dumps(found)) == before
+
+
+def test_a_washer_on_its_rim_is_picked_after_one_that_lies_flat_though_it_is_nearer(plain):
+    poses = [place(-40, 0, 18, (0, 0, 90)), place(30, 0, 1.5)]
+    flat, standing = gr.recognize(render(["washer"] * 2, poses).image, plain)
+    assert [(index_of(found, poses), found.edge_on) for found in (flat, standing)] == [(1, False), (0, True)]
