@@ -143,6 +143,7 @@ def _serve(device_name: str, channel: Channel) -> None:
     try:
         engine, known = channel.receive([resolve_device(device_name)])
         channel.know(known)
+        engine.device.wait()
         engine.warm_up()
     except Exception as error:
         reply([Result(error=DeviceError(f"a worker process cannot start: {in_words(error)}; use fewer processes"))], ())
@@ -150,7 +151,10 @@ def _serve(device_name: str, channel: Channel) -> None:
     reply([], ())
     while True:
         images = channel.receive()
-        reply(engine.run(images), images)
+        engine.device.wait()  # a CuPy array is unpickled on the default stream, for which the Engine's does not wait
+        results = engine.run(images)
+        engine.device.wait()  # after some faults CUDA refuses all work; this then raises, and the process is replaced
+        reply(results, images)
 
 
 if __name__ == "__main__":

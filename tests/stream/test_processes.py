@@ -120,6 +120,19 @@ def test_a_scan_travels_without_its_points(scans):
     np.testing.assert_array_equal(pickle.loads(pickled).points, points)
 
 
+class SpoilsItsReadersDevice:
+    def __reduce__(self):
+        return exec, ("from gpurange_kernels.runtime.device import CPU; CPU.wait = lambda: 1 / 0",)
+
+
+def test_a_process_whose_device_has_failed_is_replaced(scans):
+    spoiling = gr.RangeImage(scans[0].samples, 1.0, scans[0].projection, source=SpoilsItsReadersDevice())
+    with gr.Pipeline(device="cpu", processes=1) as line:
+        lost, after = line.map([spoiling, scans[1]])
+    assert "exit status 1" in str(lost.error)
+    assert after.error is None
+
+
 def test_processes_that_cannot_start_are_an_error(monkeypatch):
     monkeypatch.setattr(processes.sys, "executable", "/bin/false")
     with pytest.raises(gr.DeviceError, match="exit status 1"):
