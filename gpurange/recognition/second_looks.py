@@ -5,6 +5,7 @@ import numpy as np
 from gpurange.recognition import parameters
 from gpurange.recognition.hypotheses import Proposal
 from gpurange.recognition.model_tables import ModelTables
+from gpurange.recognition.models import Model
 from gpurange.recognition.region_image import RegionImage
 from gpurange.recognition.sample_points import SamplePoints
 from gpurange.recognition.verify import Fit, is_on_model
@@ -75,21 +76,40 @@ def _misfits_first(image: RegionImage, tables: ModelTables, fit: Fit) -> Array:
 
 
 def _telling_spins(image: RegionImage, tables: ModelTables, fit: Fit) -> list[Array]:
-    """The poses of a nearly round part that account for most of the cells that contradict this one.
+    """The poses of a nearly round part that account for most of what contradicts this one.
 
-    A rib or a notch that fixes its spin may be a hundredth of it, which sample points all but miss.
+    A rib or a notch that fixes its spin may be a hundredth of it, which sample points all but miss. A better spin has
+    surface at the scan's points that this one misses, and none where the sensor saw through this one.
     """
     contradicting = ((fit.outcomes == THROUGH) | (fit.outcomes == BULGE)) & (image.inside[fit.window] > 0)
-    points = image.points[:, *fit.window][:, contradicting].T
-    points = np.ascontiguousarray(points[:: len(points) // _CONTRADICTIONS + 1])
+    missed = _thinned(image.points[:, *fit.window][:, contradicting].T)
+    empty = _thinned(_in_free_space(image, tables.models[fit.model], fit))
     poses = fit.pose[:, :3] @ tables.models[fit.model].fine_spins
     poses[:, :, 3] = fit.pose[:, 3]
-    support, chosen = closeness(tables.surfaces, fit.model, poses, points, fit.assessment.tolerance), list[Array]()
-    least = support[0] + len(points) / 10
+    on_missed, on_empty = (
+        closeness(tables.surfaces, fit.model, poses, points, fit.assessment.tolerance) for points in (missed, empty)
+    )
+    support, chosen = on_missed - on_empty, list[Array]()
+    least = support[0] + (len(missed) + len(empty)) / 10
     while len(chosen) < _SPINS_TRIED and support[best := int(support.argmax())] > least:
         chosen.append(poses[best])
-        support[np.arange(best - _SPINS_APART, best + _SPINS_APART + 1) % len(support)] = 0
+        support[np.arange(best - _SPINS_APART, best + _SPINS_APART + 1) % len(support)] = -np.inf
     return chosen
+
+
+def _in_free_space(image: RegionImage, model: Model, fit: Fit) -> Array:
+    """(n, 3): the samples of the posed model that the sensor saw through, in the region image's frame."""
+    points = model.samples[:, :3] @ fit.pose[:, :3].T + fit.pose[:, 3]
+    rows, cols = (
+        np.clip(np.rint(place), 0, length - 1).astype(int)  # the window's outermost cells are never THROUGH
+        for place, length in zip(image.screen.cropped(fit.window).project(points.T), fit.outcomes.shape, strict=True)
+    )
+    in_front = points[:, 2] < image.depth[fit.window][rows, cols] - fit.assessment.tolerance
+    return points[in_front & (fit.outcomes[rows, cols] == THROUGH)]
+
+
+def _thinned(points: Array) -> Array:
+    return np.ascontiguousarray(points[:: len(points) // _CONTRADICTIONS + 1], np.float32)
 
 
 @host
