@@ -20,6 +20,8 @@ class PlacedPart(NamedTuple):
     model: Model
     pose: Array
     """4 x 4, from the model's centred frame to the sensor's."""
+    visible: float | None = None
+    """As `Detection.visible`; None if recognition refused it."""
 
     @property
     def scene(self) -> Scene:

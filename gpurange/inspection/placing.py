@@ -67,7 +67,7 @@ def _placed(found: Detection, foreground: Foreground, library: Library) -> Place
     known = library.objects[library.names.index(name)]
     model = next(model for model in known.models if model.sample == sample)
     to_sensor = np.linalg.solve(foreground.image.pose, pose @ rigid(np.eye(3), model.centre))
-    return PlacedPart(foreground, found.region, known, model, to_sensor)
+    return PlacedPart(foreground, found.region, known, model, to_sensor, found.visible)
 
 
 def _is_damaged_part(best: BestFit) -> bool:

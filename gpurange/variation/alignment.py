@@ -67,14 +67,21 @@ class _Candidates(NamedTuple):
 
 
 def choose_references(
-    scan: PartScan, good: GoodScans, placement: Placement | None = None, without: int | None = None
+    scan: PartScan,
+    good: GoodScans,
+    placement: Placement | None = None,
+    without: int | None = None,
+    hidden: Array | None = None,
 ) -> References:
-    """Up to `REFERENCES` of them, never the one numbered `without`."""
+    """Up to `REFERENCES` of them, never the one numbered `without`.
+
+    `hidden` are (n, 3) points, as dense as the scan's and in its frame, that stand in for what is out of sight.
+    """
     if placement is not None:
         references = _best_of(_by_pose(scan, good, placement, without), scan, good)
         if len(references.scans) >= FEWEST_REFERENCES:
             return references
-    return _best_of(_by_appearance(scan, good, without), scan, good)
+    return _best_of(_by_appearance(scan, good, without, hidden), scan, good)
 
 
 def _by_pose(scan: PartScan, good: GoodScans, placement: Placement, without: int | None) -> _Candidates:
@@ -115,17 +122,22 @@ def _polar_spectrum(points: Array, radius: float) -> Array:
     return np.fft.rfft(heights * np.sqrt(np.arange(_RINGS) + 0.5)[:, None])  # outer rings have more area
 
 
-def _by_appearance(scan: PartScan, good: GoodScans, without: int | None) -> _Candidates:
+def _by_appearance(scan: PartScan, good: GoodScans, without: int | None, hidden: Array | None) -> _Candidates:
     """The maps, and the turns about the line of sight, at which the polar images differ least.
 
     The squared difference of images a and b at a turn is |a|² + |b|² - 2 a · b. The last term is a circular
     cross-correlation, which one inverse FFT gives for all turns. The scan's own |b|² is the same for all, and left out.
+    The images must have the same centre, which is the centroid of the whole part and not of the piece that shows.
     """
     if _polar_spectrum not in good.derived:
         spectra = np.array([_polar_spectrum(good.points(index), _radius(good)) for index in range(len(good))])
         good.derived[_polar_spectrum] = spectra, np.fft.irfft((np.abs(spectra) ** 2).sum(1), _TURNS)[:, :1]
     spectra, energies = good.derived[_polar_spectrum]
-    spectrum = _polar_spectrum(scan.centred(scan.points), _radius(good))
+    points, centre = scan.centred(scan.points), np.zeros(3)
+    if hidden is not None:
+        points = np.vstack([points, scan.centred(hidden)])
+        centre = points.mean(0)
+    spectrum = _polar_spectrum(points - centre, _radius(good))
     distances = energies - 2 * np.fft.irfft((spectra * spectrum.conj()).sum(1), _TURNS)
     is_minimum = (distances <= np.roll(distances, 1, 1)) & (distances <= np.roll(distances, -1, 1))
     if without is not None:
@@ -136,7 +148,7 @@ def _by_appearance(scan: PartScan, good: GoodScans, without: int | None) -> _Can
     first = np.isin(maps, np.argsort(distances.min(1), kind="stable")[: REFERENCES + 1]) & is_best
     chosen = np.lexsort((distances[maps, turns], ~first))[:_CANDIDATES]
     rotations = Rotation.from_rotvec(np.outer(turns[chosen], (0, 0, 2 * np.pi / _TURNS))).as_matrix()
-    return _Candidates(maps[chosen], rotations, np.zeros((len(chosen), 3)))
+    return _Candidates(maps[chosen], rotations, -rotations @ centre / good.cell)
 
 
 def _samples(scan: PartScan, cell: float) -> _Samples:

@@ -2,7 +2,8 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,7 @@ _OUTLYING = 4.0  # times the usual excess over the median peak
 _LOWEST_LIMITS = Measures(relief=1.0, form=1.5, missing=0.2, extra=0.2)  # 0.15 is a line one pixel wide
 _HIGHEST_LIMITS = Measures(relief=0.8 * RELIEF_CAP, form=0.85 * FORM_CAP, missing=0.85, extra=0.85)
 _CLEARLY_LOOSER = 1.1  # a ratio of limits, as a geometric mean over the measures
+_BY_CHANCE = 0.01  # how often two equally good ways of choosing references may seem to differ
 _PLAINLY_BAD = 1.5  # the score from which a sample is not taken for a good part
 
 
@@ -41,6 +43,8 @@ class Learnt(NamedTuple):
     """The scans that were left out because they would plainly fail."""
     scatter: float = 0.0
     """Millimetres from the mean good surface within which 95% of a typical good scan lies."""
+    peaks: Mapping[int, Array] = MappingProxyType({})
+    """For each sound scan, by its place among those kept, the greatest of each measure when it was left out."""
 
 
 class Learner:
@@ -74,11 +78,12 @@ class Learner:
         limits = _predicted_limits(np.array([*peaks.values()]))
         defective = [i for i, peak in peaks.items() if (peak > _PLAINLY_BAD * limits).any()]
         # Dust and glints give real peaks a long tail, which many scans show better than any formula.
-        tail = np.quantile([peak for i, peak in peaks.items() if i not in defective], _TAIL, axis=0, method="lower")
+        peaks = {i: peak for i, peak in peaks.items() if i not in defective}
+        tail = np.quantile([*peaks.values()], _TAIL, axis=0, method="lower")
         limits = np.clip(tail, limits, _HIGHEST_LIMITS)
         sound = {name: np.delete(getattr(good, name), defective, 0) for name in ("levels", "models", "from_models")}
         good = dataclasses.replace(good, limits=Measures(*limits.tolist()), **sound)
-        return Learnt(good, tuple(self.numbers[defective].tolist()), float(np.median(scatters)))
+        return Learnt(good, tuple(self.numbers[defective].tolist()), float(np.median(scatters)), peaks)
 
     def _leave_each_out(
         self, indices: Sequence[int], good: GoodScans, placements: Sequence[Placement] | None = None
@@ -102,11 +107,26 @@ class Learner:
 
 
 def more_sensitive(by_pose: Learnt, by_appearance: Learnt) -> Learnt:
-    """Poses win unless their limits are clearly looser, since they also show a feature that is absent altogether."""
+    """Poses win unless they are clearly worse, since they also show a feature that is absent altogether.
+
+    Their limits must be looser, and the scans' own peaks higher too. From ten scans, two limits differ by a quarter by
+    chance alone, and always taking the lower would fail good parts.
+    """
     if by_pose.good is None or by_appearance.good is None:
         return by_appearance if by_pose.good is None else by_pose
     looser = np.exp(np.log(np.divide(by_pose.good.limits, by_appearance.good.limits)).mean())
-    return by_appearance if looser > _CLEARLY_LOOSER else by_pose
+    return by_appearance if looser > _CLEARLY_LOOSER and _has_higher_peaks(by_pose, by_appearance) else by_pose
+
+
+def _has_higher_peaks(one: Learnt, other: Learnt) -> bool:
+    """A paired, one-sided t test. A scan's difference is the mean over the measures, each in units of its limit."""
+    assert other.good is not None
+    scans = sorted(one.peaks.keys() & other.peaks.keys())
+    if len(scans) < FEWEST_SCANS:
+        return False
+    differences = np.mean([(one.peaks[i] - other.peaks[i]) / other.good.limits for i in scans], 1)
+    standard_error = differences.std(ddof=1) / math.sqrt(len(scans))
+    return bool(differences.mean() > special.stdtrit(len(scans) - 1, 1 - _BY_CHANCE) * standard_error)
 
 
 def _predicted_limits(peaks: Array) -> Array:

@@ -13,6 +13,8 @@ import gpurange as gr
 from gpurange.geometry.solids import Primitive
 from gpurange.synthetic.belts import Belt
 from gpurange.synthetic.sensors import Sensor, centred_pinhole
+from gpurange.variation.learning import Learnt, more_sensitive
+from gpurange_kernels.anomaly import Measures
 
 SHAPE = (170, 190)
 BELTS = {
@@ -62,7 +64,7 @@ def bump(height, radius, at=BARE):
 
 @functools.cache
 def taught(kind):
-    return gr.teach({"lid": [scan(kind, seed)[0] for seed in range(12)]})
+    return gr.teach({"lid": [scan(kind, seed)[0] for seed in range(10)]})
 
 
 @pytest.mark.parametrize("kind", BELTS)
@@ -135,12 +137,52 @@ def test_what_another_object_hides_is_not_missing():
     assert 0.5 < part.coverage < 0.85
 
 
-def test_a_round_part_without_its_notch_fails():
+@pytest.mark.parametrize("bar_at", [-28, -25, -20])
+def test_a_partly_hidden_part_passes_where_references_are_chosen_by_appearance(bar_at):
+    library, bar = taught("camera"), gr.Mesh.of(gr.Solid("bar", (Primitive("box", (14, 60, 4)),)))
+    (known,) = library.objects
+    without_poses = dataclasses.replace(known.good_scans, models=np.full(len(known.good_scans), -1))
+    library = dataclasses.replace(library, objects=(dataclasses.replace(known, good_scans=without_poses),))
+    part = gr.inspect(_on_the_belt("camera", 0, (lid(7), 0, 0, 0), (bar, 0, bar_at, 8)), library)[0]
+    assert part.verdict == "pass", part.reason
+    assert part.visible < 0.95
+
+
+def test_poses_are_given_up_only_if_the_scans_themselves_fit_worse_with_them():
+    def learnt(relief_peaks, relief_limit):
+        good = dataclasses.replace(taught("camera").objects[0].good_scans, limits=Measures(relief_limit, 1.5, 0.2, 0.2))
+        return Learnt(good, peaks={i: np.array([peak, 0.6, 0.05, 0.05]) for i, peak in enumerate(relief_peaks)})
+
+    peaks = np.linspace(0.55, 0.8, 10)
+    by_appearance = learnt(peaks, 1.0)
+    two_high_peaks = learnt(peaks + np.array([0.02, -0.03, 0, 0.01, -0.02, 0.03, -0.01, 0, 0.3, 0.4]), 1.6)
+    assert more_sensitive(two_high_peaks, by_appearance) is two_high_peaks
+    assert more_sensitive(learnt(1.6 * peaks, 1.6), by_appearance) is by_appearance
+
+
+@functools.cache
+def discs():
+    """One with a notch, one without, and a library that was taught from ten scans of the first."""
     disc, notch = Primitive("cylinder", (50, 50, 5), (25, 25)), Primitive("box", (7, 5, 9), at=(24, 0, 0), cut=True)
     good, plain = (gr.Mesh.of(gr.Solid("disc", shapes)) for shapes in ((disc, notch), (disc,)))
-    library = gr.teach({"disc": [_on_the_belt("camera", i, (good, 137 * i, i / 3, 0)) for i in range(10)]})
+    return good, plain, gr.teach({"disc": [_on_the_belt("camera", i, (good, 137 * i, i / 3, 0)) for i in range(10)]})
+
+
+def test_a_round_part_without_its_notch_fails():
+    good, plain, library = discs()
     images = [_on_the_belt("camera", 20, (mesh, 71, 2, 0)) for mesh in (good, plain)]
     assert [part.verdict for (part,) in gr.inspect_all(images, library)] == ["pass", "fail"]
+
+
+def test_a_notch_fixes_the_spin_of_a_round_part_at_any_yaw():
+    good, _, library = discs()
+    yaws = [71 + 47 * i for i in range(20)]
+    images = [_on_the_belt("camera", 20 + i, (good, yaw, 2 - i % 5, 0)) for i, yaw in enumerate(yaws)]
+    first_sample = BELTS["camera"].place(good, (0, 0, 1), 0, 0, 0)
+    for yaw, (part,) in zip(yaws, gr.inspect_all(images, library), strict=True):
+        true_pose = BELTS["camera"].place(good, (0, 0, 1), yaw, 0, 0)
+        assert (part.pose @ first_sample)[:3, 0] @ true_pose[:3, 0] > np.cos(np.radians(12))  # the notch's width
+        assert part.verdict == "pass", part.reason
 
 
 def test_the_score_does_not_depend_on_what_the_belt_returns():
