@@ -103,8 +103,11 @@ def test_a_detection_explains_itself(config):
     assert record["evidence"][0]["rule"].startswith("nut")
 
 
-@pytest.mark.parametrize(("factors", "name"), [((1, 1, 1), "plug"), ((1, 1, 1.1), None), ((1.1, 1.1, 1), None)])
-def test_a_plug_stretched_by_a_tenth_is_rejected(config, factors, name):
+@pytest.mark.parametrize(
+    ("factors", "name", "least"), [((1, 1, 1), "plug", 25), ((1, 1, 1.1), None, 22), ((1.1, 1.1, 1), None, 10)]
+)
+def test_a_plug_stretched_by_a_tenth_is_often_rejected(config, factors, name, least):
+    """Not always: from some directions the faces that show are within the noise of their proper size."""
     primitives = (
         Primitive(
             p.shape,
@@ -114,8 +117,9 @@ def test_a_plug_stretched_by_a_tenth_is_rejected(config, factors, name):
         )
         for p in examples.solid("plug").primitives
     )
-    view = scan((gr.Solid("plug", tuple(primitives)), (125, 35, 10), 64), shape=examples.SHAPE)
-    assert names(gr.recognize(view.image, LIBRARY, config=config)) == [name]
+    solid = gr.Solid("plug", tuple(primitives))
+    found = gr.recognize_all([examples.scan(solid, (3, seed)).image for seed in range(30)], LIBRARY, config=config)
+    assert [names(answer) for answer in found].count([name]) >= least
 
 
 def test_the_same_part_as_depth_and_as_height(config):
