@@ -196,6 +196,29 @@ def test_rails_beside_a_slowly_swelling_belt_do_not_drag_its_edges_down(seed):
     )
 
 
+def wavy_scan(seed):
+    """The heights of a sagging belt and its rails, with waves of four times the noise; and the width of a rail."""
+    random, (row, col) = np.random.default_rng(seed), np.indices((400, 640))
+    rail_width, heights = random.integers(14, 40), np.linspace(-1, 1, 640) ** 2
+    for _ in range(6):
+        direction, length, phase = random.uniform((0, 70, 0), (7, 140, 7))
+        distance = col * np.cos(direction) + row * np.sin(direction)
+        heights = heights + 0.046 * np.sin(2 * np.pi * distance / length + phase)
+    shake = 0.08 * np.sin(row / random.uniform(2, 5)) + random.normal(0, 0.03, (400, 1))
+    rails = 25 * ((col < rail_width) | (col >= 640 - rail_width))
+    return heights + rails + shake + 0.02 * random.standard_normal(row.shape, np.float32), rail_width
+
+
+# Few seeds put a high crest on a rail. With the first two it lies beyond the outermost samples.
+@pytest.mark.parametrize("seed", [21, 180, 48, 285, 1287])
+def test_a_swell_that_runs_into_a_rail_is_no_object_and_a_sheet_beside_the_rail_is(seed):
+    belt, rail_width = wavy_scan(seed)
+    sheet = blocks((180, 220, rail_width, rail_width + 40, 0.6), shape=belt.shape)
+    empty, loaded = (gr.RangeImage.from_height(heights, pitch=(0.5, 1), scale=1) for heights in (belt, belt + sheet))
+    assert not foreground_of(empty).regions
+    assert_objects(foreground_of(loaded), sheet > 0, overlap=0.85)
+
+
 ROW, COL = np.indices(TWO.shape)
 BELT_SHAPES = {
     "slats": -2 * ((ROW % 17 < 3) & (abs(COL - 199.5) < 180)),

@@ -24,6 +24,7 @@ from gpurange.recognition.foreground.support import (
     LocalPlane,
     Support,
     Surface,
+    allow_for_unmeasured_waves,
     belt_surface,
     heights_over,
     level_still_columns,
@@ -151,8 +152,9 @@ def _choose_support(
     offsets, shake = both_fields(tables.rows[f].copy())
     samples = samples_of(fits.sampled, f, shake)
     section = widen_steps(tables.sections[f], ON_SUPPORT * scan.belt_spread, fits.rims[f])
-    level_still_columns(samples, section, offsets, shake, ON_SUPPORT * scan.belt_spread)
+    is_levelled = level_still_columns(samples, section, offsets, shake, ON_SUPPORT * scan.belt_spread)
     belt = belt_surface(samples, section, offsets, shake, int(scan.faces), scan.belt_spread, scan.belt_noise)
+    allow_for_unmeasured_waves(belt.relief, samples, is_levelled, fits.rims[f], scan.belt_spread)
     is_belt = not _is_a_strip_of_a_face(belt, samples)
     if is_belt and _is_most_of(belt, samples):
         return samples, belt

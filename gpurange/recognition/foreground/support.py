@@ -58,20 +58,41 @@ def _overall_height(section: Array, offsets: Array, shake: Array, samples: Sampl
     return section[samples.cols[i, j]] + offsets[samples.rows[i, j]] - shake[samples.rows[i, j]]
 
 
-def level_still_columns(samples: Samples, section: Array, offsets: Array, shake: Array, tolerance: float) -> None:
+def level_still_columns(samples: Samples, section: Array, offsets: Array, shake: Array, tolerance: float) -> Array:
     """Move the samples of what stands still beside the belt up onto the section.
 
     The section there is only an upper bound, which they touch when the belt is lowest. They would drag the relief down.
+    Returns, for each column of samples, whether it was moved.
     """
     rows, cols = samples.labels.shape
     depths, travel = np.empty(rows, np.float32), offsets.max() - offsets.min()
+    is_levelled = np.zeros(cols, np.bool_)
     for j in range(cols):
         for i in range(rows):
             depths[i] = samples.points[i, j, 2] + _overall_height(section, offsets, shake, samples, i, j)
         if count_between(depths, tolerance, travel + tolerance) > 2 * LEAST_SUPPORT_SHARE * rows:
+            is_levelled[j] = True
             for i in range(rows):
                 if 0 < depths[i] < travel + tolerance:
                     samples.points[i, j, 2] -= depths[i]
+    return is_levelled
+
+
+def allow_for_unmeasured_waves(relief: Relief, samples: Samples, is_levelled: Array, rim: Array, spread: float) -> None:
+    """Raise the roughness to `spread` in the columns of samples that cannot show the support's waves.
+
+    The usual roughness is what remains once the waves are fitted, whereas `spread` includes them. They cannot be fitted
+    where the samples were moved onto the section (`is_levelled`, for each column of samples), or lie beneath a widened
+    step (`rim`, for each column of pixels). A crest that runs into a rail would otherwise be an object.
+    """
+    roughness, last = relief.roughness, len(is_levelled) - 1
+    for j in range(last + 1):
+        if is_levelled[j] or rim[samples.cols[0, j]]:
+            # Pixels beyond the outermost samples extrapolate from the last two, so the roughness must not fall there.
+            start, stop = 0 if j == 1 else j, last + 1 if j == last - 1 else j + 1
+            for i in range(len(roughness)):
+                for k in range(start, stop):
+                    roughness[i, k] = max(roughness[i, k], spread)
 
 
 def belt_surface(
