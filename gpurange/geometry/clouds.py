@@ -200,7 +200,8 @@ def _in_frame(channels: Array, axes: Array, origin: Array) -> Array:
         return channels
     xp = namespace(channels)
     centred = channels.reshape(3, -1) - xp.asarray(origin)[:, None]
-    return (xp.asarray(axes.T) @ centred).reshape(channels.shape)
+    x, y, z = xp.asarray(axes)[:, :, None]  # not a matrix product, which BLAS and cuBLAS would round differently
+    return (x * centred[0] + y * centred[1] + z * centred[2]).reshape(channels.shape)
 
 
 def _is_unmoved(axes: Array, origin: Array) -> bool:
