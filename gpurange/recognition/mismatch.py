@@ -123,6 +123,11 @@ def _continuation(area: float, length: float) -> float:
     return min(area, length * length / 4)
 
 
+def _is_narrow_band(area: float, length: float) -> bool:
+    """Whether it is four times as long as it is wide, or more."""
+    return _continuation(area, length) == area
+
+
 @borrowing
 def _left_of_own_face(
     tallies: Array, cells: Array, face: int, others: int, outside_weight: float, bulge_weight: float
@@ -176,6 +181,10 @@ def unexplained_cells(
             if left[face] and find_root(groups, face) != find_root(groups, other):
                 whole_border[find_root(groups, face)] += border.length
                 on_model[find_root(groups, face), border.kind] += border.length * own[other]
+    touching_area = 0.0  # shadows and curvature can break one flange into many short groups
+    for group in range(count):
+        touching_area += area[group] * (contact[group] > 0)
+    is_broken_flange = _is_narrow_band(touching_area, contact.sum())
     in_a_heap = cells.sum() > parameters.HEAP * (fit.matched + total)
     least_share = (
         parameters.ATTACHED if fit.blurred < parameters.TOO_BLURRED_TO_EXCUSE else 1e-6
@@ -195,7 +204,7 @@ def unexplained_cells(
         attached = on_model[group, CONCAVE] + on_model[group, CONVEX]
         if over[group] > 0.7 * area[group]:  # a pin or the floor of a blind hole shows only jumps
             attached += on_model[group, JUMP] / 2
-        is_flange = _continuation(area[group], contact[group]) == area[group]  # four times as long as wide, or more
+        is_flange = _is_narrow_band(area[group], contact[group]) or (is_broken_flange and contact[group] > 0)
         if is_flange or attached >= least_share * border_length:
             total += weighted
         else:
