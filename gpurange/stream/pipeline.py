@@ -63,7 +63,7 @@ class Pipeline:
     threads : int, optional
         By default one a core, up to 8. Threads share Python's interpreter, so few of them can be kept busy.
     processes : int, optional
-        Worker processes to use instead of threads, on Linux. For the highest rate, give one a core.
+        Worker processes to use instead of threads, on Linux. On a machine with many cores, give one a core.
     batch : int, optional
         The most frames that a worker takes at once, if so many are waiting. By default 4 on the CPU and 16 on a GPU.
     queue : int, optional
