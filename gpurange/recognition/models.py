@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from gpurange.common.lazy import lazy
-from gpurange.geometry.meshes import Mesh
+from gpurange.geometry.meshes import Mesh, triangle_areas
 from gpurange.geometry.motions import frame_about, rigid
 from gpurange.recognition import parameters
 from gpurange.recognition.ppf import ModelPairs, pairs_of
@@ -71,8 +71,7 @@ class Model:
     @lazy
     def area(self) -> float:
         """Of its surface, in square millimetres."""
-        a, b, c = self.mesh.vertices[self.mesh.triangles.T]
-        return float(np.linalg.norm(np.cross(b - a, c - a), axis=1).sum() / 2)
+        return float(triangle_areas(self.mesh.vertices[self.mesh.triangles]).sum())
 
     @lazy
     def view_area(self) -> float:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from gpurange.geometry.motions import rigid
+from gpurange.geometry.motions import nearest_rotation, rigid
 from gpurange.recognition.hypotheses import Proposal, align_points, best_hypotheses
 from gpurange.recognition.known_objects import KnownObject
 from gpurange.recognition.library import Library
@@ -151,8 +151,7 @@ def _voted_poses(view: SampleView, tables: ModelTables) -> Array:
 
 def _motion(assembly: Assembly, pose: Array) -> Array:
     """From the view to the assembly, for a 3 x 4 pose of the assembly's model in the view."""
-    left, _, right = np.linalg.svd(pose[:, :3].astype(float))  # the nearest exact rotation
-    rotation = (left @ right).T
+    rotation = nearest_rotation(pose[:, :3]).T
     return rigid(rotation, assembly.model.centre - rotation @ pose[:, 3])
 
 

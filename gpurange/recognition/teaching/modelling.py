@@ -8,7 +8,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from gpurange.errors import InputError
-from gpurange.geometry.meshes import Mesh
+from gpurange.geometry.meshes import Mesh, triangle_areas
 from gpurange.recognition.models import Model, directions
 from gpurange.recognition.ppf import thinned
 from gpurange.recognition.teaching import parameters
@@ -30,7 +30,7 @@ def whole_model(mesh: Mesh, error: float, device: Device) -> Model:
     """`error` is how far the model may depart from the mesh."""
     mesh = mesh.welded()
     corners = mesh.vertices[mesh.triangles]
-    areas = np.linalg.norm(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), axis=1)
+    areas = triangle_areas(corners)
     centre = areas @ corners.mean(1) / areas.sum()  # which every symmetry leaves in place
     exact = Survey(Mesh(mesh.vertices - centre, mesh.triangles), directions(_CHECK_VIEWS), device)
     simple = simplified(exact, error)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.spatial import ConvexHull
 
-from gpurange.geometry.meshes import Mesh
+from gpurange.geometry.meshes import Mesh, triangle_areas
 from gpurange.recognition.footprints import Footprint
 from gpurange.recognition.models import REST
 from gpurange.recognition.symmetry import Symmetry
@@ -24,7 +24,7 @@ def resting_directions(mesh: Mesh) -> Array:
     jitter = np.random.default_rng(0).normal(0, 1e-6 * size, mesh.vertices.shape)  # a flat mesh has no hull
     hull = ConvexHull(mesh.vertices + jitter)
     corners = hull.points[hull.simplices]
-    areas = np.linalg.norm(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), axis=1)
+    areas = triangle_areas(corners)
     broad = np.argsort(-areas, kind="stable")[:_MOST_FACETS]
     normals, offsets, areas = hull.equations[broad, :3], hull.equations[broad, 3], areas[broad]
     cosines, stable = normals @ normals.T, np.zeros(len(normals), bool)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from gpurange.geometry.meshes import Mesh
+from gpurange.geometry.meshes import Mesh, triangle_areas
 from gpurange.geometry.motions import frame_about
 from gpurange.recognition.hypotheses import align_points
 from gpurange.recognition.model_tables import ModelTables
@@ -54,7 +54,7 @@ def _about(axis: Array, turn: float) -> Array:
 def _principal_axes(mesh: Mesh) -> Array:
     """Of the surface, each with its largest component positive."""
     corners = mesh.vertices[mesh.triangles]
-    areas = np.linalg.norm(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), axis=1)
+    areas = triangle_areas(corners)
     points = (corners.sum(1), corners[:, 0], corners[:, 1], corners[:, 2])
     axes = np.linalg.eigh(np.sum([(point.T * areas) @ point for point in points], 0))[1].T
     return axes * np.sign(axes[range(3), np.abs(axes).argmax(1)])[:, None]
