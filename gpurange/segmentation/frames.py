@@ -19,6 +19,7 @@ from gpurange.segmentation.resolution import Resolution, Survey, binned, halved,
 from gpurange_kernels import face_sums, points
 from gpurange_kernels.grid import Grid
 from gpurange_kernels.noise import NoiseModel
+from gpurange_kernels.runtime import memory
 from gpurange_kernels.runtime.device import Device, to_host
 from gpurange_kernels.runtime.language import MARGIN, Array
 from gpurange_kernels.runtime.records import width
@@ -111,17 +112,28 @@ class Frames:
 
     @lazy
     def host_labels(self) -> Array:
-        return self.device.download(cast(Array, self.labels))
+        """`labels` on the host, as int32. From a GPU they come as `compact_labels`."""
+        return self.labels if isinstance(self.labels, np.ndarray) else memory.copy(self.compact_labels, np.int32)
 
     @lazy
     def compact_labels(self) -> Array:
-        """`host_labels` in one byte a pixel, if no frame has too many faces for that."""
-        if self.most_faces > np.iinfo(np.uint8).max:
-            return self.host_labels
+        """`labels` on the host, in one byte a pixel if no frame has too many faces for that."""
+        return self.device.download(self._narrowed_labels())
+
+    def download_with_labels(self, array: Array) -> Array:
+        """Download another array of the device. `host_labels` come in the same wait, unless they are here already."""
+        if isinstance(self.labels, np.ndarray) or "compact_labels" in vars(self):
+            return self.device.download(array)
+        array, vars(self)["compact_labels"] = self.device.download_all(array, self._narrowed_labels())
+        return array
+
+    def _narrowed_labels(self) -> Array:
         labels = cast(Array, self.labels)
-        compact = self.device.empty(labels.shape, np.uint8)
-        self.device.run(face_sums.narrow_labels, labels, compact)
-        return self.device.download(compact)
+        if self.most_faces > np.iinfo(np.uint8).max:
+            return labels
+        narrow = self.device.empty(labels.shape, np.uint8)
+        self.device.run(face_sums.narrow_labels, labels, narrow)
+        return narrow
 
     @lazy
     def smoothed(self) -> Array:

@@ -138,7 +138,7 @@ class Scene(Tabular):
         self._frames, self._index = frames, index
         self._device, self._background = frames.device, frames.background
         self._compact_labels: Array | None = None
-        """Once it is detached."""
+        """If it was detached before its labels were read."""
 
     @lazy
     def labels(self) -> Array:
@@ -205,9 +205,11 @@ class Scene(Tabular):
     def _without_batch(self) -> dict[str, Any]:
         """Its attributes, with the results that they would fetch from the batch in place of the batch."""
         state = vars(self) | {"noise": self.noise, "boundary_table": self.boundary_table, "_index": 0}
-        if self._compact_labels is None:
+        if "labels" in state:  # the user may have edited them
+            state["labels"], state["_compact_labels"] = memory.copy(self.labels), None
+        elif self._compact_labels is None:
             state["_compact_labels"] = memory.copy(self._frames.compact_labels[self._index])
-        return {name: value for name, value in state.items() if name not in ("labels", "_frames", "_make_boundaries")}
+        return {name: value for name, value in state.items() if name not in ("_frames", "_make_boundaries")}
 
     @lazy
     def _frames(self) -> Frames:

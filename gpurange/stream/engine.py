@@ -23,6 +23,7 @@ from gpurange.io.raw import FilePath
 from gpurange.recognition.box import Box
 from gpurange.recognition.library import Library
 from gpurange.recognition.pipeline import compile_for_rivals
+from gpurange.segmentation.batches import detach_unseen
 from gpurange.segmentation.pipeline import segment_all
 from gpurange.segmentation.scene import Scene
 from gpurange.synthetic.warm_up import WarmUpScan, scans_of_a_part, scans_of_shapes
@@ -156,8 +157,7 @@ class Engine:
 
     def batch_size(self, images: Iterable[RangeImage]) -> int:
         """How many of the first images may go in one batch. One always may."""
-        sizes = (math.prod(image.shape) for image in itertools.islice(images, self.max_frames))
-        return sum(place == 0 or total <= self.max_pixels for place, total in enumerate(itertools.accumulate(sizes)))
+        return count_within(images, self.max_frames, self.max_pixels)
 
     def run(self, images: Sequence[RangeImage]) -> list[Result]:
         """A result for each image. A batch that fails is halved until the fault is one frame's own."""
@@ -182,7 +182,7 @@ class Engine:
             structure = gr.group(scene, device=device) if settings.group else None
             results.append(Result(scene=scene, detections=detections, structure=structure))
             if self._detach:
-                scene.detach()
+                detach_unseen(scene)
         return results
 
     def _objects(self, scenes: list[Scene]) -> Sequence[Sequence["Detection"]]:
@@ -212,6 +212,12 @@ def _warm_up_scans(library: Library | None) -> list[WarmUpScan]:
     for model in {model.sample is None: model for model in models}.values():
         scans += scans_of_a_part(model.mesh, model.rests["up"][0] if len(model.rests) else (0, 0, -1))
     return scans
+
+
+def count_within(images: Iterable[RangeImage], max_frames: int, max_pixels: int) -> int:
+    """How many of the first images stay within both limits; at least one, if there is any."""
+    sizes = (math.prod(image.shape) for image in itertools.islice(images, max_frames))
+    return sum(place == 0 or total <= max_pixels for place, total in enumerate(itertools.accumulate(sizes)))
 
 
 def checked(result: Result) -> Result:

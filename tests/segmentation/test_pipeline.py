@@ -92,6 +92,15 @@ def test_wrong_arguments_name_the_remedy():
         gr.segment(image, background=thesis_scan(X[:10]))
 
 
+def test_edited_labels_survive_detaching_and_pickling():
+    scene = gr.segment(thesis_scan(X, 0.5))
+    scene.labels[:5] = 1000
+    edited = scene.labels.copy()
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(scene)).labels, edited)
+    scene.detach()
+    np.testing.assert_array_equal(scene.labels, edited)
+
+
 @pytest.mark.parametrize("clustering", ["local", "global"])
 def test_a_scene_and_its_structure_survive_pickling(clustering):
     x, _ = grid(64, 64)

@@ -350,6 +350,16 @@ class TestOnCuda:
         assert [(stream.device_id, stream.non_blocking) for stream in set(streams)] == [(1, True)] * 2
         assert pinned.count(48 * 64) >= 3  # a byte a label
 
+    @pytest.mark.parametrize("job", ["segment", "recognize"])
+    def test_labels_cross_the_bus_once_and_in_one_byte_a_pixel(self, standin_cupy, frames, job):
+        pinned, labels = [], gr.segment(frames[0], device="cpu").labels
+        standin_cupy.cuda.alloc_pinned_memory = lambda size: pinned.append(size) or standin.PinnedMemory(size)
+        scene = gr.segment(frames[0], device="cuda")
+        if job == "recognize":
+            gr.recognize(scene, gr.Library.load(examples.RULES), device="cuda")
+        np.testing.assert_array_equal(scene.labels, labels, strict=True)
+        assert (pinned.count(labels.size), pinned.count(labels.nbytes)) == (1, 0)
+
     def test_a_frame_that_does_not_fit_is_an_error_and_not_the_cpus(self, standin_cupy, frames):
         def full(*_):
             raise MemoryError("Out of memory allocating 1 bytes")

@@ -21,7 +21,7 @@ from gpurange.recognition.foreground.samples import sample_batch
 from gpurange.recognition.foreground.steps import extend_objects_to_rails
 from gpurange.recognition.foreground.support import Support
 from gpurange.recognition.silhouettes import Region
-from gpurange.segmentation.batches import images_on_device, keep_labels
+from gpurange.segmentation.batches import download_with_labels, images_on_device
 from gpurange.segmentation.scene import Scene
 from gpurange_kernels.foreground import Rows, Scans
 from gpurange_kernels.runtime.device import Device
@@ -52,8 +52,7 @@ def divide_batch(scenes: Sequence[Scene], device: Device, longest: float) -> lis
 
     # Sample each scan on the device, and fit its support on the host.
     sampled = sample_batch(scans, SUPPORT_SAMPLES, device)
-    grids, labels = device.download_all(sampled.grids, scans.labels)
-    keep_labels(scenes, labels)
+    grids, labels = download_with_labels(scenes, device, sampled.grids)
     on_host = NO_EMPTY_SCENE if empty is None else empty.on_host
     fits, outcomes = fit_supports(scenes, sampled._replace(grids=grids), on_host, longest)
     fixtures = _add_fixtures(scans, fits, outcomes, longest, device)
