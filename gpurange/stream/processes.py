@@ -9,7 +9,7 @@ import queue
 import subprocess
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
 from typing import Any
@@ -19,11 +19,12 @@ from gpurange.common.notices import log
 from gpurange.errors import DeviceError, Error, InputError, in_words
 from gpurange.image import RangeImage
 from gpurange.stream.channel import Channel, instances_in
-from gpurange.stream.engine import Engine, Result, checked, without_locals
+from gpurange.stream.engine import Engine, Result, checked, count_within, without_locals
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 # Otherwise glibc may hand each batch's tables back to the system, and touching them afresh is slow.
 _KEEP_HEAP = {"MALLOC_TRIM_THRESHOLD_": str(1 << 28), "MALLOC_MMAP_THRESHOLD_": str(1 << 25)}
+_EXCHANGE_PIXELS = 1 << 21
 _ENDED = (EOFError, ConnectionError)
 
 
@@ -57,11 +58,18 @@ class EngineProcess:
             self._channel.know(known)
             results = self._results(())
             if like is not None and not results:
-                results = self._exchange([like] * self._engine.batch_size(itertools.repeat(like)))
+                results = self._exchange([like] * self.batch_size(itertools.repeat(like)))
             for result in results:
                 checked(result)
         except _ENDED:
             raise DeviceError(f"a worker process ended as it started ({self._ending()}); use fewer processes") from None
+
+    def batch_size(self, images: Iterable[RangeImage]) -> int:
+        """How many of the first images to send at once.
+
+        On the CPU that is more than the Engine runs as one batch, since the process idles during each exchange.
+        """
+        return count_within(images, self._engine.max_frames, max(self._engine.max_pixels, _EXCHANGE_PIXELS))
 
     def run(self, images: Sequence[RangeImage]) -> list[Result]:
         """If the process ends, as when it is killed, another takes its place and is given each frame alone."""

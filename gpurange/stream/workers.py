@@ -127,7 +127,8 @@ class WorkerPool:
         with self._lock:
             self._has_work.wait_for(lambda: self._idle and (self._waiting or self._closed))
             share = itertools.islice(self._waiting, math.ceil(len(self._waiting) / len(self._idle)))
-            batch = [self._waiting.popleft() for _ in range(self._engine.batch_size(frame.image for frame in share))]
+            runner = self._idle.pop()
+            batch = [self._waiting.popleft() for _ in range(runner.batch_size(frame.image for frame in share))]
             if self._waiting or self._closed:
                 self._has_work.notify()
-            return self._idle.pop(), batch
+            return runner, batch

@@ -60,6 +60,11 @@ def test_the_results_are_those_of_threads(line, scans, on_a_thread):
     np.testing.assert_array_equal(results[0].scene.normals, gr.segment(scans[0], device="cpu").normals)
 
 
+def test_waiting_frames_go_to_a_process_together_though_it_runs_them_one_by_one(line, scans):
+    assert line._engine.batch_size(scans) == 1
+    assert line._workers._idle[0].batch_size(scans * 2) == 4
+
+
 def test_results_refer_to_the_callers_scan_and_library(line, scans, library):
     result = line.process(scans[0])
     named = next(found for found in result.detections if found.name)
