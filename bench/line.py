@@ -7,6 +7,7 @@ python bench/line.py memory    over 20,000 frames, and 100,000 small ones of var
 import contextlib
 import functools
 import itertools
+import multiprocessing
 import time
 
 import numpy as np
@@ -31,30 +32,54 @@ def paced(frames, per_second):
         yield frame
 
 
+def plain_loop(frames, count, options):
+    for frame in repeated(frames, count):
+        scene = gr.segment(SENSOR.image(frame), device=options.device)
+        if options.library:
+            gr.recognize(scene, options.library, device=options.device)
+
+
+def loop_when_told(turns, *arguments):
+    """What a program of its own does. Two of them share nothing, so they show what two cores can give at most."""
+    plain_loop(*arguments)
+    while True:
+        turns.wait()
+        plain_loop(*arguments)
+        turns.wait()
+
+
 def speed(frames, options, pipeline):
     count = options.frames or (100 if options.library else 600)
+    context = multiprocessing.get_context("spawn")
+    turns = context.Barrier(3)
+    with on_cores(2):
+        for _ in range(2):
+            context.Process(target=loop_when_told, args=(turns, frames, count, options), daemon=True).start()
 
-    def bare_loop():
+    def one_loop():
         with on_cores(1):
-            for frame in repeated(frames, count):
-                scene = gr.segment(SENSOR.image(frame), device=options.device)
-                if options.library:
-                    gr.recognize(scene, options.library, device=options.device)
+            plain_loop(frames, count, options)
+
+    def two_programs():
+        turns.wait()
+        turns.wait()
 
     def feed(line, cores):
         with on_cores(cores):
             for result in line.map(repeated(frames, cores * count)):
                 checked(result)
 
-    jobs = {"bare": bare_loop}
+    two_programs()  # they have started once this returns
+    jobs = {("loops", 1): one_loop, ("loops", 2): two_programs}
     with contextlib.ExitStack() as lines:
         for workers, cores in (("threads", 1), ("threads", 2), ("processes", 2)):
             with on_cores(cores):
                 jobs[workers, cores] = functools.partial(feed, lines.enter_context(pipeline(**{workers: cores})), cores)
         timings = time_in_turns(jobs, min_rounds=options.rounds, warm_up=False)
-    bare = 1000 * count / timings["bare"].median
-    one, two, processes = (1000 * key[1] * count / timings[key].median for key in jobs if key != "bare")
-    show("a plain loop, one core", bare, "frames/s")
+    loop, loops, one, two, processes = (1000 * cores * count / timings[kind, cores].median for kind, cores in jobs)
+    show("a plain loop, one core", loop, "frames/s")
+    show("two programs with a plain loop each, two cores", loops, "frames/s")
+    show("  over one core", loops / loop)
     show("Pipeline, one core", one, "frames/s")
     show("Pipeline, two threads on two cores", two, "frames/s")
     show("  over one core", two / one)
@@ -105,7 +130,7 @@ def main():
     parser.add_argument("what", choices=["speed", "memory"])
     parser.add_argument("--frames", type=int, help="a core and a round for speed; in all for memory")
     parser.add_argument("--varying", type=int, default=100_000, help="frames of varying size, for memory")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--library", type=gr.Library.load, help="also recognise, with this library")
     parser.add_argument("--recognize", action="store_true", help="also recognise, with the frames' ten parts taught")
     parser.add_argument("--device", default="cpu")
