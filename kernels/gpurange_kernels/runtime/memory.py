@@ -12,7 +12,7 @@ import numpy as np
 
 from gpurange_kernels.runtime.language import Array
 
-_SMALLEST, _LARGEST, _MOST_IDLE = 1 << 16, 1 << 25, 1 << 27  # bytes
+_SMALLEST, _LARGEST, _MOST_IDLE = 1 << 16, 1 << 26, 1 << 27  # bytes
 _ALIGNMENT = 64
 
 _idle: defaultdict[int, list[tuple[Array, int]]] = defaultdict(list)
