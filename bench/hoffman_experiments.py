@@ -17,7 +17,7 @@ from gpurange.benchmark.tables import Table
 from gpurange.geometry.solids import Primitive
 from gpurange.recognition.evidence import weigh
 from gpurange.recognition.foreground import Foreground
-from gpurange.recognition.rule_findings import representations
+from gpurange.recognition.rule_detections import representations
 from gpurange.segmentation.frames import Frames
 from gpurange.segmentation.hoffman.clustering import cluster_pixels
 from gpurange.segmentation.hoffman.merging import absorb_small

@@ -21,7 +21,7 @@ from hoffman_experiments import random_solid, stretched
 import gpurange as gr
 from gpurange.recognition.foreground import Foreground
 from gpurange.recognition.representation import PairFeatures, PatchFeatures, Representation
-from gpurange.recognition.rule_findings import representations
+from gpurange.recognition.rule_detections import representations
 from gpurange.recognition.rules import SENSES
 from gpurange.synthetic import examples
 

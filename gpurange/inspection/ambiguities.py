@@ -8,7 +8,7 @@ from scipy import ndimage
 from gpurange.inspection import parameters
 from gpurange.inspection.comparison import Comparison, PlacedPart
 from gpurange.inspection.windows import Window
-from gpurange.recognition.silhouettes import Region, mask_in
+from gpurange.recognition.regions import Region, mask_in
 from gpurange_kernels.foreground import OBJECT
 from gpurange_kernels.runtime.language import Array
 

@@ -6,7 +6,7 @@ from gpurange.geometry.pixel_boxes import Box
 from gpurange.recognition.foreground import Foreground
 from gpurange.recognition.known_objects import KnownObject
 from gpurange.recognition.models import Model
-from gpurange.recognition.silhouettes import Region
+from gpurange.recognition.regions import Region
 from gpurange.segmentation.scene import Scene
 from gpurange_kernels.runtime.language import Array
 

@@ -9,7 +9,7 @@ from gpurange.inspection import parameters
 from gpurange.inspection.comparison import Comparison, PlacedPart
 from gpurange.inspection.results import Defect
 from gpurange.inspection.windows import pixel_steps
-from gpurange.recognition.silhouettes import Region
+from gpurange.recognition.regions import Region
 from gpurange_kernels.runtime.language import Array
 
 _LEAST_FACING = 0.2  # a cosine; a pixel on a steeper surface counts as no larger than at this one

@@ -37,7 +37,7 @@ from gpurange.recognition.detection import Detection, Detections, Overlay
 from gpurange.recognition.foreground import Foreground
 from gpurange.recognition.library import Library
 from gpurange.recognition.pipeline import foreground_batches, recognize_foregrounds
-from gpurange.recognition.silhouettes import Region
+from gpurange.recognition.regions import Region
 from gpurange.segmentation.scene import Scene
 
 _Measured = tuple[Comparison, dict[str, Measurement]]

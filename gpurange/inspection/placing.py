@@ -14,7 +14,7 @@ from gpurange.inspection.comparison import Comparison, PlacedPart
 from gpurange.recognition.detection import BestFit, Detection
 from gpurange.recognition.foreground import Foreground
 from gpurange.recognition.library import Library
-from gpurange.recognition.silhouettes import Region, mask_in
+from gpurange.recognition.regions import Region, mask_in
 from gpurange_kernels.foreground import OBJECT
 from gpurange_kernels.runtime.device import CPU
 

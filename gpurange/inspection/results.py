@@ -10,7 +10,7 @@ from gpurange.common.lazy import lazy
 from gpurange.common.presentation import described_fields
 from gpurange.geometry.pixel_boxes import Box
 from gpurange.recognition.detection import Detection
-from gpurange.recognition.silhouettes import Region
+from gpurange.recognition.regions import Region
 from gpurange_kernels.runtime.language import Array, Vector
 
 PASS, FAIL, UNKNOWN = "pass", "fail", "unknown"

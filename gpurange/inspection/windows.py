@@ -12,7 +12,7 @@ from gpurange.geometry.rasterizer import Screen, on_image_plane
 from gpurange.inspection import parameters
 from gpurange.inspection.comparison import PlacedPart
 from gpurange.recognition.foreground import Foreground
-from gpurange.recognition.silhouettes import mask_in
+from gpurange.recognition.regions import mask_in
 from gpurange_kernels.nominal import Sampling, Windows
 from gpurange_kernels.runtime.device import Device
 from gpurange_kernels.runtime.language import MARGIN, Array

@@ -13,8 +13,8 @@ from gpurange.geometry.mesh_rendering import scan_mesh
 from gpurange.geometry.meshes import Mesh
 from gpurange.geometry.projections import Projection
 from gpurange.image import RangeImage
+from gpurange.recognition.regions import Region
 from gpurange.recognition.rules import Rule
-from gpurange.recognition.silhouettes import Region
 from gpurange.recognition.symmetry import Symmetry
 from gpurange_kernels.runtime.device import CPU
 from gpurange_kernels.runtime.language import Array

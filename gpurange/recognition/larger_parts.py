@@ -10,7 +10,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from gpurange.recognition import parameters
-from gpurange.recognition.doubts import is_alone
+from gpurange.recognition.geometric_checks import is_alone
 from gpurange.recognition.hypotheses import Proposal
 from gpurange.recognition.model_tables import ModelTables
 from gpurange.recognition.region_image import RegionImage

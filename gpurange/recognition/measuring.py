@@ -7,11 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
+from gpurange.geometry.contours import trace_outline
 from gpurange.recognition.footprints import size_on_floor
 from gpurange.recognition.foreground import Foreground, Support
 from gpurange.recognition.linear_fits import boundary_fits, outline_fits
 from gpurange.recognition.parameters import OWN_FACE, WEIGHED_FACES
 from gpurange.recognition.region_image import FIRST_FACE, RegionImage
+from gpurange.recognition.regions import Region
 from gpurange.recognition.representation import (
     PairFeatures,
     Pairs,
@@ -20,7 +22,7 @@ from gpurange.recognition.representation import (
     Representation,
     SilhouetteFeatures,
 )
-from gpurange.recognition.silhouettes import Region, silhouette_features, trace_outline
+from gpurange.recognition.silhouettes import silhouette_features
 from gpurange.segmentation import tables
 from gpurange.segmentation.scene import Scene
 from gpurange.segmentation.tables import CYLINDER, SPHERE

@@ -7,9 +7,9 @@ from scipy import ndimage
 
 from gpurange.recognition import parameters
 from gpurange.recognition.region_image import FIRST_FACE
+from gpurange.recognition.regions import Region
 from gpurange.recognition.search import EXPLAINS, RegionSearch
 from gpurange.recognition.select import Selected
-from gpurange.recognition.silhouettes import Region
 from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.verify import BULGE, MATCH, ROUGH

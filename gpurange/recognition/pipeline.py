@@ -27,19 +27,19 @@ from gpurange.recognition import parameters
 from gpurange.recognition.box import Box
 from gpurange.recognition.candidates import distinct_poses, worth_verifying
 from gpurange.recognition.detection import Detection, Detections
-from gpurange.recognition.findings import detections_by_region, detections_of, poses_of_selected
 from gpurange.recognition.fit_geometry import measure_fits
 from gpurange.recognition.foreground import Foreground, find_foreground
 from gpurange.recognition.hypotheses import Candidates, best_hypotheses
 from gpurange.recognition.library import Library
 from gpurange.recognition.model_tables import ModelTables
+from gpurange.recognition.pose_detections import detections_by_region, detections_of, poses_of_selected
 from gpurange.recognition.region_image import RegionTables, region_images
+from gpurange.recognition.regions import Region
 from gpurange.recognition.resting_poses import resting_poses
-from gpurange.recognition.rule_findings import detections_by_evidence
+from gpurange.recognition.rule_detections import detections_by_evidence
 from gpurange.recognition.sample_points import find_sample_points
 from gpurange.recognition.search import RegionSearch
 from gpurange.recognition.select import count_common
-from gpurange.recognition.silhouettes import Region
 from gpurange.recognition.verify import Fit, verify_candidates
 from gpurange.segmentation.pipeline import segment_all
 from gpurange.segmentation.scene import Scene

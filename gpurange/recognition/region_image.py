@@ -15,8 +15,8 @@ from gpurange.recognition.foreground import Foreground
 from gpurange.recognition.ragged import Ragged, joined
 from gpurange.recognition.region_cells import FIRST_FACE as FIRST_FACE
 from gpurange.recognition.region_cells import LOOSE as LOOSE
+from gpurange.recognition.regions import Region
 from gpurange.recognition.resampling import Resampled, resample
-from gpurange.recognition.silhouettes import Region
 from gpurange.segmentation import tables
 from gpurange_kernels.hypotheses import RegionGeometry, RegionImages, RegionLayout
 from gpurange_kernels.runtime.device import Device, host

@@ -18,7 +18,7 @@ from gpurange.recognition.foreground import Foreground
 from gpurange.recognition.foreground.stored_depths import StoredDepths
 from gpurange.recognition.ragged import joined
 from gpurange.recognition.region_cells import OUTSIDE, Cells, number_faces
-from gpurange.recognition.silhouettes import Region, mask_in
+from gpurange.recognition.regions import Region, mask_in
 from gpurange_kernels.foreground import VOID
 from gpurange_kernels.raster import Lens, unproject
 from gpurange_kernels.runtime.device import borrowing, host

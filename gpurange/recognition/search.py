@@ -7,6 +7,7 @@ import numpy as np
 from gpurange.common.lazy import lazy
 from gpurange.recognition import parameters
 from gpurange.recognition.corner_poses import corner_poses
+from gpurange.recognition.derived_hypotheses import flush_neighbours, second_looks
 from gpurange.recognition.evidence import weigh_all
 from gpurange.recognition.hypotheses import Candidates, Proposal
 from gpurange.recognition.larger_parts import larger_parts
@@ -16,7 +17,6 @@ from gpurange.recognition.model_tables import ModelTables
 from gpurange.recognition.region_image import RegionImage
 from gpurange.recognition.representation import Representation
 from gpurange.recognition.sample_points import SamplePoints
-from gpurange.recognition.second_looks import flush_neighbours, second_looks
 from gpurange.recognition.seeds import Seed, Seeder
 from gpurange.recognition.select import Selected, Selector, merit
 from gpurange.recognition.verify import Fit

@@ -6,8 +6,8 @@ import numpy as np
 
 from gpurange.recognition import parameters
 from gpurange.recognition.contacts import side_contacts
-from gpurange.recognition.doubts import doubt, is_flat_patch, is_other_size
 from gpurange.recognition.fit_geometry import geometry_of
+from gpurange.recognition.geometric_checks import doubt, is_flat_patch, is_other_size
 from gpurange.recognition.mismatch import unexplained_cells
 from gpurange.recognition.model_tables import ModelTables
 from gpurange.recognition.region_image import FIRST_FACE, LOOSE, RegionImage

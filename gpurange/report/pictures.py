@@ -24,7 +24,7 @@ from gpurange_kernels.runtime.language import Array
 if TYPE_CHECKING:
     from gpurange.recognition.detection import Detection, Overlay
     from gpurange.recognition.library import Library
-    from gpurange.recognition.silhouettes import Region
+    from gpurange.recognition.regions import Region
     from gpurange.segmentation.scene import Scene
 
 NEAR_TO_FAR: tuple[Colour, ...] = (255, 240, 160), (250, 170, 80), (215, 95, 110), (130, 80, 170), (60, 80, 150)

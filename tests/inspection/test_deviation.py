@@ -31,7 +31,7 @@ from gpurange.geometry.motions import rigid
 from gpurange.geometry.solids import Primitive
 from gpurange.inspection.pipeline import Inspector
 from gpurange.recognition.foreground import find_foreground
-from gpurange.recognition.silhouettes import Region
+from gpurange.recognition.regions import Region
 from gpurange.synthetic import examples
 from gpurange.synthetic.sensors import Sensor, centred_pinhole
 

@@ -2,7 +2,7 @@ import numpy as np
 
 import gpurange as gr
 from gpurange.recognition.foreground import Foreground
-from gpurange.recognition.rule_findings import representations
+from gpurange.recognition.rule_detections import representations
 
 
 def test_stray_pixels_do_not_set_a_span():

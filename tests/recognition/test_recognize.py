@@ -10,7 +10,7 @@ import gpurange as gr
 from gpurange.geometry.solids import Primitive
 from gpurange.recognition.foreground import Foreground
 from gpurange.recognition.representation import PairFeatures, PatchFeatures
-from gpurange.recognition.rule_findings import representations
+from gpurange.recognition.rule_detections import representations
 from gpurange.synthetic import examples
 from gpurange_kernels.runtime.records import columns
 

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from gpurange.geometry.contours import trace_outline
 from gpurange.recognition.linear_fits import boundary_fits, line_errors, outline_fits
-from gpurange.recognition.silhouettes import find_silhouettes, silhouette_features, trace_outline
+from gpurange.recognition.silhouettes import find_silhouettes, silhouette_features
 
 Y, X = np.indices((140, 140)) - 70.3
 RADIUS = np.hypot(Y, X)

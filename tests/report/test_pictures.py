@@ -10,7 +10,7 @@ from PIL import Image
 from scipy import ndimage
 
 import gpurange as gr
-from gpurange.recognition.silhouettes import Region
+from gpurange.recognition.regions import Region
 from gpurange.report.files import result_files
 from gpurange.report.lettering import Name, place_names, write_names
 from gpurange.report.painting import distinct_colours

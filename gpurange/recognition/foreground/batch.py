@@ -20,7 +20,7 @@ from gpurange.recognition.foreground.regions import View, find_regions
 from gpurange.recognition.foreground.samples import sample_batch
 from gpurange.recognition.foreground.steps import extend_objects_to_rails
 from gpurange.recognition.foreground.support import Support
-from gpurange.recognition.silhouettes import Region
+from gpurange.recognition.regions import Region
 from gpurange.segmentation.batches import download_with_labels, images_on_device
 from gpurange.segmentation.scene import Scene
 from gpurange_kernels.foreground import Rows, Scans

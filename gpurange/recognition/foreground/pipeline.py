@@ -17,7 +17,7 @@ from gpurange.recognition.foreground.parameters import BOX_TEST_POINTS, LEAST_FI
 from gpurange.recognition.foreground.regions import View
 from gpurange.recognition.foreground.stored_depths import StoredDepths
 from gpurange.recognition.foreground.support import Support
-from gpurange.recognition.silhouettes import Region
+from gpurange.recognition.regions import Region
 from gpurange.segmentation.batches import batch_of
 from gpurange.segmentation.scene import Scene
 from gpurange_kernels.foreground import VOID

@@ -11,8 +11,8 @@ from gpurange.recognition.footprints import Footprint
 from gpurange.recognition.foreground import Foreground
 from gpurange.recognition.parameters import ROUND
 from gpurange.recognition.region_image import FIRST_FACE, RegionImage, RegionTables
+from gpurange.recognition.regions import Region
 from gpurange.recognition.sample_points import Points, find_sample_points
-from gpurange.recognition.silhouettes import Region
 from gpurange.recognition.teaching import parameters
 from gpurange.variation.part_scan import MARGIN, PartScan
 from gpurange_kernels.hypotheses import SamplePoint

@@ -15,7 +15,7 @@ from gpurange.geometry.surfaces import Plane
 from gpurange.image import RangeImage
 from gpurange.recognition.foreground import Foreground
 from gpurange.recognition.models import Model, directions
-from gpurange.recognition.silhouettes import Region
+from gpurange.recognition.regions import Region
 from gpurange.segmentation.pipeline import segment
 from gpurange.synthetic.rendering import trace
 from gpurange_kernels.runtime.device import Device

@@ -12,16 +12,16 @@ from scipy.spatial.distance import cdist
 from gpurange.recognition import parameters
 from gpurange.recognition.best_fit import best_fit
 from gpurange.recognition.candidates import distinct_poses
+from gpurange.recognition.derived_hypotheses import closeness
 from gpurange.recognition.detection import Detection, Overlay
-from gpurange.recognition.doubts import is_alone, wrong_size
 from gpurange.recognition.explanation import UnweighedEvidence
+from gpurange.recognition.geometric_checks import is_alone, wrong_size
 from gpurange.recognition.measuring import ObjectFaces
 from gpurange.recognition.pieces import EIGHT_NEIGHBOURS, Piece, pieces_of
+from gpurange.recognition.regions import Region
 from gpurange.recognition.reported_poses import ReportedPose, reported_poses
 from gpurange.recognition.search import RegionSearch
-from gpurange.recognition.second_looks import closeness
 from gpurange.recognition.select import Selected, is_plausible, merit
-from gpurange.recognition.silhouettes import Region
 from gpurange.recognition.verify import Fit
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.verify import APART

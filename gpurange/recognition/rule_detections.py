@@ -30,8 +30,9 @@ from gpurange.recognition.evidence import Verdict, evidence_for
 from gpurange.recognition.foreground import Foreground
 from gpurange.recognition.library import Library
 from gpurange.recognition.measuring import faces_of, nearest_labels, represent
+from gpurange.recognition.regions import Region
 from gpurange.recognition.representation import Representation
-from gpurange.recognition.silhouettes import Region, find_silhouettes
+from gpurange.recognition.silhouettes import find_silhouettes
 from gpurange.recognition.touching import separate
 from gpurange.segmentation.scene import Scene
 from gpurange_kernels.foreground import OBJECT
