@@ -23,7 +23,7 @@ def demo(
     *,
     writing: Writing,
 ) -> None:
-    """Teach parts from CAD, and name, inspect and pick them in simulated scans.
+    """Name, inspect and pick taught parts in simulated scans.
 
     -o writes report.html, overview.png, and what the other commands need to repeat the jobs: the STL files,
     parts.grlib, checks.toml, example-rules.toml, and each scan with its results.

@@ -9,11 +9,10 @@ import numpy as np
 from scipy.spatial import KDTree
 
 import gpurange as gr
-from gpurange.report.formatting import counted
 from gpurange.synthetic import demo_cell, examples
 from gpurange.synthetic.demo_cell import Item
 
-_BELT_FRAMES, _IN_BIN, _PICKS = 3, 8, 3
+_BELT_FRAMES, _IN_BIN = 3, 8
 _RIGHT_POSE = 1.0  # millimetres from the true surface
 
 
@@ -51,7 +50,7 @@ class Line:
         self._config, self._device, self._random = config, device, np.random.default_rng(seed)
         self.models = demo_cell.cad_models()
         self.library = gr.teach(self.models, like=self._scan([]), config=config, device=device, progress=lambda _: None)
-        self.empty_bin = self._scan([demo_cell.empty_bin()])
+        self.empty_bin = self._scan([demo_cell.empty_bin()])  # no step needs it; it is saved for --background
 
     def run_belt(self) -> Step:
         parts = [*self.models.items(), (None, demo_cell.stranger())]
@@ -67,7 +66,7 @@ class Line:
         right, total = [error for error in errors if error < _RIGHT_POSE], len(self.models) * len(frames)
         account = (
             f"In {len(frames)} scans of a belt, {len(right)} of {total} parts were named and posed, at worst "
-            f"{max(right, default=0):.2f} mm from the truth. A stranger that was never taught was rejected "
+            f"{max(right, default=0):.2f} mm from the truth. A part that was never taught was left unknown "
             f"{rejected} of {len(frames)} times."
         )
         correct = len(right) == len(errors) == total and rejected == len(frames)
@@ -82,37 +81,41 @@ class Line:
             parts = gr.inspect(scene, self.library, tolerance=demo_cell.TOLERANCE, checks=checks, device=self._device)
         left_to_right = sorted(cast(list[gr.Inspection], parts), key=lambda part: part.region.corner[1])
         account = (
-            f"Two plates were compared with their CAD model. The right one was made with a dent "
-            f"{demo_cell.DENT_DEPTH:.2f} mm deep and a bore of {demo_cell.WORN_BORE:.2f} mm, "
-            f"where the drawing has {demo_cell.BORE:g}."
+            f"Two plates were compared with their CAD model, to a tolerance of {demo_cell.TOLERANCE:g} mm. The one on "
+            f"the right was made with a dent {demo_cell.DENT_DEPTH:.2f} mm deep, and a bore of "
+            f"{demo_cell.WORN_BORE:.2f} mm where the drawing has {demo_cell.BORE:g}."
         )
         correct = [part.verdict for part in left_to_right] == ["pass", "fail"]
         if correct and (damaged := left_to_right[1]).defects and (bore := damaged.measurements["bore"].value):
             account += (
-                f" It fails: they measure {-damaged.defects[0].depth:.2f} and {bore:.2f} mm. The left one passes."
+                f" It fails, with the dent measured as {-damaged.defects[0].depth:.2f} mm and the bore as "
+                f"{bore:.2f} mm. The other plate passes."
             )
         return Step("inspection", "Inspect", account, correct, scene, parts)
 
     def pick_from_bin(self) -> Step:
-        """The first detection is the best to pick. It is taken out, and the bin is scanned again."""
+        """The first detection is the best to pick. It is taken out, and the bin is scanned again until it is empty."""
         parts = list(self.models.items())
         items = demo_cell.in_bin([parts[number % len(parts)] for number in range(_IN_BIN)], self._random)
-        scans, picks, errors = [], [], []
-        for _ in range(_PICKS):
+        scans, errors = [], []
+        for _ in range(_IN_BIN):
             image = self._scan([demo_cell.empty_bin(), *items])
-            scene = gr.segment(image, background=self.empty_bin, config=self._config, device=self._device)
+            scene = gr.segment(image, config=self._config, device=self._device)
             scans.append((scene, detections := gr.recognize(scene, self.library, device=self._device)))
             index, error = _match(detections[0], items) if detections else (0, np.inf)
             if error > _RIGHT_POSE:
                 break
-            picks.append(str(items.pop(index).name))
+            del items[index]
             errors.append(error)
+        first_scene, first_detections = scans[0]
         account = (
-            f"From a bin of {_IN_BIN} parts, the best to pick was taken out and the bin scanned again. "
-            f"Of {counted(_PICKS, 'pick')}, {len(picks)} found their part ({', '.join(picks)}), at worst "
-            f"{max(errors, default=0):.2f} mm from the truth. This is the first scan, and object 1 is its pick."
+            f"A bin was scanned, object 1 was taken out, and so on: {len(errors)} of its {_IN_BIN} parts were picked, "
+            f"at worst {max(errors, default=0):.2f} mm from the truth. This is the first scan, with the parts numbered "
+            "in picking order."
         )
-        return Step("bin", "Pick from a bin", account, len(picks) == _PICKS, *scans[0])
+        if any(found.name is None for found in first_detections):
+            account += " The unknowns are what shows of parts underneath, which get a name when enough of them is seen."
+        return Step("bin", "Pick from a bin", account, not items, first_scene, first_detections)
 
     def _scan(self, items: Sequence[Item]) -> gr.RangeImage:
         return demo_cell.scan(items, self._random)
