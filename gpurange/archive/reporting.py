@@ -145,7 +145,7 @@ class Reporter:
         return Grouped(+pairs, doubtful)
 
     def _specimens(self, sample: "_EvenSample") -> list[Specimen]:
-        chosen = sorted(Specimen(_place(row), row["reason"], row["box"]) for row in sample.rows)
+        chosen = sorted(Specimen(_place(row), _caption(row), row["box"]) for row in sample.rows)
         return [specimen._replace(url=self._thumbnail(specimen)) for specimen in chosen]
 
     def _rows(self, store: Store, dataset: str, columns: list[str]) -> Iterator[pa.Table]:
@@ -183,6 +183,10 @@ class _EvenSample:
 
 def _place(row: dict[str, Any]) -> ScanPlace:
     return ScanPlace(row["path"], row["index"])
+
+
+def _caption(row: dict[str, Any]) -> str:
+    return row["reason"] if row["name"] is None else f"{row['name']}: {row['reason']}"
 
 
 def _described(settings: EngineSettings, manifest: dict[str, Any]) -> list[tuple[str, str]]:

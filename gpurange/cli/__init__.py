@@ -39,7 +39,7 @@ def _show_version(wanted: bool) -> None:
 def _about(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
-    """Range images to faces and recognised parts, on the CPU and on CUDA."""
+    """Find faces, parts and defects in range images, on the CPU or on CUDA."""
 
 
 def main() -> None:

@@ -80,7 +80,7 @@ def batch(
     if json:
         show_json(vars(summary) | {"failures": [failure._asdict() for failure in summary.failures]})
     else:
-        _show_summary(summary)
+        _show_summary(summary, has_library=library is not None)
     if summary.errors:
         from gpurange.archive.places import without_password
 
@@ -89,18 +89,23 @@ def batch(
         raise Exit(1)
 
 
-def _show_summary(summary: "Summary") -> None:
-    from gpurange.report.formatting import clock
+def _show_summary(summary: "Summary", *, has_library: bool) -> None:
+    from gpurange.report.formatting import clock, yield_text
 
+    objects = [
+        ("parts", f"{summary.parts.total():,}"),
+        *((f"  {name}", f"{count:,}") for name, count in sorted(summary.parts.items())),
+        ("unknowns", f"{summary.unknowns:,}"),
+    ]
+    if summary.verdicts:
+        objects += [(f"verdict {verdict}", f"{summary.verdicts[verdict]:,}") for verdict in _VERDICTS]
+        objects.append(("yield", yield_text(summary.verdicts)))
     rows = [
         ("inputs", f"{summary.inputs:,}" + (f" ({summary.reused:,} done before)" if summary.reused else "")),
         *([("passed over", f"{summary.passed_over:,} with other endings")] if summary.passed_over else []),
         ("scans", f"{summary.scans:,}"),
         ("devices", ", ".join(f"{name} {count:,}" for name, count in sorted(summary.devices.items()))),
-        ("parts", f"{summary.parts.total():,}"),
-        *((f"  {name}", f"{count:,}") for name, count in sorted(summary.parts.items())),
-        ("unknowns", f"{summary.unknowns:,}"),
-        *((f"verdict {verdict}", f"{summary.verdicts[verdict]:,}") for verdict in _VERDICTS if summary.verdicts),
+        *(objects if has_library else []),
         ("errors", f"{summary.errors:,}"),
         ("time", clock(summary.seconds)),
     ]

@@ -43,7 +43,7 @@ def watch(
     settle: Annotated[float, Option(metavar="SECONDS", help=_SETTLE_HELP)] = 5.0,
     skip_existing: Annotated[bool, Option("--skip-existing", help="Leave out the files already there.")] = False,
 ) -> None:
-    """Stay up, and print a line of JSON for each scan that is completed in a folder."""
+    """Print a line of JSON for each scan that arrives in a folder."""
     from gpurange.io.raw import Options
     from gpurange.report.records import to_json
     from gpurange.stream.watching import FolderWatcher

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpurange.image import RangeImage
 from gpurange.report.fields import Listing
-from gpurange.report.formatting import clock, number
+from gpurange.report.formatting import clock, number, yield_text
 from gpurange.report.markup import page, picture_url
 from gpurange.report.pictures import box_picture
 from gpurange.report.trends import Trend
@@ -99,7 +99,7 @@ def batch_page(title: str, totals: RunTotals) -> bytes:
         counts["scans"] = totals.scans
     elif recognised := totals.recognised:
         counts |= {"parts": recognised.parts.total(), "unknowns": recognised.nearest.total()}
-    figures = {"yield": _yield(inspected.total)} if inspected else {}
+    figures = {"yield": yield_text(inspected.total)} if inspected else {}
     figures |= {name: f"{count:,}" for name, count in (counts | {"errors": totals.errors}).items()}
     return page(
         "batch.html",
@@ -112,14 +112,13 @@ def batch_page(title: str, totals: RunTotals) -> bytes:
     )
 
 
-def _yield(verdicts: Counter[str]) -> str:
-    """The share that passed, rounded down so that one failure in many never reads as 100%."""
-    return f"{1000 * verdicts['pass'] // verdicts.total() / 10:.1f}%" if verdicts.total() else "-"
-
-
 def _yields(inspected: Inspected) -> Listing:
     rows = [
-        (name, *(f"{count:,}" for count in (some.total(), some["pass"], some["fail"], some["unknown"])), _yield(some))
+        (
+            name,
+            *(f"{count:,}" for count in (some.total(), some["pass"], some["fail"], some["unknown"])),
+            yield_text(some),
+        )
         for name, some in sorted(inspected.verdicts.items(), key=lambda item: -item[1].total())
     ]
     return Listing(("part", ">objects", ">passed", ">failed", ">not judged", ">yield"), rows)

@@ -159,7 +159,7 @@ def _position_and_rotation(found: Detection) -> dict[str, str | None]:
     angle, is_cad = np.linalg.norm(rotation), found.sample is None
     return {
         "position": f"{point(found.position)}, of {'its CAD origin' if is_cad else 'its middle'}",
-        "turned": f"{angle:.1f}° about {direction(rotation / (angle or 1))}"
+        "turned": f"{angle:.1f}° about the axis {direction(rotation / (angle or 1))}"
         + ("" if is_cad else f", from how it lay in sample scan {found.sample}"),
     }
 
@@ -177,10 +177,9 @@ def _evidence_for_and_against(found: Detection) -> list[Section]:
     if not found.by_rules:
         return []
     part = found.name or found.runner_up or "the nearest part"
-    sections = [
-        Section(f"Evidence for {part}", [str(item) for item in found.evidence if item.weight > 0]),
-        Section(f"Evidence against {part}", [str(item) for item in reversed(found.evidence) if item.weight < 0]),
-    ]
+    supporting = [wording.evidence_in_words(item) for item in found.evidence if item.weight > 0]
+    opposing = [wording.evidence_in_words(item) for item in reversed(found.evidence) if item.weight < 0]
+    sections = [Section(f"Evidence for {part}", supporting), Section(f"Evidence against {part}", opposing)]
     sections.sort(key=lambda section: len(section.lines))
     return [Section(heading, lines or ["None."]) for heading, lines in sections]
 
@@ -248,6 +247,7 @@ DETECTION: Description[Detection] = Description(
             card=Facts(lambda found: {} if found.pose is None else {"symmetry": str(found.symmetry)}),
         ),
         Field("sample"),
+        Field("position", json=lambda found: None if found.position is None else found.position.tolist()),
         *coordinates(lambda found: found.position),
         Field("mismatch", arrow=Column(float)),
         Field(
@@ -258,6 +258,7 @@ DETECTION: Description[Detection] = Description(
         Field(
             "alternatives", json=lambda found: [pose.tolist() for pose in found.alternatives], card=Facts(_alternatives)
         ),
+        Field("edge_on", json=lambda found: bool(found.edge_on)),
         Field("why", json=False, table=Cell("why", wording.why)),
     ],
     numbered_as="object",
@@ -301,7 +302,7 @@ RELATION: Description[Relation] = Description(
         Field(
             "front",
             arrow=Column(int),
-            card=Facts(lambda relation: {"in front": f"face {relation.front}"} if relation.front else {}),
+            card=Facts(lambda relation: {"in front at a jump": f"face {relation.front}"} if relation.front else {}),
         ),
         Field("status", table=Cell("relation", wording.relation_in_words)),
         Field("belief", json=False, table=Cell(">belief", lambda pair: f"{wording.leading_belief(pair)[1]:.2f}")),

@@ -2,6 +2,7 @@
 
 import datetime
 import re
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -52,3 +53,8 @@ def direction(components: Iterable[float]) -> str:
 
 def name_of(name: str | None) -> str:
     return "(unknown)" if name is None else name
+
+
+def yield_text(verdicts: Counter[str]) -> str:
+    """The share that passed, rounded down so that one failure in many never reads as 100%."""
+    return f"{1000 * verdicts['pass'] // verdicts.total() / 10:.1f}%" if verdicts.total() else "-"

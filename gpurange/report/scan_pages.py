@@ -95,7 +95,7 @@ def _add_beliefs(panel: ScanPanel, structure: "Structure") -> None:
     headings, rows = RELATION.listing(shown, on_page=True)
     linked = [Row(row, relation.faces, card) for row, relation, card in zip(rows, shown, cards, strict=True)]
     panel.tables.append(Table("Relations", headings, linked, len(relations)))
-    panel.tables.append(_table_of_face_sets("Surfaces", GROUP, joined_groups(structure)))
+    panel.tables.append(_table_of_face_sets("Joined surfaces", GROUP, joined_groups(structure)))
     panel.tables.append(_table_of_face_sets("Corners", CORNER, structure.corners))
     legend = [Key(meaning, _LINK_COLOURS[kind], switch=kind) for kind, meaning in _LINK_MEANINGS.items()]
     legend += [_NUMBERS, Key("A dashed link is in doubt. Each surface has one colour.")]

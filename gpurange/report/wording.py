@@ -1,5 +1,6 @@
 """Results in the reader's words, for tables, cards and the sentence at the top of a page."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -8,7 +9,8 @@ from gpurange.report.formatting import counted, listed
 
 if TYPE_CHECKING:
     from gpurange.grouping.structure import Relation, Structure
-    from gpurange.recognition.detection import Detection
+    from gpurange.recognition.detection import Detection, Evidence
+    from gpurange.recognition.rules import Rule
 
 _MOST_NAMES = 6  # in a sentence
 _MOST_RULES = 2  # in a table's cell
@@ -19,7 +21,7 @@ _REMEDIES = {  # by a phrase of the documented reasons
     "equally well": "scan it from a side on which the two parts differ",
     "it is larger": "check the units of the scan and of the model, or teach this size as another part",
     "it is smaller": "check the units of the scan and of the model, or teach this size as another part",
-    "touching or hidden": "scan it again once it lies free, and teach it if it is a new part",
+    "touching or hidden": "remove what touches or covers it and scan again; if it is still unknown, teach it",
     "too little of it is seen": "scan it from closer, or from a side that shows more of it",
 }
 
@@ -57,7 +59,7 @@ def structure_summary(structure: "Structure") -> str:
     doubtful = sum(pair.status == "unknown" for pair in structure.relations)
     faces, surfaces = counted(len(structure.scene.face_table), "face"), counted(len(structure.groups), "flat surface")
     return (
-        f"{faces}, which make {surfaces}. "
+        f"{faces}; the planar ones make {surfaces}. "
         f"Pairs that meet in a corner: {sure['corner']:,}; that are one surface: {sure['continuous']:,}; "
         f"in doubt: {doubtful:,}."
     )
@@ -69,8 +71,21 @@ def why(found: "Detection") -> str:
         return found.reason
     if found.mismatch is not None:
         return f"its model fits, with {found.mismatch:.1%} mismatch"
-    strongest = [item.rule.name for item in found.evidence[:_MOST_RULES] if item.weight > 0]
-    return "; ".join(name.removeprefix(f"{found.name}: ") for name in strongest)
+    strongest = [item.rule for item in found.evidence[:_MOST_RULES] if item.weight > 0]
+    if strongest and _is_only_numbered(strongest[0]):
+        return f"it has {strongest[0].describe()}"
+    return "; ".join(rule.name.removeprefix(f"{found.name}: ") for rule in strongest if not _is_only_numbered(rule))
+
+
+def evidence_in_words(item: "Evidence") -> str:
+    """The rule's weight, its name if that says anything, and its condition."""
+    return f"{item.weight:+g} for {item.rule.describe()}" if _is_only_numbered(item.rule) else str(item)
+
+
+def _is_only_numbered(rule: "Rule") -> bool:
+    """A search names its rules like "cup 2: two faces", which says less than the condition itself."""
+    numbered = re.fullmatch(r"(.+) \d+: .*faces?", rule.name)
+    return numbered is not None and numbered[1] in rule.weights
 
 
 def advice(found: "Detection") -> str | None:

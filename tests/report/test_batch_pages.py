@@ -4,6 +4,7 @@ from types import SimpleNamespace
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from typer.testing import CliRunner
 
 import gpurange as gr
 from gpurange.archive.reporting import Reporter
@@ -11,6 +12,7 @@ from gpurange.archive.rows import SCHEMAS
 from gpurange.archive.store import Store
 from gpurange.archive.summary import Summary
 from gpurange.archive.worker import Job
+from gpurange.cli import app
 from gpurange.io.raw import Options
 from gpurange.io.writing import scan_files, write_files
 from gpurange.report.batch_pages import MOST_ERRORS, MOST_THUMBNAILS
@@ -55,7 +57,9 @@ def test_a_later_report_covers_the_inputs_that_it_was_given(archive, visit, libr
 
 def test_a_run_with_no_library_claims_no_parts_and_shows_what_grouping_found(tmp_path, visit, steps):
     write_files(scan_files(steps, tmp_path / "a.tif"))
-    gr.batch(tmp_path / "a.tif", tmp_path / "out", group=True, workers=1, report=tmp_path / "a.html")
+    command = ["batch", tmp_path / "a.tif", "-o", tmp_path / "out", "--group", "--workers=1", "--report"]
+    printed = CliRunner().invoke(app, [*map(str, command), str(tmp_path / "a.html")], catch_exceptions=False).stdout
+    assert [line.split()[0] for line in printed.splitlines()] == ["inputs", "scans", "devices", "errors", "time"]
     page = visit(tmp_path / "a.html")
     assert list(figures(page)) == ["inputs", "scans", "faces", "errors"]
     assert not {"Parts", "Unknowns"} & set(page.locator("h2").all_inner_texts())

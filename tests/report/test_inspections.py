@@ -101,8 +101,10 @@ def test_a_batch_shows_yield_and_the_drift_in_the_order_of_time(cell, visit):
     for name, minute, step in zip("dcba", range(4), (6.0, 6.09, 6.18, 6.27), strict=True):
         write_files(scan_files(scan((step, step)), path := cell / "scans" / f"{name}.tif"))
         os.utime(path, (60 * minute, 60 * minute))
-    options = {"library": cell / "parts.grlib", "inspect": True, "tolerance": 0.5, "checks": cell / "checks.toml"}
-    gr.batch(cell / "scans", cell / "out", workers=1, report=cell / "run.html", **options)
+    options = ["--library", cell / "parts.grlib", "--inspect", "--tolerance=0.5", "--checks", cell / "checks.toml"]
+    command = ["batch", cell / "scans", "-o", cell / "out", *options, "--workers=1", "--report", cell / "run.html"]
+    printed = CliRunner().invoke(app, list(map(str, command)), catch_exceptions=False).stdout
+    assert ["yield", "75.0%"] in map(str.split, printed.splitlines())
     page = visit(cell / "run.html")
     figures = [text.split("\n")[0] for text in page.locator(".figures .panel").all_inner_texts()]
     assert figures[:4] == ["75.0%", "6", "2", "0"]
@@ -112,6 +114,7 @@ def test_a_batch_shows_yield_and_the_drift_in_the_order_of_time(cell, visit):
     assert "is drifting" in page.locator(".trend h2").inner_text()
     assert page.locator(".trend .outside").count() == 1
     assert page.locator("figure .path").all_inner_texts() == [str(cell / "scans/a.tif")] * 2
+    assert page.locator("figcaption").first.inner_text().startswith("block: ")
     assert page.locator("#odd").count() == 0
 
 

@@ -123,6 +123,7 @@ def test_a_part_taught_from_a_scan_is_where_it_lies_and_not_at_its_offset():
     np.testing.assert_allclose(found.position[:2], (140, 54), atol=0.25)
     assert f"{found.position[0]:.1f}" in repr(found)
     assert f"<td>{found.position[0]:.1f} " in detections._repr_html_()
+    assert (found.to_dict()["position"], found.to_dict()["edge_on"]) == (found.position.tolist(), False)
     assert detections.to_arrow()["x"].to_pylist() == [found.position[0]]
 
 
@@ -217,6 +218,9 @@ def test_the_demo_says_what_it_did_and_fits_the_window(visit):
         overflowing = "all => all.filter(one => one.scrollWidth > one.clientWidth).length"
         assert page.locator("html, .gallery, .tables").evaluate_all(overflowing) == 0
     assert "Evidence for cup" in card(page)
+    assert "+1 for a convex face (area" in card(page)
+    assert not re.search(r"cup \d", card(page))  # a searched rule's name only repeats its condition
+    assert "8 of its 8 parts were picked" in steps[2]["account"]
 
 
 def test_faces_beyond_the_table_and_in_a_reduced_picture_can_be_pointed_at(visit, steps, monkeypatch):
