@@ -157,7 +157,7 @@ class Windows:
         shift = np.eye(4)
         shift[1:3, 3] = start * first.projection.dy, nearest * first.scale
         window = RangeImage(samples, first.scale, first.projection, first.pose @ shift)
-        return self._belt.with_belt(window, -nearest * first.scale)
+        return self._belt.with_belt(window, start, -nearest * first.scale)
 
     def _begin(self, first: RangeImage) -> RangeImage:
         if not isinstance(first.projection, Orthographic):

@@ -11,6 +11,7 @@ import numpy as np
 from gpurange.image import RangeImage
 from gpurange.recognition.foreground.parameters import LEAST_SUPPORT_SHARE, ON_SUPPORT
 from gpurange.recognition.foreground.profiler import fit_belt
+from gpurange.recognition.foreground.ribs import Rib, find_ribs
 from gpurange.recognition.foreground.robust import lowest_level, spread_about
 from gpurange.recognition.foreground.samples import Samples
 from gpurange.recognition.foreground.stored_depths import StoredDepths
@@ -34,6 +35,8 @@ class Background(NamedTuple):
     on_host: EmptyScene
     bounds: Array
     """(2, rows, cols) on the device: the least and the greatest depth about each pixel, since edges flicker."""
+    cleats: list[Rib]
+    """The ribs across its belt."""
 
 
 _prepared: weakref.WeakKeyDictionary[RangeImage, dict[str, Background]] = weakref.WeakKeyDictionary()
@@ -43,15 +46,22 @@ def prepare_background(image: RangeImage, device: Device) -> Background:
     """It is kept for as long as the image lives."""
     by_device = _prepared.setdefault(image, {})
     if device.name not in by_device:
-        scan, scene = StoredDepths.of(image), segment(image, device=device.name)
-        depth = np.where(image.valid, scan.values * np.float32(scan.scale), np.float32(np.nan))
-        if not image.projection.central:
-            belt = fit_belt(image, scene.noise, 0.0)
-            if np.isfinite(belt.section).any():
-                depth += belt.motion.shake[:, None]
-        bounds = np.array([_over_neighbours(extreme, depth) for extreme in (np.fmin, np.fmax)])
-        by_device[device.name] = Background(EmptyScene(depth, scene.labels.copy()), device.upload_shared(bounds))
+        by_device[device.name] = _prepare(image, device)
     return by_device[device.name]
+
+
+def _prepare(image: RangeImage, device: Device) -> Background:
+    scan, scene, cleats = StoredDepths.of(image), segment(image, device=device.name), []
+    depth = np.where(image.valid, scan.values * np.float32(scan.scale), np.float32(np.nan))
+    if not image.projection.central:
+        belt = fit_belt(image, scene.noise, 0.0)
+        if np.isfinite(belt.section).any():
+            depth += belt.motion.shake[:, None]
+            cleats = find_ribs(belt.motion)
+    bounds = np.array([_over_neighbours(extreme, depth) for extreme in (np.fmin, np.fmax)])
+    for cleat in cleats:  # it will have moved on, and a part may be in its place
+        bounds[:, cleat.blurred_rows] = np.nan
+    return Background(EmptyScene(depth, scene.labels.copy()), device.upload_shared(bounds), cleats)
 
 
 def _over_neighbours(extreme: np.ufunc, depth: Array) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpurange.recognition.foreground.background import NO_EMPTY_SCENE, prepare_background
 from gpurange.recognition.foreground.classifying import classify
+from gpurange.recognition.foreground.cleats import remove_cleats
 from gpurange.recognition.foreground.fitting import (
     FittedSupports,
     Outcome,
@@ -16,6 +17,7 @@ from gpurange.recognition.foreground.fitting import (
 )
 from gpurange.recognition.foreground.fixtures import NO_FIXTURES, Fixtures, find_fixtures
 from gpurange.recognition.foreground.parameters import SUPPORT_SAMPLES
+from gpurange.recognition.foreground.profiler import BeltWindow, fit_belt
 from gpurange.recognition.foreground.regions import View, find_regions
 from gpurange.recognition.foreground.samples import sample_batch
 from gpurange.recognition.foreground.steps import extend_objects_to_rails
@@ -52,15 +54,22 @@ def divide_batch(scenes: Sequence[Scene], device: Device, longest: float) -> lis
 
     # Sample each scan on the device, and fit its support on the host.
     sampled = sample_batch(scans, SUPPORT_SAMPLES, device)
+    belts = [] if scans.central else [fit_belt(scene.image, scene.noise, longest) for scene in scenes]
     grids, labels = download_with_labels(scenes, device, sampled.grids)
     on_host = NO_EMPTY_SCENE if empty is None else empty.on_host
-    fits, outcomes = fit_supports(scenes, sampled._replace(grids=grids), on_host, longest)
+    fits, outcomes = fit_supports(scenes, belts, sampled._replace(grids=grids), on_host, longest)
     fixtures = _add_fixtures(scans, fits, outcomes, longest, device)
 
     # Classify the pixels on the device, and join the objects' on the host.
     classes, counts = classify(scans, fits, None if empty is None else empty.bounds, device)
     if not scans.central:
         extend_objects_to_rails(classes, counts, labels, fits.rims)
+    for f, (scene, belt) in enumerate(zip(scenes, belts, strict=False)):
+        if empty is not None and empty.cleats:
+            remove_cleats(classes[f], counts[f], scene, belt, empty.cleats, 0.0)
+        elif isinstance(scene.image, BeltWindow) and scene.image.cleats:
+            # Parts too may come at a steady pitch, so a stream's cleats must be broader than any of them.
+            remove_cleats(classes[f], counts[f], scene, belt, scene.image.cleats, longest)
     found = find_regions(classes, counts, labels, scenes[0].config.min_face_pixels)
 
     shake = columns(Rows, fits.tables.rows).shake
@@ -87,6 +96,6 @@ def _add_fixtures(
     dense = sample_batch(scans, 2 * SUPPORT_SAMPLES, device)  # the rim of a bin is narrow
     dense, (_, rows, cols) = dense._replace(grids=device.download(dense.grids)), scans.labels.shape
     for f, floor in zip(chosen, supports_under(fits, np.array([(f, 0, rows, 0, cols) for f in chosen])), strict=True):
-        fixtures[f] = find_fixtures(*oversize_among(fits, dense, f, longest), floor, scans.central)
+        fixtures[f] = find_fixtures(*oversize_among(fits, dense, f, longest), floor, scans.central, outcomes[f].shakes)
         fits.tables.clearances[f, fixtures[f].labels] = np.inf
     return fixtures

@@ -51,6 +51,9 @@ class Motion(NamedTuple):
     """The sensor's, within a profile."""
     grooves: Array
     """Whether each profile lies in a groove across the belt, such as a hinge between two slats."""
+    crossings: Array
+    """The height over the belt of whatever takes up each profile's whole width. It is 0 for the belt itself,
+    and NaN in a shadow."""
 
 
 def sample_profiles(scan: StoredDepths) -> tuple[Array, Array]:
@@ -115,18 +118,23 @@ def fit_motion(heights: Array, noise: float, width: float) -> Motion:
         for k in range(len(rows)):
             offsets[rows[k]] = _offset(heights[rows[k]], section, clear, spread, round > 0, misses[k])
         spread = max(noise, spread_about(misses.ravel(), 0.0))
-    profile = np.empty(len(section), np.float32)
+    profile, crossings = np.empty(len(section), np.float32), np.empty(len(heights), np.float32)
+    belt_columns = count_between(section, -np.inf, np.inf)
     for y in range(len(heights)):
         offsets[y] = _offset(heights[y], section, clear, spread, True, profile)
+        spans_the_belt = 2 * count_between(profile, -np.inf, np.inf) > belt_columns
+        crossings[y] = offsets[y] if spans_the_belt else np.nan
 
     grooves = bridge_crossings(offsets, spread, LARGEST_BOUNCE * width)
+    for y in range(len(offsets)):
+        crossings[y] -= offsets[y]
     shake = _less_slope_and_bow(offsets)
     if spread_about(shake, 0.0) < noise / 2 and max(shake.max(), -shake.min()) < 2 * noise:
         shake[:] = 0  # it is the error of the offsets, and would only add to the noise
     travel = offsets.max() - offsets.min()
     for y in range(len(offsets)):
         offsets[y] += slope * y
-    return Motion(offsets, shake, spread, travel, noise, grooves)
+    return Motion(offsets, shake, spread, travel, noise, grooves, crossings)
 
 
 def _rows_with_returns(heights: Array) -> Array:

@@ -15,7 +15,7 @@ from gpurange.recognition.foreground.lower_levels import (
     add_lower_levels,
 )
 from gpurange.recognition.foreground.parameters import ON_A_STANDING_FACE, ON_SUPPORT, PIXEL_CLEARANCE
-from gpurange.recognition.foreground.profiler import fit_belt
+from gpurange.recognition.foreground.profiler import Belt
 from gpurange.recognition.foreground.regions import Windows
 from gpurange.recognition.foreground.robust import count_between
 from gpurange.recognition.foreground.samples import SampledBatch, Samples, samples_of
@@ -84,9 +84,9 @@ class FittedSupports(NamedTuple):
 
 
 def fit_supports(
-    scenes: Sequence[Scene], sampled: SampledBatch, empty: EmptyScene, longest: float
+    scenes: Sequence[Scene], belts: Sequence[Belt], sampled: SampledBatch, empty: EmptyScene, longest: float
 ) -> tuple[FittedSupports, list[Outcome]]:
-    """For each scene a belt if it is a profiler's, or else a floor, or else nothing."""
+    """For each scene its belt if that is a support, or else a floor, or else nothing. A camera's have no `belts`."""
     faces, shape, grid = [len(scene.face_table) for scene in scenes], scenes[0].image.shape, sampled.grids.shape[1:3]
     shapes = TableSizes(len(scenes), shape, grid, max(faces) + 1).shapes()
     numbers = memory.empty(sum(map(math.prod, shapes)), np.float32)
@@ -97,7 +97,7 @@ def fit_supports(
     for f, scene in enumerate(scenes):
         spread = noise = math.nan
         if rows is not None:
-            motion, fits.tables.sections[f], *_ = fit_belt(scene.image, scene.noise, longest)
+            motion, fits.tables.sections[f] = belts[f].motion, belts[f].section
             rows.offset[f], rows.shake[f], spread, noise = motion.offsets, motion.shake, motion.spread, motion.noise
         facts.append(ScanFacts(faces[f], scene.noise.sigma, scene.noise.pitch, spread, noise))
     return fits, [Outcome(*row) for row in _fit_frames(fits, np.array(facts), empty, longest).tolist()]

@@ -15,7 +15,7 @@ from gpurange.recognition.foreground.parameters import (
     BLANK_RIM,
     FEWEST_SAMPLES,
     LEAST_FIXTURE_SHARE,
-    LEAST_SECTORS,
+    LEAST_SURROUNDED,
     LEVEL_COSINE,
     LOWEST_CONVEYOR,
     MOST_BOW,
@@ -23,7 +23,6 @@ from gpurange.recognition.foreground.parameters import (
     PIXEL_CLEARANCE,
     RAIL_OFFSET,
     RIM_ZONE,
-    SECTORS,
     THICKEST_BOTTOM,
     WALL_ZONE,
     WIDEST_RAIL,
@@ -62,31 +61,40 @@ class Fixtures(NamedTuple):
 NO_FIXTURES = Fixtures([], [])
 
 
-def find_fixtures(samples: Samples, oversize: Array, floor: Support | None, central: bool) -> Fixtures:
-    """`oversize` marks the labels of the faces that are above the floor, if any, and too large for a part."""
-    view = max(_count(~np.isnan(samples.depths)), samples.depths.size * 3 // 4)  # a black belt is part of it
-    labels = np.where(np.isnan(samples.depths), 0, samples.labels)
+def find_fixtures(samples: Samples, oversize: Array, floor: Support | None, central: bool, shakes: int) -> Fixtures:
+    """`oversize` marks the labels of the faces that are above the floor, if any, and too large for a part.
+
+    If the scan `shakes`, its rows were taken one after another.
+    """
+    labels: Array = np.where(np.isnan(samples.depths), 0, samples.labels)
     planes, found = {}, Fixtures([], [])
     for label in np.flatnonzero(oversize).tolist():
         points = samples.points[face := labels == label]
         plane = planes[label] = fit_plane(points, toward=-points.mean(0) if central else np.array(FACING.normal))
         if floor is not None and _is_flat(plane, points):
             area = _enclosed(face) | face
-            large = _count(area) >= LEAST_FIXTURE_SHARE * view
-            is_loaded = large and _carries(plane, samples.points[area & ~face & (labels > 0)])
-            if is_loaded or (central and _is_a_conveyor(plane, points, face, labels > 0, floor)):
+            is_loaded = _carries(plane, samples.points[area & ~face & (labels > 0)])
+            is_table = is_loaded and area.mean() >= LEAST_FIXTURE_SHARE
+            # Under a profiler, a carton that is wider than the laser line looks just like an empty conveyor.
+            may_be_conveyor, top = central or is_loaded, area if is_loaded else face
+            if is_table or (may_be_conveyor and _is_a_conveyor(plane, points, top, labels > 0, floor)):
                 found.labels.append(label)
                 found.decks.append(Deck(_as_support(planes.pop(label)), area, samples.strides))
     for deck in found.decks:
-        found.labels.extend(_sides_of(deck, samples.points, labels))
+        sides = _faces_hanging_from(deck.area, deck.plane, samples.points, labels)
+        legs = _faces_hanging_from(deck.area | _with_labels(labels, sides), deck.plane, samples.points, labels)
+        found.labels.extend(sides + legs)
     planes = {label: plane for label, plane in planes.items() if label not in found.labels}
-    found.labels.extend(_guide_rails(labels, list(planes)))
+    if shakes:  # what runs along the rows and out of the view is then no rail or wall, but has passed on the belt
+        by_column = labels.T
+        planes = {label: planes[label] for label in planes if not _runs_down(by_column == label, by_column > 0)}
+    found.labels.extend(_guide_rails(labels, list(planes)) or _guide_rails(labels.T, list(planes)))
     if set(planes) <= set(found.labels):
         return found
 
     rest = _with_labels(labels, list(planes))
-    surrounded = max(_sectors(rest), _sectors(_cropped(_closed(rest)))) >= LEAST_SECTORS
-    if surrounded and (walls := _bin_faces(samples.points, labels, planes, floor, view)):
+    surrounded = _surround_middle(rest) or _surround_middle(_cropped(_closed(rest)))
+    if surrounded and (walls := _bin_faces(samples.points, labels, planes, floor)):
         found.labels.extend(walls)
         ring = _with_labels(labels, walls)
         inside = _enclosed(_closed(ring)) & ~ring
@@ -114,40 +122,44 @@ def _runs_down(members: Array, faces: Array) -> bool:
     return bool(fills_the_frame and members[seen[:2]].any() and members[seen[-2:]].any())
 
 
-def _is_a_conveyor(plane: PlaneFit, points: Array, face: Array, faces: Array, floor: Support) -> bool:
-    """Whether a flat face is broad and level, crosses the view, and is too high to be a board on the floor."""
-    crosses = _runs_down(face, faces) or _runs_down(face.T, faces.T)
-    if not (crosses and face.mean() >= LEAST_FIXTURE_SHARE / 2 and plane.normal @ floor.normal > LEVEL_COSINE):
+def _is_a_conveyor(plane: PlaneFit, points: Array, top: Array, faces: Array, floor: Support) -> bool:
+    """Whether a flat face is broad and level, crosses the view, and is too high to be a board on the floor.
+
+    `top` marks its samples and those of its load.
+    """
+    crosses = _runs_down(top, faces) or _runs_down(top.T, faces.T)
+    if not (crosses and top.mean() >= LEAST_FIXTURE_SHARE / 2 and plane.normal @ floor.normal > LEVEL_COSINE):
         return False
     breadth = np.sqrt(12 * np.linalg.eigvalsh(np.cov(points.T))[1])  # a uniform spread over b has a variance of b² / 12
     return bool(points.mean(0) @ floor.normal - floor.offset > LOWEST_CONVEYOR * breadth)
 
 
 def _guide_rails(labels: Array, oversize: list[int]) -> list[int]:
-    """The narrow faces that run right across the view, away from its middle, if there are some on either side."""
-    for grid in (labels, labels.T):
-        places = {}  # across the view, from -0.5 to 0.5
-        for label in oversize:
-            if _runs_down(face := grid == label, grid > 0) and face.mean() < WIDEST_RAIL:
-                places[label] = (np.nonzero(face)[1].mean() + 0.5) / grid.shape[1] - 0.5
-        rails = [label for label, place in places.items() if abs(place) > RAIL_OFFSET]
-        if len({places[label] > 0 for label in rails}) == 2:
-            return rails
-    return []
+    """The narrow faces that run right down the view, away from its middle, if there are some on either side."""
+    places = {}  # across the view, from -0.5 to 0.5
+    for label in oversize:
+        if _runs_down(face := labels == label, labels > 0) and face.mean() < WIDEST_RAIL:
+            places[label] = (np.nonzero(face)[1].mean() + 0.5) / labels.shape[1] - 0.5
+    rails = [label for label, place in places.items() if abs(place) > RAIL_OFFSET]
+    return rails if len({places[label] > 0 for label in rails}) == 2 else []
 
 
-def _sides_of(deck: Deck, points: Array, labels: Array) -> list[int]:
-    """The flat, upright faces that border on a deck from below: its sides and its legs."""
-    above = points @ deck.plane.normal - deck.plane.offset > PIXEL_CLEARANCE * deck.plane.roughness
-    bordering = np.setdiff1d(labels[ndimage.binary_dilation(deck.area, iterations=2)], labels[above])
-    sides = []
-    for label in bordering[bordering > 0].tolist():
-        face = points[labels == label]
-        if len(face) >= 3:
-            plane = fit_plane(face, toward=deck.plane.normal)
-            if plane.normal @ deck.plane.normal < LEVEL_COSINE and _is_flat(plane, face):
-                sides.append(label)
-    return sides
+def _faces_hanging_from(members: Array, deck: Support, points: Array, labels: Array) -> list[int]:
+    """The flat, steep faces below a deck that meet these samples at their upper ends.
+
+    The side of an object on the floor ends at the object's own top, so it can only pass behind the deck or beside it.
+    """
+    heights, tolerance = points @ deck.normal - deck.offset, PIXEL_CLEARANCE * deck.roughness
+    border = ndimage.binary_dilation(members, iterations=2) & (labels > 0)
+    hanging = []
+    for label in np.setdiff1d(labels[border], labels[heights > tolerance]).tolist():
+        face = labels == label
+        meets_at_its_top = heights[face & border].max() > heights[face].max() - tolerance
+        if _count(face) >= 3 and meets_at_its_top and heights[face].mean() < 0:
+            plane = fit_plane(points[face], toward=deck.normal)
+            if plane.normal @ deck.normal < LEVEL_COSINE and _is_flat(plane, points[face]):
+                hanging.append(label)
+    return hanging
 
 
 def _count(members: Array) -> int:
@@ -198,11 +210,12 @@ def _middle_of(members: Array) -> tuple[slice, slice]:
     return rows, cols
 
 
-def _sectors(members: Array) -> int:
-    """In how many directions from the middle of their array these samples show."""
+def _surround_middle(members: Array) -> bool:
+    """Whether these samples show in most directions from the middle of their array."""
     rows, cols = np.nonzero(members)
     bearings = np.arctan2((rows + 0.5) / members.shape[0] - 0.5, (cols + 0.5) / members.shape[1] - 0.5)
-    return _count(np.bincount(((bearings / np.pi + 1) * SECTORS / 2).astype(int) % SECTORS))
+    sectors = np.floor(bearings / _ANGLES[1]).astype(int) % len(_ANGLES)
+    return _count(np.bincount(sectors)) >= LEAST_SURROUNDED * len(_ANGLES)
 
 
 def _cropped(members: Array) -> Array:
@@ -210,21 +223,18 @@ def _cropped(members: Array) -> Array:
     return members[ndimage.find_objects(members.view(np.uint8))[0]] if members.any() else members
 
 
-def _is_ring(members: Array, view: int, has_rim: bool) -> bool:
+def _is_ring(members: Array, has_rim: bool) -> bool:
     """Whether these samples surround the middle of the view, and much of it.
 
     With a rim, which the corner of a room lacks, they may lie anywhere, and half as much will do if they run out of it.
     """
     closed = _closed(members) if has_rim else members
     count, inside = _count(members), _count(_enclosed(closed) & ~members)
-    least = LEAST_FIXTURE_SHARE * view / (2 if _count(closed) > count else 1)
-    sectors = _sectors(_cropped(closed) if has_rim else members)
-    return sectors >= LEAST_SECTORS and inside + count >= least and 4 * inside > count
+    least = LEAST_FIXTURE_SHARE * members.size / (2 if _count(closed) > count else 1)
+    return _surround_middle(_cropped(closed) if has_rim else members) and inside + count >= least and 4 * inside > count
 
 
-def _bin_faces(
-    points: Array, labels: Array, planes: dict[int, PlaneFit], floor: Support | None, view: int
-) -> list[int]:
+def _bin_faces(points: Array, labels: Array, planes: dict[int, PlaneFit], floor: Support | None) -> list[int]:
     """Of the oversize faces, those of a bin whose rim and inner walls make a ring; and the small pieces of them."""
     up = np.array((floor or FACING).normal)
     plan = points @ frame_about(up)[:2].T
@@ -253,7 +263,7 @@ def _bin_faces(
         elif narrow:
             outer_walls.append(label)
     # From straight above a bin shows only its rim. With no floor, that could be a large ring on its own.
-    if not (walls or floor) or not _is_ring(_with_labels(labels, list(reaches)), view, has_rim):
+    if not (walls or floor) or not _is_ring(_with_labels(labels, list(reaches)), has_rim):
         return []
 
     # Parts that lean on a wall cut it into pieces. Those lie in its plane, and no farther in than it does.

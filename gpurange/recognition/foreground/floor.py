@@ -14,6 +14,7 @@ from gpurange.recognition.foreground.parameters import (
     FEWEST_SAMPLES,
     FITTED_SAMPLES,
     GRAZING_COSINE,
+    LEAST_FIXTURE_SHARE,
     LEAST_FLOOR_SHARE,
     MOST_BOW,
     MOST_FARTHER,
@@ -28,14 +29,14 @@ from gpurange.recognition.foreground.parameters import (
     SMALLEST_SEED,
 )
 from gpurange.recognition.foreground.relief import Relief, fit_relief
-from gpurange.recognition.foreground.robust import least_squares, quantile
+from gpurange.recognition.foreground.robust import count_between, least_squares, quantile
 from gpurange.recognition.foreground.samples import Samples, enclosed_by, extents, point_of, spacing_of
 from gpurange.recognition.parameters import OVERSIZE
 from gpurange_kernels.foreground import Plane
 from gpurange_kernels.runtime.device import borrowing
 from gpurange_kernels.runtime.language import Array, i64
 from gpurange_kernels.union_find import find_root, unite
-from gpurange_kernels.vectors import dot, times, unit
+from gpurange_kernels.vectors import dot, plus, times, unit
 
 _MEDIAN_MAGNITUDE = 0.6745  # of a standard normal variable
 
@@ -214,36 +215,59 @@ def _fit_bow(heights: Array, growth: Array, chosen: Array) -> Array:
 def _merit(floor: Floor, heights: Array, samples: Samples, links: Array, central: bool, longest: float) -> Merit:
     relief = floor.relief
     piece = _largest_piece(relief, heights, links)
-    standing = np.empty(piece.shape, np.bool_)
-    for i in range(piece.shape[0]):
-        for j in range(piece.shape[1]):
-            standing[i, j] = relief.standing[samples.labels[i, j]]
-    enclosed, walled, groups = enclosed_by(piece), enclosed_by(standing), np.full(piece.shape, -1)
-    count, carried, walled_in, beneath = 0, 0, 0, 0
+    enclosed, groups = enclosed_by(piece), np.full(piece.shape, -1)
+    count, covered, carried, beneath = 0, 0, 0, 0
     departure, roughness, middle = 0.0, 0.0, (0.0, 0.0, 0.0)
     for i in range(piece.shape[0]):
         for j in range(piece.shape[1]):
             if piece[i, j]:
-                x, y, z = point_of(samples, i, j)
-                count, groups[i, j], middle = count + 1, 0, (middle[0] + x, middle[1] + y, middle[2] + z)
+                count, groups[i, j], middle = count + 1, 0, plus(middle, point_of(samples, i, j))
                 departure += (floor.bow[i, j] + relief.waves[i, j]) ** 2
-                walled_in += walled[i, j]
                 roughness += relief.roughness[i, j]
             elif enclosed[i, j]:
-                carried += standing[i, j]
+                covered += 1
+                carried += relief.standing[samples.labels[i, j]]
                 beneath += _is_beneath(relief, heights, i, j) and samples.labels[i, j] > 0
     extent = extents(samples, groups, 1)[0]
-    facing = -dot(floor.plane.normal, unit(middle) if central else (0.0, 0.0, 1.0))
-    oversize = extent > OVERSIZE * longest
-    large = count + carried > LEAST_FLOOR_SHARE * piece.size
-    runs_out, flat = _runs_out(piece, oversize), np.sqrt(departure / count) < MOST_BOW * extent
-    opaque, broad = (
-        beneath <= MOST_SEEN_THROUGH * count,
-        runs_out or (oversize and large and (carried > 0 or walled_in > 0.9 * count)),
-    )
-    if not (count >= FEWEST_SAMPLES // 2 and flat and facing > GRAZING_COSINE and opaque and broad):
+    is_flat = np.sqrt(departure / count) < MOST_BOW * extent
+    is_facing = -dot(floor.plane.normal, unit(middle) if central else (0.0, 0.0, 1.0)) > GRAZING_COSINE
+    is_opaque = beneath <= MOST_SEEN_THROUGH * count
+    if not (count >= FEWEST_SAMPLES // 2 and is_flat and is_facing and is_opaque):
         return Merit(False, 0.0, 0)
+
+    is_oversize = extent > OVERSIZE * longest
+    runs_out = _runs_out(piece, is_oversize)
+    if not runs_out:
+        if not (is_oversize and count + carried > LEAST_FLOOR_SHARE * piece.size):
+            return Merit(False, 0.0, 0)
+        # On a black belt, a loaded surface that is smaller than a fixture is the base of an object.
+        is_on_black_belt = 2 * count_between(samples.depths.ravel(), -np.inf, np.inf) < piece.size
+        is_table = carried > 0 and (count + covered >= LEAST_FIXTURE_SHARE * piece.size or not is_on_black_belt)
+        if not (is_table or _is_bottom_of_a_bin(piece, relief, samples.labels)):
+            return Merit(False, 0.0, 0)
     return Merit(runs_out, count * np.log(2 * MOST_BOW * extent / (roughness / count)), count)
+
+
+def _is_bottom_of_a_bin(piece: Array, relief: Relief, labels: Array) -> bool:
+    """Whether it lies between faces that stand on it, and with those is as large as a fixture.
+
+    Where it runs out of the view, the frame's edge stands in for a wall, and half that size will do.
+    """
+    rows, cols = piece.shape
+    walls, is_cut_off = np.empty((rows, cols), np.bool_), False
+    for i in range(rows):
+        for j in range(cols):
+            runs_out_here = piece[i, j] and (i in (0, rows - 1) or j in (0, cols - 1))
+            walls[i, j] = relief.standing[labels[i, j]] or runs_out_here
+            is_cut_off |= runs_out_here
+    between_walls, outside, area = enclosed_by(walls), 0, 0
+    for i in range(rows):
+        for j in range(cols):
+            is_in_bin = between_walls[i, j] or walls[i, j]
+            outside += piece[i, j] and not is_in_bin
+            area += is_in_bin
+    least_area = LEAST_FIXTURE_SHARE * piece.size / (2 if is_cut_off else 1)
+    return bool(outside < MOST_SEEN_THROUGH * piece.sum() and area >= least_area)
 
 
 @borrowing

@@ -54,9 +54,12 @@ def add_lower_levels(
     if sunken.max() == 0:
         return np.zeros(faces + 1, np.bool_)
     roughness = _roughness_of_levels(samples, sunken, heights, faces)
-    down, up = _borders(sunken, heights, surface.relief.level, roughness)
     has_top = _faces_with_a_top(samples, sunken, heights, faces)
     lengths = extents(samples, sunken - (sunken == 0), faces + 1)
+    is_side = np.zeros(faces + 1, np.bool_)
+    for face in range(1, faces + 1):
+        is_side[face] = lengths[face] > OVERSIZE * longest and not has_top[face]
+    down, up = _borders(sunken, heights, surface.relief.level, is_side, roughness)
     movable, is_object = np.zeros(faces + 1, np.bool_), np.zeros(faces + 1, np.bool_)
     for face in range(1, faces + 1):
         is_wall = up[face] > 0 and not has_top[face]
@@ -137,8 +140,10 @@ def _next_return(heights: Array, i: int, j: int, side: tuple[int, int]) -> tuple
     return i, j
 
 
-def _borders(sunken: Array, heights: Array, on_main_level: Array, roughness: Array) -> tuple[Array, Array]:
-    """For each sunken face, at how many places it steps down to a lower level, and borders on the main support."""
+def _borders(
+    sunken: Array, heights: Array, on_main_level: Array, is_side: Array, roughness: Array
+) -> tuple[Array, Array]:
+    """For each sunken face, at how many places it steps down to a lower level, and up to the support or its side."""
     down, up = np.zeros(len(roughness), np.int64), np.zeros(len(roughness), np.int64)
     for i in range(heights.shape[0]):
         for j in range(heights.shape[1]):
@@ -148,7 +153,7 @@ def _borders(sunken: Array, heights: Array, on_main_level: Array, roughness: Arr
                     k, m = _next_return(heights, i, j, side)
                     other = sunken[k, m]
                     down[face] += other != face and heights[i, j] - heights[k, m] > PIXEL_CLEARANCE * roughness[other]
-                    up[face] += on_main_level[k, m]
+                    up[face] += on_main_level[k, m] or (is_side[other] and heights[k, m] > heights[i, j])
     return down, up
 
 

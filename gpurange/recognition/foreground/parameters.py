@@ -77,15 +77,15 @@ EDGE_BLUR = 2
 """Columns, by which the edge of a rail flickers and blurs. Columns twice as far apart have independent noise."""
 EDGE_DRIFT = 0.03
 """Of the scan's width: how far the edge of a belt that tracks badly moves sideways."""
-WINDOWS_FOR_A_RAIL = 3
-"""Of a stream. What stays even for longer is a guide, and no longer reported."""
+SIGHTINGS = 3
+"""In a stream: windows of a rail, or cleats. What goes on for longer is the conveyor's, and is no longer reported."""
 
 # Bins, tables and guide rails
 
 LEAST_FIXTURE_SHARE = 1 / 3
 """Of the view; half as much for one that runs out of it. Anything smaller may be a stranger, and is reported."""
-SECTORS, LEAST_SECTORS = 16, 12
-"""Round the middle of a bin. Its walls show in most of them."""
+LEAST_SURROUNDED = 0.75
+"""Of the directions from the middle of a bin, in which its walls show. Its contents may hide one of the four."""
 WALL_ZONE, RIM_ZONE = 0.2, 0.08
 """Of a bin's width: how far in from its outline a sloping wall, and its rim, lie."""
 THICKEST_BOTTOM = 0.2

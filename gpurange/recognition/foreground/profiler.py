@@ -10,6 +10,7 @@ from gpurange.image import RangeImage
 from gpurange.recognition.foreground.belt import Motion, fit_motion, noise_within_profiles, sample_profiles
 from gpurange.recognition.foreground.cross_section import fit_section, sample_columns
 from gpurange.recognition.foreground.parameters import FINEST_NOISE, ON_SUPPORT, STRAY_SHARE
+from gpurange.recognition.foreground.ribs import Rib
 from gpurange.recognition.foreground.robust import count_between
 from gpurange.recognition.foreground.steps import raise_flush_columns
 from gpurange.recognition.foreground.stored_depths import StoredDepths
@@ -26,6 +27,8 @@ class Belt(NamedTuple):
     """(cols,) whether each column is at that height from end to end, as a guide rail is."""
     is_flush: Array
     """(cols,) whether each has its height from the columns beside it. See `raise_flush_columns`."""
+    pitch: float
+    """Millimetres from one column to the next."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -33,6 +36,8 @@ class BeltWindow(RangeImage):
     """A stretch of an endless height map, whose belt has been fitted in the light of the earlier stretches."""
 
     belt: Belt
+    cleats: tuple[Rib, ...]
+    """One of each kind of rib that has passed at a steady pitch."""
 
 
 def fit_belt(image: RangeImage, noise: Noise, longest: float) -> Belt:
@@ -70,7 +75,7 @@ def _fit_belt(
     for x in range(len(section)):
         near = count_between(columns.heights[x], section[x] - tolerance, section[x] + tolerance)
         is_even[x] = near > (1 - 2 * STRAY_SHARE) * columns.heights.shape[1]
-    return Belt(motion, section, is_even, is_flush)
+    return Belt(motion, section, is_even, is_flush, pitch[0])
 
 
 def _blank_unsupported(heights: Array, columns: Array, section: Array) -> bool:
