@@ -72,9 +72,11 @@ def _over_neighbours(extreme: np.ufunc, depth: Array) -> Array:
 
 
 def compare_with_background(
-    samples: Samples, central: bool, empty: Array, noise: float, travel: float
+    samples: Samples, central: bool, empty: EmptyScene, noise: float, travel: float
 ) -> BackgroundFit:
     """How much nearer the sensor the scene has moved as a whole, and how much two scans of it differ."""
+    if not empty.depth.size:
+        return BackgroundFit(0.0, 0.0, 1.0, 0.0)
     rows, cols = samples.labels.shape
     rises, changes = np.empty(rows * cols, np.float32), np.full(rows * cols, np.nan, np.float32)
     total, count = 0.0, 1e-9
@@ -82,10 +84,29 @@ def compare_with_background(
         for j in range(cols):
             y, x, n = samples.rows[i, j], samples.cols[i, j], i * cols + j
             depth = samples.depths[i, j]
-            rises[n] = empty[y, x] - depth
+            rises[n] = empty.depth[y, x] - depth
             if j > 0 and np.isfinite(rises[n]):
                 changes[n], total, count = (rises[n] - rises[n - 1]) / np.sqrt(2), total + depth, count + 1
     spread = max(np.sqrt(2) * noise, spread_about(changes, 0.0))
     shift = np.nan_to_num(lowest_level(rises, ON_SUPPORT * spread, LEAST_SUPPORT_SHARE))
     spread = min(max(spread, spread_about(rises, shift)), 4 * spread)  # waves count, but objects must not
     return BackgroundFit(shift, ON_SUPPORT * spread, total / count if central else np.inf, np.float64(travel))
+
+
+def with_background_faces(samples: Samples, faces: int, empty: EmptyScene, fit: BackgroundFit) -> tuple[Samples, int]:
+    """Segmenting has left the background out, so the samples that show it take their faces from its own scan.
+
+    Those are numbered after the scan's own `faces`. Returns the samples, and the last label.
+    """
+    if not empty.labels.size:
+        return samples, faces
+    points, depths, rays, labels, rows, cols, gaps, strides = samples
+    labels, last = labels.copy(), faces
+    for i in range(labels.shape[0]):
+        for j in range(labels.shape[1]):
+            face, rise = empty.labels[rows[i, j], cols[i, j]], empty.depth[rows[i, j], cols[i, j]] - depths[i, j]
+            tolerance = fit.tolerance * max(depths[i, j] / fit.distance, 1.0) ** 2 + fit.travel
+            if labels[i, j] == 0 and face > 0 and abs(rise - fit.shift) < tolerance:
+                labels[i, j] = faces + face
+                last = max(last, faces + face)
+    return Samples(points, depths, rays, labels, rows, cols, gaps, strides), last

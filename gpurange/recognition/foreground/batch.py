@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurange.recognition.foreground.background import NO_EMPTY_SCENE, prepare_background
+from gpurange.recognition.foreground.background import NO_EMPTY_SCENE, EmptyScene, prepare_background
 from gpurange.recognition.foreground.classifying import classify
 from gpurange.recognition.foreground.cleats import remove_cleats
 from gpurange.recognition.foreground.fitting import (
@@ -58,7 +58,7 @@ def divide_batch(scenes: Sequence[Scene], device: Device, longest: float) -> lis
     grids, labels = download_with_labels(scenes, device, sampled.grids)
     on_host = NO_EMPTY_SCENE if empty is None else empty.on_host
     fits, outcomes = fit_supports(scenes, belts, sampled._replace(grids=grids), on_host, longest)
-    fixtures = _add_fixtures(scans, fits, outcomes, longest, device)
+    fixtures = _add_fixtures(scans, fits, outcomes, on_host, longest, device)
 
     # Classify the pixels on the device, and join the objects' on the host.
     classes, counts = classify(scans, fits, None if empty is None else empty.bounds, device)
@@ -87,7 +87,7 @@ def divide_batch(scenes: Sequence[Scene], device: Device, longest: float) -> lis
 
 
 def _add_fixtures(
-    scans: Scans, fits: FittedSupports, outcomes: list[Outcome], longest: float, device: Device
+    scans: Scans, fits: FittedSupports, outcomes: list[Outcome], empty: EmptyScene, longest: float, device: Device
 ) -> dict[int, Fixtures]:
     """Make the faces of bins and tables support, in the tables. Returns those of each frame that may have any."""
     chosen, fixtures = [f for f, outcome in enumerate(outcomes) if outcome.has_oversize_faces], {}
@@ -96,6 +96,8 @@ def _add_fixtures(
     dense = sample_batch(scans, 2 * SUPPORT_SAMPLES, device)  # the rim of a bin is narrow
     dense, (_, rows, cols) = dense._replace(grids=device.download(dense.grids)), scans.labels.shape
     for f, floor in zip(chosen, supports_under(fits, np.array([(f, 0, rows, 0, cols) for f in chosen])), strict=True):
-        fixtures[f] = find_fixtures(*oversize_among(fits, dense, f, longest), floor, scans.central, outcomes[f].shakes)
-        fits.tables.clearances[f, fixtures[f].labels] = np.inf
+        samples, oversize = oversize_among(fits, dense, f, empty, longest)
+        fixtures[f] = find_fixtures(samples, oversize, floor, scans.central, outcomes[f].shakes)
+        clearances = fits.tables.clearances[f]  # the labels beyond these are the background's
+        clearances[[label for label in fixtures[f].labels if label < len(clearances)]] = np.inf
     return fixtures

@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from gpurange.recognition.foreground.background import EmptyScene, compare_with_background
+from gpurange.recognition.foreground.background import EmptyScene, compare_with_background, with_background_faces
 from gpurange.recognition.foreground.floor import find_floor
 from gpurange.recognition.foreground.lower_levels import (
     ON_LOWER_LEVEL,
@@ -115,10 +115,14 @@ def _fit_frames(fits: FittedSupports, facts: Facts, empty: EmptyScene, longest: 
         for i in range(heights.shape[0]):
             for j in range(heights.shape[1]):
                 fits.flags[f, i, j] = ON_MAIN_LEVEL * surface.relief.level[i, j]
+        shakes = count_between(surface.shake, 0.0, 0.0) < len(surface.shake)
+        travel = surface.offsets.max() - surface.offsets.min() if shakes else 0.0
+        match = compare_with_background(samples, fits.sampled.central, empty, scan.noise, travel)
+        tables.frames[f].background = match
+        samples, all_faces = with_background_faces(samples, faces, empty, match)
         # A scan of the empty scene tells by itself what is new on a lower level, even a part that fills its pocket.
-        seeded, all_faces = _with_faces_of(empty, samples, faces)
         is_sunken_object = add_lower_levels(
-            surface, seeded, heights, all_faces, longest, empty.labels.size > 0, fits.flags[f]
+            surface, samples, heights, all_faces, longest, empty.labels.size > 0, fits.flags[f]
         )
 
         store_surface(surface, tables, f)
@@ -130,12 +134,7 @@ def _fit_frames(fits: FittedSupports, facts: Facts, empty: EmptyScene, longest: 
             elif surface.relief.standing[label]:
                 tables.clearances[f, label] = ON_A_STANDING_FACE
 
-        shakes, match = count_between(surface.shake, 0.0, 0.0) < len(surface.shake), BackgroundFit(0.0, 0.0, 1.0, 0.0)
-        if empty.depth.size:
-            travel = surface.offsets.max() - surface.offsets.min() if shakes else 0.0
-            match = compare_with_background(samples, fits.sampled.central, empty.depth, scan.noise, travel)
-        tables.frames[f].background = match
-        oversize = oversize_faces(samples, is_raised, faces, longest)
+        oversize = oversize_faces(samples, is_raised, all_faces, longest)
         outcomes[f] = Outcome(_supported_columns(surface.section) > 0, shakes, bool(oversize.any()))
     return outcomes
 
@@ -196,7 +195,8 @@ def _as_floor(
 ) -> tuple[Samples, Surface]:
     still = np.zeros(shape[0], np.float32)
     samples, faces = samples_of(sampled, f, still), int(scan.faces)
-    seeded, all_faces = _with_faces_of(empty, samples, faces)
+    match = compare_with_background(samples, sampled.central, empty, scan.noise, 0.0)
+    seeded, all_faces = with_background_faces(samples, faces, empty, match)
     floor = find_floor(seeded, sampled.central, all_faces, scan.noise, longest)
     if floor is None:
         return samples, no_surface(samples, shape, faces, scan.noise)
@@ -204,21 +204,6 @@ def _as_floor(
         for j in range(floor.bow.shape[1]):
             floor.relief.waves[i, j] += floor.bow[i, j]
     return samples, Surface(floor.plane, np.zeros(shape[1], np.float32), still, still, floor.relief)
-
-
-def _with_faces_of(empty: EmptyScene, samples: Samples, faces: int) -> tuple[Samples, int]:
-    """Segmenting has left the background out, so its faces come from its own scan. They are numbered after `faces`."""
-    if not empty.labels.size:
-        return samples, faces
-    points, depths, rays, labels, rows, cols, gaps, strides = samples
-    labels, last = labels.copy(), faces
-    for i in range(labels.shape[0]):
-        for j in range(labels.shape[1]):
-            behind = empty.labels[rows[i, j], cols[i, j]]
-            if labels[i, j] == 0 and behind > 0 and not np.isnan(depths[i, j]):
-                labels[i, j] = faces + behind
-                last = max(last, faces + behind)
-    return Samples(points, depths, rays, labels, rows, cols, gaps, strides), last
 
 
 def supports_under(fits: FittedSupports, windows: Windows) -> list[Support | None]:
@@ -256,9 +241,14 @@ def _flagged(flags: Array, flag: int) -> Array:
 
 
 @host
-def oversize_among(fits: FittedSupports, dense: SampledBatch, f: int, longest: float) -> tuple[Samples, Array]:
-    """One frame's samples from a finer grid, and `oversize_faces` by those."""
+def oversize_among(
+    fits: FittedSupports, dense: SampledBatch, f: int, empty: EmptyScene, longest: float
+) -> tuple[Samples, Array]:
+    """One frame's samples from a finer grid, and `oversize_faces` by those. They include the background's faces."""
     surface = stored_surface(fits.tables, f, _flagged(fits.flags[f], ON_MAIN_LEVEL))
+    shift, tolerance, distance, travel = fits.tables.frames[f].background
+    match = BackgroundFit(np.float64(shift), np.float64(tolerance), np.float64(distance), np.float64(travel))
     samples, faces = samples_of(dense, f, surface.shake), fits.tables.clearances.shape[1] - 1
+    samples, faces = with_background_faces(samples, faces, empty, match)
     _, is_raised = heights_over(surface, fits.sampled.strides, samples)
     return samples, oversize_faces(samples, is_raised, faces, longest)

@@ -61,6 +61,14 @@ def test_a_bin_is_support_and_what_leans_on_its_wall_is_not(camera, table):
     assert not foreground_of(seen(BIN, table=table, camera=camera)[0]).regions
 
 
+@pytest.mark.parametrize("holder", [BIN, box(240, 180, 6)], ids=["bin", "pallet"])
+def test_a_part_stands_on_the_bottom_of_a_bin_that_the_background_shows(holder):
+    image, (_, *parts) = seen(holder, box(40, 40, 30, -50, 0, 6), box(50, 30, 20, 30, 20, 6))
+    foreground = foreground_of(image, seen(holder, seed=1)[0])
+    assert_objects(foreground, parts[0] | parts[1], 0.9)
+    assert heights_over_supports(foreground) == pytest.approx([20, 30], abs=0.3)
+
+
 def moved(solid, x, y):
     pieces = (dataclasses.replace(p, at=(p.at[0] + x, p.at[1] + y, p.at[2])) for p in solid.primitives)
     return gr.Solid(solid.name, tuple(pieces))
