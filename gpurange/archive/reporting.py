@@ -92,13 +92,17 @@ class Reporter:
         return Recognised(summary.parts, nearest, self._specimens(sample))
 
     def _inspected(self, store: Store, summary: Summary) -> Inspected:
-        verdicts, sample = defaultdict[str, Counter[str]](Counter), _EvenSample(summary.verdicts["fail"])
+        verdicts, failed = defaultdict[str, Counter[str]](Counter), _EvenSample(summary.verdicts["fail"])
+        unjudged = _EvenSample(summary.verdicts["unknown"] - summary.unknowns)
         for objects in self._rows(store, "detections", ["path", "index", "reason", "box", "name", "verdict"]):
             for row in objects.group_by(["name", "verdict"]).aggregate([([], "count_all")]).to_pylist():
                 verdicts[name_of(row["name"])][row["verdict"]] += row["count_all"]
-            sample.offer(objects.filter(pc.equal(objects["verdict"], "fail")))
+            named = objects.filter(objects["name"].is_valid())
+            failed.offer(named.filter(pc.equal(named["verdict"], "fail")))
+            unjudged.offer(named.filter(pc.equal(named["verdict"], "unknown")))
         moments, period = self._moments(store)
-        return Inspected(verdicts, self._trends(store, moments), period, self._specimens(sample))
+        trends = self._trends(store, moments)
+        return Inspected(verdicts, trends, period, self._specimens(failed), self._specimens(unjudged))
 
     def _moments(self, store: Store) -> tuple[dict[ScanPlace, float], tuple[str, str]]:
         """Each scan's rank in the order of time, from 0 to 1, and the first and the last time.

@@ -52,6 +52,8 @@ class Inspected(NamedTuple):
     period: tuple[str, str]
     """The times of the first file and of the last."""
     failures: list[Specimen]
+    unjudged: list[Specimen]
+    """Parts that have a name, but neither pass nor fail."""
 
     @property
     def total(self) -> Counter[str]:

@@ -86,7 +86,10 @@ def _outline_defect(pixels: Array, view: Viewport, defect: Defect) -> None:
 
 
 def name_and_verdict(part: Inspection) -> str:
-    return name_of(part.name) if part.name is None else f"{part.name}: {part.verdict}"
+    """The verdict "unknown" is reworded, since beside a name it would read as doubt about the name."""
+    if part.name is None:
+        return name_of(part.name)
+    return f"{part.name}: {'not judged' if part.verdict == 'unknown' else part.verdict}"
 
 
 def inspection_picture(image: RangeImage, parts: Sequence[Inspection], view: Viewport, limit: float) -> Array:

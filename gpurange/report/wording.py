@@ -73,7 +73,8 @@ def why(found: "Detection") -> str:
         return f"its model fits, with {found.mismatch:.1%} mismatch"
     strongest = [item.rule for item in found.evidence[:_MOST_RULES] if item.weight > 0]
     if strongest and _is_only_numbered(strongest[0]):
-        return f"it has {strongest[0].describe()}"
+        supporting = sum(item.weight > 0 for item in found.evidence)
+        return f"{counted(supporting, 'rule')} for it, and {len(found.evidence) - supporting} against"
     return "; ".join(rule.name.removeprefix(f"{found.name}: ") for rule in strongest if not _is_only_numbered(rule))
 
 

@@ -81,6 +81,21 @@ def test_to_arrow_gives_the_rows_that_batch_stores(archive, library):
         assert result.to_arrow().to_pandas().equals(stored.to_pandas())
 
 
+def test_each_object_that_does_not_pass_is_shown_once_with_its_reason(tmp_path, library, visit):
+    objects = [("nut", "pass", None), ("nut", "fail", "dented"), ("nut", "unknown", "hidden"), (None, "unknown", "odd")]
+    scan, store = {"path": "a.png", "index": 0}, Store(str(tmp_path / "out"))
+    rows = [scan | {"name": name, "verdict": verdict, "reason": reason} for name, verdict, reason in objects]
+    with store.opened({"format": 2, "library": {"sha256": library.sha256}}):
+        tables = {"detections": rows, "scans": [scan]}
+        store.add({name: pa.Table.from_pylist(some, SCHEMAS[name]) for name, some in tables.items()})
+    job = Job(EngineSettings(gr.Config(), library, inspect=True), Options(), "cpu", store.name, False, "")
+    reporter = Reporter(tmp_path / "a.html", job, SimpleNamespace(stamps={"a.png": "gone"}), lambda summary: None)
+    reporter.write(Summary(inputs=1, unknowns=1, verdicts=Counter(row["verdict"] for row in rows), seconds=1))
+    sections = visit(tmp_path / "a.html").locator("section:has(figure)").all()
+    shown = {one.locator("h2").inner_text(): one.locator("figcaption b").all_inner_texts() for one in sections}
+    assert shown == {"Failures": ["nut: dented"], "Named, but not judged": ["nut: hidden"], "Unknowns": ["odd"]}
+
+
 def test_a_report_does_not_grow_with_the_archive(tmp_path, library):
     sizes = []
     for count in (500, 20_000):
