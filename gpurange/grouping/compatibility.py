@@ -62,6 +62,12 @@ def roughness(faces: Planes) -> Array:
     return faces.surface_rms / np.hypot(faces.noise, detail)
 
 
+def thickness(faces: Planes) -> Array:
+    """A face's error beyond the noise, over the rms radius of its points. Near 1 it is a lump, which fixes no plane."""
+    radius = np.sqrt(np.trace(faces.covariance, axis1=1, axis2=2))
+    return np.sqrt(np.maximum(faces.surface_rms**2 - faces.noise**2, 0)) / np.hypot(radius, faces.noise)
+
+
 def curvature(faces: Planes) -> Array:
     """The error that a plane adds to that of the face's own surface, in tolerances."""
     return np.sqrt(np.maximum(faces.rms**2 - faces.surface_rms**2, 0)) / faces.tolerance
@@ -135,7 +141,7 @@ def relief(groups: Groups) -> Array:
 
 
 _BY_SCOPE: dict[str, list[Function]] = {
-    "face": [planarity, edge, roughness, curvature],
+    "face": [planarity, edge, roughness, thickness, curvature],
     "pair": [parallelism, coplanarity, proximity, turn, offset, contact, jump, corner_gap, open_gap, hidden_gap],
     "triple": [independence, remoteness],
     "group": [relief],

@@ -96,8 +96,9 @@ class Network:
         of your own is given, with a row for each instance, are:
 
         face
-            planarity, edge, roughness, curvature. Arrays: `pixels`, `area`, `centroid`, `normal`, `covariance`, `rms`,
-            `noise`, and `tolerance`, which is the greater of the noise and the error, combined with half of `detail`.
+            planarity, edge, roughness, thickness, curvature. Arrays: `pixels`, `area`, `centroid`, `normal`,
+            `covariance`, `rms`, `noise`, and `tolerance`, which is the greater of the noise and the error, combined
+            with half of `detail`.
         pair
             parallelism, coplanarity, proximity, turn, offset, contact, jump, corner_gap, open_gap, hidden_gap. Arrays:
             `faces`, `angle`, `front`, `gap_area`, the pixels of border `seam`, `meeting` and `jump`, and the two faces

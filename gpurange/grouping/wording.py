@@ -75,6 +75,7 @@ _open_gap = _gap("seen_gap", "there is an open gap of {} between them", "other f
 _IF_TOO_LARGE: dict[str, Callable[[Hyperedge], str]] = {
     "planarity": _not_flat,
     "roughness": _not_flat,
+    "thickness": _not_flat,
     "curvature": _not_flat,
     "relief": _not_flat,
     "edge": lambda face: f"the outline of face {face.faces[0]} is too thin or ragged for a polygon",

@@ -203,3 +203,14 @@ def test_a_strip_of_another_wall_does_not_tilt_a_plane(central):
     (group,) = gr.group(scene).groups
     assert np.degrees(np.arccos(normal @ truth)) > 0.25
     assert np.degrees(np.arccos(group.plane.normal @ truth)) < 0.08
+
+
+def test_a_lump_that_is_as_thick_as_it_is_wide_continues_no_wall():
+    depth = plane_depth((0, 0, 3000), (0, 0, -1))
+    depth[80:92, 120:132] -= 100
+    scene = gr.segment(scan(depth, noise=15))
+    lump = scene.labels[86, 126] - 1
+    scene.face_table["rms"][lump] = 60  # as stray returns leave it; its points have an rms radius of 70 mm
+    assert not joined(gr.group(scene))
+    (relation,) = gr.group(scene).relations
+    assert "face 2 is not flat" in " ".join(relation.doubts("continuous"))
