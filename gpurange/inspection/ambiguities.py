@@ -1,14 +1,17 @@
 """Where a scan cannot tell a defect from something else: next to another object, and on a support that is black."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
 from scipy import ndimage
 
+from gpurange.geometry.pixel_boxes import grown
 from gpurange.inspection import parameters
 from gpurange.inspection.comparison import Comparison, PlacedPart
 from gpurange.inspection.windows import Window
 from gpurange.recognition.regions import Region, mask_in
+from gpurange.variation.part_scan import PartScan
 from gpurange_kernels.foreground import OBJECT
 from gpurange_kernels.runtime.language import Array
 
@@ -17,6 +20,7 @@ _PATCH = 5  # pixels a side, of the smallest void that counts; rims and speckle 
 _LEAST_FACING = 0.6  # a cosine: a surface that is steeper may return nothing by itself
 _TRIED = 40  # about how many pixels of a void are tested for lying in a shadow
 _SHADING_STRIDE = 2  # pixels between those that are tested for casting it
+_CASTERS = 100  # about how many pixels of other objects are tested for casting a shadow
 _SHADING_SIGMAS = 4  # by which, and by a pixel, what casts a shadow must be higher than it is far
 _CONTACT = 3  # pixels, across which excess material is taken to continue into another object
 _COVERED = 0.1  # of a part's outline
@@ -46,6 +50,35 @@ def excess_of_neighbours(part: PlacedPart, window: Window, deviation: Array, ano
     excess = (deviation > 0) & (anomaly > parameters.DEFECT_EDGE)
     pieces, _ = ndimage.label(ndimage.maximum_filter(excess | others, 2 * _CONTACT + 1))
     return excess & np.isin(pieces, np.unique(pieces[others]))
+
+
+def with_shadows_hidden(part: PlacedPart, scan: PartScan) -> PartScan:
+    """The scan, with each pixel in another object's shadow at the depth of that object's top, as if it hid the pixel.
+
+    A shadow is a void that reaches the object, and is no longer than its step is high. Objects are sought as far from
+    the part as the part is long.
+    """
+    foreground, (rows, cols) = part.foreground, scan.window
+    wide = grown(scan.window, max(scan.depth.shape), part.region.frame)
+    others = (foreground.classes[wide] == OBJECT) & ~mask_in(part.region, wide)
+    if not others.any():
+        return scan
+    depth = foreground.depth(wide)
+    others = ndimage.minimum_filter(others & ~np.isnan(depth), 3, mode="constant")  # without specks
+    voids, _ = ndimage.label(np.isnan(depth) | ndimage.maximum_filter(others, 2 * _CONTACT + 1))
+    top, left = rows.start - wide[0].start, cols.start - wide[1].start
+    own_voids = voids[top:, left:][: scan.depth.shape[0], : scan.depth.shape[1]]
+    reached = np.argwhere(np.isnan(scan.depth) & np.isin(own_voids, np.unique(voids[others])))
+    if not len(reached):
+        return scan
+
+    # A cone of 45 degrees spreads from each pixel of the objects. What is beneath any cone may be in a shadow.
+    places, cones = (reached + np.array([top, left])) * scan.pitches, np.full(len(reached), np.inf)
+    for caster in np.argwhere(others)[:: 1 + np.count_nonzero(others) // _CASTERS]:
+        cones = np.minimum(cones, depth[*caster] + np.hypot(*(places - caster * scan.pitches).T))
+    hidden = scan.depth.copy()
+    hidden[*reached[cones < scan.nearest_depth()[*reached.T]].T] = depth[others].min()
+    return dataclasses.replace(scan, depth=hidden)
 
 
 def unexplained_void(window: Window, nominal_depth: Array, nominal_normal: Array) -> float:

@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 
 from gpurange.geometry.motions import rigid
 from gpurange.geometry.rasterizer import Rasterizer, Screen
+from gpurange.inspection.ambiguities import with_shadows_hidden
 from gpurange.inspection.comparison import Comparison, PlacedPart
 from gpurange.recognition.teaching.assemblies import transformed
 from gpurange.recognition.teaching.sample_scans import part_scan
@@ -30,7 +31,7 @@ def compare_with_samples(parts: Sequence[PlacedPart], device: Device) -> list[Co
     comparisons: dict[int, Comparison] = {}
     waiting: dict[GoodScans, list[tuple[int, PartScan, References]]] = defaultdict(list)
     for index, part in enumerate(parts):
-        good, scan = part.known.good_scans, part_scan(part.foreground, part.region)
+        good, scan = part.known.good_scans, with_shadows_hidden(part, part_scan(part.foreground, part.region))
         if good is None:
             comparisons[index] = _not_compared(part, f"its library does not say how good parts vary; {_TEACH_AGAIN}")
         elif not 1 / _OTHER_PITCH < scan.pitch / good.pitch < _OTHER_PITCH:

@@ -137,6 +137,29 @@ def test_what_another_object_hides_is_not_missing():
     assert 0.5 < part.coverage < 0.85
 
 
+def _beside_a_tower(kind, part):
+    """The light is 35 degrees from the line of sight. The tower's shadow crosses a gap and covers the lid's end."""
+    tower, belt = gr.Mesh.of(gr.Solid("tower", (Primitive("box", (8, 16, 36)),))), BELTS[kind]
+    poses = [belt.place(part, (0, 0, 1), 0, 10, 0), belt.place(tower, (0, 0, 1), 0, -31, 0)]
+    depth = belt.depth([part, tower], poses)
+    along_light = depth - np.arange(SHAPE[1]) * 0.47 / np.tan(np.radians(35))
+    lit_before = np.minimum.accumulate(np.where(depth < 380, along_light, np.inf), axis=1)
+    image = belt.sensor.scan(depth, np.random.default_rng(0))
+    return dataclasses.replace(image, samples=np.where(along_light > lit_before + 1, np.nan, image.samples))
+
+
+def test_a_neighbours_shadow_is_not_missing_surface():
+    part = gr.inspect(_beside_a_tower("camera", lid(7)), taught("camera"))[0]
+    assert (part.name, part.verdict) == ("lid", "pass"), part.reason
+    assert part.coverage < 0.95
+
+
+def test_a_broken_corner_beyond_a_neighbours_shadow_still_fails():
+    broken = lid(7, more=[Primitive("box", (10, 10, 20), at=(26, 16, 0), cut=True)])
+    part = gr.inspect(_beside_a_tower("camera", broken), taught("camera"))[0]
+    assert (part.name, part.verdict, len(part.defects)) == ("lid", "fail", 1)
+
+
 @pytest.mark.parametrize("bar_at", [-28, -25, -20])
 def test_a_partly_hidden_part_passes_where_references_are_chosen_by_appearance(bar_at):
     library, bar = taught("camera"), gr.Mesh.of(gr.Solid("bar", (Primitive("box", (14, 60, 4)),)))
