@@ -8,6 +8,7 @@ import numpy as np
 
 from gpurange.recognition import parameters
 from gpurange.recognition.hypotheses import Candidates
+from gpurange.recognition.mismatch import is_smoothing
 from gpurange.recognition.model_tables import ModelTables
 from gpurange.recognition.ragged import joined
 from gpurange.recognition.search import RegionSearch
@@ -19,7 +20,6 @@ from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.runtime.records import Axes
 
 _SAME_POSE = parameters.MIDDLE_PRUNING.same_pose
-_SMOOTHING_SENSOR = 2 * min(parameters.SPOILT_RIM.values())  # see `RegionImage.spoilt_rim`
 
 
 class _Share(NamedTuple):
@@ -48,7 +48,7 @@ def worth_verifying(
 ) -> Requests:
     """The candidates that come close to the best of their search, and are new. Each region has `counts` searches."""
     shares = [
-        _Share(search.index, count, len(search.selector.fits), search.image.spoilt_rim > _SMOOTHING_SENSOR)
+        _Share(search.index, count, len(search.selector.fits), is_smoothing(search.image.spoilt_rim))
         for search, count in zip(searches, counts, strict=True)
     ]
     fits = [fit for search in searches for fit in search.selector.fits]
@@ -78,7 +78,7 @@ def _are_distinct(poses: Poses, radius: float, symmetries: Array, within: float)
 
 
 def _fails(fit: Fit) -> bool:
-    return fit.assessment.limit < fit.assessment.mismatch(fit.assessment.leftover)
+    return fit.assessment.limit < fit.assessment.own_mismatch
 
 
 @host
@@ -91,9 +91,8 @@ def _worth_verifying(
     for r in range(len(shares)):
         share, first_own = shares[r], count
         for search in range(first_search, first_search + share.searches):
-            first_of_search = count
             for place in range(candidates.scores.shape[1]):
-                if not _is_contender(candidates, search, place, count - first_of_search, share.wants_rivals > 0):
+                if not _is_contender(candidates, search, place, share.wants_rivals > 0):
                     continue
                 model, pose, is_new = candidates.models[search, place], candidates.poses[search, place], True
                 radius, turns = surfaces.geometry[model].radius, symmetries[model]
@@ -111,11 +110,15 @@ def _worth_verifying(
 
 
 @borrowing
-def _is_contender(candidates: Candidates, search: int, place: int, taken: int, wants_rivals: bool) -> bool:
-    """Whether it scores nearly as well as the best, or is the best of a rival model. So many are `taken` already."""
+def _is_contender(candidates: Candidates, search: int, place: int, wants_rivals: bool) -> bool:
+    """Whether it scores nearly as well as the best, or is the best of a rival model.
+
+    A few hundred points cannot tell close scores apart. Under a sensor that smooths its depths they say still less, so
+    that `wants_rivals`: each model whose score would have passed the first pruning.
+    """
     score, best = candidates.scores[search, place], candidates.scores[search, 0]
-    is_close = score >= parameters.CLOSE_SCORE * best and taken < parameters.VERIFIED_A_SEARCH
-    is_rival = score >= (parameters.RIVAL_SCORE if wants_rivals else 1.0) * best
+    is_close = score >= (1 - parameters.SCRAP) * best
+    is_rival = score >= (parameters.COARSE_PRUNING.least_share if wants_rivals else 1.0) * best
     for better in range(place):
         is_rival &= candidates.models[search, better] != candidates.models[search, place]
     return score >= 0 and (is_close or is_rival)

@@ -48,7 +48,7 @@ def corner_poses(
 
     proposals = []
     for rest in likely:
-        allowed = image.tolerance + parameters.FOOTPRINT_ERROR * rests.radii[rest]
+        allowed = image.tolerance + parameters.POSE_ERROR * rests.radii[rest]
         for corner in _corners(hull, reaches, allowed):
             yaws, middles = _at_corner(reaches, corner, rests.reaches[rest], rests.yaws[rest], allowed)
             if not len(yaws):

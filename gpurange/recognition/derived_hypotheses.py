@@ -22,20 +22,22 @@ _SPINS_TRIED, _SPINS_APART = 4, 4  # the second is in steps
 _CONTRADICTIONS = 96  # cells
 
 
-def second_looks(region: int, image: RegionImage, tables: ModelTables, fit: Fit) -> list[Proposal]:
+def other_orientations(region: int, image: RegionImage, tables: ModelTables, fit: Fit) -> list[Proposal]:
+    """The same model in the same place: after its near symmetries, at other spins, or voted for again if it fails."""
     model, assessment, proposals = tables.models[fit.model], fit.assessment, []
-    mismatch = assessment.mismatch(assessment.leftover)
+    mismatch = assessment.own_mismatch
     if len(model.near_symmetries) > 1:
         poses = fit.pose @ model.near_symmetries[1:]
         points = _misfits_first(image, tables, fit)
         proposals.append(Proposal(region, points, np.full(len(poses), fit.model), poses, detailed=True))
-    if len(model.fine_spins) and mismatch > parameters.CLEAN * assessment.limit:
+    if len(model.fine_spins) and not assessment.is_sure(mismatch):
         for pose in _telling_spins(image, tables, fit):  # a search each, so that each is verified
             proposals.append(Proposal(region, fit.points, np.array([fit.model]), pose[None], detailed=True))
     elif len(model.fine_spins):  # sample points cannot tell whether the scan fixes its spin, but verification can
         pose = np.column_stack([fit.pose[:, :3] @ model.fine_spins[len(model.fine_spins) // 3, :, :3], fit.pose[:, 3]])
         proposals.append(Proposal(region, fit.points, np.array([fit.model]), pose[None], detailed=True))
-    if mismatch > assessment.limit * (parameters.NEARLY if len(model.fine_spins) else 1):
+    only_spin_is_wrong = len(model.fine_spins) and assessment.is_near_miss(mismatch)
+    if mismatch > assessment.limit and not only_spin_is_wrong:
         # The points that it lies on are mostly one object's, so they vote better than a seed's.
         on_surface = np.flatnonzero(columns(SamplePoint, fit.points).on_outline == 0)
         if len(references := on_surface[: 3 * parameters.REFERENCE_POINTS]):
@@ -57,7 +59,7 @@ def flush_neighbours(
     def support_for(pose: Array) -> int:
         return int(is_on_model(tables.surfaces, fit.model, pose[None], points, image.tolerance).sum())
 
-    least, reach = support_for(fit.pose) / 2, image.tolerance + parameters.NEAR_A_MODEL * model.radius
+    least, reach = support_for(fit.pose) / 2, image.tolerance + parameters.POSE_ERROR * model.radius
     for step in model.packing_steps @ fit.pose[:, :3].T:
         pose = fit.pose.copy()
         pose[:, 3] += step
@@ -99,7 +101,7 @@ def _telling_spins(image: RegionImage, tables: ModelTables, fit: Fit) -> list[Ar
 
 def _in_free_space(image: RegionImage, model: Model, fit: Fit) -> Array:
     """(n, 3): the samples of the posed model that the sensor saw through, in the region image's frame."""
-    points = model.samples[:, :3] @ fit.pose[:, :3].T + fit.pose[:, 3]
+    points = model.points @ fit.pose[:, :3].T + fit.pose[:, 3]
     rows, cols = (
         np.clip(np.rint(place), 0, length - 1).astype(int)  # the window's outermost cells are never THROUGH
         for place, length in zip(image.screen.cropped(fit.window).project(points.T), fit.outcomes.shape, strict=True)

@@ -115,7 +115,8 @@ def _measure_all(
             tilt = angle_between(symmetry_of(symmetries, model), up, (floor[0], floor[1], floor[2]))
             # A model from sample scans lacks its underside, so the resting pose says where that is.
             lift = floor[3] + dot(context.support.normal, pose.origin) - context.support.offset
-            allowed = radius * tilt + parameters.OFF_THE_SUPPORT * context.tolerance + 2 * context.roughness
+            noise = math.sqrt(2) * context.tolerance  # the part and the support are each fitted to noisy depths
+            allowed = radius * tilt + noise + 2 * context.roughness
             lift = lift if abs(lift) > allowed else 0.0
         hold = _eigenvalues(normals)[0]
         found[i] = FitGeometry(scale_error / radius, scale_sigma / radius, hold, thin, wide, long, lift)
@@ -138,7 +139,7 @@ def _nearest_rest(floors: Array, symmetries: Array, up: Vector) -> int:
 def _equations(surfaces: Surfaces, model: int, pose: Pose, points: Points, tolerance: float) -> _Equations:
     """Those of point-to-plane ICP. Scaling by 1 + s moves the surface at p outward by s p · n."""
     geometry = surfaces.geometry[model]
-    reach = 2 * tolerance + parameters.NEAR_A_MODEL * geometry.radius
+    reach = 2 * tolerance + parameters.POSE_ERROR * geometry.radius
     near, pairs = pair_points(surfaces, model, pose, points, np.inf)
     rows, heights, weights = np.zeros((len(near), _UNKNOWNS)), np.zeros(len(near)), np.zeros(len(near))
     on_surface, count = np.empty((len(near), 3)), 0

@@ -1,4 +1,4 @@
-"""Why a model that agrees with the scan, cell by cell, may still be the wrong one."""
+"""Checks on a fit as a whole: a model may agree with the scan cell by cell, and still be the wrong one."""
 
 import math
 
@@ -13,8 +13,8 @@ from gpurange.recognition.verify import Fit
 from gpurange_kernels.verify import APART, WITHIN
 
 
-def doubt(image: RegionImage, tables: ModelTables, fit: Fit) -> str | None:
-    """What is wrong with a fit that passes, as a clause about the object."""
+def failed_check(image: RegionImage, tables: ModelTables, fit: Fit) -> str | None:
+    """What is wrong with its size, its height or how well the scan fixes its pose, as a clause about the object."""
     model, assessment = tables.models[fit.model], fit.assessment
     found = geometry_of(image, tables, fit)
     if size := _wrong_size(found, model, assessment.tolerance):
@@ -26,21 +26,35 @@ def doubt(image: RegionImage, tables: ModelTables, fit: Fit) -> str | None:
             return f"it stands {abs(lift):.3g} mm {'higher' if lift > 0 else 'lower'} than that part would"
     elif (depth := _depth_in_support(image, model, fit)) > 2 * assessment.tolerance:
         return f"that part would reach {depth:.3g} mm into the support"
-    length = math.sqrt(12 * max(found.long, 0.0))  # the variance along a strip is L² / 12
-    area = assessment.matched * image.cell**2
-    is_strip = area < length * min(length / parameters.SLENDER, parameters.NARROW * assessment.tolerance)
-    if is_strip and area < model.view_area / 2:  # of a rod, a strip is all that there is to see
+    if assessment.blurred > parameters.CLEAR_BLUR and is_edge_on(image, tables, fit):
         return "only a narrow strip of it shows, which does not fix its pose"
     if is_alone(image, fit):
         return None
     if found.hold < parameters.LEAST_HOLD:
         return "what shows of it would fit anywhere along that part"
-    sharp = assessment.blurred <= parameters.FLAT_PATCH_BLURRED
+    sharp = assessment.blurred <= parameters.SHARP_BLUR
+    length = math.sqrt(12 * max(found.long, 0.0))  # the variance along a strip is L² / 12
     spans_it = length >= parameters.WELL_SEEN * 2 * model.radius
-    is_outlined = assessment.visible >= parameters.FLAT_PATCH_VISIBLE and (sharp or spans_it)
+    is_outlined = assessment.visible >= parameters.WELL_SEEN and (sharp or spans_it)
     if not is_outlined and is_flat_patch(image, tables, fit):
         return "only a flat patch of it shows, which many things have"
     return None
+
+
+def is_held_by_chance(image: RegionImage, tables: ModelTables, fit: Fit, mismatch: float) -> bool:
+    """Whether, among other things and off the support, fewer of its points fix its place than contradict it.
+
+    A stretch of a cone fits a cylinder of about its girth anywhere along it. Only the few points at the ends say where
+    the part is, so they are no evidence for it unless they outnumber those that disagree.
+    """
+    found = geometry_of(image, tables, fit)
+    return found.hold < mismatch * len(fit.points) and found.lift != 0 and not is_alone(image, fit)
+
+
+def is_edge_on(image: RegionImage, tables: ModelTables, fit: Fit) -> bool:
+    """Whether the posed model turns little of itself to the sensor, as a washer that stands on its rim does."""
+    whole_image = fit.area * image.cell**2 / fit.assessment.visible
+    return whole_image < parameters.FACING * tables.models[fit.model].view_area
 
 
 def is_flat_patch(image: RegionImage, tables: ModelTables, fit: Fit) -> bool:
@@ -90,4 +104,4 @@ def _may_be_held(lift: float, image: RegionImage, fit: Fit) -> bool:
         return True
     beside = ((fit.outcomes == APART) | (fit.outcomes == WITHIN)) & (image.inside[fit.window] > 0)
     heights = normal @ image.points[:, *fit.window][:, beside] - image.support.offset
-    return bool(np.count_nonzero((heights > lift / 2) & (heights < lift + tolerance)) >= parameters.FEWEST_BENEATH)
+    return bool(np.count_nonzero((heights > lift / 2) & (heights < lift + tolerance)) >= parameters.FEWEST_CELLS)

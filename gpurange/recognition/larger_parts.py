@@ -25,8 +25,8 @@ _CORNERS = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
 
 
 def larger_parts(region: int, image: RegionImage, tables: ModelTables, fit: Fit) -> list[Proposal]:
-    """One search, if the fit lies among other things and shows no more faces than a box would."""
-    if is_alone(image, fit) or np.sort(fit.explained)[-_FACES_OF_A_BOX:].sum() < parameters.WHOLE_VIEW * fit.area:
+    """One search, if the fit lies among other things, and chiefly on no more faces than a box would show."""
+    if is_alone(image, fit) or np.sort(fit.explained)[-_FACES_OF_A_BOX:].sum() < parameters.ALONE * fit.area:
         return []
     own, tolerance = tables.models[fit.model], 2 * fit.assessment.tolerance
     larger = [index for index, other in enumerate(tables.models) if other.radius > own.radius]

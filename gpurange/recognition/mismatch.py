@@ -45,6 +45,23 @@ class Assessment(NamedTuple):
     bulge_weight: float
     """Of an unexplained cell beside the model's image, and of one just in front of the model."""
 
+    @property
+    def contradictions(self) -> float:
+        return self.violations + self.leftover
+
+    @property
+    def own_mismatch(self) -> float:
+        """The mismatch if no other object explains any of its leftover."""
+        return self.mismatch(self.leftover)
+
+    def is_sure(self, mismatch: float) -> bool:
+        """Whether a mismatch is so far within the limit that no better fit need be sought."""
+        return mismatch * parameters.CLEAR_MARGIN <= self.limit
+
+    def is_near_miss(self, mismatch: float) -> bool:
+        """Whether a mismatch is near enough to the limit, or within it, for a better pose to pass."""
+        return mismatch <= parameters.CLEAR_MARGIN * self.limit
+
     def mismatch(self, unexplained: float = 0.0) -> float:
         against = self.violations + unexplained
         return against / (max(self.matched, 1) + against)
@@ -54,6 +71,11 @@ class ScanQuality(NamedTuple):
     cell: float
     spoilt_rim: float
     empty_gap: float
+
+
+def is_smoothing(spoilt_rim: float) -> bool:
+    """Whether a sensor smooths its depths, as the share of an outline that it spoils shows."""
+    return spoilt_rim > 2 * _LEAST_SPOILT_RIM
 
 
 def assess(
@@ -67,15 +89,10 @@ def assess(
     # Most gaps are shadows on the model itself, but some lie on what hides it.
     hidden = totals[HIDDEN] * (1 + 0.5 * dropouts / (shown + totals[HIDDEN]))
     blurred = 4 * tolerance / (scan.cell * math.sqrt(matched))
-    limit = min(parameters.BASE_MISMATCH + scan.spoilt_rim * blurred, parameters.GREATEST_MISMATCH)
-    # A sample scan has errors too, and real parts vary.
-    limit = (
-        min(2 * limit, 1.5 * parameters.GREATEST_MISMATCH)
-        if partial
-        else min(limit, parameters.COARSE_MISMATCH / blurred)
-    )
-    if not partial and 2 * matched < cells.sum():
-        limit = min(limit, parameters.GREATEST_MISMATCH * (parameters.CLEAR_IN_A_CROWD / blurred) ** 3)
+    limit = _mismatch_limit(scan, blurred, partial, 2 * matched < cells.sum())
+    # Most sensors fatten objects. But one that smooths its depths also trims them, which only a clear match can bear.
+    may_be_trimmed = is_smoothing(scan.spoilt_rim) and blurred <= parameters.CLEAR_BLUR
+    may_be_eroded = partial or scan.empty_gap > 0 or may_be_trimmed
     outside_weight = parameters.LOST_IN_A_SAMPLE if partial and scan.empty_gap else 1.0
     bulge_weight = _LEAST_SPOILT_RIM / scan.spoilt_rim  # a sensor that smooths its depths fills in hollows
     explained, leftover = np.zeros(len(cells), np.int64), 0.0
@@ -93,7 +110,7 @@ def assess(
         violations=totals[THROUGH] + scan.empty_gap * totals[MISSING],
         leftover=leftover,
         limit=limit,
-        violation_limit=limit if partial or scan.empty_gap else parameters.SEEN_THROUGH * limit,
+        violation_limit=limit if may_be_eroded else parameters.SEEN_THROUGH * limit,
         seen=min(matched / (matched + max(totals[HIDDEN] + dropouts, totals[UNTAUGHT])), 1 - beyond),
         visible=1 - hidden / (shown + totals[HIDDEN] + dropouts),
         beyond=beyond,
@@ -102,6 +119,19 @@ def assess(
         outside_weight=outside_weight,
         bulge_weight=bulge_weight,
     )
+
+
+def _mismatch_limit(scan: ScanQuality, blurred: float, partial: bool, among_others: bool) -> float:
+    """What the sensor may spoil along the outline, up to a greatest share.
+
+    The more blurred a match is, the more other things would give it, so that share falls beyond CLEAR_BLUR: steeply
+    among other things, which offer many chance matches.
+    """
+    spoilt = parameters.BASE_MISMATCH + scan.spoilt_rim * blurred
+    if partial:  # a sample scan has errors too, and real parts vary
+        return min(2 * spoilt, 1.5 * parameters.GREATEST_MISMATCH)
+    clarity = min(parameters.CLEAR_BLUR / blurred, 1.0)
+    return min(spoilt, parameters.GREATEST_MISMATCH * (clarity**3 if among_others else clarity))
 
 
 @borrowing
@@ -186,9 +216,6 @@ def unexplained_cells(
         touching_area += area[group] * (contact[group] > 0)
     is_broken_flange = _is_narrow_band(touching_area, contact.sum())
     in_a_heap = cells.sum() > parameters.HEAP * (fit.matched + total)
-    least_share = (
-        parameters.ATTACHED if fit.blurred < parameters.TOO_BLURRED_TO_EXCUSE else 1e-6
-    )  # a coarse match is too weak to excuse anything on it
     for group in range(count):
         if not area[group]:
             continue
@@ -205,7 +232,7 @@ def unexplained_cells(
         if over[group] > 0.7 * area[group]:  # a pin or the floor of a blind hole shows only jumps
             attached += on_model[group, JUMP] / 2
         is_flange = _is_narrow_band(area[group], contact[group]) or (is_broken_flange and contact[group] > 0)
-        if is_flange or attached >= least_share * border_length:
+        if is_flange or attached >= parameters.ATTACHED * border_length:
             total += weighted
         else:
             total += _continuation(weighted, on_model[group, CONVEX])

@@ -64,6 +64,10 @@ class ModelTables:
         """The models' mean projected areas, in order of size."""
         return np.sort([model.view_area for model in self.models])
 
+    @lazy
+    def typical_view_area(self) -> float:
+        return self.view_areas.item(len(self.view_areas) // 2)
+
     def prepare(self) -> None:
         """Build what is otherwise built when it is first needed."""
         _ = self.pairs, self.rests, self.extremes, self.symmetries, self.symmetry_table, self.floors, self.view_areas

@@ -1,6 +1,7 @@
 """The geometry of a taught part: what poses are fitted to and verified against."""
 
 from dataclasses import dataclass, field
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +14,13 @@ from gpurange.recognition import parameters
 from gpurange.recognition.ppf import ModelPairs, pairs_of
 from gpurange.recognition.symmetry import Symmetry
 from gpurange_kernels.icp import AGREEING
-from gpurange_kernels.model_tables import UNSEEN
+from gpurange_kernels.model_tables import UNSEEN, OrientedPoint
 from gpurange_kernels.runtime.language import Array
+from gpurange_kernels.runtime.records import columns
 
 _GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
 _SPINS = 36
+_SELF_FIT_SAMPLES = 300
 _SIDE_SAMPLES, _MOST_SIDES = 600, 4  # the second is a hexagonal prism's pairs of sides
 REST = np.dtype(
     [
@@ -43,7 +46,7 @@ class Model:
     centre: Array
     """In the frame of the part's mesh or sample scan."""
     samples: Array
-    """(n, 6) float32 points and outward normals, about a cell apart, in random order."""
+    """A float32 table of `OrientedPoint`: `points` about a cell apart and their outward `normals`, in random order."""
     grid: Array
     """uint16: the sample nearest to each cell, plus `UNSEEN` where no sample scan could see."""
     corner: Array
@@ -57,6 +60,16 @@ class Model:
     symmetry: Symmetry = field(default_factory=Symmetry)
     exact: Mesh | None = None
     """The CAD mesh before it was simplified, for inspection. Sample scans and libraries from 0.1.0 have none."""
+
+    @property
+    def points(self) -> Array:
+        """(n, 3), of its samples."""
+        return columns(OrientedPoint, self.samples).point
+
+    @property
+    def normals(self) -> Array:
+        """(n, 3), of its samples."""
+        return columns(OrientedPoint, self.samples).normal
 
     @lazy
     def radius(self) -> float:
@@ -110,9 +123,14 @@ class Model:
 
     @lazy
     def box(self) -> BoundingBox:
-        """Square to most of its normals."""
-        normals = self.samples[:, 3:].astype(float)
-        return self._box_along(np.linalg.eigh(normals.T @ normals)[1].T)
+        """The smallest of the boxes along the principal axes of its normals, or square to two of its flat sides.
+
+        The first alone would do, but a square prism's normals have no principal axes across it.
+        """
+        normals = self.normals.astype(float)
+        frames = [np.linalg.eigh(normals.T @ normals)[1].T]
+        frames += [np.linalg.qr(np.transpose(pair), "complete").Q.T for pair in combinations(self._flat_sides, 2)]
+        return min(map(self._box_along, frames), key=lambda box: box.size.prod())
 
     def _box_along(self, axes: Array) -> BoundingBox:
         axes = axes * np.sign(np.linalg.det(axes))  # right-handed
@@ -129,16 +147,21 @@ class Model:
     @lazy
     def packing_steps(self) -> Array:
         """(n, 3) shifts that put a copy of it flush against it: its width, square to each broad flat side."""
-        normals, steps = self.samples[:_SIDE_SAMPLES, 3:], list[Array]()
+        widths = np.ptp(self.extremes @ self._flat_sides.T, axis=0)
+        steps = widths[:, None] * self._flat_sides
+        return np.stack([steps, -steps], 1).reshape(-1, 3).astype(np.float32)
+
+    @lazy
+    def _flat_sides(self) -> Array:
+        """(n, 3) the normals that most of its surface has, the commonest first. Opposite sides count as one."""
+        normals, sides = self.normals[:_SIDE_SAMPLES], list[Array]()
         parallel = np.abs(normals @ normals.T) > np.cos(parameters.LEVEL)
-        while len(steps) < 2 * _MOST_SIDES and (counts := parallel.sum(1)).any():
+        while len(sides) < _MOST_SIDES and (counts := parallel.sum(1)).any():
             side = parallel[best := counts.argmax()].copy()
             normal = np.sign(normals[side] @ normals[best]) @ normals[side]
-            normal /= np.linalg.norm(normal)
-            step = np.ptp(self.extremes @ normal) * normal
-            steps += [step, -step]
+            sides.append(normal / np.linalg.norm(normal))
             parallel[side] = parallel[:, side] = False
-        return np.array(steps, np.float32)
+        return np.array(sides, float)
 
     @property
     def spin_axis(self) -> Array:
@@ -147,7 +170,7 @@ class Model:
     @lazy
     def _principal_axes(self) -> Array:
         """As rows. The last is the one that it is roundest about."""
-        variances, axes = np.linalg.eigh(np.cov(self.samples[:, :3].T))
+        variances, axes = np.linalg.eigh(np.cov(self.points.T))
         return axes.T if variances[0] * variances[2] > variances[1] ** 2 else axes.T[::-1]
 
     @lazy
@@ -156,12 +179,12 @@ class Model:
 
     def _fits_itself(self, motion: Array) -> float:
         """The share of its samples that lie near its surface after a motion."""
-        some = self.samples[:300]
-        points, normals = some[:, :3] @ motion[:3, :3].T + motion[:3, 3], some[:, 3:] @ motion[:3, :3].T
+        points = self.points[:_SELF_FIT_SAMPLES] @ motion[:3, :3].T + motion[:3, 3]
+        normals = self.normals[:_SELF_FIT_SAMPLES] @ motion[:3, :3].T
         cells = np.clip((points + normals * self.cell - self.corner) / self.cell, 0, np.array(self.grid.shape) - 1)
-        nearest = self.samples[self.grid[*cells.astype(int).T] % UNSEEN]
-        near = np.linalg.norm(nearest[:, :3] - points, axis=1) < parameters.SELF_FIT * self.radius
-        return float(np.mean(near & (np.vecdot(nearest[:, 3:], normals) > AGREEING)))
+        nearest = self.grid[*cells.astype(int).T] % UNSEEN
+        near = np.linalg.norm(self.points[nearest] - points, axis=1) < parameters.POSE_ERROR * self.radius
+        return float(np.mean(near & (np.vecdot(self.normals[nearest], normals) > AGREEING)))
 
 
 def directions(count: int, cosine: float = -1.0) -> Array:

@@ -33,7 +33,7 @@ def pieces_of(search: RegionSearch) -> list[Piece]:
     image, selected = search.image, search.selected
     if not selected:
         return [Piece(None, image.region)]
-    least = max(image.fewest_cells, parameters.CRUMBS * min(one.fit.assessment.matched for one in selected))
+    least = max(image.fewest_cells, parameters.SCRAP * min(one.fit.assessment.matched for one in selected))
     if len(selected) == 1 and selected[0].fit.left < least:
         return [Piece(selected[0], image.region)]
     owners, count = _owners(search, least)

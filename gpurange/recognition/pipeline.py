@@ -35,6 +35,7 @@ from gpurange.recognition.model_tables import ModelTables
 from gpurange.recognition.pose_detections import detections_by_region, detections_of, poses_of_selected
 from gpurange.recognition.region_image import RegionTables, region_images
 from gpurange.recognition.regions import Region
+from gpurange.recognition.resampling import PartSizes
 from gpurange.recognition.resting_poses import resting_poses
 from gpurange.recognition.rule_detections import detections_by_evidence
 from gpurange.recognition.sample_points import find_sample_points
@@ -164,7 +165,7 @@ def compile_for_rivals(library: Library, device: Device) -> None:
     """Compile the stages that run only when two fits are about as good, which a warm-up scan may not bring about."""
     if library.taught:
         count_common(np.zeros(0, np.int32), np.zeros(0, np.int32))
-        distinct_poses(library.model_tables(device), 0, [], parameters.OTHER_POSE)
+        distinct_poses(library.model_tables(device), 0, [], parameters.POSE_ERROR)
 
 
 def _middle(found: Detection) -> Array | None:
@@ -181,7 +182,7 @@ def search_regions(
     if not regions:
         return []
     tables = library.model_tables(device)
-    images = region_images(regions, library.diameters)
+    images = region_images(regions, PartSizes(tables.typical_view_area, float(library.longest)))
     on_host = RegionTables.of(images)
     on_device = on_host.upload(device)
     samples = find_sample_points(images, on_host)
@@ -250,7 +251,7 @@ def _picking_order(found: Detection) -> tuple[float, bool, float]:
     """Named parts first: the most visible; among equals those that are not seen edge on; and then the nearest."""
     if found.visible is None or found.overlay is None:
         return 1.0, False, 0.0
-    return -round(found.visible / parameters.AS_VISIBLE), found.edge_on, found.overlay.pose.item(2, 3)
+    return -round(found.visible / parameters.SCRAP), found.edge_on, found.overlay.pose.item(2, 3)
 
 
 def _as_scenes(

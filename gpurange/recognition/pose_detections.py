@@ -15,7 +15,7 @@ from gpurange.recognition.candidates import distinct_poses
 from gpurange.recognition.derived_hypotheses import closeness
 from gpurange.recognition.detection import Detection, Overlay
 from gpurange.recognition.explanation import UnweighedEvidence
-from gpurange.recognition.geometric_checks import is_alone, wrong_size
+from gpurange.recognition.geometric_checks import is_alone, is_edge_on, wrong_size
 from gpurange.recognition.measuring import ObjectFaces
 from gpurange.recognition.pieces import EIGHT_NEIGHBOURS, Piece, pieces_of
 from gpurange.recognition.regions import Region
@@ -72,19 +72,19 @@ def _lies_on(piece: RegionSearch, owner: RegionSearch) -> bool:
     pose = (image.turn @ owner.image.turn.T @ fit.pose).astype(np.float32)
     points = image.points[:, image.inside > 0].T.copy()
     on_model = closeness(owner.tables.surfaces, fit.model, pose[None], points, 2 * fit.assessment.tolerance)
-    return bool(on_model[0] > parameters.ON_A_PART * len(points))
+    return bool(on_model[0] > parameters.ALONE * len(points))
 
 
 def detections_of(search: RegionSearch, poses: dict[Fit, ReportedPose]) -> list[Detection]:
     """One for each selected fit, and one for each object-sized piece that they leave."""
-    findings = _Findings(search, poses)
+    reporter = _Reporter(search, poses)
     return [
-        findings.unknown(piece) if piece.selected is None else findings.of_selected(piece.selected, piece)
+        reporter.unknown(piece) if piece.selected is None else reporter.of_selected(piece.selected, piece)
         for piece in pieces_of(search)
     ]
 
 
-class _Findings:
+class _Reporter:
     def __init__(self, search: RegionSearch, poses: dict[Fit, ReportedPose]) -> None:
         self.search, self.image, self.library, self.selector = search, search.image, search.library, search.selector
         self.poses = poses
@@ -106,7 +106,7 @@ class _Findings:
             sample=model.sample,
             visible=fit.assessment.visible * (1 - fit.assessment.beyond * bool(self.image.foreground.on_edge(region))),
             alternatives=self._alternatives(fit, equals) if equals else (),
-            edge_on=fit.area * self.image.cell**2 < parameters.EDGE_ON * model.view_area * fit.assessment.visible,
+            edge_on=is_edge_on(self.image, self.search.tables, fit),
             overlay=Overlay(model.mesh, self.poses[fit].in_sensor, image.projection),
         )
 
@@ -184,7 +184,7 @@ class _Findings:
         if (support := foreground.support_near(region)) is None:
             return False
         heights = np.tensordot(support.normal, foreground.points(region.window), 1) - support.offset
-        above_foot = region.mask & (heights > parameters.FOOT * np.nanmax(heights[region.mask]))
+        above_foot = region.mask & (heights > parameters.GRAZING * np.nanmax(heights[region.mask]))
         return not foreground.on_edge(region._replace(mask=above_foot))
 
     def _reaches_edge(self, fit: Fit) -> bool:
@@ -205,12 +205,12 @@ class _Findings:
             mismatch, limit = fit.assessment.mismatch(), fit.assessment.violation_limit
         if mismatch > limit:
             return f"{nearest}, but {mismatch:.1%} of its pixels disagree, where the noise allows {limit:.1%}"
-        if is_plausible(fit, self.image) and (doubt := self.selector.doubt(fit)):
-            return f"{nearest}, but {doubt}"
+        if is_plausible(fit, self.image) and (failed := self.selector.failed_check(fit)):
+            return f"{nearest}, but {failed}"
         return f"too little of it is seen clearly to be sure that it is {self._name(fit)}"
 
     def _alternatives(self, fit: Fit, equals: list[Fit]) -> tuple[Array, ...]:
         tables, poses = self.search.tables, [fit.pose, *(other.pose for other in equals if other.model == fit.model)]
-        distinct = distinct_poses(tables, fit.model, poses, parameters.OTHER_POSE)
+        distinct = distinct_poses(tables, fit.model, poses, parameters.POSE_ERROR)
         posed = [(self.image, fit.model, pose) for pose in distinct[1:]]
         return tuple(pose.of_mesh for pose in reported_poses(posed, tables))

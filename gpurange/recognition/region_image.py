@@ -16,7 +16,7 @@ from gpurange.recognition.ragged import Ragged, joined
 from gpurange.recognition.region_cells import FIRST_FACE as FIRST_FACE
 from gpurange.recognition.region_cells import LOOSE as LOOSE
 from gpurange.recognition.regions import Region
-from gpurange.recognition.resampling import Resampled, resample
+from gpurange.recognition.resampling import PartSizes, Resampled, resample
 from gpurange.segmentation import tables
 from gpurange_kernels.hypotheses import RegionGeometry, RegionImages, RegionLayout
 from gpurange_kernels.runtime.device import Device, host
@@ -87,7 +87,7 @@ class RegionImage:
     @classmethod
     def of(cls, foreground: Foreground, region: Region) -> "RegionImage":
         """Of a region that holds one object."""
-        return region_images([(foreground, region)], [math.inf])[0]
+        return region_images([(foreground, region)], PartSizes(math.inf, math.inf))[0]
 
     @lazy
     def screen(self) -> Screen:
@@ -128,13 +128,13 @@ class RegionImage:
         return values[rows, cols]
 
 
-def region_images(regions: Iterable[tuple[Foreground, Region]], diameters: Sequence[float]) -> list[RegionImage]:
-    """With one compiled call for each scan. `diameters` are those of the parts that they may hold, in order of size."""
+def region_images(regions: Iterable[tuple[Foreground, Region]], parts: PartSizes) -> list[RegionImage]:
+    """With one compiled call for each scan."""
     images = []
     for foreground, pairs in itertools.groupby(regions, lambda pair: pair[0]):
         own = [region for _, region in pairs]
         spoilt_rim = float(np.interp(foreground.scene.noise.correlated, _CORRELATIONS, _SPOILT_SHARES))
-        for region, resampled in zip(own, resample(foreground, own, diameters), strict=True):
+        for region, resampled in zip(own, resample(foreground, own, parts), strict=True):
             images.append(RegionImage(foreground, region, resampled, spoilt_rim))
     return images
 

@@ -86,15 +86,23 @@ class _Scan(NamedTuple):
     """If not, only `central` of the lens has a meaning."""
 
 
+class PartSizes(NamedTuple):
+    """Of the parts that a region may hold. They keep a heap's cells fine enough for each part."""
+
+    typical_area: float
+    """The median of their mean projected areas, in square millimetres."""
+    longest: float
+    """The greatest diameter."""
+
+
 class _Scales(NamedTuple):
-    """A scene's Noise, whose distance is 0 under parallel rays, and two diameters of the library's parts."""
+    """A scene's Noise, whose distance is 0 under parallel rays, and the sizes of the parts."""
 
     sigma: float
     distance: float
     power: int
     pitch: float
-    typical_part: float
-    largest_part: float
+    parts: PartSizes
 
 
 class _Window(NamedTuple):
@@ -107,8 +115,7 @@ class _Window(NamedTuple):
 _Windows = Annotated[Array, Axes("regions", _Window)]
 
 
-def resample(foreground: Foreground, regions: Sequence[Region], diameters: Sequence[float]) -> list[Resampled]:
-    """`diameters` are those of the parts, in order of size, which keep a heap's cells fine enough for each part."""
+def resample(foreground: Foreground, regions: Sequence[Region], parts: PartSizes) -> list[Resampled]:
     scene, noise = foreground.scene, foreground.scene.noise
     screen = Screen.of(foreground.image.projection, foreground.image.shape)
     scan = _Scan(
@@ -121,8 +128,7 @@ def resample(foreground: Foreground, regions: Sequence[Region], diameters: Seque
         lens=screen.lens if screen else Lens(1.0, 1.0, 0.0, 0.0, float(foreground.central)),
         is_ideal=screen is not None,
     )
-    typical, largest = float(diameters[len(diameters) // 2]), float(diameters[-1])
-    scales = _Scales(noise.sigma, noise.distance or 0.0, noise.power, noise.pitch, typical, largest)
+    scales = _Scales(noise.sigma, noise.distance or 0.0, noise.power, noise.pitch, parts)
     windows = np.array([(rows.start, rows.stop, cols.start, cols.stop) for _, (rows, cols), _ in regions])
     found = _resample(scan, scales, windows, joined([region.mask for region in regions], bool))
     if screen:
@@ -157,11 +163,11 @@ def _sampling(scan: _Scan, scales: _Scales, window: _Window, mask: Array) -> Sam
     distance = math.sqrt(middle[0] ** 2 + middle[1] ** 2 + middle[2] ** 2)
     farther = distance / scales.distance if scales.distance else 1.0
     sigma, pitch = scales.sigma * farther**scales.power, scales.pitch * farther
-    is_crowd = extent > parameters.OVERSIZE * scales.largest_part
+    is_crowd = extent > parameters.OVERSIZE * scales.parts.longest
 
     part_pixels = float(pixels)
     if is_crowd:
-        part_pixels = min(parameters.PART_AREA * (scales.typical_part / pitch) ** 2, part_pixels)
+        part_pixels = min(scales.parts.typical_area / pitch**2, part_pixels)
     fewest, most = parameters.CELLS_A_PART
     for_noise = parameters.CELL_A_TOLERANCE * parameters.NOISE_SIGMAS * sigma / pitch
     for_time = math.sqrt(max(part_pixels / most, mask.size / _MOST_CELLS))
@@ -169,7 +175,7 @@ def _sampling(scan: _Scan, scales: _Scales, window: _Window, mask: Array) -> Sam
 
     on_screen = int(stride) * pitch / (middle[2] if scan.lens.central else 1.0)
     down, across = max(round(on_screen * abs(scan.lens.fy)), 1), max(round(on_screen * abs(scan.lens.fx)), 1)
-    margin = int((parameters.CROWD_MARGIN if is_crowd else parameters.IMAGE_MARGIN) * max(mask.shape)) + _LEAST_MARGIN
+    margin = int(parameters.IMAGE_MARGIN * min(max(mask.shape), scales.parts.longest / pitch)) + _LEAST_MARGIN
     rows = max(window.top - margin, 0), min(window.bottom + margin, scan.labels.shape[0]), down
     cols = max(window.left - margin, 0), min(window.right + margin, scan.labels.shape[1]), across
     return Sampling(pixels, middle, is_crowd, sigma, stride, rows, cols)

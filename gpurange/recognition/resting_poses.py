@@ -22,7 +22,7 @@ from gpurange_kernels.vectors import cross, dot, minus, perpendicular, plus, tim
 
 YAWS = 32
 _COSINES, _SINES = (wave(np.arange(YAWS) * 2 * np.pi / YAWS) for wave in (np.cos, np.sin))
-_FOOTPRINT_ERROR, _RESTING_POSES = parameters.FOOTPRINT_ERROR, parameters.RESTING_POSES
+_FOOTPRINT_ERROR, _RESTING_POSES = parameters.POSE_ERROR, parameters.RESTING_POSES
 
 
 class RestTable(NamedTuple):

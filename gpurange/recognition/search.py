@@ -7,7 +7,7 @@ import numpy as np
 from gpurange.common.lazy import lazy
 from gpurange.recognition import parameters
 from gpurange.recognition.corner_poses import corner_poses
-from gpurange.recognition.derived_hypotheses import flush_neighbours, second_looks
+from gpurange.recognition.derived_hypotheses import flush_neighbours, other_orientations
 from gpurange.recognition.evidence import weigh_all
 from gpurange.recognition.hypotheses import Candidates, Proposal
 from gpurange.recognition.larger_parts import larger_parts
@@ -64,7 +64,7 @@ class RegionSearch:
         patience = 2 if self.selected or self.selector.pending or self.image.is_crowd else 1
         fresh = self._on_unexplained() if self._rounds_without_gain < patience else []
         proposals = [
-            one for fit in self._to_revisit() for one in second_looks(self.index, self.image, self.tables, fit)
+            one for fit in self._to_revisit() for one in other_orientations(self.index, self.image, self.tables, fit)
         ]
         for fit in self.selector.pending:
             if fit not in self._repeated:
@@ -137,7 +137,7 @@ class RegionSearch:
         boundaries = scene.boundary_table if self.library.merges_faces else None
         return ObjectFaces.of(self.image).features(scene.face_table, boundaries, parameters.FACES_IN_A_CROWD)
 
-    # Second looks
+    # Hypotheses derived from fits
 
     def _rivals(self) -> list[Proposal]:
         """Once for each selected fit that may be a piece of a larger part."""
@@ -154,26 +154,23 @@ class RegionSearch:
     def _to_revisit(self) -> list[Fit]:
         """The best fit of each model in each place, if it is partly right and nothing there is known to be better."""
         selected, chosen = [one.fit for one in self.selected], list[Fit]()
-        clean = all(one.mismatch <= parameters.CLEAN * one.fit.assessment.limit for one in self.selected)
+        clean = all(one.fit.assessment.is_sure(one.mismatch) for one in self.selected)
         if selected and clean and not self._ever_voted and all(map(self._turns_were_verified, selected)):
             return []  # the resting poses had every turn already
         for fit in [*selected, *sorted(self.selector.fits, key=merit, reverse=True)]:
             assessment, radius = fit.assessment, self.tables.models[fit.model].radius
-            mismatch = assessment.mismatch(assessment.leftover)
-            if (
-                mismatch > parameters.PARTLY_RIGHT
-                or assessment.seen < parameters.LEAST_VISIBLE
-                or fit in self._revisited
-            ):
+            mismatch = assessment.own_mismatch
+            is_partly_right = assessment.matched > assessment.contradictions
+            if not is_partly_right or assessment.seen < parameters.LEAST_VISIBLE or fit in self._revisited:
                 continue
-            origin, reach = fit.origin, parameters.SAME_PLACE * radius
+            origin, reach = fit.origin, parameters.COARSE_ICP.first_reach * radius
             rivals = [other for other in self._revisited if math.dist(other.origin, origin) < reach]
             earlier = [o for o in rivals if o.model == fit.model]
             # A fit that just fails may be one turn from the truth, and gets one more look.
-            is_close = assessment.violation_limit < mismatch <= parameters.NEARLY * assessment.limit
+            is_close = mismatch > assessment.violation_limit and assessment.is_near_miss(mismatch)
             if earlier and (len(earlier) > 1 or not is_close or earlier[0] in chosen):
                 continue
-            if any(merit(other) > merit(fit) + parameters.BEHIND * assessment.matched for other in rivals):
+            if any(merit(other) > merit(fit) + parameters.SCRAP * assessment.matched for other in rivals):
                 continue
             if not any(_outdoes(one, fit, radius) for one in self.selected):
                 chosen.append(fit)
@@ -184,10 +181,11 @@ class RegionSearch:
         """Whether the other fits have shown if the scan fixes a nearly symmetric part's turn."""
         model, others = self.tables.models[fit.model], [o for o in self.selector.fits if o.model == fit.model]
         if not len(model.fine_spins):
-            return len(others) > 1 or fit.assessment.violations + fit.assessment.leftover <= parameters.LEAST_MARGIN
+            return len(others) > 1 or fit.assessment.contradictions <= parameters.LEAST_MARGIN
         axis = fit.pose[:, :3] @ model.spin_axis
         return any(
-            other is not fit and axis @ other.pose[:, :3] @ model.spin_axis > parameters.SAME_AXIS for other in others
+            other is not fit and axis @ other.pose[:, :3] @ model.spin_axis > math.cos(parameters.POSE_ERROR)
+            for other in others
         )
 
 
@@ -200,6 +198,6 @@ def _outdoes(selected: Selected, fit: Fit, radius: float) -> bool:
     same_place = selected.fit is not fit and _distance(selected.fit, fit) < radius
     is_behind = (
         fit.model == selected.fit.model
-        or fit.assessment.matched < (1 - parameters.BEHIND) * selected.fit.assessment.matched
+        or fit.assessment.matched < (1 - parameters.SCRAP) * selected.fit.assessment.matched
     )
     return same_place and selected.is_sure and is_behind

@@ -28,9 +28,9 @@ class Seeder:
         """`view_areas` are the parts' projected areas in order of size, and `diameter` is a typical part's."""
         self._image, self._samples, self._diameter = image, samples, diameter
         smallest, self._typical, largest = view_areas[[0, len(view_areas) // 2, -1]] / image.cell**2
-        self._least = max(parameters.SMALLEST_SEED * smallest, image.fewest_cells)
-        self._allowed = parameters.TRIES_A_FACE + image.cells // self._typical
-        self._allowed[:FIRST_FACE] = self._allowed[image.cells > 20 * largest] = 0  # the second is a wall or a floor
+        self._least = max(parameters.SCRAP * smallest, image.fewest_cells)
+        self._may_be_of_a_part = image.cells <= 20 * largest  # a larger face is a wall or a floor
+        self._may_be_of_a_part[:FIRST_FACE] = False
         self._tries, self._visits = np.zeros(len(image.cells)), np.zeros(len(image.cells), int)
 
     def next_seeds(self, unexplained: Array, *, exhaustive: bool) -> list[Seed]:
@@ -42,7 +42,7 @@ class Seeder:
         )
         left = cells * some / np.maximum(every, 1)
         left[(left < cells / 4) & (left < self._least)] = 0
-        priorities = np.where(self._tries < self._allowed, np.minimum(left, self._typical) / 4**self._tries, 0)
+        priorities = np.where(self._may_be_of_a_part, np.minimum(left, self._typical) / 4**self._tries, 0)
         most, seeds = 2 + left[priorities > 0].sum() / self._typical, list[Seed]()
         while priorities[face := int(priorities.argmax())] > 0:
             if len(seeds) >= most and (self._visits[face] or not exhaustive):
@@ -82,7 +82,11 @@ def _convex_neighbours(borders: Borders, face: int, left: Array) -> Array:
 def _neighbourhood(
     samples: SamplePoints, unexplained: Array, faces: Array, face: int, tries: int, diameter: float, foreign: float
 ) -> tuple[Array, Array]:
-    """Draw points round one of the face's, with the weight 1 / (1 + d² / r²)², where r is the size of `faces`."""
+    """Draw points round one of the face's, with the weight 1 / (1 + d² / r²)², where r is the size of `faces`.
+
+    It is at least a typical part's radius, so that a seed on a small face reaches the part's others, and at most its
+    diameter.
+    """
     points: Points = samples.points
     on_face = np.flatnonzero((samples.faces == face) & unexplained)
     centre = points[on_face[tries % len(on_face)]].point
@@ -95,7 +99,7 @@ def _neighbourhood(
             near[count], weights[count], count = i, dot(offset, offset), count + 1
             if faces[samples.faces[i]]:
                 own, spread = own + 1, spread + dot(offset, offset)
-    size = min(max(3 * spread / own, (parameters.LEAST_SEED_REACH * diameter) ** 2), diameter * diameter)
+    size = min(max(3 * spread / own, (diameter / 2) ** 2), diameter * diameter)
     for k in range(count):
         weights[k] = (1.0 if faces[samples.faces[near[k]]] else foreign) / (1 + weights[k] / size) ** 2
 

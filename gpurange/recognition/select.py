@@ -7,7 +7,13 @@ import numpy as np
 from gpurange.recognition import parameters
 from gpurange.recognition.contacts import side_contacts
 from gpurange.recognition.fit_geometry import geometry_of
-from gpurange.recognition.geometric_checks import doubt, is_flat_patch, is_other_size
+from gpurange.recognition.geometric_checks import (
+    failed_check,
+    is_edge_on,
+    is_flat_patch,
+    is_held_by_chance,
+    is_other_size,
+)
 from gpurange.recognition.mismatch import unexplained_cells
 from gpurange.recognition.model_tables import ModelTables
 from gpurange.recognition.region_image import FIRST_FACE, LOOSE, RegionImage
@@ -26,16 +32,16 @@ class Selected(NamedTuple):
     def is_sure(self) -> bool:
         """Whether it fits so well, and so much of it is seen, that no better account need be sought."""
         assessment = self.fit.assessment
-        return self.mismatch <= parameters.SURE * assessment.limit and assessment.seen >= parameters.WELL_SEEN
+        return assessment.is_sure(self.mismatch) and assessment.seen >= parameters.WELL_SEEN
 
 
 def merit(fit: Fit, cost: float = 1.0) -> float:
-    return fit.assessment.merit - cost * _contradictions(fit)
+    return fit.assessment.merit - cost * fit.assessment.contradictions
 
 
-def _shared(fit: Fit, other: Fit) -> float:
-    """The share of a fit's matching cells that another matches too."""
-    return count_common(fit.cells, other.cells) / max(len(fit.cells), 1)
+def _overlaps(fit: Fit, other: Fit) -> bool:
+    """Whether another fit matches more of this one's cells than a neighbour could, so that only one can be true."""
+    return count_common(fit.cells, other.cells) > _allowed_overlap(fit) * len(fit.cells)
 
 
 @host
@@ -50,11 +56,7 @@ def count_common(first: Array, second: Array) -> int:
 
 def _allowed_overlap(fit: Fit) -> float:
     """The share of its matching cells that a neighbour may match too: those within a tolerance of its outline."""
-    return min(fit.assessment.blurred, parameters.SHARED)
-
-
-def _contradictions(fit: Fit) -> float:
-    return fit.assessment.violations + fit.assessment.leftover
+    return min(fit.assessment.blurred, parameters.SHARP_BLUR)
 
 
 def _margin(contradictions: float) -> float:
@@ -65,13 +67,12 @@ def _margin(contradictions: float) -> float:
 def is_plausible(fit: Fit, image: RegionImage) -> bool:
     """Whether the scan shows what the model predicts, and enough of it, whatever else the scan shows too."""
     assessment = fit.assessment
-    is_whole = assessment.visible > parameters.WHOLE_VIEW
     return (
         assessment.mismatch() <= assessment.violation_limit
         and assessment.matched >= image.fewest_cells
         and assessment.seen >= parameters.LEAST_SEEN
         and assessment.visible >= parameters.LEAST_VISIBLE
-        and assessment.blurred <= (parameters.MOST_BLURRED_WHOLE if is_whole else parameters.MOST_BLURRED)
+        and assessment.blurred <= parameters.MOST_BLURRED
     )
 
 
@@ -85,7 +86,7 @@ class Selector:
         self.pending: list[Fit] = []
         """Those that fail only because their faces go on past them, as they would into a flush neighbour."""
         self._selected: list[Fit] = []
-        self._doubts: dict[Fit, str | None] = {}
+        self._failed_checks: dict[Fit, str | None] = {}
         self._contacts: dict[Fit, Array] = {}
 
     def add(self, fits: list[Fit]) -> None:
@@ -95,7 +96,7 @@ class Selector:
 
     def select(self) -> list[Selected]:
         """Greedily the best fits that do not overlap. Those that fail, given the others, give way to the next best."""
-        pool = [fit for fit in self.plausible if not self._doubts.get(fit)]
+        pool = [fit for fit in self.plausible if not self._failed_checks.get(fit)]
         selected, overrun = list[Selected](), list[Fit]()
         while chosen := self.disjoint(pool):
             explained = sum(fit.explained for fit in chosen) if len(chosen) > 1 else None
@@ -112,43 +113,46 @@ class Selector:
 
     def _passes(self, selected: Selected) -> bool:
         fit, assessment, limit = selected.fit, selected.fit.assessment, selected.fit.assessment.limit
-        if selected.mismatch > limit or self.doubt(fit):
+        if selected.mismatch > limit or self.failed_check(fit):
+            return False
+        if is_held_by_chance(self.image, self.tables, fit, selected.mismatch):
             return False
         # Coarse matches are easy to come by, and two of them could share out any large face.
-        needs_neighbour = assessment.mismatch(assessment.leftover) > parameters.NEARLY * limit
-        if needs_neighbour and assessment.blurred > parameters.CLEAR_IN_A_CROWD and not self._lies_on_support(fit):
+        needs_neighbour = not assessment.is_near_miss(assessment.own_mismatch)
+        if needs_neighbour and assessment.blurred > parameters.CLEAR_BLUR and not self._lies_on_support(fit):
             return False
         # All that a flat patch has to show is its outline, so if that is blurred it must at least end with the model.
-        is_weak = assessment.blurred > parameters.FLAT_PATCH_BLURRED and selected.mismatch > parameters.SURE * limit
+        is_weak = assessment.blurred > parameters.SHARP_BLUR and not assessment.is_sure(selected.mismatch)
         return not (is_weak and is_flat_patch(self.image, self.tables, fit))
 
     def _lies_on_support(self, fit: Fit) -> bool:
-        return geometry_of(self.image, self.tables, fit).lift == 0
+        """Broadside on. Discs that stand on their rims could share out any cylinder of their diameter."""
+        return geometry_of(self.image, self.tables, fit).lift == 0 and not is_edge_on(self.image, self.tables, fit)
 
     def _may_have_flush_neighbour(self, fit: Fit) -> bool:
         """Whether nothing but the rest of its own faces is against it, and that is enough to be another part."""
         least = parameters.OWN_FACE * fit.assessment.matched
         rest = (self.image.cells - fit.explained)[fit.explained >= least].sum()
-        if fit.assessment.visible <= parameters.WHOLE_VIEW or rest < least or self.doubt(fit):
+        if fit.assessment.visible <= parameters.WHOLE_VIEW or rest < least or self.failed_check(fit):
             return False
-        return fit.assessment.blurred <= parameters.FLAT_PATCH_BLURRED or self._lies_on_support(fit)
+        return fit.assessment.blurred <= parameters.SHARP_BLUR or self._lies_on_support(fit)
 
     def given(self, fit: Fit, others: Array | None) -> Selected:
         """With its mismatch, where `others` are the cells of each face that other objects explain, if any do."""
         assessment, cells = fit.assessment, self.image.cells
         on_faces = fit.left if others is None else np.maximum(cells - fit.explained - others, 0)[FIRST_FACE:].sum()
         left = float(on_faces + fit.tallies.item(LOOSE, HIDDEN))
-        if assessment.mismatch(left) > parameters.CLEAN * assessment.limit:  # only then is it worth asking whose it is
+        if not assessment.is_sure(assessment.mismatch(left)):  # only then is it worth asking whose it is
             by_others = np.zeros_like(cells) if others is None else others
             if fit not in self._contacts:
                 self._contacts[fit] = side_contacts(self.image, self.tables, fit)
             left = unexplained_cells(fit.tallies, assessment, cells, self.image.borders, by_others, self._contacts[fit])
         return Selected(fit, fit.assessment.mismatch(left))
 
-    def doubt(self, fit: Fit) -> str | None:
-        if fit not in self._doubts:
-            self._doubts[fit] = doubt(self.image, self.tables, fit)
-        return self._doubts[fit]
+    def failed_check(self, fit: Fit) -> str | None:
+        if fit not in self._failed_checks:
+            self._failed_checks[fit] = failed_check(self.image, self.tables, fit)
+        return self._failed_checks[fit]
 
     def disjoint(self, fits: list[Fit]) -> list[Fit]:
         """Without those that overlap an earlier one."""
@@ -169,27 +173,24 @@ class Selector:
         It has no more against it than the fit has or, if the fit is partly hidden, it matches more and nearly passes.
         """
         matched, is_whole = fit.assessment.matched, fit.assessment.visible > parameters.WHOLE_VIEW
-        against = min(_contradictions(fit), fit.assessment.limit * matched)  # any more is what its neighbours explain
+        # Any more than the limit is what its neighbours explain.
+        against = min(fit.assessment.contradictions, fit.assessment.limit * matched)
         for other in self.fits:
             assessment = other.assessment
-            if other.model == fit.model or assessment.matched < (1 - parameters.CRUMBS) * matched:
+            if other.model == fit.model or assessment.matched < (1 - parameters.SCRAP) * matched:
                 continue
-            is_as_good = _contradictions(other) <= against + _margin(against)
-            fits_nearly = assessment.mismatch(assessment.leftover) <= parameters.NARROWLY * assessment.limit
+            is_as_good = other.assessment.contradictions <= against + _margin(against)
+            fits_nearly = assessment.own_mismatch <= assessment.limit
             is_rival = is_as_good or (fits_nearly and not is_whole and assessment.matched > matched)
-            if (
-                is_rival
-                and _shared(fit, other) >= parameters.RIVALLED
-                and not is_other_size(self.image, self.tables, other)
-            ):
+            if is_rival and _overlaps(fit, other) and not is_other_size(self.image, self.tables, other):
                 return other
         return None
 
     def equals(self, selected: Selected) -> list[Fit]:
         """The other accounts of the same object that the scan cannot rule out, the best first."""
         fit, cost = selected.fit, parameters.CONTRADICTION_COST
-        margin = _margin(_contradictions(fit))
-        slack = parameters.CRUMBS * fit.assessment.matched
+        margin = _margin(fit.assessment.contradictions)
+        slack = parameters.SCRAP * fit.assessment.matched
         least, (rows, cols) = merit(fit, cost) - cost * margin, fit.window
         return [
             other
@@ -200,14 +201,14 @@ class Selector:
             and other.window[1].start < cols.stop
             and cols.start < other.window[1].stop
             and merit(other, cost) >= least - slack * (other.model == fit.model)
-            and _shared(fit, other) >= parameters.RIVALLED
-            and _contradictions(other) <= _contradictions(fit) + margin
+            and _overlaps(fit, other)
+            and other.assessment.contradictions <= fit.assessment.contradictions + margin
             and (other.model == fit.model or self._passes(self._in_place_of_selected(other)))
         ]
 
     def _in_place_of_selected(self, fit: Fit) -> Selected:
         """Given the selected fits that it does not overlap."""
-        others = [other.explained for other in self._selected if _shared(other, fit) <= _allowed_overlap(other)]
+        others = [other.explained for other in self._selected if not _overlaps(other, fit)]
         return self.given(fit, np.sum(others, 0) if others else None)
 
     def _least_turned(self, selected: Selected) -> Selected:

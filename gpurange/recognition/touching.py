@@ -34,7 +34,7 @@ def separate(seen: Representation, library: Library) -> list[FaceGroup]:
 
 
 def _reach(verdict: Verdict, library: Library) -> float:
-    return parameters.DIAMETER_SLACK * library.objects[verdict.ranking[0]].diameter
+    return parameters.OVERSIZE * library.objects[verdict.ranking[0]].diameter
 
 
 def _evidence_faces(verdict: Verdict, library: Library) -> Array:

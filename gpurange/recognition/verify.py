@@ -180,10 +180,14 @@ def _plan(
 
 
 def _points_near(surfaces: Surfaces, model: int, pose: Pose, samples: SamplePoints, tolerance: float) -> Array:
-    """Which are the first sample points near a posed model, less a neighbour's. There is at least one."""
+    """Which are the first sample points near a posed model, less a neighbour's. There is at least one.
+
+    A face is the model's if most of it lies on the model, or much of the model on it. Another that only brushes the
+    model, as a bin's wall does, would drag the pose and the scale toward itself.
+    """
     points: Points = samples.points
     geometry, coarse = surfaces.geometry[model], model + len(surfaces.layout) // 2
-    reach, faces = 2 * tolerance + parameters.NEAR_A_MODEL * geometry.radius, samples.face_count
+    reach, faces = 2 * tolerance + parameters.POSE_ERROR * geometry.radius, samples.face_count
     in_sphere, pairs = pair_points(surfaces, coarse, pose, points, reach)
     near, count, searched = np.zeros(_POINTS + _POINTS // 2, np.int64), 0, len(points)
     on_face, on_model = np.zeros(faces, np.int64), np.zeros(faces, np.int64)
@@ -201,7 +205,7 @@ def _points_near(surfaces: Surfaces, model: int, pose: Pose, samples: SamplePoin
     kept = 0
     for i in range(count):
         face = samples.faces[near[i]]
-        is_own = 2 * on_model[face] >= on_face[face] or 8 * on_model[face] >= count
+        is_own = 2 * on_model[face] >= on_face[face] or on_model[face] >= parameters.OWN_FACE * count
         if is_own and kept < _POINTS:
             near[kept], kept = near[i], kept + 1
     return near[: max(kept, 1)]
@@ -217,7 +221,7 @@ def _tile(
         place = project(geometry.lens, point_to_sensor(pose, (extremes[i, 0], extremes[i, 1], extremes[i, 2])))
         left, right = min(left, place.col), max(right, place.col)
         top, bottom = min(top, place.row), max(bottom, place.row)
-    share = parameters.PARTIAL_VIEW_MARGIN if surfaces.layout[model].partial else parameters.VIEW_MARGIN
+    share = parameters.PARTIAL_VIEW_MARGIN if surfaces.layout[model].partial else parameters.FINE_ICP.first_reach
     margin = 4 + share * surfaces.geometry[model].radius / geometry.cell
     first_row = int(min(max(top - margin, 0), image.rows - 1))
     first_col = int(min(max(left - margin, 0), image.cols - 1))

@@ -1,0 +1,64 @@
+"""Other objects that share a patch of surface with a taught part must not get its name."""
+
+import numpy as np
+import pytest
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
+import gpurange as gr
+from gpurange.geometry.motions import rigid
+from gpurange.geometry.solids import Primitive
+
+CAMERA, SHAPE = gr.Pinhole(700, 700, 159.5, 119.5), (240, 320)
+VIEW = rigid(Rotation.from_euler("x", 175, degrees=True).as_matrix(), (0, 0, 450))
+FLOOR = gr.Plane(tuple(VIEW[:3, 3]), tuple(VIEW[:3, 2]))
+
+
+def box(*size):
+    return gr.Solid("box", (Primitive("box", size),))
+
+
+def rod(radius, length, top_radius=None):
+    radii = radius, top_radius or radius
+    return gr.Solid("rod", (Primitive("cone" if top_radius else "cylinder", (2 * max(radii),) * 2 + (length,), radii),))
+
+
+def scan(*placed, noise=0.08):
+    """Of (solid, position, degrees about x and then z)."""
+    poses = [VIEW @ rigid(Rotation.from_euler("xz", turn, degrees=True).as_matrix(), at) for _, at, turn in placed]
+    return gr.render([solid for solid, _, _ in placed], poses, CAMERA, SHAPE, noise=noise, table=FLOOR, seed=0).image
+
+
+def named(image, library):
+    return [found.name for found in gr.recognize(image, library) if found.name]
+
+
+@pytest.fixture(scope="module")
+def library():
+    chamfer = Primitive("box", (6, 6, 70), at=(12, 12, 0), rotate=(0, 0, 45), cut=True)
+    post = gr.Solid("post", (*box(24, 24, 60).primitives, chamfer))
+    return gr.teach({"can": rod(17, 50), "disc": rod(18, 3), "post": post}, like=scan())
+
+
+def test_the_bounding_box_of_a_square_prism_is_square_to_its_sides(library):
+    """Larger parts are tried as rivals by their boxes, and one that is turned toward the chamfer would never match."""
+    np.testing.assert_allclose(np.sort(library.objects[2].models[0].box.size), (24, 24, 60), atol=0.2)
+
+
+def under_a_board(solid, tilt):
+    """Off the floor and with one end hidden, through a sensor that smooths its depths."""
+    depth = scan((solid, (0, 0, 30), (tilt, 0)), (box(110, 40, 4), (0, -34, 56), (0, 0)), noise=0).samples
+    grain = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=SHAPE), 1.5)
+    return gr.RangeImage((ndimage.gaussian_filter(depth, 1) + 0.3 * grain / grain.std()).astype("f4"), 1.0, CAMERA)
+
+
+@pytest.mark.parametrize("tilt", [80, 100])
+def test_a_partly_hidden_cup_is_not_a_can_of_about_its_girth(library, tilt):
+    assert named(under_a_board(rod(17, 50), tilt), library) == ["can"]
+    assert named(under_a_board(rod(15, 50, 19.5), tilt), library) == []
+
+
+@pytest.mark.parametrize("length", [12, 30])
+def test_a_cylinder_on_its_side_is_not_a_stack_of_discs(library, length):
+    image = scan((rod(18, length), (0, 0, 18), (90, 30)), (box(60, 60, 8), (46, 0, 4), (0, 0)), noise=0.12)
+    assert named(image, library) == []
