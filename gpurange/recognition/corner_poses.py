@@ -9,6 +9,7 @@ import numpy as np
 
 from gpurange.recognition import parameters
 from gpurange.recognition.hypotheses import Proposal
+from gpurange.recognition.models import yaws as turns_about_z
 from gpurange.recognition.region_image import FIRST_FACE, RegionImage
 from gpurange.recognition.resting_poses import YAWS, RestTable
 from gpurange.recognition.sample_points import Points, SamplePoints
@@ -19,8 +20,11 @@ from gpurange_kernels.vectors import perpendicular
 
 _ANGLES = np.arange(YAWS) * 2 * np.pi / YAWS
 _DIRECTIONS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
+_TURNS = turns_about_z(YAWS).mT
 _LEVEL_POINT = 0.95  # a cosine, which allows for the noise in one point's normal
 _QUARTER = np.arange(-YAWS // 8, YAWS // 8 + 1)  # the directions within 45° of one
+_CORNER_FITS = np.linalg.pinv(_DIRECTIONS[(np.arange(YAWS)[:, None] + _QUARTER) % YAWS]).mT
+"""For a corner in each direction, what solves the least-squares problem of `_at_corner`."""
 
 
 def corner_poses(
@@ -37,7 +41,7 @@ def corner_poses(
     height = (positions @ up).max() - image.support.offset
     as_high = np.flatnonzero(np.abs(rests.heights - height) < 2 * image.tolerance)
     level_area = _level_area(image, points, samples.faces[unexplained]) if len(as_high) else 0.0
-    likely = [rest for rest in as_high.tolist() if _area_within(rests.reaches[rest, :YAWS]) < level_area]
+    likely = as_high[rests.areas[as_high] < level_area].tolist()
     if not likely:
         return []
     first = np.array(perpendicular(tuple(up.tolist())))
@@ -45,15 +49,16 @@ def corner_poses(
     on_support = positions @ axes[:2].T
     hull = on_support[(on_support @ _DIRECTIONS.T).argmax(0)]
     reaches = np.vecdot(hull, _DIRECTIONS)
+    ends = _ends(hull, reaches)
 
     proposals = []
     for rest in likely:
         allowed = image.tolerance + parameters.POSE_ERROR * rests.radii[rest]
-        for corner in _corners(hull, reaches, allowed):
+        for corner in _corners(ends, allowed):
             yaws, middles = _at_corner(reaches, corner, rests.reaches[rest], rests.yaws[rest], allowed)
             if not len(yaws):
                 continue
-            poses = np.array([_pose(rests, rest, *one) for one in zip(yaws, middles, strict=True)])
+            poses = _poses(rests, rest, yaws, middles)
             poses[:, 2, 3] += image.support.offset
             distances = np.linalg.norm(on_support[:, None] - middles, axis=2).min(1)
             near = points[distances < rests.reaches[rest].max() + allowed][: parameters.MIDDLE_ICP.points]
@@ -71,19 +76,16 @@ def _level_area(image: RegionImage, points: Points, faces: Array) -> float:
     return float((image.cells * is_level)[FIRST_FACE:].sum()) * image.cell**2
 
 
-def _area_within(reaches: Array) -> float:
-    """Of a convex outline whose support function is h: half the integral of h² - h'² over the directions."""
-    step = 2 * np.pi / YAWS
-    return float((reaches**2 - ((np.roll(reaches, 1) - reaches) / step) ** 2).sum() * step / 2)
+def _ends(hull: Array, reaches: Array) -> Array:
+    """(2, YAWS): how far each point of the `hull`, the farthest in its direction, is from the footprint's two ends."""
+    longest = int((reaches + np.roll(reaches, YAWS // 2)).argmax())
+    return np.linalg.norm(hull - hull[[longest, longest - YAWS // 2], None], axis=2)
 
 
-def _corners(hull: Array, reaches: Array, allowed: float) -> list[int]:
-    """The direction in which each end of the footprint points. `hull` is its farthest point in each direction."""
-    longest, corners = int((reaches + np.roll(reaches, YAWS // 2)).argmax()), []
-    for end in (longest, longest - YAWS // 2):
-        outward = _DIRECTIONS[np.linalg.norm(hull - hull[end], axis=1) < allowed].sum(0)
-        corners.append(int((_DIRECTIONS @ outward).argmax()))
-    return corners
+def _corners(ends: Array, allowed: float) -> list[int]:
+    """The direction in which each end of the footprint points: the mean of those in which it is the farthest."""
+    outward = (ends < allowed) @ _DIRECTIONS
+    return list((outward @ _DIRECTIONS.T).argmax(1).tolist())
 
 
 def _at_corner(reaches: Array, corner: int, own: Array, yaw_count: int, allowed: float) -> tuple[Array, Array]:
@@ -94,15 +96,17 @@ def _at_corner(reaches: Array, corner: int, own: Array, yaw_count: int, allowed:
     """
     arc = (corner + _QUARTER) % YAWS
     spare = reaches - own[np.arange(yaw_count)[:, None] + np.arange(YAWS)]
-    middles = spare[:, arc] @ np.linalg.pinv(_DIRECTIONS[arc]).T
+    middles = spare[:, arc] @ _CORNER_FITS[corner]
     gaps = spare - middles @ _DIRECTIONS.T
     errors = np.abs(gaps[:, arc]).max(1)
     yaws = np.flatnonzero((errors < allowed) & (gaps.min(1) > -allowed))
     return yaws, middles[yaws]
 
 
-def _pose(rests: RestTable, rest: int, yaw: int, middle: Array) -> Array:
-    """3 x 4, from the model to a frame whose plane z = 0 is the support."""
-    cosine, sine = _DIRECTIONS[yaw]
-    rotation = np.array([[cosine, sine, 0], [-sine, cosine, 0], [0, 0, 1]]) @ rests.frames[rest]
-    return np.column_stack([rotation, np.append(middle, 0) - rotation @ rests.middles[rest]])
+def _poses(rests: RestTable, rest: int, yaws: Array, middles: Array) -> Array:
+    """(n, 3, 4), from the model to a frame whose plane z = 0 is the support."""
+    poses = np.zeros((len(yaws), 3, 4))
+    poses[:, :, :3] = rotations = _TURNS[yaws] @ rests.frames[rest]
+    poses[:, :2, 3] = middles
+    poses[:, :, 3] -= rotations @ rests.middles[rest]
+    return poses

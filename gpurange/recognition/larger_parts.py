@@ -10,7 +10,6 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from gpurange.recognition import parameters
-from gpurange.recognition.geometric_checks import is_alone
 from gpurange.recognition.hypotheses import Proposal
 from gpurange.recognition.model_tables import ModelTables
 from gpurange.recognition.region_image import RegionImage
@@ -25,8 +24,8 @@ _CORNERS = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
 
 
 def larger_parts(region: int, image: RegionImage, tables: ModelTables, fit: Fit) -> list[Proposal]:
-    """One search, if the fit lies among other things, and chiefly on no more faces than a box would show."""
-    if is_alone(image, fit) or np.sort(fit.explained)[-_FACES_OF_A_BOX:].sum() < parameters.ALONE * fit.area:
+    """One search, for a fit among other things, if it lies chiefly on no more faces than a box would show."""
+    if np.sort(fit.explained)[-_FACES_OF_A_BOX:].sum() < parameters.ALONE * fit.area:
         return []
     own, tolerance = tables.models[fit.model], 2 * fit.assessment.tolerance
     larger = [index for index, other in enumerate(tables.models) if other.radius > own.radius]

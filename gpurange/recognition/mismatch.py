@@ -90,9 +90,6 @@ def assess(
     hidden = totals[HIDDEN] * (1 + 0.5 * dropouts / (shown + totals[HIDDEN]))
     blurred = 4 * tolerance / (scan.cell * math.sqrt(matched))
     limit = _mismatch_limit(scan, blurred, partial, 2 * matched < cells.sum())
-    # Most sensors fatten objects. But one that smooths its depths also trims them, which only a clear match can bear.
-    may_be_trimmed = is_smoothing(scan.spoilt_rim) and blurred <= parameters.CLEAR_BLUR
-    may_be_eroded = partial or scan.empty_gap > 0 or may_be_trimmed
     outside_weight = parameters.LOST_IN_A_SAMPLE if partial and scan.empty_gap else 1.0
     bulge_weight = _LEAST_SPOILT_RIM / scan.spoilt_rim  # a sensor that smooths its depths fills in hollows
     explained, leftover = np.zeros(len(cells), np.int64), 0.0
@@ -110,7 +107,7 @@ def assess(
         violations=totals[THROUGH] + scan.empty_gap * totals[MISSING],
         leftover=leftover,
         limit=limit,
-        violation_limit=limit if may_be_eroded else parameters.SEEN_THROUGH * limit,
+        violation_limit=limit if partial or scan.empty_gap else parameters.SEEN_THROUGH * limit,
         seen=min(matched / (matched + max(totals[HIDDEN] + dropouts, totals[UNTAUGHT])), 1 - beyond),
         visible=1 - hidden / (shown + totals[HIDDEN] + dropouts),
         beyond=beyond,

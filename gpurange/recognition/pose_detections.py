@@ -9,6 +9,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.distance import cdist
 
+from gpurange.common.lazy import lazy
 from gpurange.recognition import parameters
 from gpurange.recognition.best_fit import best_fit
 from gpurange.recognition.candidates import distinct_poses
@@ -112,19 +113,18 @@ class _Reporter:
 
     def unknown(self, piece: Piece) -> Detection:
         region, samples, cells = piece.region, self.search.samples, self.image.inside > 0
-        touching = piece.cells is not None
+        touching, fits = piece.cells is not None, self.selector.fits
         if piece.cells is not None:
             window, mask = piece.cells
             cells = np.zeros_like(cells)
-            cells[window] = mask
+            cells[window], fits = mask, self.selector.fits_meeting(window)
         cells = cells.ravel()
         least = np.count_nonzero(cells) / 16  # a quarter of it, since a fit lists one cell in four
-        near = [fit for fit in self.selector.fits if len(fit.cells) >= least and cells[fit.cells].sum() >= least]
+        near = [fit for fit in fits if len(fit.cells) >= least and np.count_nonzero(cells.take(fit.cells)) >= least]
         fit = max(near, key=merit, default=None)
         reason, mismatch = _NO_FIT, None
         if fit is not None:
-            others = sum((one.fit.explained for one in self.search.selected), np.zeros_like(fit.explained))
-            mismatch = self.selector.given(fit, others).mismatch
+            mismatch = self.selector.given(fit, self._explained).mismatch
             reason = self._failure(fit, mismatch)
             touching |= (
                 is_plausible(fit, self.image) and mismatch > fit.assessment.limit and not is_alone(self.image, fit)
@@ -139,6 +139,11 @@ class _Reporter:
         return self._detection(
             piece, None if fit is None else self._part(fit), reason, mismatch=mismatch, best_fit=best
         )
+
+    @lazy
+    def _explained(self) -> Array:
+        """The cells of each face that the selected fits account for."""
+        return sum((one.fit.explained for one in self.search.selected), np.zeros_like(self.image.cells))
 
     def _detection(self, piece: Piece, part: int | None, reason: str | None, **fields: Any) -> Detection:
         scene, library = self.image.foreground.scene, self.library

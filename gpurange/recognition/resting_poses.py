@@ -36,6 +36,8 @@ class RestTable(NamedTuple):
     heights: Array
     reaches: Array
     """(rests, 2 * YAWS): the support function, twice round."""
+    areas: Array
+    """Of the convex footprints."""
     yaws: Array
     """How many of the yaws no symmetry repeats."""
 
@@ -56,8 +58,15 @@ def rest_table(models: Sequence[Model]) -> RestTable:
         middles=np.array([rest["middle"] for _, _, rest in rows]).reshape(-1, 3),
         heights=np.array([rest["size"][0] for _, _, rest in rows], float),
         reaches=reaches,
+        areas=_areas_within(reaches[:, :YAWS]),
         yaws=yaws,
     )
+
+
+def _areas_within(reaches: Array) -> Array:
+    """Of convex outlines whose support functions are h: half the integral of h² - h'² over the directions."""
+    step = 2 * np.pi / YAWS
+    return (reaches**2 - ((np.roll(reaches, 1, 1) - reaches) / step) ** 2).sum(1) * step / 2
 
 
 class RestingPoses(NamedTuple):

@@ -9,6 +9,8 @@ from gpurange.recognition import parameters
 from gpurange.recognition.corner_poses import corner_poses
 from gpurange.recognition.derived_hypotheses import flush_neighbours, other_orientations
 from gpurange.recognition.evidence import weigh_all
+from gpurange.recognition.fit_index import FitIndex
+from gpurange.recognition.geometric_checks import is_alone
 from gpurange.recognition.hypotheses import Candidates, Proposal
 from gpurange.recognition.larger_parts import larger_parts
 from gpurange.recognition.library import Library
@@ -48,11 +50,11 @@ class RegionSearch:
         self.selected: list[Selected] = []
         self.candidates: list[Candidates] = []
         """Of every round, verified or not."""
-        self._rounds = self._rounds_without_gain = self._fits_seen = 0
+        self._rounds = self._rounds_without_gain = self._fits_seen = self._fits_considered = 0
         self._voted = self._ever_voted = False
-        self._revisited: list[Fit] = []
+        self._revisited, self._challenged = FitIndex(self.selector.tile), FitIndex(self.selector.tile)
+        self._deferred: list[Fit] = []
         self._repeated: set[Fit] = set()
-        self._challenged: set[Fit] = set()
 
     def propose(self) -> list[Proposal]:
         """This round's searches. There are none once it is finished."""
@@ -142,40 +144,46 @@ class RegionSearch:
     def _rivals(self) -> list[Proposal]:
         """Once for each selected fit that may be a piece of a larger part."""
         proposals = []
-        for fit in (one.fit for one in self.selected if one.fit not in self._challenged):
-            is_new = not any(
-                o.model == fit.model and _distance(o, fit) < self.image.tolerance for o in self._challenged
-            )
-            self._challenged.add(fit)
-            if is_new:
+        for fit in (one.fit for one in self.selected):
+            if is_alone(self.image, fit) or fit in self._challenged:
+                continue
+            if all(other.model != fit.model for other in _within(self._challenged, fit, self.image.tolerance)):
                 proposals += larger_parts(self.index, self.image, self.tables, fit)
+            self._challenged.add(fit)
         return proposals
 
     def _to_revisit(self) -> list[Fit]:
-        """The best fit of each model in each place, if it is partly right and nothing there is known to be better."""
-        selected, chosen = [one.fit for one in self.selected], list[Fit]()
-        clean = all(one.fit.assessment.is_sure(one.mismatch) for one in self.selected)
-        if selected and clean and not self._ever_voted and all(map(self._turns_were_verified, selected)):
+        """The best fit of each model in each place, if it is partly right and nothing there is known to be better.
+
+        A fit is considered when it is new and while it is selected, so a round's work does not grow with those before.
+        """
+        selected = [one.fit for one in self.selected]
+        are_sure = all(one.fit.assessment.is_sure(one.mismatch) for one in self.selected)
+        if selected and are_sure and not self._ever_voted and all(map(self._turns_were_verified, selected)):
             return []  # the resting poses had every turn already
-        for fit in [*selected, *sorted(self.selector.fits, key=merit, reverse=True)]:
+        waiting = sorted(self._deferred + self.selector.fits[self._fits_considered :], key=merit, reverse=True)
+        self._deferred, self._fits_considered, chosen = [], len(self.selector.fits), dict[Fit, None]()
+        sure = FitIndex(self.selector.tile, (one.fit for one in self.selected if one.is_sure))
+        for fit in [*selected, *waiting]:
             assessment, radius = fit.assessment, self.tables.models[fit.model].radius
-            mismatch = assessment.own_mismatch
             is_partly_right = assessment.matched > assessment.contradictions
             if not is_partly_right or assessment.seen < parameters.LEAST_VISIBLE or fit in self._revisited:
                 continue
-            origin, reach = fit.origin, parameters.COARSE_ICP.first_reach * radius
-            rivals = [other for other in self._revisited if math.dist(other.origin, origin) < reach]
-            earlier = [o for o in rivals if o.model == fit.model]
-            # A fit that just fails may be one turn from the truth, and gets one more look.
-            is_close = mismatch > assessment.violation_limit and assessment.is_near_miss(mismatch)
-            if earlier and (len(earlier) > 1 or not is_close or earlier[0] in chosen):
+            if any(_outdoes(other, fit) for other in _within(sure, fit, radius)):
                 continue
-            if any(merit(other) > merit(fit) + parameters.SCRAP * assessment.matched for other in rivals):
+            rivals = _within(self._revisited, fit, parameters.COARSE_ICP.first_reach * radius)
+            earlier = [other for other in rivals if other.model == fit.model]
+            # A fit that just fails may be one turn from the truth, and gets one more look, in a later round.
+            mismatch = assessment.own_mismatch
+            just_fails = mismatch > assessment.violation_limit and assessment.is_near_miss(mismatch)
+            if len(earlier) > just_fails:
                 continue
-            if not any(_outdoes(one, fit, radius) for one in self.selected):
-                chosen.append(fit)
-                self._revisited.append(fit)
-        return chosen
+            if earlier and earlier[0] in chosen:
+                self._deferred.append(fit)
+            elif all(merit(other) <= merit(fit) + parameters.SCRAP * assessment.matched for other in rivals):
+                chosen[fit] = None
+                self._revisited.add(fit)
+        return list(chosen)
 
     def _turns_were_verified(self, fit: Fit) -> bool:
         """Whether the other fits have shown if the scan fixes a nearly symmetric part's turn."""
@@ -189,15 +197,12 @@ class RegionSearch:
         )
 
 
-def _distance(first: Fit, second: Fit) -> float:
-    return math.dist(first.origin, second.origin)
+def _within(index: FitIndex, fit: Fit, reach: float) -> list[Fit]:
+    """The fits whose origins are within so many millimetres of this one's."""
+    return [other for other in index.meeting(fit.window) if math.dist(other.origin, fit.origin) < reach]
 
 
-def _outdoes(selected: Selected, fit: Fit, radius: float) -> bool:
-    """Whether a selected fit explains the same place so much better that no turn of the other will match it."""
-    same_place = selected.fit is not fit and _distance(selected.fit, fit) < radius
-    is_behind = (
-        fit.model == selected.fit.model
-        or fit.assessment.matched < (1 - parameters.SCRAP) * selected.fit.assessment.matched
-    )
-    return same_place and selected.is_sure and is_behind
+def _outdoes(sure: Fit, fit: Fit) -> bool:
+    """Whether a sure fit explains the same place so much better that no turn of the other will match it."""
+    is_behind = fit.assessment.matched < (1 - parameters.SCRAP) * sure.assessment.matched
+    return sure is not fit and (is_behind or fit.model == sure.model)

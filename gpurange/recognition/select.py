@@ -1,5 +1,6 @@
 """Stage 6: choose among a region's verified fits a set that can all be true."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from gpurange.recognition import parameters
 from gpurange.recognition.contacts import side_contacts
 from gpurange.recognition.fit_geometry import geometry_of
+from gpurange.recognition.fit_index import FitIndex
 from gpurange.recognition.geometric_checks import (
     failed_check,
     is_edge_on,
@@ -85,6 +87,9 @@ class Selector:
         self.plausible: list[Fit] = []
         self.pending: list[Fit] = []
         """Those that fail only because their faces go on past them, as they would into a flush neighbour."""
+        self.tile = math.ceil(2 * math.sqrt(tables.typical_view_area) / image.cell)
+        """For a FitIndex."""
+        self._index = FitIndex(self.tile)
         self._selected: list[Fit] = []
         self._failed_checks: dict[Fit, str | None] = {}
         self._contacts: dict[Fit, Array] = {}
@@ -93,6 +98,14 @@ class Selector:
         self.fits += fits
         self.plausible += [fit for fit in fits if is_plausible(fit, self.image)]
         self.plausible.sort(key=merit, reverse=True)
+
+    def fits_meeting(self, window: tuple[slice, slice]) -> list[Fit]:
+        """In order, at least those whose windows meet this one."""
+        if not self.image.is_crowd:
+            return self.fits
+        for fit in self.fits[len(self._index) :]:
+            self._index.add(fit)
+        return self._index.meeting(window)
 
     def select(self) -> list[Selected]:
         """Greedily the best fits that do not overlap. Those that fail, given the others, give way to the next best."""
@@ -160,7 +173,7 @@ class Selector:
             return fits
         chosen, taken = [], np.zeros(self.image.faces.size, bool)
         for fit in fits:
-            if np.count_nonzero(taken[fit.cells]) <= _allowed_overlap(fit) * len(fit.cells):
+            if np.count_nonzero(taken.take(fit.cells)) <= _allowed_overlap(fit) * len(fit.cells):
                 chosen.append(fit)
                 taken[fit.cells] = True
                 if not self.image.foreground.has_background:  # a side that its samples missed is no second object
@@ -175,7 +188,7 @@ class Selector:
         matched, is_whole = fit.assessment.matched, fit.assessment.visible > parameters.WHOLE_VIEW
         # Any more than the limit is what its neighbours explain.
         against = min(fit.assessment.contradictions, fit.assessment.limit * matched)
-        for other in self.fits:
+        for other in self.fits_meeting(fit.window):
             assessment = other.assessment
             if other.model == fit.model or assessment.matched < (1 - parameters.SCRAP) * matched:
                 continue
@@ -191,20 +204,18 @@ class Selector:
         fit, cost = selected.fit, parameters.CONTRADICTION_COST
         margin = _margin(fit.assessment.contradictions)
         slack = parameters.SCRAP * fit.assessment.matched
-        least, (rows, cols) = merit(fit, cost) - cost * margin, fit.window
-        return [
+        least = merit(fit, cost) - cost * margin
+        equals = [
             other
-            for other in self.plausible
+            for other in self.fits_meeting(fit.window)
             if other is not fit
-            and other.window[0].start < rows.stop
-            and rows.start < other.window[0].stop
-            and other.window[1].start < cols.stop
-            and cols.start < other.window[1].stop
             and merit(other, cost) >= least - slack * (other.model == fit.model)
-            and _overlaps(fit, other)
             and other.assessment.contradictions <= fit.assessment.contradictions + margin
+            and is_plausible(other, self.image)
+            and _overlaps(fit, other)
             and (other.model == fit.model or self._passes(self._in_place_of_selected(other)))
         ]
+        return sorted(equals, key=merit, reverse=True)
 
     def _in_place_of_selected(self, fit: Fit) -> Selected:
         """Given the selected fits that it does not overlap."""
