@@ -12,14 +12,14 @@ import numpy as np
 from gpurange.recognition.foreground.crossings import bridge_crossings
 from gpurange.recognition.foreground.parameters import (
     EDGE_BLUR,
-    LARGEST_BOUNCE,
     LEAST_SUPPORT_SHARE,
+    MOST_BOW,
     MOST_ROUNDS,
     ON_SUPPORT,
-    SAMPLED_COLUMNS,
     SAMPLED_ROWS,
     STILLNESS,
     STRAY_SHARE,
+    SUPPORT_SAMPLES,
 )
 from gpurange.recognition.foreground.robust import (
     count_between,
@@ -57,9 +57,9 @@ class Motion(NamedTuple):
 
 
 def sample_profiles(scan: StoredDepths) -> tuple[Array, Array]:
-    """(rows, SAMPLED_COLUMNS) heights, and their columns, which have returns if their neighbours do."""
+    """(rows, SUPPORT_SAMPLES) heights, and their columns. A column with few returns gives way to one beside it."""
     rows, cols = scan.values.shape
-    columns = np.empty(min(SAMPLED_COLUMNS, cols), np.int64)
+    columns = np.empty(min(SUPPORT_SAMPLES, cols), np.int64)
     for j in range(len(columns)):
         first, most = (2 * j + 1) * cols // (2 * len(columns)), -1
         for x in range(first, min(first + WIDEST_DROPOUT + 1, cols)):
@@ -125,7 +125,7 @@ def fit_motion(heights: Array, noise: float, width: float) -> Motion:
         spans_the_belt = 2 * count_between(profile, -np.inf, np.inf) > belt_columns
         crossings[y] = offsets[y] if spans_the_belt else np.nan
 
-    grooves = bridge_crossings(offsets, spread, LARGEST_BOUNCE * width)
+    grooves = bridge_crossings(offsets, spread, MOST_BOW * width)
     for y in range(len(offsets)):
         crossings[y] -= offsets[y]
     shake = _less_slope_and_bow(offsets)

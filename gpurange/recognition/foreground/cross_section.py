@@ -19,7 +19,7 @@ from gpurange.recognition.foreground.parameters import (
     SAMPLED_ROWS,
     STRAY_SHARE,
 )
-from gpurange.recognition.foreground.robust import count_between, lowest_level, mean_near, quantile, spread_about
+from gpurange.recognition.foreground.robust import count_between, lowest_level, mean_near, quantile
 from gpurange.recognition.foreground.stored_depths import StoredDepths, depth_at
 from gpurange_kernels.runtime.device import borrowing
 from gpurange_kernels.runtime.language import Array
@@ -74,15 +74,17 @@ def fit_section(columns: Columns, motion: Motion, pitch: tuple[float, float]) ->
     heights, tolerance = columns.heights, ON_SUPPORT * motion.spread
     section, unbroken = np.empty(len(heights), np.float32), np.zeros(len(heights), np.bool_)
     as_scanned, lowest = np.empty(heights.shape[1], np.float32), motion.offsets.min()
-    travel, shaken = motion.offsets.max() - lowest, ON_SUPPORT * np.hypot(motion.spread, _vibration(motion.offsets))
+    travel = motion.offsets.max() - lowest
     for x in range(len(heights)):
         section[x] = lowest_level(heights[x], tolerance, LEAST_SUPPORT_SHARE)
-        if _count_near(heights[x], section[x], tolerance) + 1 < count_between(heights[x], -np.inf, np.inf):
-            # A rail may stand still while the belt bounces. It is then given the least height that always covers it.
+        agreeing = _count_near(heights[x], section[x], tolerance)
+        if agreeing + 1 < count_between(heights[x], -np.inf, np.inf):
+            # A rail may stand still while the belt bounces, and is then more level as it was scanned. It is given the
+            # least height that always covers it.
             for k in range(len(as_scanned)):
                 as_scanned[k] = heights[x, k] + columns.offsets[x, k] - lowest
-            still = _still_level(heights[x], section[x], as_scanned, tolerance, shaken)
-            if still < section[x] + travel + tolerance:
+            still = lowest_level(as_scanned, tolerance, LEAST_SUPPORT_SHARE)
+            if _count_near(as_scanned, still, tolerance) > agreeing + 1 and still < section[x] + travel + tolerance:
                 section[x] = still
                 for k in range(len(as_scanned)):
                     heights[x, k] = as_scanned[k]
@@ -99,31 +101,6 @@ def fit_section(columns: Columns, motion: Motion, pitch: tuple[float, float]) ->
     belt = _keep_joined(section, unbroken, tolerance + GENTLE_SLOPE * pitch[0])
     _cover_rails(section, heights, belt, motion.travel, tolerance)
     return section
-
-
-def _vibration(offsets: Array) -> float:
-    """The standard deviation of what is new in each profile. A second difference has six times its variance."""
-    bends = np.zeros(max(len(offsets) - 2, 0), np.float32)
-    for y in range(len(bends)):
-        bends[y] = (offsets[y] - 2 * offsets[y + 1] + offsets[y + 2]) / np.sqrt(6)
-    return spread_about(bends, 0.0)
-
-
-@borrowing
-def _still_level(moving: Array, level: float, as_scanned: Array, tolerance: float, shaken: float) -> float:
-    """A column's level as it was scanned, if that fits better than `level` fits it with the offsets taken out; or NaN.
-
-    What stands still shares the sensor's vibration, so it may be level only within the wider tolerance `shaken`. A
-    thin part could pass for that, unless the whole column is level and little of it moves with the belt.
-    """
-    agreeing, returns = _count_near(moving, level, tolerance), count_between(moving, -np.inf, np.inf)
-    still = lowest_level(as_scanned, tolerance, LEAST_SUPPORT_SHARE)
-    if _count_near(as_scanned, still, tolerance) > max(agreeing + 1, returns / 2):
-        return still
-    middle = mean_near(as_scanned, quantile(as_scanned, 0.5), shaken) if 2 * agreeing < returns else np.nan
-    if _count_near(as_scanned, middle, shaken) > (1 - 2 * STRAY_SHARE) * returns:
-        return middle
-    return still if _count_near(as_scanned, still, tolerance) > agreeing + 1 else np.nan
 
 
 @borrowing

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurange.recognition.foreground.parameters import JOLT_PROFILES, LEAST_SUPPORT_SHARE, ON_SUPPORT, RESTING_PROFILES
-from gpurange.recognition.foreground.robust import count_between, quantile, spread_about
+from gpurange.recognition.foreground.parameters import JOLT_PROFILES, LEAST_SUPPORT_SHARE, ON_SUPPORT
+from gpurange.recognition.foreground.robust import quantile, spread_about
 from gpurange_kernels.runtime.device import borrowing
 from gpurange_kernels.runtime.language import Array
 
@@ -98,7 +98,7 @@ def _is_lone_step(steps: Array, n: int, edge: float) -> bool:
 def _is_at_rest(steps: Array, n: int, direction: int, edge: float) -> bool:
     """Whether the belt stays within an edge of its height, on one side of step n."""
     moved = 0.0
-    for distance in range(1, RESTING_PROFILES + 1):
+    for distance in range(1, JOLT_PROFILES + 1):
         if 0 <= n + direction * distance < len(steps):
             moved += steps[n + direction * distance]
             if abs(moved) > edge:
@@ -131,8 +131,7 @@ def _plateaus(profiles: _Profiles, largest_bounce: float) -> Array:
             edged[start:stop] = flat_topped and (steps[start] > edge or steps[stop] < -edge)
             start, flank = stop, flank + 1 if stop - start == 1 else 0
     belt = quantile(levels, LEAST_SUPPORT_SHARE)
-    has_edges = count_between(steps, -edge, edge) < len(steps)
-    highest = belt + max(largest_bounce * (1 if has_edges else 3), edge)
+    highest = belt + max(largest_bounce, edge)
     for n in range(count):
         edged[n] = (edged[n] and levels[n] > belt + edge) or heights[n] > highest
     return edged

@@ -14,7 +14,7 @@ from gpurange.recognition.foreground.lower_levels import (
     ON_SUNKEN_OBJECT,
     add_lower_levels,
 )
-from gpurange.recognition.foreground.parameters import ON_A_STANDING_FACE, ON_SUPPORT, PIXEL_CLEARANCE
+from gpurange.recognition.foreground.parameters import ON_SUPPORT, PIXEL_CLEARANCE
 from gpurange.recognition.foreground.profiler import Belt
 from gpurange.recognition.foreground.regions import Windows
 from gpurange.recognition.foreground.robust import count_between
@@ -132,7 +132,7 @@ def _fit_frames(fits: FittedSupports, facts: Facts, empty: EmptyScene, longest: 
             if is_sunken_object[label]:
                 tables.clearances[f, label] = -np.inf
             elif surface.relief.standing[label]:
-                tables.clearances[f, label] = ON_A_STANDING_FACE
+                tables.clearances[f, label] = -ON_SUPPORT  # so its foot, and the troughs of its noise, are raised too
 
         oversize = oversize_faces(samples, is_raised, all_faces, longest)
         outcomes[f] = Outcome(_supported_columns(surface.section) > 0, shakes, bool(oversize.any()))

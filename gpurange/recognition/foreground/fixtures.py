@@ -19,13 +19,12 @@ from gpurange.recognition.foreground.parameters import (
     LEVEL_COSINE,
     LOWEST_CONVEYOR,
     MOST_BOW,
+    NARROW,
     ON_SUPPORT,
     PIXEL_CLEARANCE,
     RAIL_OFFSET,
-    RIM_ZONE,
     THICKEST_BOTTOM,
     WALL_ZONE,
-    WIDEST_RAIL,
 )
 from gpurange.recognition.foreground.samples import Samples, enclosed_by
 from gpurange.recognition.foreground.support import FACING, Support
@@ -138,7 +137,7 @@ def _guide_rails(labels: Array, oversize: list[int]) -> list[int]:
     """The narrow faces that run right down the view, away from its middle, if there are some on either side."""
     places = {}  # across the view, from -0.5 to 0.5
     for label in oversize:
-        if _runs_down(face := labels == label, labels > 0) and face.mean() < WIDEST_RAIL:
+        if _runs_down(face := labels == label, labels > 0) and face.mean() < NARROW:
             places[label] = (np.nonzero(face)[1].mean() + 0.5) / labels.shape[1] - 0.5
     rails = [label for label, place in places.items() if abs(place) > RAIL_OFFSET]
     return rails if len({places[label] > 0 for label in rails}) == 2 else []
@@ -255,7 +254,7 @@ def _bin_faces(points: Array, labels: Array, planes: dict[int, PlaneFit], floor:
             continue
         inset = insets(face)
         facing_in = 10 * _count(_heights(plane, contents) < -PIXEL_CLEARANCE) < len(contents)
-        level, narrow = plane.normal @ up > LEVEL_COSINE, np.quantile(inset, 0.9) < RIM_ZONE * width
+        level, narrow = plane.normal @ up > LEVEL_COSINE, np.quantile(inset, 0.9) < NARROW * width
         wall = facing_in and inset.mean() < WALL_ZONE * width and (floor is None or not level)
         if wall or (narrow and level):
             reaches[label], walls = inset.max(), walls + wall

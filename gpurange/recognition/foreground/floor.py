@@ -15,18 +15,15 @@ from gpurange.recognition.foreground.parameters import (
     FITTED_SAMPLES,
     GRAZING_COSINE,
     LEAST_FIXTURE_SHARE,
-    LEAST_FLOOR_SHARE,
+    LEAST_SUPPORT_SHARE,
     MOST_BOW,
     MOST_FARTHER,
     MOST_ROUNDS,
     MOST_SEEDS,
-    MOST_SEEN_THROUGH,
     ON_SUPPORT,
     PIXEL_CLEARANCE,
-    SEED_TILES,
     SETTLED,
-    SHEDDING_ROUNDS,
-    SMALLEST_SEED,
+    STRAY_SHARE,
 )
 from gpurange.recognition.foreground.relief import Relief, fit_relief
 from gpurange.recognition.foreground.robust import count_between, least_squares, quantile
@@ -61,24 +58,23 @@ class Merit(NamedTuple):
 
 def find_floor(samples: Samples, central: bool, faces: int, noise: float, longest: float) -> Floor | None:
     """`noise` is the sensor's, and `longest` the size of the largest known part, both in millimetres."""
-    (seeds, sizes), links = _seeds(samples, faces), _links(samples, noise)
+    sizes, links = _face_sizes(samples, faces), _links(samples, noise)
     returns, best, most = sizes.sum(), None, Merit(False, 0.0, 0)
     for _ in range(MOST_SEEDS):
         seed = int(sizes.argmax())
-        if sizes[seed] < max(SMALLEST_SEED * returns, FEWEST_SAMPLES // 2) or (
-            most.runs_out and 2 * most.samples > returns
-        ):
+        is_unbeatable = most.runs_out and 2 * most.samples > returns
+        if is_unbeatable or sizes[seed] < max(STRAY_SHARE * returns, FEWEST_SAMPLES // 2):
             break
         sizes[seed] = 0
-        floor, heights = _grow(samples, seeds, seed, central, faces, noise)
+        floor, heights = _grow(samples, seed, central, faces, noise)
         merit = _merit(floor, heights, samples, links, central, longest)
         if merit.evidence > 0:
             if (merit.runs_out, merit.evidence) > (most.runs_out, most.evidence):
                 best, most = floor, merit
-            for i in range(seeds.shape[0]):  # its other faces would only grow into it again
-                for j in range(seeds.shape[1]):
-                    if floor.relief.level[i, j] and seeds[i, j] >= 0:
-                        sizes[seeds[i, j]] -= 2
+            # A face that is mostly on this surface would only grow into it again. This makes its size negative.
+            for i in range(heights.shape[0]):
+                for j in range(heights.shape[1]):
+                    sizes[samples.labels[i, j]] -= 2 * floor.relief.level[i, j]
     return best
 
 
@@ -96,32 +92,26 @@ def _links(samples: Samples, noise: float) -> Array:
     return links
 
 
-def _seeds(samples: Samples, faces: int) -> tuple[Array, Array]:
-    """Each sample's seed, or -1, and each seed's size. A dark or removed background is on no face."""
+def _face_sizes(samples: Samples, faces: int) -> Array:
+    """The returns of each label. Label 0 is a seed like the others, since a dark table is on no face."""
+    sizes = np.zeros(faces + 1, np.int64)
+    for i in range(samples.labels.shape[0]):
+        for j in range(samples.labels.shape[1]):
+            sizes[samples.labels[i, j]] += not np.isnan(samples.depths[i, j])
+    return sizes
+
+
+def _grow(samples: Samples, seed: int, central: bool, faces: int, noise: float) -> tuple[Floor, Array]:
+    """The surface that a face is part of, and the samples' heights over its plane and bow."""
     rows, cols = samples.labels.shape
-    seeds, sizes = np.full((rows, cols), -1), np.zeros(faces + 1 + SEED_TILES**2, np.int64)
-    for i in range(rows):
-        for j in range(cols):
-            if not np.isnan(samples.depths[i, j]):
-                seed = np.int64(samples.labels[i, j])
-                if seed == 0:
-                    seed = faces + 1 + i * SEED_TILES // rows * SEED_TILES + j * SEED_TILES // cols
-                seeds[i, j] = seed
-                sizes[seed] += 1
-    return seeds, sizes
-
-
-def _grow(samples: Samples, seeds: Array, seed: int, central: bool, faces: int, noise: float) -> tuple[Floor, Array]:
-    """The surface that a seed is part of, and the samples' heights over its plane and bow."""
-    rows, cols = seeds.shape
     members, bow = np.empty((rows, cols), np.bool_), np.zeros((rows, cols), np.float32)
     heights, misses = np.empty((rows, cols), np.float32), np.empty(rows * cols, np.float32)
     for i in range(rows):
         for j in range(cols):
-            members[i, j] = seeds[i, j] == seed
+            members[i, j] = (samples.labels[i, j] == seed) & (not np.isnan(samples.depths[i, j]))
     plane, spread, growth = Plane((0.0, 0.0, -1.0), 0.0), noise, np.ones((rows, cols), np.float32)
     for growing in (False, True):  # first shed the seed's outliers, and then take in the rest of its surface
-        for round in range(MOST_ROUNDS if growing else SHEDDING_ROUNDS):
+        for round in range(MOST_ROUNDS):
             chosen = _thinned(members)
             plane = _fit_plane(samples, chosen, central)
             if central and growing and round == 0:
@@ -140,7 +130,7 @@ def _grow(samples: Samples, seeds: Array, seed: int, central: bool, faces: int, 
             changed, tolerance = 0, np.float32(ON_SUPPORT * spread)
             for i in range(rows):
                 for j in range(cols):
-                    is_member = (abs(heights[i, j]) < tolerance) & (growing | (seeds[i, j] == seed))
+                    is_member = (abs(heights[i, j]) < tolerance) & (growing | (samples.labels[i, j] == seed))
                     changed += is_member != members[i, j]
                     members[i, j] = is_member
             if changed <= SETTLED * members.sum():
@@ -231,14 +221,13 @@ def _merit(floor: Floor, heights: Array, samples: Samples, links: Array, central
     extent = extents(samples, groups, 1)[0]
     is_flat = np.sqrt(departure / count) < MOST_BOW * extent
     is_facing = -dot(floor.plane.normal, unit(middle) if central else (0.0, 0.0, 1.0)) > GRAZING_COSINE
-    is_opaque = beneath <= MOST_SEEN_THROUGH * count
+    is_opaque = beneath <= LEAST_SUPPORT_SHARE * count
     if not (count >= FEWEST_SAMPLES // 2 and is_flat and is_facing and is_opaque):
         return Merit(False, 0.0, 0)
 
-    is_oversize = extent > OVERSIZE * longest
-    runs_out = _runs_out(piece, is_oversize)
+    runs_out = _runs_out(piece)
     if not runs_out:
-        if not (is_oversize and count + carried > LEAST_FLOOR_SHARE * piece.size):
+        if not (extent > OVERSIZE * longest and count + carried > LEAST_SUPPORT_SHARE * piece.size):
             return Merit(False, 0.0, 0)
         # On a black belt, a loaded surface that is smaller than a fixture is the base of an object.
         is_on_black_belt = 2 * count_between(samples.depths.ravel(), -np.inf, np.inf) < piece.size
@@ -267,7 +256,7 @@ def _is_bottom_of_a_bin(piece: Array, relief: Relief, labels: Array) -> bool:
             outside += piece[i, j] and not is_in_bin
             area += is_in_bin
     least_area = LEAST_FIXTURE_SHARE * piece.size / (2 if is_cut_off else 1)
-    return bool(outside < MOST_SEEN_THROUGH * piece.sum() and area >= least_area)
+    return bool(outside < LEAST_SUPPORT_SHARE * piece.sum() and area >= least_area)
 
 
 @borrowing
@@ -305,12 +294,12 @@ def _largest_piece(relief: Relief, heights: Array, links: Array) -> Array:
     return piece
 
 
-def _runs_out(piece: Array, oversize: bool) -> bool:
+def _runs_out(piece: Array) -> bool:
     """Whether it crosses the view from one side to the other. A large part does so only by its corners."""
     rows, cols = piece.shape
     down, across = int(np.ceil(BLANK_RIM * rows)), int(np.ceil(BLANK_RIM * cols))
     share = piece.sum() / piece.size
-    least = 0.0 if share > 0.45 or (oversize and share > 0.25) else 0.2  # of each of the two sides
+    least = 0.0 if share > 0.45 else 0.2  # of each of the two sides
     top, bottom = _coverage(piece, 0, down, 0, cols)[1], _coverage(piece, rows - down, rows, 0, cols)[1]
     left, right = _coverage(piece, 0, rows, 0, across)[0], _coverage(piece, 0, rows, cols - across, cols)[0]
     tall, wide = _coverage(piece, 0, rows, 0, cols)

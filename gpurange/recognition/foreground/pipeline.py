@@ -13,7 +13,7 @@ from gpurange.geometry.ray_cache import cached_per_sensor
 from gpurange.recognition.box import Box
 from gpurange.recognition.foreground.batch import DividedScan, divide_batch
 from gpurange.recognition.foreground.fitting import supports_under
-from gpurange.recognition.foreground.parameters import BOX_TEST_POINTS, LEAST_FIXTURE_SHARE, LONGEST_IN_A_BIN
+from gpurange.recognition.foreground.parameters import LEAST_FIXTURE_SHARE, SUPPORT_SAMPLES, WALL_ZONE
 from gpurange.recognition.foreground.regions import View
 from gpurange.recognition.foreground.stored_depths import StoredDepths
 from gpurange.recognition.foreground.support import Support
@@ -52,7 +52,7 @@ def _with_any_bin(foreground: "Foreground", divided: DividedScan) -> DividedScan
     largest = max(divided.regions, key=lambda region: region.mask.size, default=None)
     if largest is None or largest.mask.size < LEAST_FIXTURE_SHARE * math.prod(largest.frame):
         return divided
-    longest = LONGEST_IN_A_BIN * min(largest.mask.shape) * foreground.scene.noise.pitch
+    longest = (1 - 2 * WALL_ZONE) * min(largest.mask.shape) * foreground.scene.noise.pitch
     (trial,) = divide_batch([foreground.scene], foreground.device, longest)
     return trial if trial.fixtures.is_a_loaded_bin else divided
 
@@ -138,7 +138,7 @@ class Foreground:
     def _points_of(self, region: Region) -> Array:
         """(n, 3): at most a few thousand of a region's returns."""
         rows, cols = np.nonzero(region.mask & (self.classes[region.window] != VOID))
-        every = len(rows) // BOX_TEST_POINTS + 1
+        every = len(rows) // SUPPORT_SAMPLES**2 + 1
         return self.points((rows[::every] + region.corner[0], cols[::every] + region.corner[1])).T
 
     def _in_input_frame(self, points: Array) -> Array:

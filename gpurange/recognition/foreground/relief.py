@@ -6,13 +6,11 @@ import numpy as np
 
 from gpurange.recognition.foreground.parameters import (
     FACE_CLEARANCE,
-    GENTLE_BEND,
+    GENTLE_SLOPE,
     MOST_ROUNDS,
     ON_SUPPORT,
-    PRIOR_SAMPLES,
-    ROUGHNESS_RADIUS,
+    RELIEF_RADIUS,
     SETTLED,
-    WAVE_RADIUS,
 )
 from gpurange_kernels.runtime.language import Array
 
@@ -37,7 +35,7 @@ def fit_relief(heights: Array, labels: Array, faces: int, spread: float, noise: 
     """
     # A precise sensor shows waves that are many times its noise, but also tells their bends from an object's edge.
     bend = ON_SUPPORT * np.sqrt(6) * noise
-    precise = bend < GENTLE_BEND * spacing
+    precise = bend < GENTLE_SLOPE * spacing
     standing = _standing_faces(heights, labels, faces, spread, precise)
     continued = _continued(heights, labels, standing, spread, bend if precise else 0.0)
     waves, roughness = np.zeros(heights.shape, np.float32), np.full(heights.shape, spread, np.float32)
@@ -57,23 +55,23 @@ def fit_relief(heights: Array, labels: Array, faces: int, spread: float, noise: 
                 values[i, j] = heights[i, j] if is_level else np.float32(0)
         if round > 0 and changed <= SETTLED * level.size:
             break
-        waves = _local_means(values, weights, WAVE_RADIUS, 0.0)
-        roughness = _local_roughness(heights, waves, weights, spread, noise)
+        counts = _box_sums(weights)
+        waves = _local_means(values, counts, 0.0)
+        roughness = _local_roughness(heights, waves, level, counts, spread, noise)
     return Relief(waves, roughness, level, standing)
 
 
-def _local_roughness(heights: Array, waves: Array, weights: Array, spread: float, noise: float) -> Array:
-    """The root mean square about the waves of the samples whose weight is 1. Where there are none, it is `spread`."""
+def _local_roughness(heights: Array, waves: Array, level: Array, counts: Array, spread: float, noise: float) -> Array:
+    """The root mean square about the waves of the `level` samples. Where there are none, it is `spread`."""
     squares, by_column = np.empty(heights.shape, np.float32), np.zeros(heights.shape[1], np.float32)
-    count = 0
     for i in range(heights.shape[0]):
         for j in range(heights.shape[1]):
-            miss = heights[i, j] - waves[i, j] if weights[i, j] > 0 else np.float32(0)
+            miss = heights[i, j] - waves[i, j] if level[i, j] else np.float32(0)
             squares[i, j] = miss * miss
             by_column[j] += miss * miss
-            count += weights[i, j] > 0
-    roughness = _local_means(squares, weights, ROUGHNESS_RADIUS, spread**2)
-    least = np.float32(max(by_column.sum() / max(count, 1), noise**2))  # a local variance is too often small by chance
+    roughness = _local_means(squares, counts, spread**2)
+    # A local variance is too often small by chance, so none is taken to be below that of the whole support.
+    least = np.float32(max(by_column.sum() / max(level.sum(), 1), noise**2))
     flat = roughness.ravel()
     for n in range(len(flat)):
         flat[n] = np.sqrt(max(flat[n], least))
@@ -133,14 +131,12 @@ def _standing_faces(heights: Array, labels: Array, faces: int, spread: float, pr
     return standing
 
 
-def _local_means(values: Array, weights: Array, radius: int, prior: float) -> Array:
-    """Over a square about each sample. `values` are 0 where their weights are."""
-    (rows, cols), pitch = values.shape, values.shape[1] + radius
-    sums, counts, means = _box_sums(values, radius), _box_sums(weights, radius), np.empty(values.shape, np.float32)
+def _local_means(values: Array, counts: Array, default: float) -> Array:
+    """Over a square about each sample. `counts` are the `_box_sums` of the samples that count; other values are 0."""
+    (rows, cols), pitch = values.shape, values.shape[1] + RELIEF_RADIUS
+    sums, means = _box_sums(values), np.empty(values.shape, np.float32)
     for n in range(len(sums)):
-        # The prior only fills in for missing samples, or it would flatten the waves.
-        missing = max(np.float32(PRIOR_SAMPLES) - counts[n], np.float32(0))
-        sums[n] = (sums[n] + missing * np.float32(prior)) / (counts[n] + missing)
+        sums[n] = sums[n] / counts[n] if counts[n] > 0 else np.float32(default)
     for i in range(rows):
         row = sums[i * pitch :]
         for j in range(cols):
@@ -148,8 +144,9 @@ def _local_means(values: Array, weights: Array, radius: int, prior: float) -> Ar
     return means
 
 
-def _box_sums(values: Array, radius: int) -> Array:
-    """Flat, with `radius` spare numbers after each row. One long loop vectorises far better than many short ones."""
+def _box_sums(values: Array) -> Array:
+    """Flat, with RELIEF_RADIUS spare numbers after each row. One long loop vectorises far better than short ones."""
+    radius = RELIEF_RADIUS
     (rows, cols), pitch = values.shape, values.shape[1] + radius
     padded = np.zeros((rows + 2 * radius) * pitch + 2 * radius, np.float32)
     for i in range(rows):
