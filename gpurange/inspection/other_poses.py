@@ -91,7 +91,7 @@ def _self_fits(model: Model) -> list[Array]:
     along = model.extremes @ axes.T
     middle = (along.min(0) + along.max(0)) / 2 @ axes
     quarters = [rigid(q, middle - q @ middle)[:3] for q in axes.T @ Rotation.create_group("O").as_matrix() @ axes]
-    rotations = self_fits(model, resting_directions(model.mesh), CPU)
+    rotations = self_fits(model, resting_directions(model.mesh, model.error), CPU)
     turns = np.pad(rotations, ((0, 0), (0, 0), (0, 1)))  # as 3 x 4 poses with no shift
     rough = np.concatenate([turns, model.near_symmetries[:, :3], quarters])
     points = np.pad(model.samples, ((0, 0), (0, 1)))  # as rows of `SamplePoint`, none on an outline

@@ -94,7 +94,7 @@ def _odd_sizes(sizes: Array, supported: bool) -> dict[int, str]:
     if len(sizes) < _FEWEST_TO_OUTVOTE:
         return {}
     smaller, larger = np.quantile(sizes, 0.25, method="higher"), np.quantile(sizes, 0.75, method="lower")
-    odd = (sizes > parameters.TOO_LARGE * larger) | (supported & (sizes < parameters.TOO_SMALL * smaller))
+    odd = (sizes > parameters.SIZE_RATIO * larger) | (supported & (sizes < smaller / parameters.SIZE_RATIO))
     return {
         index: f"its object is {sizes[index]:.0f} mm across and does not fit the others, of {np.median(sizes):.0f} mm"
         for index in np.flatnonzero(odd).tolist()

@@ -1,4 +1,8 @@
-"""Learning rules, weights and merge angles from views of every part."""
+"""Learning evidence rules and their weights from views of every part.
+
+Each view proposes rules that bound what was measured in it. A part keeps a few that fire in most of its own views and
+in few of the others' views. A rule's weight for a part follows from how often it fires on that part.
+"""
 
 import dataclasses
 import itertools
@@ -11,23 +15,22 @@ import numpy as np
 from gpurange.recognition.known_objects import KnownObject
 from gpurange.recognition.library import Library
 from gpurange.recognition.matching import Conditions
+from gpurange.recognition.parameters import OVERSIZE
 from gpurange.recognition.representation import Representation
 from gpurange.recognition.rules import BOUNDS, MAJOR, Bounds, Rule
-from gpurange.recognition.teaching import parameters
 from gpurange.recognition.teaching.proposing import propose, rounded
 from gpurange_kernels.runtime.language import Array
 
-_MERGE_ANGLES = (0.0, 15.0, 30.0)
 _PROPOSALS, _RULES, _CONJUNCTIONS = 20, 8, 6  # of one part; the first two, of each kind
 _LYING_RULES = 16
 
 
 def learn(parts: Sequence[KnownObject]) -> Library:
     """Each part needs its `views`."""
-    angles, proposals = zip(*(_best_hypothesis(part.views) for part in parts), strict=True)
-    parts = [dataclasses.replace(part, merge_angle=angle) for part, angle in zip(parts, angles, strict=True)]
+    parts = [dataclasses.replace(part, merge_angle=0.0) for part in parts]  # those of an older library may have one
+    proposals = [_best_proposals(part.views) for part in parts]
     everyones = [rule for some in proposals for rule in some]
-    views = [view.merged(part.merge_angle) for part in parts for view in part.views]
+    views = [view for part in parts for view in part.views]
     fired = _firing(everyones, views)
     part_of = np.repeat(np.arange(len(parts)), [len(part.views) for part in parts])
     shares = np.split(fired, np.cumsum([len(some) for some in proposals]))
@@ -42,26 +45,13 @@ def learn(parts: Sequence[KnownObject]) -> Library:
     return Library(tuple(parts), tuple(rules))
 
 
-def _best_hypothesis(views: Sequence[Representation]) -> tuple[float, list[Rule]]:
-    """The merge angle under which a view's faces are most often found again in the others, and its best proposals."""
-    best: tuple[float, float, list[Rule], Array] | None = None
-    for angle in _MERGE_ANGLES:
-        merged = [view.merged(angle) for view in views]
-        proposals = [rule for view in merged for rule in propose(view)]
-        fired = _firing(proposals, merged)
-        repeats = float(
-            np.mean([count for rule, count in zip(proposals, fired.sum(1), strict=True) if rule.level] or [0])
-        )
-        if best is None or repeats > 1.1 * best[0]:  # merging loses detail, so it has to pay
-            best = repeats, angle, proposals, fired
-    assert best is not None
-    _, angle, proposals, fired = best
-    kept = [
-        kind[i]
-        for kind in _kinds(proposals)
-        for i in _cover(fired[kind], np.ones(len(kind)), _PROPOSALS, parameters.FADING)
-    ]
-    return angle, [proposals[i] for i in kept]
+def _best_proposals(views: Sequence[Representation]) -> list[Rule]:
+    """Of each kind, a few that between them fire in the most views."""
+    proposals = [rule for view in views for rule in propose(view)]
+    fired, best = _firing(proposals, views), list[int]()
+    for kind in _kinds(proposals):
+        best += kind[_cover(fired[kind], np.ones(len(kind)), _PROPOSALS)].tolist()
+    return [proposals[i] for i in best]
 
 
 def _kinds(proposals: Sequence[Rule]) -> list[Array]:
@@ -81,17 +71,12 @@ def _rates(fired: Array, part_of: Array) -> Array:
     return np.add.reduceat(fired, counts.cumsum() - counts, 1, dtype=int) / counts
 
 
-def _cover(fired: Array, values: Array, most: int, fading: float = 0.0) -> list[int]:
-    """Greedily, the rules of the most value that between them cover the views: once, or with `fading` several times."""
-    needs, left, chosen = np.ones(fired.shape[1]), values.copy(), list[int]()
-    while (
-        len(chosen) < most
-        and len(left)
-        and (gains := fired @ needs * left).max() > parameters.LEAST_GAIN * values.max()
-    ):
-        chosen.append(best := int(gains.argmax()))
-        needs[fired[best]] *= fading
-        left[best] = 0
+def _cover(fired: Array, values: Array, most: int) -> list[int]:
+    """A greedy set cover: each next rule has the greatest value times the views that no earlier one fires in."""
+    uncovered, chosen = np.ones(fired.shape[1]), list[int]()
+    while len(chosen) < most and (gains := fired @ uncovered * values).any():
+        chosen.append(int(gains.argmax()))
+        uncovered[fired[chosen[-1]]] = 0
     return chosen
 
 
@@ -149,5 +134,5 @@ def _weights(rates: Array, part: int, names: list[str]) -> dict[str, float]:
 
 
 def _too_large(part: KnownObject) -> Rule:
-    span = {"span": (rounded(parameters.TOO_LONG * part.diameter), math.inf)}
+    span = {"span": (rounded(OVERSIZE * part.diameter), math.inf)}
     return Rule(f"too large for {part.name}", 0, {part.name: -1.0}, silhouette=span)

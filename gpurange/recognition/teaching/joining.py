@@ -17,6 +17,7 @@ from gpurange.recognition.hypotheses import Proposal, align_points, best_hypothe
 from gpurange.recognition.known_objects import KnownObject
 from gpurange.recognition.library import Library
 from gpurange.recognition.model_tables import ModelTables
+from gpurange.recognition.parameters import POSE_ERROR
 from gpurange.recognition.pipeline import search_regions
 from gpurange.recognition.region_image import RegionTables
 from gpurange.recognition.teaching import parameters
@@ -93,7 +94,7 @@ class _Joiner:
         motion, *others = (_motion(assembly, fit.pose) for fit in (selected.fit, *search.selector.equals(selected)))
         alone = not any(_differ(view, assembly, motion, other) for other in others)
         certain = alone and _contradicted(view, assembly, motion) <= parameters.MOST_CONTRADICTED
-        if not certain and _lacking(view, assembly, motion).mean() > parameters.TOO_MUCH_TO_LOSE:
+        if not certain and _lacking(view, assembly, motion).mean() > parameters.SUBSTANTIAL:
             return None
         return _Placement(assembly, motion, certain)
 
@@ -105,11 +106,11 @@ class _Joiner:
         surface = KDTree(assembly.model.samples[:, :3] + assembly.model.centre)
         overlaps = np.array([_overlap(view, assembly, surface, motion) for motion in motions])
         contradictions = np.array([_contradicted(view, assembly, motion) for motion in motions])
-        merits = overlaps - parameters.CONTRADICTION_COST * contradictions
+        merits = overlaps / parameters.SUBSTANTIAL - contradictions / parameters.MOST_CONTRADICTED  # each by its limit
         best = int(merits.argmax())
         rival = merits[[_differ(view, assembly, motions[best], other) for other in motions]].max(initial=0)
 
-        consistent = overlaps[best] >= parameters.LEAST_OVERLAP and contradictions[best] <= parameters.MOST_CONTRADICTED
+        consistent = overlaps[best] >= parameters.SUBSTANTIAL and contradictions[best] <= parameters.MOST_CONTRADICTED
         # With nothing new in it, it was refused for how it differs from the model, and needs one of its own.
         adds_surface = _lacking(view, assembly, motions[best]).mean() >= parameters.WORTH_ADDING
         if consistent and adds_surface and merits[best] > parameters.CLEARLY_BEST * rival:
@@ -156,8 +157,9 @@ def _motion(assembly: Assembly, pose: Array) -> Array:
 
 
 def _differ(view: SampleView, assembly: Assembly, one: Array, other: Array) -> bool:
+    """Whether two motions put the view's points farther apart than ICP would bring together."""
     moves = transformed(one - other, view.spread_points[::10])
-    return bool(np.linalg.norm(moves, axis=1).mean() > parameters.OTHER_POSE * assembly.model.radius)
+    return bool(np.linalg.norm(moves, axis=1).mean() > POSE_ERROR * assembly.model.radius)
 
 
 def _tolerance(view: SampleView, assembly: Assembly) -> float:

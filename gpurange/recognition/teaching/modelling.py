@@ -35,7 +35,7 @@ def whole_model(mesh: Mesh, error: float, device: Device) -> Model:
     exact = Survey(Mesh(mesh.vertices - centre, mesh.triangles), directions(_CHECK_VIEWS), device)
     simple = simplified(exact, error)
     model = surveyed_model(Survey(simple, directions(_SURVEY_VIEWS), device), centre, error)
-    ups = resting_directions(simple)
+    ups = resting_directions(simple, error)
     symmetry = find_symmetry(model, exact.mesh, ups, device)
     kept = simplified(exact, error / 10, _MOST_EXACT_TRIANGLES)
     return dataclasses.replace(model, rests=find_rests(simple, ups, symmetry), symmetry=symmetry, exact=kept)
@@ -49,11 +49,8 @@ def simplified(survey: Survey, error: float, count: int = _FEWEST_TRIANGLES) -> 
         import fast_simplification  # only here, so that small meshes are taught with NumPy, SciPy and Numba alone
 
         vertices, triangles = fast_simplification.simplify(mesh.vertices * scale, mesh.triangles, target_count=count)
-        if (
-            len(triangles)
-            and survey.difference(simple := Mesh(vertices / scale, triangles), error)
-            <= parameters.SPOILT_BY_SIMPLIFYING
-        ):
+        simple = Mesh(vertices / scale, triangles) if len(triangles) else None
+        if simple is not None and survey.difference(simple, error) <= parameters.SPOILT_BY_SIMPLIFYING:
             return simple
         count *= 2
     return mesh

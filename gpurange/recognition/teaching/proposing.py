@@ -12,6 +12,7 @@ from gpurange.recognition.teaching import parameters
 from gpurange.segmentation import tables
 
 _SHAPES = {tables.SPHERE: "sphere", tables.CYLINDER: "cylinder", tables.CONE: "cone"}
+_ANGLE_RANGE = math.degrees(math.acos(parameters.SAME_WAY))
 
 
 def propose(view: Representation) -> Iterator[Rule]:
@@ -35,7 +36,7 @@ def propose(view: Representation) -> Iterator[Rule]:
         angle, farthest = float(between.normal_angle[p, q]), float(between.max_distance[p, q])
         if math.isfinite(angle + farthest):
             pair = {
-                "normal_angle": (round(angle - parameters.ANGLE_RANGE), round(angle + parameters.ANGLE_RANGE)),
+                "normal_angle": (round(angle - _ANGLE_RANGE), round(angle + _ANGLE_RANGE)),
                 "max_distance": _near(farthest, parameters.LENGTH_RANGE),
             }
             yield Rule("two faces", 2, {}, face=_face(patches[p]), other=_face(patches[q]), pair=pair)

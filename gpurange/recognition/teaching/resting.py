@@ -15,10 +15,11 @@ from gpurange_kernels.runtime.language import Array
 _MOST_FACETS = 3000
 
 
-def resting_directions(mesh: Mesh) -> Array:
+def resting_directions(mesh: Mesh, error: float) -> Array:
     """(n, 3): the floor's normal for each side of the hull on which the part would stay, the broadest side first.
 
-    The part may be solid or hollow and its mesh open, so several centres of mass are tried.
+    The part may be solid or hollow and its mesh open, so several centres of mass are tried. Each may overhang a side by
+    the `error` of the mesh, in millimetres.
     """
     size = math.dist(*mesh.bounds)
     jitter = np.random.default_rng(0).normal(0, 1e-6 * size, mesh.vertices.shape)  # a flat mesh has no hull
@@ -30,7 +31,7 @@ def resting_directions(mesh: Mesh) -> Array:
     cosines, stable = normals @ normals.T, np.zeros(len(normals), bool)
     for centre in (np.zeros(3), _centre_of_volume(corners, np.abs), _centre_of_volume(mesh.vertices[mesh.triangles])):
         depths = -(normals @ centre + offsets)
-        stable |= (depths[:, None] * cosines - depths).max(1) < parameters.TOPPLING * size
+        stable |= (depths[:, None] * cosines - depths).max(1) < error
     breadths, ups = np.where(stable | ~stable.any(), (cosines > parameters.ONE_SIDE) @ areas, 0), []
     while breadths.any():
         ups.append(-normals[side := breadths.argmax()])

@@ -144,5 +144,5 @@ def _surface(region_image: RegionImage) -> Mesh:
     a, b, c, d = index[:-1, :-1], index[1:, :-1], index[:-1, 1:], index[1:, 1:]
     triangles = np.concatenate([np.stack(corners, 2).reshape(-1, 3) for corners in ((a, b, c), (c, b, d))])
     edges = np.linalg.norm(vertices[triangles] - vertices[np.roll(triangles, 1, 1)], axis=2)
-    triangles = triangles[(edges < parameters.LONGEST_EDGE * region_image.cell).all(1)]
+    triangles = triangles[(edges < np.hypot(np.sqrt(2), parameters.STEEPEST_SLOPE) * region_image.cell).all(1)]
     return Mesh(vertices, triangles if region_image.screen.fx * region_image.screen.fy > 0 else triangles[:, ::-1])

@@ -16,6 +16,7 @@ from gpurange.image import RangeImage
 from gpurange.recognition.foreground import Foreground
 from gpurange.recognition.models import Model, directions
 from gpurange.recognition.regions import Region
+from gpurange.recognition.teaching import parameters
 from gpurange.segmentation.pipeline import segment
 from gpurange.synthetic.rendering import trace
 from gpurange_kernels.runtime.device import Device
@@ -27,7 +28,6 @@ _USUAL_TILTS = (0.0, 15.0, 35.0)
 _RESTING_VIEWS, _FREE_VIEWS, _SAMPLE_VIEWS = 32, 32, 8
 _MOST_VIEWS_A_REST = 8
 _NEAR_SAMPLE = 0.75  # the cosine of the views of a sample scan's model to the scan's own
-_GRAZING = math.tan(math.radians(80))
 _ROOM = 1.3
 
 
@@ -109,4 +109,4 @@ def _scan(
     slope = np.hypot(np.fmin(slopes[0][1:], slopes[0][:-1]), np.fmin(slopes[1][:, 1:], slopes[1][:, :-1])) / pitch
     shared = ndimage.gaussian_filter(rng.normal(size=depth.shape), 0.5 + 2 * sensor.correlated**2)
     noisy = depth + shared / shared.std() * sensor.sigma * (1 + slope**2) ** 0.25
-    return RangeImage(np.where(slope < _GRAZING, noisy, np.nan).astype(np.float32), 1.0, camera)
+    return RangeImage(np.where(slope < parameters.STEEPEST_SLOPE, noisy, np.nan).astype(np.float32), 1.0, camera)
