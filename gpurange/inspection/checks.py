@@ -37,10 +37,10 @@ def read_checks(path: str | os.PathLike[str], library: Library) -> dict[str, lis
     # `inspect` comes here for every scan, and finding the features takes longer than inspecting. So the library keeps
     # the last checks, for as long as the file says the same.
     file = Fields.read(path)
-    last_table, checks = vars(library).get("_last_checks", (None, {}))
+    last_table, checks = library.derived.get(read_checks, (None, {}))
     if repr(file.table) != last_table:
         checks = _checks(file, library)
-        vars(library)["_last_checks"] = repr(file.table), checks
+        library.derived[read_checks] = repr(file.table), checks
     return checks
 
 

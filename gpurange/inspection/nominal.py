@@ -80,11 +80,11 @@ class NominalTables:
 
     @staticmethod
     def of(library: Library, device: Device) -> "NominalTables":
-        tables = vars(library).setdefault("_nominal_tables", {})  # two threads may both build one; either will do
-        if device not in tables:
+        key = NominalTables, device
+        if key not in library.derived:  # two threads may both build one; either will do
             models = [model for known in library.objects for model in known.models if model.sample is None]
-            tables[device] = NominalTables(models, device)
-        return tables[device]
+            library.derived[key] = NominalTables(models, device)
+        return library.derived[key]
 
     def mesh_rows(self, models: Sequence[Model], *, exact: bool) -> Array:
         """Where these models' simplified or exact meshes are in the rasteriser and in `facets`."""

@@ -133,11 +133,16 @@ class Library(Drawable):
         """The object that each model is of."""
         return np.repeat(np.arange(len(self.objects)), [len(known.models) for known in self.objects])
 
+    @lazy
+    def derived(self) -> dict[Any, Any]:
+        """Tables that are built from it, and kept for as long as it is. A key holds the builder of its table."""
+        return {}
+
     def model_tables(self, device: Device) -> ModelTables:
-        tables = vars(self).setdefault("_tables", {})  # two threads may both build one; either will do
-        if device not in tables:
-            tables[device] = ModelTables([model for known in self.objects for model in known.models], device)
-        return tables[device]
+        key = ModelTables, device
+        if key not in self.derived:  # two threads may both build one; either will do
+            self.derived[key] = ModelTables([model for known in self.objects for model in known.models], device)
+        return self.derived[key]
 
     def summary(self) -> str:
         """The objects, and those that cannot be told apart."""
