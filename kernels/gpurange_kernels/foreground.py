@@ -3,12 +3,29 @@
 from typing import Annotated, NamedTuple
 
 from gpurange_kernels.points import Rays, is_number, point_at
-from gpurange_kernels.runtime.language import INF, MARGIN, Array, Images, Vector, cells, f32, i32, pick, u8, unroll
+from gpurange_kernels.runtime.language import (
+    INF,
+    MARGIN,
+    Array,
+    Images,
+    Vector,
+    cells,
+    f32,
+    i32,
+    pick,
+    pixels,
+    u8,
+    unroll,
+)
 from gpurange_kernels.runtime.records import Axes, In, InOut, Out
 from gpurange_kernels.vectors import dot
 
 VOID, SUPPORT, OBJECT = range(3)
-_FIXTURE, _FACELESS = 3, 4  # until `settle_marks`: support above the floor, and a raised pixel on no face
+# Until `settle_marks`, a return's mark is _RAISED or _LEVEL, and may have a further flag. A byte then holds the number
+# of each kind among a pixel's eight neighbours, in one half each.
+_RAISED, _LEVEL = 0x01, 0x10
+_ON_NO_FACE, _OF_A_FIXTURE = 0x02, 0x20
+_FACELESS, _FIXTURE = _RAISED | _ON_NO_FACE, _LEVEL | _OF_A_FIXTURE
 CELL = 4
 """Pixels along the side of a cell."""
 _NEIGHBOURS = tuple((dy, dx) for dy in (-1, 0, 1) for dx in (-1, 0, 1) if dy or dx)
@@ -131,8 +148,8 @@ def mark_pixels(scans: In[Scans], supports: In[Supports], clearances: In[Clearan
         level: Level = _over_support(scans, supports, f, y, x)
         label = scans.labels[f, y, x]
         clearance = clearances[f, label]
-        raised = pick(label > 0, OBJECT, _FACELESS)
-        mark = pick(level.height > clearance * level.roughness, raised, pick(clearance < INF, SUPPORT, _FIXTURE))
+        raised = pick(label > 0, _RAISED, _FACELESS)
+        mark = pick(level.height > clearance * level.roughness, raised, pick(clearance < INF, _LEVEL, _FIXTURE))
         tolerance = _SPIKE * level.roughness + supports.frames[f].pitch
         spike = _is_spike(scans.depth, f, y + MARGIN, x + MARGIN, tolerance)
         returned = is_number(scans.depth[f, y + MARGIN, x + MARGIN])
@@ -159,25 +176,23 @@ def apply_background(
         matches = (ahead < min(tolerance, 0.5 * level.height)) & (depth < bounds[1, y, x] + tolerance)
         sunken = (ahead > tolerance + fit.travel) & (level.height < -_SPIKE * level.roughness - fit.travel)
         mark = i32(marks[f, y + MARGIN, x + MARGIN])
-        raised = (mark == OBJECT) | (mark == _FACELESS)
-        found = pick(sunken & (mark == SUPPORT), OBJECT, mark)
+        raised = (mark & _RAISED) != 0
+        found = pick(sunken & (mark == _LEVEL), _RAISED, mark)
         marks[f, y + MARGIN, x + MARGIN] = u8(pick(raised & matches, _FIXTURE, found))
 
 
-def settle_marks(marks: In[Images], rows: int, cols: int, classes: InOut[Images]) -> None:
+def settle_marks(marks: In[Images], classes: InOut[Images]) -> None:
     """A raised pixel is no object's if it is nearly alone on the support, or if it flies beside a fixture."""
-    for f, row, col in cells(marks.shape[0], rows, cols):
-        y, x = row + MARGIN, col + MARGIN
-        raised, level, beside_fixture = u8(0), u8(0), False
+    for f, y, x in pixels(marks):
+        counts, flags = u8(0), u8(0)
         for dy, dx in unroll(_NEIGHBOURS):
             neighbour = marks[f, y + dy, x + dx]
-            raised = u8(raised + u8((neighbour == OBJECT) | (neighbour == _FACELESS)))
-            level = u8(level + u8((neighbour == SUPPORT) | (neighbour == _FIXTURE)))
-            beside_fixture = beside_fixture | (neighbour == _FIXTURE)
+            counts, flags = u8(counts + (neighbour & u8(_RAISED | _LEVEL))), u8(flags | neighbour)
         mark = marks[f, y, x]
-        stray = ((raised < 2) & (level > 2)) | ((mark == _FACELESS) & beside_fixture)
-        on_support = (mark == SUPPORT) | (mark == _FIXTURE) | stray
-        classes[f, y, x] = u8(pick(mark == VOID, VOID, pick(on_support, SUPPORT, OBJECT)))
+        is_alone = (u8(counts & u8(_LEVEL - 1)) < u8(2)) & (counts >= u8(3 * _LEVEL))
+        is_flying = (mark == u8(_FACELESS)) & (u8(flags & u8(_OF_A_FIXTURE)) != u8(0))
+        on_support = (mark >= u8(_LEVEL)) | is_alone | is_flying
+        classes[f, y, x] = pick(mark == u8(VOID), u8(VOID), pick(on_support, u8(SUPPORT), u8(OBJECT)))
 
 
 def count_cells(classes: In[Images], counts: Out[Annotated[Array, Axes("frames", 2, "rows", "cols")]]) -> None:

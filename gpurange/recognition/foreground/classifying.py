@@ -33,7 +33,7 @@ def classify(scans: kernels.Scans, fits: FittedSupports, empty_bounds: Array | N
     device.run(kernels.mark_pixels, scans, supports, tables.clearances, marks)
     if empty_bounds is not None:
         device.run(kernels.apply_background, scans, supports, empty_bounds, marks)
-    device.run(kernels.settle_marks, marks, rows, cols, classes)
+    device.run(kernels.settle_marks, marks, classes)
     counts = device.empty((count, 2, -(-rows // kernels.CELL), -(-cols // kernels.CELL)), np.uint8)
     device.run(kernels.count_cells, classes, counts)
     return Classified(*device.download_all(classes, counts))
