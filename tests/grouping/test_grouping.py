@@ -213,4 +213,4 @@ def test_a_lump_that_is_as_thick_as_it_is_wide_continues_no_wall():
     scene.face_table["rms"][lump] = 60  # as stray returns leave it; its points have an rms radius of 70 mm
     assert not joined(gr.group(scene))
     (relation,) = gr.group(scene).relations
-    assert "face 2 is not flat" in " ".join(relation.doubts("continuous"))
+    assert "face 2 is not flat" in relation.explain("continuous")
