@@ -72,26 +72,11 @@ def _is_blank(scan: StoredDepths, y: int) -> bool:
 def fit_section(columns: Columns, motion: Motion, pitch: tuple[float, float]) -> Array:
     """(cols,) float32 heights. `pitch` is the millimetres from one column, and from one row, to the next."""
     heights, tolerance = columns.heights, ON_SUPPORT * motion.spread
-    section, unbroken = np.empty(len(heights), np.float32), np.zeros(len(heights), np.bool_)
-    as_scanned, lowest = np.empty(heights.shape[1], np.float32), motion.offsets.min()
-    travel = motion.offsets.max() - lowest
-    for x in range(len(heights)):
-        section[x] = lowest_level(heights[x], tolerance, LEAST_SUPPORT_SHARE)
-        agreeing = _count_near(heights[x], section[x], tolerance)
-        if agreeing + 1 < count_between(heights[x], -np.inf, np.inf):
-            # A rail may stand still while the belt bounces, and is then more level as it was scanned. It is given the
-            # least height that always covers it.
-            for k in range(len(as_scanned)):
-                as_scanned[k] = heights[x, k] + columns.offsets[x, k] - lowest
-            still = lowest_level(as_scanned, tolerance, LEAST_SUPPORT_SHARE)
-            if _count_near(as_scanned, still, tolerance) > agreeing + 1 and still < section[x] + travel + tolerance:
-                section[x] = still
-                for k in range(len(as_scanned)):
-                    heights[x, k] = as_scanned[k]
-        if np.isnan(section[x]) and count_between(heights[x], -np.inf, np.inf) > 0.9 * heights.shape[1]:
-            top = quantile(heights[x], 1 - STRAY_SHARE)  # a rail that wanders too much to have a common height
-            section[x] = top if top - quantile(heights[x], STRAY_SHARE) < travel + tolerance else np.nan
+    section = _column_levels(columns, motion.offsets, tolerance)
     _reach_between_parts(section, heights, tolerance)
+
+    # A column is support if it runs the whole length of the scan, or continues the height of one that does.
+    unbroken = np.zeros(len(heights), np.bool_)
     if motion.spread < MOST_BOW * len(heights) * pitch[0]:  # or it is a heap, and no surface
         for x in range(len(heights)):
             unbroken[x] = _is_unbroken(heights, x, section[x], tolerance, columns.step * pitch[1])
@@ -99,8 +84,36 @@ def fit_section(columns: Columns, motion: Motion, pitch: tuple[float, float]) ->
         for x in range(len(heights)):
             unbroken[x] &= _count_near(heights[x], section[x], tolerance + motion.travel) > heights.shape[1] / 2
     belt = _keep_joined(section, unbroken, tolerance + GENTLE_SLOPE * pitch[0])
+
     _cover_rails(section, heights, belt, motion.travel, tolerance)
     return section
+
+
+def _column_levels(columns: Columns, offsets: Array, tolerance: float) -> Array:
+    """The lowest level that many of each column's samples share, or NaN.
+
+    A rail may stand still while the belt bounces, and is then more level as it was scanned than with the offsets taken
+    out. It is given the least height that always covers it, and its samples in `columns` are changed to match.
+    """
+    heights, (cols, samples) = columns.heights, columns.heights.shape
+    levels, as_scanned = np.empty(cols, np.float32), np.empty(samples, np.float32)
+    lowest = offsets.min()
+    travel = offsets.max() - lowest
+    for x in range(cols):
+        levels[x] = lowest_level(heights[x], tolerance, LEAST_SUPPORT_SHARE)
+        agreeing, returns = _count_near(heights[x], levels[x], tolerance), count_between(heights[x], -np.inf, np.inf)
+        if agreeing + 1 < returns:
+            for k in range(samples):
+                as_scanned[k] = heights[x, k] + columns.offsets[x, k] - lowest
+            still = lowest_level(as_scanned, tolerance, LEAST_SUPPORT_SHARE)
+            if _count_near(as_scanned, still, tolerance) > agreeing + 1 and still < levels[x] + travel + tolerance:
+                levels[x] = still
+                for k in range(samples):
+                    heights[x, k] = as_scanned[k]
+        if np.isnan(levels[x]) and returns > (1 - LEAST_SUPPORT_SHARE) * samples:
+            top = quantile(heights[x], 1 - STRAY_SHARE)  # a rail that wanders too much to have a common height
+            levels[x] = top if top - quantile(heights[x], STRAY_SHARE) < travel + tolerance else np.nan
+    return levels
 
 
 @borrowing

@@ -78,35 +78,46 @@ def find_fixtures(samples: Samples, oversize: Array, floor: Support | None, cent
             may_be_conveyor, top = central or is_loaded, area if is_loaded else face
             if is_table or (may_be_conveyor and _is_a_conveyor(plane, points, top, labels > 0, floor)):
                 found.labels.append(label)
-                found.decks.append(Deck(_as_support(planes.pop(label)), area, samples.strides))
+                found.decks.append(Deck(_as_support(plane), area, samples.strides))
     for deck in found.decks:
         sides = _faces_hanging_from(deck.area, deck.plane, samples.points, labels)
         legs = _faces_hanging_from(deck.area | _with_labels(labels, sides), deck.plane, samples.points, labels)
         found.labels.extend(sides + legs)
+
     planes = {label: plane for label, plane in planes.items() if label not in found.labels}
+    by_column: Array = labels.T
     if shakes:  # what runs along the rows and out of the view is then no rail or wall, but has passed on the belt
-        by_column = labels.T
         planes = {label: planes[label] for label in planes if not _runs_down(by_column == label, by_column > 0)}
-    found.labels.extend(_guide_rails(labels, list(planes)) or _guide_rails(labels.T, list(planes)))
+    found.labels.extend(_guide_rails(labels, list(planes)) or _guide_rails(by_column, list(planes)))
     if set(planes) <= set(found.labels):
         return found
+    return _with_any_bin(found, samples._replace(labels=labels), planes, oversize, floor)
 
-    rest = _with_labels(labels, list(planes))
-    surrounded = _surround_middle(rest) or _surround_middle(_cropped(_closed(rest)))
-    if surrounded and (walls := _bin_faces(samples.points, labels, planes, floor)):
-        found.labels.extend(walls)
-        ring = _with_labels(labels, walls)
-        inside = _enclosed(_closed(ring)) & ~ring
-        if floor is not None and (bottom := _bin_bottom(samples.points, labels, ring, inside, floor)):
-            found.labels.extend(bottom)
-            plane = fit_plane(samples.points[_with_labels(labels, bottom)], toward=floor.normal)
-            found.decks.append(Deck(_as_support(plane), inside, samples.strides))
-        contents = inside & (labels > 0) & ~oversize[labels] & ~_with_labels(labels, found.labels)
-        if floor is not None:
-            contents &= samples.points @ floor.normal - floor.offset > PIXEL_CLEARANCE * floor.roughness
-        flat = all(_is_flat(planes[label], samples.points[labels == label]) for label in walls if label in planes)
-        return found._replace(is_a_loaded_bin=flat and _count(contents) >= FEWEST_SAMPLES)
-    return found
+
+def _with_any_bin(
+    found: Fixtures, samples: Samples, planes: dict[int, PlaneFit], oversize: Array, floor: Support | None
+) -> Fixtures:
+    """Add the walls, rim and bottom of a bin, if the faces of these `planes` make one."""
+    points, labels = samples.points, samples.labels
+    candidates = _with_labels(labels, list(planes))
+    if not (_surround_middle(candidates) or _surround_middle(_cropped(_closed(candidates)))):
+        return found
+    walls = _bin_faces(points, labels, planes, floor)
+    if not walls:
+        return found
+    found.labels.extend(walls)
+    ring = _with_labels(labels, walls)
+    inside = _enclosed(_closed(ring)) & ~ring
+    if floor is not None and (bottom := _bin_bottom(points, labels, ring, inside, floor)):
+        found.labels.extend(bottom)
+        plane = fit_plane(points[_with_labels(labels, bottom)], toward=floor.normal)
+        found.decks.append(Deck(_as_support(plane), inside, samples.strides))
+
+    contents = inside & (labels > 0) & ~oversize[labels] & ~_with_labels(labels, found.labels)
+    if floor is not None:
+        contents &= points @ floor.normal - floor.offset > PIXEL_CLEARANCE * floor.roughness
+    has_flat_walls = all(_is_flat(planes[label], points[labels == label]) for label in walls if label in planes)
+    return found._replace(is_a_loaded_bin=has_flat_walls and _count(contents) >= FEWEST_SAMPLES)
 
 
 def _is_flat(plane: PlaneFit, points: Array) -> bool:

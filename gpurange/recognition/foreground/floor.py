@@ -295,15 +295,19 @@ def _largest_piece(relief: Relief, heights: Array, links: Array) -> Array:
 
 
 def _runs_out(piece: Array) -> bool:
-    """Whether it crosses the view from one side to the other. A large part does so only by its corners."""
+    """Whether it crosses the view from one side to the other, and is broader than a bar.
+
+    A large part touches the sides only with its corners, so a fifth of each side must be covered. A surface that takes
+    up nearly half of the view, as a round table does, need only reach them.
+    """
     rows, cols = piece.shape
     down, across = int(np.ceil(BLANK_RIM * rows)), int(np.ceil(BLANK_RIM * cols))
-    share = piece.sum() / piece.size
-    least = 0.0 if share > 0.45 else 0.2  # of each of the two sides
     top, bottom = _coverage(piece, 0, down, 0, cols)[1], _coverage(piece, rows - down, rows, 0, cols)[1]
     left, right = _coverage(piece, 0, rows, 0, across)[0], _coverage(piece, 0, rows, cols - across, cols)[0]
-    tall, wide = _coverage(piece, 0, rows, 0, cols)
-    return (min(top, bottom) > least or min(left, right) > least) and (min(tall, wide) > 0.5 or share > 0.25)
+    share, (tall, wide) = piece.sum() / piece.size, _coverage(piece, 0, rows, 0, cols)
+    crosses = max(min(top, bottom), min(left, right)) > (0.0 if share > 0.45 else 0.2)
+    is_broad = min(tall, wide) > 0.5 or share > 0.25
+    return bool(crosses and is_broad)
 
 
 def _coverage(piece: Array, top: int, bottom: int, left: int, right: int) -> tuple[float, float]:

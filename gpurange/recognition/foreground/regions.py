@@ -31,6 +31,25 @@ class View(NamedTuple):
     right: int
 
 
+class _Cell(NamedTuple):
+    row: int
+    col: int
+    steps: int
+    """By how many more cells its piece may grow from here."""
+
+
+class _Piece(NamedTuple):
+    """A set of cells, and their bounding box."""
+
+    number: int
+    top: int
+    row_stop: int
+    left: int
+    col_stop: int
+
+
+_Cells = Annotated[Array, Axes("cells", _Cell)]
+_Pieces = Annotated[Array, Axes("pieces", _Piece)]
 Windows = Annotated[Array, Axes("windows", Window)]
 Views = Annotated[Array, Axes("frames", View)]
 
@@ -51,10 +70,11 @@ def find_regions(classes: Array, counts: Array, labels: Array, least: int) -> Re
     found, pixels = [], 0
     for f in range(len(classes)):
         views[f] = _bounds(classes[f, MARGIN : MARGIN + labels.shape[1], MARGIN : MARGIN + labels.shape[2]])
-        pieces, boxes = _join_cells(counts[f, 0], counts[f, 1], least)
-        for box in boxes:
-            top, left = box[1] * CELL, box[3] * CELL
-            mask = _mask_of(pieces, box, classes[f])
+        owners, table = _join_cells(counts[f, 0], counts[f, 1], least)
+        pieces: _Pieces = table
+        for n in range(len(pieces)):
+            top, left = pieces[n].top * CELL, pieces[n].left * CELL
+            mask = _mask_of(pieces[n], owners, classes[f])
             if _is_an_object(mask, top, left, classes[f], labels[f], least):
                 first_row, last_row, first_col, last_col = _bounds(mask)
                 window = Window(f, top + first_row, top + last_row + 1, left + first_col, left + last_col + 1)
@@ -91,56 +111,74 @@ def _blank_lines(image: Array) -> int:
     return 0
 
 
-def _join_cells(objects: Array, supports: Array, least: int) -> tuple[Array, Array]:
-    """Each cell's piece, or -1; and (piece, top, bottom, left, right) for each piece that is large enough.
+def _join_cells(objects: Array, supports: Array, least: int) -> tuple[Array, _Pieces]:
+    """The number of the piece that each cell with object pixels is in; and the pieces that are large enough.
 
     Cells with object pixels are one piece if they touch, or if they meet after growing through cells that show no
     support, since a steep or dark band across an object gives no returns.
     """
     rows, cols = objects.shape
-    owners, queue, count = np.full((rows, cols), -1, np.int32), np.empty((rows * cols, 3), np.int32), 0
+    owners, count = np.full((rows, cols), -1, np.int32), 0
+    cells: _Cells = np.empty((rows * cols, width(_Cell)), np.int32)
     for y in range(rows):
         for x in range(cols if _any(objects[y]) else 0):
             if objects[y, x]:
-                owners[y, x], queue[count, 0], queue[count, 1], count = count, y, x, count + 1
+                owners[y, x] = count
+                cells[count] = _Cell(y, x, 0)
+                count += 1
     parents = np.arange(count)
     for n in range(count):
-        for y in range(max(queue[n, 0] - 1, 0), queue[n, 0] + 1):
-            for x in range(max(queue[n, 1] - 1, 0), min(queue[n, 1] + 2, cols)):
+        for y in range(max(cells[n].row - 1, 0), cells[n].row + 1):
+            for x in range(max(cells[n].col - 1, 0), min(cells[n].col + 2, cols)):
                 if 0 <= owners[y, x] < n:
                     unite(parents, n, owners[y, x])
         parents[n] = find_root(parents, n)
-    sizes = _sizes(parents, queue, objects)
-    for n in range(count):  # the steps that each cell has left; specks take none, or they would chain together
-        size = sizes[parents[n]]
-        queue[n, 2] = np.ceil(GAP_REACH * np.sqrt(size) / CELL) if size >= least else 0
 
-    done, queued = 0, count
+    sizes = _sizes(parents, cells, objects)
+    for n in range(count):  # specks do not grow, or they would chain together
+        size = sizes[parents[n]]
+        cells[n].steps = np.ceil(GAP_REACH * np.sqrt(size) / CELL) if size >= least else 0
+    _grow_through_gaps(cells, parents, owners, supports)
+
+    sizes = _sizes(parents, cells, objects)
+    for n in range(count):
+        owners[cells[n].row, cells[n].col] = parents[n]
+    return owners, _large_pieces(cells, parents, sizes, least)
+
+
+@borrowing
+def _grow_through_gaps(cells: _Cells, parents: Array, owners: Array, supports: Array) -> None:
+    """Breadth first, uniting the pieces that meet. `cells` starts with the objects' own, and serves as the queue."""
+    (rows, cols), done, queued = owners.shape, 0, len(parents)
     while done < queued:
-        row, col, steps = queue[done, 0], queue[done, 1], queue[done, 2]
+        row, col, steps = cells[done]
         for y in range(max(row - 1, 0), min(row + 2, rows)):
             for x in range(max(col - 1, 0), min(col + 2, cols)):
                 if owners[y, x] >= 0:
-                    if done >= count:
+                    if done >= len(parents):
                         unite(parents, owners[row, col], owners[y, x])
                 elif steps > 0 and supports[y, x] < CELL:
                     owners[y, x] = owners[row, col]
-                    queue[queued, 0], queue[queued, 1], queue[queued, 2], queued = y, x, steps - 1, queued + 1
+                    cells[queued] = _Cell(y, x, steps - 1)
+                    queued += 1
         done += 1
 
-    sizes, box_of = _sizes(parents, queue, objects), np.full(count, -1)
-    boxes, found = np.empty((count, 5), np.int64), 0
-    for n in range(count):
-        y, x, piece = queue[n, 0], queue[n, 1], parents[n]
-        owners[y, x] = piece
-        if sizes[piece] >= least:
-            if box_of[piece] < 0:
-                box_of[piece], found = found, found + 1
-                boxes[box_of[piece], 0], boxes[box_of[piece], 1] = piece, y
-                boxes[box_of[piece], 3], boxes[box_of[piece], 4] = x, x + 1
-            box = boxes[box_of[piece]]
-            box[2], box[3], box[4] = y + 1, min(box[3], x), max(box[4], x + 1)
-    return owners, boxes[:found]
+
+def _large_pieces(cells: _Cells, roots: Array, sizes: Array, least: int) -> _Pieces:
+    """Those of at least `least` pixels, in reading order, as the cells are."""
+    pieces: _Pieces = np.empty((len(roots), width(_Piece)), np.int64)
+    place_of, count = np.full(len(roots), -1), 0
+    for n in range(len(roots)):
+        y, x, root = cells[n].row, cells[n].col, roots[n]
+        if sizes[root] < least:
+            continue
+        if place_of[root] < 0:
+            place_of[root] = count
+            pieces[count] = _Piece(root, y, y + 1, x, x + 1)
+            count += 1
+        _, top, _, left, col_stop = pieces[place_of[root]]
+        pieces[place_of[root]] = _Piece(root, top, y + 1, min(left, x), max(col_stop, x + 1))
+    return pieces[:count]
 
 
 @borrowing
@@ -152,24 +190,24 @@ def _any(counts: Array) -> bool:
     return bool(bits != 0)
 
 
-def _sizes(parents: Array, cells: Array, objects: Array) -> Array:
+def _sizes(parents: Array, cells: _Cells, objects: Array) -> Array:
     """The object pixels of each root. Points every node at its root."""
     sizes = np.zeros(len(parents), np.int64)
     for n in range(len(parents)):
         parents[n] = find_root(parents, n)
-        sizes[parents[n]] += objects[cells[n, 0], cells[n, 1]]
+        sizes[parents[n]] += objects[cells[n].row, cells[n].col]
     return sizes
 
 
-def _mask_of(pieces: Array, box: Array, classes: Array) -> Array:
-    """The object pixels of a piece, over its box of cells. `box` is a row from `_join_cells`."""
-    piece, top, bottom, left, right = box[0], box[1], box[2], box[3], box[4]
+def _mask_of(piece: _Piece, owners: Array, classes: Array) -> Array:
+    """The object pixels of a piece, over its box of cells."""
+    number, top, bottom, left, right = piece
     mask = np.empty(((bottom - top) * CELL, (right - left) * CELL), np.bool_)
     owned = np.empty(mask.shape[1], np.bool_)
     for i in range(len(mask)):
         if i % CELL == 0:
             for j in range(len(owned)):
-                owned[j] = pieces[top + i // CELL, left + j // CELL] == piece
+                owned[j] = owners[top + i // CELL, left + j // CELL] == number
         row = classes[top * CELL + i + MARGIN][left * CELL + MARGIN :]
         for j in range(len(owned)):
             mask[i, j] = owned[j] & (row[j] == OBJECT)
