@@ -12,7 +12,7 @@ from gpurange.image import RangeImage
 from gpurange.recognition.foreground.parameters import LEAST_SUPPORT_SHARE, ON_SUPPORT
 from gpurange.recognition.foreground.profiler import fit_belt
 from gpurange.recognition.foreground.ribs import Rib, find_ribs
-from gpurange.recognition.foreground.robust import lowest_level, spread_about
+from gpurange.recognition.foreground.robust import lowest_level, quantile, spread_about
 from gpurange.recognition.foreground.samples import Samples
 from gpurange.recognition.foreground.stored_depths import StoredDepths
 from gpurange.segmentation.pipeline import segment
@@ -88,7 +88,9 @@ def compare_with_background(
             if j > 0 and np.isfinite(rises[n]):
                 changes[n], total, count = (rises[n] - rises[n - 1]) / np.sqrt(2), total + depth, count + 1
     spread = max(np.sqrt(2) * noise, spread_about(changes, 0.0))
-    shift = np.nan_to_num(lowest_level(rises, ON_SUPPORT * spread, LEAST_SUPPORT_SHARE))
+    shift = lowest_level(rises, ON_SUPPORT * spread, LEAST_SUPPORT_SHARE)
+    if np.isnan(shift):  # the belt has swollen differently in the two scans, so that they share no one level
+        shift = np.nan_to_num(quantile(rises, LEAST_SUPPORT_SHARE))
     spread = min(max(spread, spread_about(rises, shift)), 4 * spread)  # waves count, but objects must not
     return BackgroundFit(shift, ON_SUPPORT * spread, total / count if central else np.inf, np.float64(travel))
 

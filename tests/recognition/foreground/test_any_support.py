@@ -33,6 +33,12 @@ def test_a_background_with_its_own_shake_changes_nothing(belt):
     assert_objects(foreground_of(image, empty), parts > 0)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_background_that_swells_otherwise_hides_no_part(seed):
+    belt = {"bounce": 1.5, "bounce_length": 130, "noise": 0.01, "shake": 0, "rail_height": 0, "crown": 0}
+    assert_objects(foreground_of(profiled(TWO, seed, **belt), profiled(0 * TWO, seed + 4, **belt)), TWO > 0)
+
+
 @pytest.mark.parametrize("stale", ["a part left in it", "no rails", "higher", "blank"])
 def test_a_stale_background_makes_no_phantom(stale):
     random = np.random.default_rng(1)

@@ -12,6 +12,7 @@ from foreground_scenes import (
     blocks,
     box,
     foreground_of,
+    masks,
     seen,
 )
 
@@ -178,6 +179,13 @@ def test_a_large_stranger_on_a_black_belt_is_an_object():
 def test_a_large_stranger_on_a_black_belt_keeps_its_base(name, place, camera):
     image, pieces = seen(*(moved(solid, *place) for solid in STRANGERS[name]), table=False, camera=camera)
     assert_objects(foreground_of(image), np.any(pieces, 0))
+
+
+def test_the_tops_of_like_parts_are_no_floor_though_no_sample_falls_between_them():
+    parts = blocks(*((y, y + 76, x, x + 76, 10) for y in range(2, 320, 80) for x in range(2, 400, 80)))
+    depth = 500 - parts + np.random.default_rng(0).normal(0, 0.05, parts.shape)
+    found = masks(foreground_of(gr.RangeImage.from_depth(depth, gr.Pinhole(800, 800, 200, 160), scale=1))).any(0)
+    assert found[parts > 0].all()
 
 
 def test_a_table_in_a_room_carries_its_parts():
