@@ -17,6 +17,7 @@ from gpurange.recognition.foreground.parameters import (
     MOST_ROUNDS,
     ON_SUPPORT,
     SAMPLED_ROWS,
+    SETTLED,
     STILLNESS,
     STRAY_SHARE,
     SUPPORT_SAMPLES,
@@ -107,17 +108,20 @@ def fit_motion(heights: Array, noise: float, width: float) -> Motion:
     for j in range(len(spreads)):
         clear[j] = covered[j] <= most
 
-    # Alternate between the section and the offsets on a few rows. The tolerance narrows as the bounce is explained.
+    # Alternate between the section and the offsets on a few rows. The tolerance narrows as the bounce is explained,
+    # which takes more rounds when the bounce is far larger than the noise.
     section, offsets = np.zeros(heights.shape[1], np.float32), np.zeros(len(heights), np.float32)
     column, misses = np.empty(len(rows), np.float32), np.empty((len(rows), len(section)), np.float32)
-    for round in range(MOST_ROUNDS):
+    for round in range(2 * MOST_ROUNDS):
         for j in range(len(section)):
             for k in range(len(rows)):
                 column[k] = heights[rows[k], j] - np.nan_to_num(offsets[rows[k]])
             section[j] = lowest_level(column, ON_SUPPORT * spread, LEAST_SUPPORT_SHARE)
         for k in range(len(rows)):
             offsets[rows[k]] = _offset(heights[rows[k]], section, clear, spread, round > 0, misses[k])
-        spread = max(noise, spread_about(misses.ravel(), 0.0))
+        before, spread = spread, max(noise, spread_about(misses.ravel(), 0.0))
+        if round >= MOST_ROUNDS - 1 and spread > (1 - SETTLED) * before:
+            break
     profile, crossings = np.empty(len(section), np.float32), np.empty(len(heights), np.float32)
     belt_columns = count_between(section, -np.inf, np.inf)
     for y in range(len(heights)):

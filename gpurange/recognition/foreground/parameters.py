@@ -22,7 +22,7 @@ STRAY_SHARE = 0.03
 MOST_ROUNDS = 3
 """Of choosing the samples near a surface and fitting it to them again."""
 SETTLED = 0.01
-"""Of a support's samples. A fit is done when fewer join or leave it; 0.3% lie beyond ON_SUPPORT by chance."""
+"""A fit is done when its samples, or its spread, change by a smaller share. 0.3% lie beyond ON_SUPPORT by chance."""
 MOST_BOW = 0.02
 """Of a support's extent: how far it departs from a plane, by its shape or its bounce. What is farther is an object."""
 GENTLE_SLOPE = 0.15
