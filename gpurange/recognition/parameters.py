@@ -96,7 +96,7 @@ MIDDLE_FREE_SPACE = FreeSpaceRule(
 )
 """Loose enough that a damaged part keeps its pose, for inspection."""
 COARSE_PRUNING = Pruning(keep=16, most_of_a_model=12, same_pose=POSE_ERROR, least_share=0.6)
-MIDDLE_PRUNING = Pruning(keep=8, most_of_a_model=5, same_pose=0.08, least_share=0.3)
+MIDDLE_PRUNING = Pruning(keep=8, most_of_a_model=4, same_pose=0.08, least_share=0.3)
 """Some places always go to other models, which may be rivals."""
 
 # Verification

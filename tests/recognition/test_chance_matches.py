@@ -29,6 +29,11 @@ def scan(*placed, noise=0.08):
     return gr.render([solid for solid, _, _ in placed], poses, CAMERA, SHAPE, noise=noise, table=FLOOR, seed=0).image
 
 
+def with_correlated_noise(depth, sigma):
+    grain = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=SHAPE), 1.5)
+    return gr.RangeImage((depth + sigma * grain / grain.std()).astype("f4"), 1.0, CAMERA)
+
+
 def named(image, library):
     return [found.name for found in gr.recognize(image, library) if found.name]
 
@@ -37,7 +42,7 @@ def named(image, library):
 def library():
     chamfer = Primitive("box", (6, 6, 70), at=(12, 12, 0), rotate=(0, 0, 45), cut=True)
     post = gr.Solid("post", (*box(24, 24, 60).primitives, chamfer))
-    return gr.teach({"can": rod(17, 50), "disc": rod(18, 3), "post": post}, like=scan())
+    return gr.teach({"can": rod(17, 50), "disc": rod(18, 3), "post": post, "block": box(44, 30, 14)}, like=scan())
 
 
 def test_the_bounding_box_of_a_square_prism_is_square_to_its_sides(library):
@@ -48,8 +53,7 @@ def test_the_bounding_box_of_a_square_prism_is_square_to_its_sides(library):
 def under_a_board(solid, tilt):
     """Off the floor and with one end hidden, through a sensor that smooths its depths."""
     depth = scan((solid, (0, 0, 30), (tilt, 0)), (box(110, 40, 4), (0, -34, 56), (0, 0)), noise=0).samples
-    grain = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=SHAPE), 1.5)
-    return gr.RangeImage((ndimage.gaussian_filter(depth, 1) + 0.3 * grain / grain.std()).astype("f4"), 1.0, CAMERA)
+    return with_correlated_noise(ndimage.gaussian_filter(depth, 1), 0.3)
 
 
 @pytest.mark.parametrize("tilt", [80, 100])
@@ -62,3 +66,11 @@ def test_a_partly_hidden_cup_is_not_a_can_of_about_its_girth(library, tilt):
 def test_a_cylinder_on_its_side_is_not_a_stack_of_discs(library, length):
     image = scan((rod(18, length), (0, 0, 18), (90, 30)), (box(60, 60, 8), (46, 0, 4), (0, 0)), noise=0.12)
     assert named(image, library) == []
+
+
+@pytest.mark.parametrize("yaw", [5, 30, 55, 130])
+def test_a_slightly_smaller_block_is_unknown_under_a_sensor_that_smooths(yaw, library):
+    """ICP lays the model into one corner, so only the free space at the other two sides gives it away."""
+    for factor, expected in ((1, ["block"]), (0.95, [])):
+        depth = scan((box(44 * factor, 30 * factor, 14 * factor), (0, 0, 7 * factor), (0, yaw)), noise=0).samples
+        assert named(with_correlated_noise(depth, 0.15), library) == expected
