@@ -176,9 +176,8 @@ def _fit_scale(equations: _Equations, tolerance: float, cell: float) -> tuple[fl
                 matrix[j, k] += weighted * jacobian[i, k]
     shift = matrix[_SHIFT:, _SHIFT:]
     normals = shift[0, 0], shift[0, 1], shift[0, 2], shift[1, 1], shift[1, 2], shift[2, 2]
-    for j in range(_SCALE):
+    for j in range(_OFFSET):
         matrix[j, j] += _DAMPING
-    matrix[_SCALE, _SCALE] += parameters.FEWEST_WITNESSES
     matrix[_OFFSET, _OFFSET] += (2 * sigma / cell) ** 2
     _invert(matrix)
     solution = np.zeros(_UNKNOWNS)
