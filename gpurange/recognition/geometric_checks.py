@@ -63,9 +63,14 @@ def is_flat_patch(image: RegionImage, tables: ModelTables, fit: Fit) -> bool:
     return found.thin < parameters.FLAT**2 * found.wide and found.lift != 0 and not is_alone(image, fit)
 
 
-def is_other_size(image: RegionImage, tables: ModelTables, fit: Fit) -> bool:
-    """Whether the object is measurably another size than the model, or too low for it."""
-    return wrong_size(image, tables, fit) is not None or geometry_of(image, tables, fit).lift < 0
+def is_ruled_out(image: RegionImage, tables: ModelTables, rival: Fit, fit: Fit) -> bool:
+    """Whether a fit's rival is measurably the wrong size for the object, or too tall for it.
+
+    An object that is larger even than a larger rival is no more likely to be the fit's part, so that rival stays.
+    """
+    found = geometry_of(image, tables, rival)
+    outgrows_both = found.scale_error > 0 and tables.models[rival.model].radius > tables.models[fit.model].radius
+    return found.lift < 0 or (wrong_size(image, tables, rival) is not None and not outgrows_both)
 
 
 def wrong_size(image: RegionImage, tables: ModelTables, fit: Fit) -> str | None:

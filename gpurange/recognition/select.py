@@ -14,7 +14,7 @@ from gpurange.recognition.geometric_checks import (
     is_edge_on,
     is_flat_patch,
     is_held_by_chance,
-    is_other_size,
+    is_ruled_out,
 )
 from gpurange.recognition.mismatch import unexplained_cells
 from gpurange.recognition.model_tables import ModelTables
@@ -193,9 +193,9 @@ class Selector:
             if other.model == fit.model or assessment.matched < (1 - parameters.SCRAP) * matched:
                 continue
             is_as_good = other.assessment.contradictions <= against + _margin(against)
-            fits_nearly = assessment.own_mismatch <= assessment.limit
+            fits_nearly = assessment.is_near_miss(assessment.own_mismatch)
             is_rival = is_as_good or (fits_nearly and not is_whole and assessment.matched > matched)
-            if is_rival and _overlaps(fit, other) and not is_other_size(self.image, self.tables, other):
+            if is_rival and _overlaps(fit, other) and not is_ruled_out(self.image, self.tables, other, fit):
                 return other
         return None
 

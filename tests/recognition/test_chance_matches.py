@@ -69,8 +69,8 @@ def test_a_cylinder_on_its_side_is_not_a_stack_of_discs(library, length):
 
 
 @pytest.mark.parametrize("yaw", [5, 30, 55, 130])
-def test_a_slightly_smaller_block_is_unknown_under_a_sensor_that_smooths(yaw, library):
-    """ICP lays the model into one corner, so only the free space at the other two sides gives it away."""
-    for factor, expected in ((1, ["block"]), (0.95, [])):
+def test_a_block_of_slightly_another_size_is_unknown_under_a_sensor_that_smooths(yaw, library):
+    """ICP lays the model into one corner, and only the top shows, so the other two sides must give it away."""
+    for factor, expected in ((1, ["block"]), (0.95, []), (1.06, [])):
         depth = scan((box(44 * factor, 30 * factor, 14 * factor), (0, 0, 7 * factor), (0, yaw)), noise=0).samples
         assert named(with_correlated_noise(depth, 0.15), library) == expected
