@@ -191,7 +191,11 @@ def _fit_scale(equations: _Equations, tolerance: float, cell: float) -> tuple[fl
             miss -= jacobian[i, j] * solution[j]
         witnesses += int(abs(heights[i]) > sigma) - int(abs(miss) > sigma)
     scale_error = solution[_SCALE] if witnesses >= parameters.FEWEST_WITNESSES else 0.0
-    return scale_error, sigma * math.sqrt(matrix[_SCALE, _SCALE]), normals
+    # Lost returns, and a foot that merges with the support, make a true part look smaller. So a scale under 1 is drawn
+    # toward it, as if a few more points had shown no error. A part that is truly smaller also leaves free space.
+    variance = matrix[_SCALE, _SCALE]
+    shrinkage = 1 / (1 + parameters.FEWEST_WITNESSES * variance) if scale_error < 0 else 1.0
+    return shrinkage * scale_error, sigma * math.sqrt(shrinkage * variance), normals
 
 
 def _invert(matrix: Array) -> None:

@@ -193,7 +193,8 @@ class Selector:
             if other.model == fit.model or assessment.matched < (1 - parameters.SCRAP) * matched:
                 continue
             is_as_good = other.assessment.contradictions <= against + _margin(against)
-            fits_nearly = assessment.is_near_miss(assessment.own_mismatch)
+            is_seen_through = assessment.mismatch() > assessment.limit
+            fits_nearly = assessment.is_near_miss(assessment.own_mismatch) and not is_seen_through
             is_rival = is_as_good or (fits_nearly and not is_whole and assessment.matched > matched)
             if is_rival and _overlaps(fit, other) and not is_ruled_out(self.image, self.tables, other, fit):
                 return other
