@@ -13,8 +13,11 @@ from gpurange.segmentation.parameters import (
     PLATEAU_GROWTH,
     POSITION_ERROR,
     PRECISE_SENSOR,
+    SLOWED_GROWTH,
     SMOOTH_GROWTH,
+    STEEP_GROWTH,
     STEEPEST_NOISE,
+    STRONGEST_WAVES,
     USUAL_LAG,
     USUAL_LAW_MARGIN,
     USUAL_LAW_SHARE,
@@ -252,6 +255,34 @@ def _robust_variance(histogram: Histogram, least: float, past_zeros: bool) -> tu
 
 @borrowing
 def noise_plateau(spectrum: Spectrum, axis: int, pixel_area: float) -> float:
+    """The noise's whole variance, as one axis shows it."""
+    return max(_level_variance(spectrum, axis, pixel_area), _wave_variance(spectrum))
+
+
+@borrowing
+def _wave_variance(spectrum: Spectrum) -> float:
+    """That of the long waves which stereo matching leaves on every surface, or 0 if there are none.
+
+    They are alike along both axes. Their variance climbs steeply with the lag and then slows, whereas that of a smooth
+    shape goes on climbing. It never becomes level, since by then the differences span the scene's edges.
+    """
+    finest, waves = min(spectrum[0, 0], spectrum[1, 0]), 0.0
+    for level in range(2, LAGS):
+        down, across, variance = spectrum[0, level], spectrum[1, level], _of_both_axes(spectrum, level)
+        previous, earlier = _of_both_axes(spectrum, level - 1), _of_both_axes(spectrum, level - 2)
+        slows = previous > STEEP_GROWTH * earlier and variance < SLOWED_GROWTH * previous
+        if slows and max(down, across) < PLATEAU_GROWTH * min(down, across) and variance < STRONGEST_WAVES * finest:
+            waves = max(waves, variance)
+    return waves
+
+
+@borrowing
+def _of_both_axes(spectrum: Spectrum, level: int) -> float:
+    return math.sqrt(spectrum[0, level] * spectrum[1, level])
+
+
+@borrowing
+def _level_variance(spectrum: Spectrum, axis: int, pixel_area: float) -> float:
     """The highest of one axis's variances at which, or after which, their growth with the lag levels off."""
     variances, finest = spectrum[axis], min(spectrum[0, 0], spectrum[1, 0])
     plateau, levelled = 0.0, False

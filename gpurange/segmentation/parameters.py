@@ -14,6 +14,11 @@ PLATEAU_GROWTH = 3.0
 """Noise levels off with distance: from one lag to twice that, its variance grows by less. Shape grows by up to 64."""
 USUAL_LAG = 8
 """Pixels. A longer lag counts only if it is the first to level off, or is level and far higher: as after filtering."""
+STEEP_GROWTH, SLOWED_GROWTH = 4.0, 6.0
+"""A stereo camera's waves span 16 pixels or more. Their variance grows by more than the first ratio at one doubling of
+the lag, and by less than the second at the next."""
+STRONGEST_WAVES = 200.0
+"""Of the finest noise's variance. A sensor stores little detail below its own waves, so stronger waves are shape."""
 LEAST_INLIERS = 0.6
 """Share of a lag's differences that look like noise. With fewer, that lag spans the scene's edges."""
 STEEPEST_NOISE, SMOOTH_GROWTH = 0.2, 70.0
@@ -36,8 +41,8 @@ LONGEST_PIXEL = 3.0
 SHARED_NOISE_A_PIXEL = 0.25
 """Pitches. Noise that neighbours share hides detail: each so much of it widens a working pixel by one."""
 SHARED_NOISE_REACH = 2.2
-"""Pixels. Noise that is shared this far doubles a working pixel, and four times as far doubles it again."""
-LEAST_WORKING_SIDE = 100
+"""Pixels. Noise that is shared this far doubles a working pixel, and eight times as far doubles it again."""
+LEAST_WORKING_SIDE = 64
 """Pixels. A scan is not coarsened for its noise to less."""
 
 # Oversegmentation

@@ -185,7 +185,7 @@ def _noise_bin(noise: NoiseModel, spectrum: Spectrum, side: int) -> int:
     shared = math.sqrt(max(min(down, across) - noise.fine * noise.level, 0.0) / noise.pixel_area)
     reach = math.sqrt(_half_lag(spectrum[0], down) * _half_lag(spectrum[1], across))
     size, largest = 1, min(1 + shared / SHARED_NOISE_A_PIXEL, side / LEAST_WORKING_SIDE)
-    while 2 * size <= largest and reach >= SHARED_NOISE_REACH * size**2:
+    while 2 * size <= largest and reach >= SHARED_NOISE_REACH * size**3:
         size *= 2
     return size
 
