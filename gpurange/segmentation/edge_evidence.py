@@ -9,7 +9,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from gpurange.segmentation.graph import Graph, Links, meeting_place
-from gpurange.segmentation.parameters import NULL_STEP
+from gpurange.segmentation.parameters import LOW_STEP, LOW_STEP_LENGTH, LOW_STEP_TURN, NULL_STEP
 from gpurange_kernels.noise import distance_ratio, frontal_variance, quantisation_at
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.runtime.records import Axes, width
@@ -26,8 +26,9 @@ class Evidence(NamedTuple):
     unsigned_turn: float
     step: float
     """The height of one plane over the other, in standard deviations of the pixels about those planes."""
+    unsigned_step: float
     step_in_noise: float
-    """The same height in standard deviations of the noise, which are smaller where a patch is bowed or rough."""
+    """The signed height in standard deviations of the noise, which are smaller where a patch is bowed or rough."""
 
 
 EvidenceTable = Annotated[Array, Axes("rows", Evidence)]
@@ -46,11 +47,13 @@ def rate_borders(graph: Graph) -> EvidenceTable:
             step = dot(b.normal, minus(place, b.point)) - dot(a.normal, minus(place, a.point))
             quantum = quantisation_at(graph.noise, distance_ratio(graph.noise, place))
             step = math.copysign(max(abs(step) - 0.5 * quantum, 0.0), step)  # rounding may have moved either plane
+            deviation = math.sqrt(a.variance + b.variance)
             table[border] = Evidence(
                 contacts=contacts,
                 turn=contacts * turn,
                 unsigned_turn=contacts * abs(turn),
-                step=contacts * step / math.sqrt(a.variance + b.variance),
+                step=contacts * step / deviation,
+                unsigned_step=contacts * abs(step) / deviation,
                 step_in_noise=contacts * step / math.sqrt(frontal_variance(graph.noise, place)),
             )
     return table
@@ -87,6 +90,7 @@ def _added(a: Evidence, b: Evidence, sign: float) -> Evidence:
         turn=a.turn + b.turn,
         unsigned_turn=a.unsigned_turn + b.unsigned_turn,
         step=a.step + sign * b.step,
+        unsigned_step=a.unsigned_step + b.unsigned_step,
         step_in_noise=a.step_in_noise + sign * b.step_in_noise,
     )
 
@@ -99,3 +103,12 @@ def step_cost(edge: Evidence, flat: bool) -> float:
     if not flat:
         return abs(edge.step) / edge.contacts / math.sqrt(LEAST_JUMP)
     return max(abs(edge.step) / NULL_STEP, abs(edge.step_in_noise) / math.sqrt(LEAST_JUMP)) / edge.contacts
+
+
+def is_low_step(edge: Evidence) -> bool:
+    """Whether two surfaces run parallel along a long border, with one above the other all the way.
+
+    A curved shape can slope across such a step, and it is too low for a jump at any one pixel.
+    """
+    parallel = edge.unsigned_turn < LOW_STEP_TURN * edge.contacts
+    return edge.contacts > LOW_STEP_LENGTH and parallel and abs(edge.step) > LOW_STEP * edge.contacts

@@ -7,10 +7,11 @@ import numpy as np
 
 from gpurange.segmentation.frames import Frames
 from gpurange.segmentation.graph import Graph, PatchTable, PerPatch
-from gpurange.segmentation.parameters import EDGE_ON, FINAL_LABELS, LARGE_PATCH, ROUGH, SECOND_LABELS, STRAY
+from gpurange.segmentation.group_geometry import waviness
+from gpurange.segmentation.parameters import EDGE_ON, FINAL_LABELS, LARGE_PATCH, ROUGH, ROUGHEST_FACE, SECOND_LABELS
 from gpurange.segmentation.patch_sums import Patches, tile_shape
 from gpurange.segmentation.primitive_fits import NO_SPREAD
-from gpurange.segmentation.primitives import GroupShape, Shapes, seen_normal, shape_at, waviness
+from gpurange.segmentation.primitives import GroupShape, Shapes, seen_normal, shape_at
 from gpurange.segmentation.tables import FACE
 from gpurange_kernels import face_sums
 from gpurange_kernels.components import LabelMaps
@@ -79,7 +80,7 @@ def settle_patches(graph: Graph, shapes: Shapes, least_pixels: float, patches: P
         if not _is_face(graph, shapes, g, least_pixels):
             continue
         groups[patch], shape = g, shape_at(shapes, g)
-        own = patches[patch].pixels >= LARGE_PATCH or shapes[g].roughness > STRAY / 3
+        own = patches[patch].pixels >= LARGE_PATCH or shapes[g].roughness > ROUGHEST_FACE
         origin = double(patches[patch].origin)
         distance, outward = locate(shape, origin, NO_SPREAD)
         own |= distance**2 > FINAL_LABELS * graph.planes[patch].variance and patches[patch].pixels >= 2 * least_pixels
@@ -98,7 +99,7 @@ def _is_face(graph: Graph, shapes: Shapes, g: int, least_pixels: float) -> bool:
         return False
     facing = -dot(region_normal(region), region.fit.sight)
     # Stray returns fit no shape either, so a free-form group counts as being as rough as a face can be.
-    scatter = max(shapes[g].scatter, STRAY / 3) if shapes[g].shape.kind == FREE_FORM else shapes[g].scatter
+    scatter = max(shapes[g].scatter, ROUGHEST_FACE) if shapes[g].shape.kind == FREE_FORM else shapes[g].scatter
     return region.moments.pixels * min(facing / EDGE_ON, 1.0) / max(scatter / ROUGH, 1.0) >= least_pixels
 
 

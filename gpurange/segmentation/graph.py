@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from gpurange.segmentation.parameters import MOST_SAG
+from gpurange.segmentation.parameters import CURVED_PATCH, FEWEST_FOR_A_PLANE, MOST_SAG, WIDEST_TILT
 from gpurange.segmentation.primitive_fits import Indices, Sample, Samples
 from gpurange.segmentation.sorting import bucket
 from gpurange_kernels.borders import Border
@@ -43,8 +43,6 @@ PatchPlanes = Annotated[Array, Axes("patches", PatchPlane)]
 PatchTable = Annotated[Array, Axes("patches", Patch)]
 PerPatch = Annotated[Array, Axes("patches")]
 Borders = Annotated[Array, Axes("pairs", Border)]
-_FEWEST_FOR_A_PLANE = 16  # pixels; fewer may lie in a line
-_CURVED_PATCH = 4.0  # variances off its plane, beyond which its parts get their own normals
 
 
 class Graph(NamedTuple):
@@ -92,19 +90,19 @@ def _refit(samples: Samples, normal: Vector, noise: NoiseModel) -> tuple[Region,
         moments = joined(moments, samples[s].moments)
     region = fitted(noise, moments)
     own = region_normal(region)
-    if moments.pixels >= _FEWEST_FOR_A_PLANE and math.isfinite(own[2]):
+    if moments.pixels >= FEWEST_FOR_A_PLANE and math.isfinite(own[2]):
         normal = own
     slant = _slant_factor(noise, normal, region.fit.sight)
     plane = PatchPlane(
         moments.centroid, normal, max(spread(moments.covariance, normal), slant * moments.pixels / moments.weight)
     )
-    curved = plane.variance > _CURVED_PATCH * slant * moments.pixels / moments.weight
+    curved = plane.variance > CURVED_PATCH * slant * moments.pixels / moments.weight
     for s in range(len(samples)):
         part, facing = samples[s].moments, normal
         sight = sight_at(noise, part.centroid)
-        if curved and part.pixels >= _FEWEST_FOR_A_PLANE:
+        if curved and part.pixels >= FEWEST_FOR_A_PLANE:
             own = times(unit(plane_slope(part.covariance, sight)), -1.0)
-            facing = own if dot(own, normal) > 0.7 else normal
+            facing = own if dot(own, normal) > WIDEST_TILT else normal
         variance = _slant_factor(noise, facing, sight) * part.pixels / part.weight
         if curved:
             # Moments cannot show a curve within a sample, so it is known no better than its own sag.
@@ -135,6 +133,12 @@ def adopt(graph: Graph, small: int, large: int, chosen: Indices) -> None:
     graph.regions[large].moments.pixels += graph.regions[small].moments.pixels
     for s in chosen:
         graph.samples[s].trust = 0
+
+
+@borrowing
+def are_unchanged(graph: Graph, grown: Array, small: int, large: int) -> bool:
+    """Whether a cost from the start of a round still holds: neither group has joined another, nor has `small` grown."""
+    return graph.parents[small] == small and graph.parents[large] == large and not grown[small]
 
 
 @borrowing

@@ -7,8 +7,19 @@ import math
 
 import numpy as np
 
+from gpurange.segmentation.edge_evidence import Evidence, EvidenceTable, is_low_step, sum_between
 from gpurange.segmentation.graph import Graph, cheapest_first, links, meets, members, unite
-from gpurange.segmentation.parameters import FEWEST_CURVED_PIXELS, FIT_SAMPLES, NARROW_STRIP, STRAY_SHARE
+from gpurange.segmentation.group_geometry import allowance, plane_of, width_in_pitches, width_of
+from gpurange.segmentation.parameters import (
+    ARC_FLATNESS,
+    FACET_COST,
+    FACET_TILT,
+    FEWEST_CURVED_PIXELS,
+    FIT_SAMPLES,
+    NARROW_STRIP,
+    SHORTEST_JOINT,
+    STRAY_SHARE,
+)
 from gpurange.segmentation.primitive_fits import (
     Indices,
     NormalEquations,
@@ -19,26 +30,26 @@ from gpurange.segmentation.primitive_fits import (
     squared_distance,
     thinned,
 )
-from gpurange.segmentation.primitives import Shapes, allowance, fit_shapes, form_errors, plane_of, shape_at
-from gpurange_kernels.matrices import adjugate, spread, trace
-from gpurange_kernels.noise import distance_ratio, pitch_at
+from gpurange.segmentation.primitives import Shapes, fit_shapes, form_errors, seen_normal, shape_at
+from gpurange_kernels.matrices import spread
 from gpurange_kernels.runtime.device import borrowing
-from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.shapes import CYLINDER, PLANE, Shape
 from gpurange_kernels.vectors import dot
 
 _ROUNDS = 4
 
 
-def merge_by_joint_shape(graph: Graph, shapes: Shapes, changed: Array) -> None:
-    """Only pairs with a group that is flagged as `changed` are tried."""
-    system = normal_equations()
+def merge_by_joint_shape(graph: Graph, shapes: Shapes, borders: EvidenceTable) -> None:
+    """In rounds. A group merges once in a round, and after the first only pairs with a changed group are tried."""
+    system, changed = normal_equations(), np.ones(len(shapes), np.bool_)
     for _ in range(_ROUNDS):
-        (ends, totals, _), (order, starts) = links(graph), members(graph)
+        found, (order, starts) = links(graph), members(graph)
+        (ends, totals, _), between = found, sum_between(graph, found, borders)
         costs = np.full(len(ends), np.inf)
         for link in range(len(ends)):
             a, b = ends[link, 0], ends[link, 1]
-            if (changed[a] or changed[b]) and meets(totals, link) and _may_share_a_shape(graph, shapes, a, b):
+            worth_trying = (changed[a] or changed[b]) and meets(totals, link) and _is_seamless(graph, a, between[link])
+            if worth_trying and _may_share_a_shape(graph, shapes, a, b):
                 first = thinned(order[starts[a] : starts[a + 1]], FIT_SAMPLES // 3)
                 both = np.concatenate((first, thinned(order[starts[b] : starts[b + 1]], FIT_SAMPLES // 3)))
                 costs[link] = _cost(graph, shapes, a, b, both, len(first), system)
@@ -54,21 +65,33 @@ def merge_by_joint_shape(graph: Graph, shapes: Shapes, changed: Array) -> None:
 
 
 @borrowing
+def _is_seamless(graph: Graph, small: int, edge: Evidence) -> bool:
+    """Whether a border is long for the smaller group's size, and no step."""
+    return edge.contacts >= SHORTEST_JOINT * math.sqrt(graph.regions[small].moments.pixels) and not is_low_step(edge)
+
+
+@borrowing
 def _may_share_a_shape(graph: Graph, shapes: Shapes, a: int, b: int) -> bool:
+    """Cheap tests that spare most pairs the fit. `a` is the smaller."""
     for g in (a, b):
         may_curve = shapes[g].shape.kind > PLANE or is_strip(graph, shapes, g)
         if not may_curve or 2 * graph.regions[g].moments.pixels < FEWEST_CURVED_PIXELS:
+            return False
+    curved, other_group = (b, a) if shapes[b].shape.kind > PLANE else (a, b)
+    if shapes[curved].shape.kind > PLANE:
+        plane = plane_of(graph, other_group)
+        if dot(seen_normal(shapes, curved, plane.anchor), plane.axis) < FACET_TILT:
             return False
     if min(shapes[a].shape.kind, shapes[b].shape.kind) > PLANE:
         return shapes[a].sense == shapes[b].sense
     one, other = plane_of(graph, a).axis, plane_of(graph, b).axis
     if not dot(one, other) > 0.1:
         return False
-    # A strip of width w on a cylinder of curvature k leaves its plane by k w² / 27 rms. One that does not is flat.
+    # A strip that is flatter than a cylinder with this curvature would make it is no facet of one.
     widths = width_of(graph, a), width_of(graph, b)
     curvature = 2 * math.acos(min(dot(one, other), 1.0)) / (widths[0] + widths[1])
     for g, breadth, normal in ((a, widths[0], one), (b, widths[1], other)):
-        if (curvature * breadth**2 / 27) ** 2 > 2 * spread(graph.regions[g].moments.covariance, normal):
+        if (curvature * breadth**2 / ARC_FLATNESS) ** 2 > 2 * spread(graph.regions[g].moments.covariance, normal):
             return False
     return True
 
@@ -80,20 +103,8 @@ def is_strip(graph: Graph, shapes: Shapes, g: int) -> bool:
 
 
 @borrowing
-def width_in_pitches(graph: Graph, g: int) -> float:
-    return width_of(graph, g) / pitch_at(graph.noise, distance_ratio(graph.noise, graph.regions[g].moments.centroid))
-
-
-@borrowing
-def width_of(graph: Graph, g: int) -> float:
-    """In mm. With variances λ₁ ≫ λ₂ ≫ λ₃, trace(adj C) / trace C is λ₂, and a strip's λ₂ is its width² / 12."""
-    covariance = graph.regions[g].moments.covariance
-    return math.sqrt(12 * max(trace(adjugate(covariance)), 0.0) / trace(covariance))
-
-
-@borrowing
 def _cost(graph: Graph, shapes: Shapes, a: int, b: int, both: Indices, split: int, system: NormalEquations) -> float:
-    """The rise in misfit. Two curved faces may have their form error. Two planes must gain, or they are a crease."""
+    """The rise in misfit. Two curved faces may have their form error; two planes far less, or they are a crease."""
     samples, first, second = graph.samples, shape_at(shapes, a), shape_at(shapes, b)
     if first.kind == second.kind == PLANE:
         joint = guess_shape(samples, both, graph.regions[b].moments.centroid, CYLINDER, system)
@@ -112,7 +123,7 @@ def _cost(graph: Graph, shapes: Shapes, a: int, b: int, both: Indices, split: in
     if not joint.radius > 0 or math.isnan(rise_a + rise_b):
         return math.inf
     if first.kind == second.kind == PLANE:
-        return 0.8 + (rise_a * pixels_a + rise_b * pixels_b) / (pixels_a + pixels_b)
+        return FACET_COST + (rise_a * pixels_a + rise_b * pixels_b) / (pixels_a + pixels_b)
     return max(rise_a, rise_b)
 
 

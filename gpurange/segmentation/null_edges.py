@@ -5,20 +5,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurange.segmentation.edge_evidence import Evidence, EvidenceTable, step_cost, sum_between, sum_within
-from gpurange.segmentation.graph import Graph, cheapest_first, links, meets, unite
-from gpurange.segmentation.joint_shapes import width_of
+from gpurange.segmentation.edge_evidence import Evidence, EvidenceTable, is_low_step, step_cost, sum_between, sum_within
+from gpurange.segmentation.graph import Graph, are_unchanged, cheapest_first, links, meets, unite
+from gpurange.segmentation.group_geometry import null_turn, off_plane, plane_of, waviness, width_of
 from gpurange.segmentation.parameters import (
+    ARC_FLATNESS,
     CLEAR_CURVE,
     CLEAR_PRIMITIVE,
     DOMINANT_PRIMITIVE,
+    FEWEST_CONTACTS,
     FLAT_ARC,
     FORM_ERROR,
+    LOW_STEP_CONTRAST,
     MOST_WAVINESS,
     NULL_BEND,
     SURE_CREASE,
 )
-from gpurange.segmentation.primitives import Shapes, fit_shapes, null_turn, off_plane, plane_of, waviness
+from gpurange.segmentation.primitives import Shapes, fit_shapes
 from gpurange_kernels.runtime.device import borrowing
 from gpurange_kernels.shapes import FREE_FORM, PLANE
 from gpurange_kernels.vectors import dot, minus
@@ -47,12 +50,12 @@ def merge_null_edges(graph: Graph, shapes: Shapes, borders: EvidenceTable) -> No
         costs = np.full(len(found.ends), np.inf)
         for link in range(len(costs)):
             small, large = found.ends[link, 0], found.ends[link, 1]
-            if meets(found.totals, link) and between[link].contacts >= 3:
+            if meets(found.totals, link) and between[link].contacts >= FEWEST_CONTACTS:
                 costs[link] = _cost(graph, shapes, small, large, between[link], within)
         grown, merged = np.zeros(len(graph.parents), np.bool_), False
         for link in cheapest_first(costs):
             small, large = found.ends[link, 0], found.ends[link, 1]
-            if graph.parents[small] == small and graph.parents[large] == large and not grown[small]:
+            if are_unchanged(graph, grown, small, large):
                 unite(graph, small, large)
                 grown[large] = merged = True
         if merged:
@@ -64,7 +67,7 @@ def _cost(graph: Graph, shapes: Shapes, small: int, large: int, edge: Evidence, 
     """The clearest of a jump, a crease and a change of curvature, each over what would be no edge."""
     jump = step_cost(edge, False)
     turn = max(abs(edge.turn), 0.5 * edge.unsigned_turn) / edge.contacts
-    if jump >= 1:
+    if jump >= 1 or (is_low_step(edge) and _stands_out(edge, within[small], within[large])):
         return math.inf
     one, other = _side(graph, shapes, small, within[small]), _side(graph, shapes, large, within[large])
     texture = 0.5 * (one.texture + other.texture)
@@ -81,6 +84,12 @@ def _cost(graph: Graph, shapes: Shapes, small: int, large: int, edge: Evidence, 
     greatest = SURE_CREASE if PLANE not in (one.kind, other.kind) else MOST_WAVINESS
     crease = turn / min(null_turn(graph) + faceting, greatest)
     return max(jump, crease, _curvature_change(graph, one, other, edge.contacts, texture))
+
+
+def _stands_out(edge: Evidence, one: Evidence, other: Evidence) -> bool:
+    """Whether a border's step is far higher than those within the two groups."""
+    usual = (one.unsigned_step + other.unsigned_step) / max(one.contacts + other.contacts, 1.0)
+    return abs(edge.step) / edge.contacts > LOW_STEP_CONTRAST * usual
 
 
 @borrowing
@@ -111,9 +120,9 @@ def _breadth(side: Side, contacts: float) -> float:
 def _side(graph: Graph, shapes: Shapes, g: int, inner: Evidence) -> Side:
     kind, moments, variance = int(shapes[g].shape.kind), graph.regions[g].moments, off_plane(graph, g)
     in_noise = variance * moments.weight / moments.pixels
-    # An arc of angle θ leaves its plane by θ / 27 of its width, and a sensor's waves turn to either side. A free-form
-    # group may curve only at its rim, as a floor does that runs into a blurred wall.
-    flat_share = max(2 * waviness(graph) / 27, 3 * FORM_ERROR * (kind == FREE_FORM))
+    # A sensor's waves turn to either side. A free-form group may curve only at its rim, as a floor does that runs into
+    # a blurred wall.
+    flat_share = max(2 * waviness(graph) / ARC_FLATNESS, 3 * FORM_ERROR * (kind == FREE_FORM))
     if kind == PLANE or in_noise < CLEAR_CURVE or variance < (flat_share * width_of(graph, g)) ** 2:
         kind = PLANE
     elif in_noise < CLEAR_PRIMITIVE * shapes[g].roughness:

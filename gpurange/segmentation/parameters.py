@@ -56,6 +56,14 @@ STAY_IN_TILE, FINAL_STAY_IN_TILE = 0.3, 0.25
 """Variances by which a pixel prefers its own tile's patch. Early on, ragged borders on one plane only cost time."""
 
 # Merging. Each cost is scaled so that a merge is due below 1.
+FEWEST_CONTACTS, FEWEST_PIXELS = 3, 12
+"""Pixels. A shorter border or a smaller group has too little to say about a bend or an edge."""
+ARC_FLATNESS = 27.0
+"""Not tuned: a strip of width w and curvature k leaves its plane by k w² / 27 rms, as 27 is about √720."""
+WIDEST_TILT = 0.7
+"""The cosine of 45°. A piece that is tilted more against a patch or a bend is no part of it."""
+BEND_SAMPLES, ABSORB_SAMPLES = 7, 8
+"""How many of a group's samples are tested against a bend, and against a neighbour's shape. More change no score."""
 WAVINESS, MOST_WAVINESS = 0.27, math.radians(20)
 """Radians by which a sensor bends a plane, for each pitch of noise that pixels share; and at most."""
 BEND_TOLERANCE, BEND_SHARE = (0.1, 0.7, 130.0), 0.2
@@ -73,10 +81,22 @@ NARROW_REACH, SMALL_REACH, SPECK_REACH = 160.0, 300.0, 50.0
 pixels, and if it is too small for a face. Such groups are rounded edges and blemishes."""
 STRAY = 12.0
 """Variances off its face's shape, beyond which a group is labelled with the face but left out of the fit."""
+ROUGHEST_FACE = STRAY / 3
+"""Variances. A face that is farther off its shape is better described by its patches' planes."""
 NARROW_STRIP = 24.0
 """Pitches. A narrower plane may be a facet of a thin cylinder."""
+FACET_COST, FACET_TILT = 0.8, 0.8
+"""Joining two such strips costs this much before any misfit. And the cosine within which a group must be parallel to a
+curved neighbour's shape, for a joint fit to be worth its time."""
+SHORTEST_JOINT = 0.5
+"""Of the root of the smaller group's pixels. Two pieces of one primitive have a longer border."""
 NULL_STEP = 1.6
 """Standard deviations. A lower step between two patches' planes is no edge."""
+LOW_STEP, LOW_STEP_LENGTH, LOW_STEP_TURN = 1.3, 30, math.radians(3.5)
+"""Standard deviations, pixels and radians. So low a step parts two faces, curved or not, if it is this long and the
+surface turns by less at it."""
+LOW_STEP_CONTRAST = 3.0
+"""It must also be so many times the mean step between the patches within the two, as a groove among grooves is not."""
 NULL_TURN = math.radians(2.5)
 """A smaller turn at a border, beyond that between the patches on either side, is no crease."""
 NULL_BEND = math.radians(10)
@@ -99,6 +119,16 @@ FORM_ERROR = 0.01
 """Of a face's extent. Real parts leave their primitive by this much, whatever the sensor's noise."""
 FEWEST_SAMPLES, FEWEST_CURVED_PIXELS = 7, 70
 """Fewer cannot show a curve."""
+FEWEST_FOR_A_PLANE = 16
+"""Pixels. Fewer may lie in a line."""
+CURVED_PATCH = 4.0
+"""Variances off its plane, beyond which the parts of a patch get their own normals."""
+PRIMITIVE_MISFIT = 2.0
+"""Of `SHAPE_TOLERANCE` plus the form error. A group that is farther off its best primitive is free form."""
+HOPELESS_MISFIT, HOPELESS_SHARE = 6.0, 0.03
+"""In the same unit, and of a plane's misfit. Where a quadratic leaves more than both, no primitive is tried."""
+NEW_KIND_GROWTH, FREE_FORM_GROWTH = 1.3, 3.3
+"""A group's kind of shape is chosen again once it has so many times the pixels; while merging, a free-form one's."""
 MOST_SAG = 0.01
 """Pixel areas. Up to this, scatter within a tile is put down to its curvature rather than to bad returns."""
 FIT_SAMPLES = 32

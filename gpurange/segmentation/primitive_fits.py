@@ -5,15 +5,12 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from gpurange.segmentation.tables import CONE, CYLINDER, PLANE, SPHERE
 from gpurange_kernels.matrices import Symmetric, added, adjugate, applied, leading_axis, outer, scaled, spread, trace
-from gpurange_kernels.region_moments import (
-    WeightedMoments,
-)
+from gpurange_kernels.region_moments import WeightedMoments
 from gpurange_kernels.runtime.device import borrowing
 from gpurange_kernels.runtime.language import Array, Vector
 from gpurange_kernels.runtime.records import Axes
-from gpurange_kernels.shapes import Shape, locate, off_surface, radial_place, sag
+from gpurange_kernels.shapes import CONE, CYLINDER, PLANE, SPHERE, Shape, locate, off_surface, radial_place, sag
 from gpurange_kernels.vectors import cross, dot, minus, perpendicular, plus, times, unit
 
 
@@ -168,6 +165,15 @@ def monomials(samples: Samples, s: int, frame: Frame) -> tuple[Quadratic, float]
 
 
 @borrowing
+def height_over(samples: Samples, s: int, frame: Frame, quadratic: Quadratic) -> float:
+    """Of a sample's middle over a quadratic, along the frame's normal."""
+    terms, height = monomials(samples, s, frame)
+    for k in range(6):
+        height -= quadratic[k] * terms[k]
+    return height
+
+
+@borrowing
 def fit_quadratic(samples: Samples, chosen: Indices, frame: Frame, system: NormalEquations) -> Quadratic:
     system[:] = 0
     for s in chosen:
@@ -182,7 +188,13 @@ def fit_quadratic(samples: Samples, chosen: Indices, frame: Frame, system: Norma
 
 @borrowing
 def refine(samples: Samples, chosen: Indices, shape: Shape, steps: int, system: NormalEquations) -> Shape:
-    """Gauss-Newton steps on a sphere's, cylinder's or cone's parameters, until they stop paying."""
+    """Gauss-Newton steps on a sphere's, cylinder's or cone's parameters, until the error changes by under 15%.
+
+    A sample's row holds the derivatives of its distance by each parameter. With n the normal there, o its offset from
+    the anchor, and u, v, a the directions across and along the axis, they are: n·u and n·v for a shift of the anchor;
+    the cosine of the half angle for the radius; (n·u)(o·a) - (n·a)(o·u), and the same in v, for a tilt of the axis;
+    and the cosine times o·a for the taper. A sphere has a shift along a in place of the first tilt.
+    """
     kind, before = shape.kind, math.inf
     for _ in range(steps):
         _, anchor, axis, radius, taper = shape

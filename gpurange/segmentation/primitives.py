@@ -6,18 +6,22 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from gpurange.segmentation.graph import Graph, PerPatch, members
+from gpurange.segmentation.group_geometry import allowance, plane_of, waviness
 from gpurange.segmentation.parameters import (
     FEWEST_CURVED_PIXELS,
+    FEWEST_FOR_A_PLANE,
     FEWEST_SAMPLES,
     FIT_SAMPLES,
     FLAT_ARC,
     FORM_ERROR,
-    MOST_WAVINESS,
-    NULL_TURN,
-    SHAPE_TOLERANCE,
+    FREE_FORM_GROWTH,
+    HOPELESS_MISFIT,
+    HOPELESS_SHARE,
+    NEW_KIND_GROWTH,
+    PRIMITIVE_MISFIT,
+    ROUGHEST_FACE,
     STRAY,
     STRAY_SHARE,
-    WAVINESS,
 )
 from gpurange.segmentation.primitive_fits import (
     Frame,
@@ -27,6 +31,7 @@ from gpurange.segmentation.primitive_fits import (
     Samples,
     fit_quadratic,
     guess_shape,
+    height_over,
     mean_frame,
     misfit,
     monomials,
@@ -40,10 +45,6 @@ from gpurange.segmentation.primitive_fits import (
 )
 from gpurange.segmentation.tables import CONCAVE, CONE, CONVEX, CYLINDER, FREE_FORM, PLANAR, PLANE, SPHERE
 from gpurange_kernels.matrices import adjugate, spread, trace
-from gpurange_kernels.noise import fit_tolerance
-from gpurange_kernels.region_moments import (
-    region_normal,
-)
 from gpurange_kernels.runtime.device import borrowing, host
 from gpurange_kernels.runtime.language import Array, Vector
 from gpurange_kernels.runtime.records import Axes, In, InOut, width
@@ -73,50 +74,23 @@ def shape_at(shapes: Shapes, g: int) -> Shape:
     return Shape(int(kind), anchor, axis, radius, taper)
 
 
-@borrowing
-def allowance(graph: Graph, pixels: float) -> float:
-    """The difference between two misfits that is no evidence for either shape."""
-    base, shared, chance = SHAPE_TOLERANCE
-    return fit_tolerance(graph.noise, pixels, base, shared, chance)
+def fit_shapes(graph: Graph, shapes: Shapes, final: bool = False) -> None:
+    """Fit each group that has grown since its last fit, and choose its kind afresh if it has grown much.
 
-
-@borrowing
-def waviness(graph: Graph) -> float:
-    """The angle, in radians, by which the sensor bends what is flat. It follows the noise that pixels share."""
-    noise = graph.noise
-    shared = noise.level * noise.correlated / (noise.pixel_area / noise.binned)
-    return min(WAVINESS * math.sqrt(shared), MOST_WAVINESS)
-
-
-@borrowing
-def null_turn(graph: Graph) -> float:
-    """The turn between two neighbouring planes, in radians, below which there is no crease."""
-    return max(NULL_TURN, waviness(graph))
-
-
-@borrowing
-def off_plane(graph: Graph, g: int) -> float:
-    """The mean squared distance of a group's points from its own plane, in mm²."""
-    return max(spread(graph.regions[g].moments.covariance, region_normal(graph.regions[g])), 0.0)
-
-
-@borrowing
-def plane_of(graph: Graph, g: int) -> Shape:
-    return Shape(PLANE, graph.regions[g].moments.centroid, region_normal(graph.regions[g]), 0.0, 0.0)
-
-
-def fit_shapes(graph: Graph, shapes: Shapes) -> None:
-    """Fit each group that has grown since its last fit, and choose its kind afresh if it has grown much."""
+    A free-form group seldom grows into a primitive, so it waits longer for that, until the `final` fit.
+    """
     (order, starts), samples, system = members(graph), graph.samples, normal_equations()
     for g in range(1, len(shapes)):
         pixels = graph.regions[g].moments.pixels
-        if graph.parents[g] != g or pixels <= shapes[g].fitted_at:
+        waits = shapes[g].shape.kind == FREE_FORM and not final
+        outgrown = pixels > (FREE_FORM_GROWTH if waits else NEW_KIND_GROWTH) * shapes[g].chosen_at
+        if graph.parents[g] != g or (pixels <= shapes[g].fitted_at and not outgrown):
             continue
         chosen, shape = order[starts[g] : starts[g + 1]], shape_at(shapes, g)
         if shape.kind > PLANE:  # what it has gained may hold strays
             shape = _polished(samples, chosen, shape, system)
             chosen = np.array([s for s in chosen if samples[s].trust > 0], np.uint32)
-        if pixels > 1.3 * shapes[g].chosen_at or (shape.kind == PLANE and pixels < FEWEST_CURVED_PIXELS):
+        if outgrown or (shape.kind == PLANE and pixels < FEWEST_CURVED_PIXELS):
             shape, shapes[g].sense = _best_shape(graph, g, chosen, system)
             shapes[g].chosen_at = pixels
         elif shape.kind == PLANE:
@@ -166,13 +140,13 @@ def _roughness(samples: Samples, chosen: Indices, shape: Shape) -> tuple[float, 
         to_shape += count / max(samples[s].trust * error / count, 1.0)
         to_patches += count / max(samples[s].trust * own / count, 1.0)
         pixels += count
-    return pixels / to_shape, min(pixels / to_shape, STRAY / 3 * pixels / to_patches)
+    return pixels / to_shape, min(pixels / to_shape, ROUGHEST_FACE * pixels / to_patches)
 
 
 @borrowing
 def _own_plane(graph: Graph, g: int, chosen: Indices) -> Shape:
     plane = plane_of(graph, g)
-    if math.isfinite(plane.axis[2]) and graph.regions[g].moments.pixels >= 16:
+    if math.isfinite(plane.axis[2]) and graph.regions[g].moments.pixels >= FEWEST_FOR_A_PLANE:
         return plane
     return Shape(PLANE, plane.anchor, graph.samples[chosen[0]].normal, 0.0, 0.0)
 
@@ -198,25 +172,36 @@ def _best_shape(graph: Graph, g: int, chosen: Indices, system: NormalEquations) 
         return plane, PLANAR
 
     form = min(across, 0.02 * flat * allowed)  # the primitive must still explain most of the face's curve
-    shape = _best_curved(samples, few, frame, quadratic, 0.3 * allowed, form, system)
-    curved = (misfit(samples, chosen, shape) - floor) / (allowed + form)
-    if len(few) < len(chosen) and curved < 6:
-        shape = refine(samples, chosen, shape, 1, system)
+    hopeless = max(HOPELESS_SHARE * flat * allowed, HOPELESS_MISFIT * (allowed + form))
+    if _off_quadratic(samples, few, frame, quadratic) <= hopeless:
+        shape = _best_curved(samples, few, frame, quadratic, 0.3 * allowed, form, system)
         curved = (misfit(samples, chosen, shape) - floor) / (allowed + form)
-    if flat < 4 and not flat - curved > 1:
-        return plane, PLANAR
-    left = curved * (allowed + form) / allowed
-    if (
-        2 <= left < 0.3 * flat and len(chosen) >= FIT_SAMPLES
-    ):  # most of the curve is explained, so the rest may be strays
-        cleaner, rest = _without_strays(samples, chosen, shape, allowed + form * (curved >= 2), system)
-        if rest < 2:
-            shape, curved = cleaner, rest
-    if curved < 2 and shape.radius > 0:
-        return shape, _sense_on(samples, few, shape)
+        if len(few) < len(chosen) and curved < HOPELESS_MISFIT:
+            shape = refine(samples, chosen, shape, 1, system)
+            curved = (misfit(samples, chosen, shape) - floor) / (allowed + form)
+        if flat < 4 and not flat - curved > 1:
+            return plane, PLANAR
+        # If most of the curve is explained, the rest may be strays.
+        if PRIMITIVE_MISFIT <= curved * (allowed + form) / allowed < 0.3 * flat and len(chosen) >= FIT_SAMPLES:
+            tolerance = allowed + form * (curved >= PRIMITIVE_MISFIT)
+            cleaner, rest = _without_strays(samples, chosen, shape, tolerance, system)
+            if rest < PRIMITIVE_MISFIT:
+                shape, curved = cleaner, rest
+        if curved < PRIMITIVE_MISFIT and shape.radius > 0:
+            return shape, _sense_on(samples, few, shape)
     if _flat_but_for_its_rim(samples, chosen, plane, floor + 4 * along, system):
         return plane, PLANAR
     return Shape(FREE_FORM, plane.anchor, plane.axis, 0.0, 0.0), CONVEX if quadratic.uu + quadratic.vv < 0 else CONCAVE
+
+
+@borrowing
+def _off_quadratic(samples: Samples, chosen: Indices, frame: Frame, quadratic: Quadratic) -> float:
+    """The mean squared distance of the samples' middles from a quadratic, in noise variances."""
+    total = pixels = 0.0
+    for s in chosen:
+        distance = height_over(samples, s, frame, quadratic) * dot(samples[s].normal, frame.normal)
+        total, pixels = total + samples[s].trust * distance**2, pixels + samples[s].moments.pixels
+    return total / pixels
 
 
 def _flat_but_for_its_rim(

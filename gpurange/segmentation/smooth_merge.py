@@ -7,11 +7,12 @@ import math
 
 import numpy as np
 
-from gpurange.segmentation.edge_evidence import EvidenceTable, step_cost, sum_between
+from gpurange.segmentation.edge_evidence import EvidenceTable, is_low_step, step_cost, sum_between
 from gpurange.segmentation.graph import (
     Borders,
     Graph,
     Links,
+    are_unchanged,
     by_size,
     cheapest_first,
     link_totals,
@@ -21,33 +22,35 @@ from gpurange.segmentation.graph import (
     members,
     unite,
 )
-from gpurange.segmentation.joint_shapes import width_in_pitches, width_of
+from gpurange.segmentation.group_geometry import null_turn, off_plane, plane_of, width_in_pitches, width_of
 from gpurange.segmentation.parameters import (
+    ARC_FLATNESS,
+    BEND_SAMPLES,
     BEND_SHARE,
     BEND_STEP,
     BEND_TOLERANCE,
     BROAD_GROUP,
+    FEWEST_CONTACTS,
+    FEWEST_PIXELS,
     FLAT_ARC,
     UNLIKE_CURVATURE,
+    WIDEST_TILT,
     WORST_KINK,
 )
 from gpurange.segmentation.primitive_fits import (
     Indices,
     NormalEquations,
     fit_quadratic,
+    height_over,
     mean_frame,
-    monomials,
     normal_equations,
     thinned,
 )
-from gpurange.segmentation.primitives import null_turn, off_plane, plane_of
 from gpurange_kernels.noise import fit_tolerance
 from gpurange_kernels.region_moments import merge_cost
 from gpurange_kernels.runtime.device import borrowing
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.vectors import dot, minus
-
-_FEWEST_CONTACTS, _FEWEST_PIXELS = 3, 12  # a shorter border or a smaller group has too little to say
 
 
 def merge_planes(graph: Graph, borders: EvidenceTable) -> None:
@@ -92,9 +95,8 @@ def warped_plane_cost(graph: Graph, found: Links, between: EvidenceTable, link: 
     if not (squared_tilt < limit**2 and edge.contacts > 0):
         return math.inf
     whole = max(squared_tilt / limit**2, 0.5 * _squared_step(graph, a, b, found.totals, link))
-    turn = (
-        edge.unsigned_turn / edge.contacts / (2 * limit)
-    )  # a blurred step shows as a turn; both patches may be warped
+    # A blurred step shows as a turn. The patches on both sides may be warped.
+    turn = edge.unsigned_turn / edge.contacts / (2 * limit)
     return max(whole, step_cost(edge, True) ** 2, turn**2)
 
 
@@ -110,7 +112,7 @@ def _squared_step(graph: Graph, a: int, b: int, totals: Borders, link: int) -> f
 
 @borrowing
 def _is_informative(graph: Graph, small: int, totals: Borders, link: int) -> bool:
-    return totals[link].contacts >= _FEWEST_CONTACTS and graph.regions[small].moments.pixels >= _FEWEST_PIXELS
+    return totals[link].contacts >= FEWEST_CONTACTS and graph.regions[small].moments.pixels >= FEWEST_PIXELS
 
 
 def merge_bends(graph: Graph, borders: EvidenceTable) -> None:
@@ -123,8 +125,7 @@ def merge_bends(graph: Graph, borders: EvidenceTable) -> None:
         grown, merged = np.zeros(len(graph.parents), np.bool_), False
         for link in cheapest_first(costs):
             small, large = ends[link, 0], ends[link, 1]
-            free = graph.parents[small] == small and graph.parents[large] == large and not grown[small]
-            if free and not _differ_in_curvature(graph, small, large):
+            if are_unchanged(graph, grown, small, large) and not _differ_in_curvature(graph, small, large):
                 unite(graph, small, large)
                 grown[large] = merged = True
 
@@ -139,8 +140,8 @@ def _differ_in_curvature(graph: Graph, small: int, large: int) -> bool:
 
 @borrowing
 def _greatest_curvature(graph: Graph, g: int) -> float:
-    """That a group can have, in 1 / mm: a strip of width w and curvature k leaves its plane by k w² / 27 rms."""
-    return 27 * math.sqrt(off_plane(graph, g)) / width_of(graph, g) ** 2
+    """That a group can have, in 1 / mm, if all its distance from its plane is due to it."""
+    return ARC_FLATNESS * math.sqrt(off_plane(graph, g)) / width_of(graph, g) ** 2
 
 
 def _rate_kinks(graph: Graph, borders: EvidenceTable) -> tuple[Array, Array]:
@@ -158,9 +159,9 @@ def _rate_kinks(graph: Graph, borders: EvidenceTable) -> tuple[Array, Array]:
         if cosine > math.cos(FLAT_ARC):
             step = max(step, step_cost(between[link], True) ** 2)
         kinks[link] = WORST_KINK
-        if step < WORST_KINK and cosine > 0:
-            first = thinned(order[starts[small] : starts[small + 1]], 9)
-            both = np.concatenate((first, thinned(order[starts[large] : starts[large + 1]], 9)))
+        if step < WORST_KINK and cosine > 0 and not is_low_step(between[link]):
+            first = thinned(order[starts[small] : starts[small + 1]], BEND_SAMPLES)
+            both = np.concatenate((first, thinned(order[starts[large] : starts[large + 1]], BEND_SAMPLES)))
             kinks[link] = min(WORST_KINK, max(_quadratic_cost(graph, small, large, both, len(first), system), step))
     lengths, weighted = np.zeros(len(link_of)), np.zeros(len(link_of))
     for border in range(len(link_of)):
@@ -180,12 +181,10 @@ def _quadratic_cost(graph: Graph, a: int, b: int, both: Indices, split: int, sys
     for group, chosen in ((a, both[:split]), (b, both[split:])):
         _, anchor, normal, _, _ = plane_of(graph, group)
         tilt, worse, pixels = dot(normal, frame.normal), 0.0, 0.0
-        if not tilt > 0.7:
+        if not tilt > WIDEST_TILT:
             return math.inf
         for s in chosen:
-            terms, height = monomials(samples, s, frame)
-            for k in range(6):
-                height -= quadratic[k] * terms[k]
+            height = height_over(samples, s, frame, quadratic)
             from_plane = dot(normal, minus(samples[s].moments.centroid, anchor))
             worse += samples[s].trust * ((height * tilt) ** 2 - from_plane**2)
             pixels += samples[s].moments.pixels

@@ -100,6 +100,20 @@ def test_filtered_noise_is_measured_and_makes_no_faces(blur):
     assert len(scene.faces) == 1
 
 
+@pytest.mark.parametrize("wave", [4, 6, 10])
+def test_the_waves_of_a_stereo_camera_do_not_break_up_a_far_wall(wave):
+    focal, baseline, (row, col) = 425, 50, np.indices((400, 640))
+    floor, side, far = (row - 200) / focal / 900, (col - 320) / focal / 1700, np.full(row.shape, 1 / 3500)
+    inverse_depths = np.stack([floor, side, far])
+    grains = [ndimage.gaussian_filter(white(1, row.shape, blur), blur) for blur in (wave, 3 * wave)]
+    error = 0.07 * grains[0] / grains[0].std() + 0.035 * grains[1] / grains[1].std()
+    disparity = np.round(32 * (focal * baseline * inverse_depths.max(axis=0) + error)) / 32
+    scene = depths(np.round(focal * baseline / disparity), gr.Pinhole(focal, focal, 320, 200))
+    assert scene.noise.sigma_at(3500) == pytest.approx(error.std() * 3500**2 / (focal * baseline), rel=0.35)
+    assert [face.sense for face in scene.faces] == ["planar"] * 3
+    assert min(largest_share(scene, inverse_depths.argmax(axis=0) == k) for k in range(3)) > 0.9
+
+
 @pytest.mark.parametrize("factor", [2, 3, 4, 6])
 def test_an_enlarged_depth_image_has_the_noise_of_its_original(factor):
     depth = np.round(wall(96, 128, 110) + white(3, (96, 128))).repeat(factor, 0).repeat(factor, 1)

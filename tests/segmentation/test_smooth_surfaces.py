@@ -63,3 +63,14 @@ def test_the_bow_of_a_belt_does_not_hide_a_thin_sheet_on_it(crown, thickness, vi
     (belt, belt_share), (top, top_share) = main_face(scene, ~sheet[view]), main_face(scene, sheet[view])
     assert belt.label != top.label
     assert min(belt_share, top_share) > 0.95
+
+
+@each_view
+@pytest.mark.parametrize("crown", [8, 20])
+def test_a_step_of_seven_deviations_parts_two_faces_that_one_cylinder_would_fit(crown, view):
+    row, col = np.indices((300, 500))
+    sheet = (abs(row - 140) < 50) & (abs(col - 230) < 70)
+    scene = segment(4 * crown * (1 - (col / 250 - 1) ** 2) + 0.56 * sheet, 0.08, view)
+    (belt, belt_share), (top, top_share) = main_face(scene, ~sheet[view]), main_face(scene, sheet[view])
+    assert belt.label != top.label
+    assert min(belt_share, top_share) > 0.9
