@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpurange.segmentation.edge_evidence import EvidenceTable, sum_between
-from gpurange.segmentation.graph import Graph, adopt, cheapest_first, links, meets, members, unite
+from gpurange.segmentation.graph import Graph, adopt, cheapest_first, links, meets, members, pick_samples, unite
 from gpurange.segmentation.group_geometry import allowance
 from gpurange.segmentation.joint_shapes import is_strip
 from gpurange.segmentation.parameters import (
@@ -16,7 +16,7 @@ from gpurange.segmentation.parameters import (
     STRAY,
     STRAY_SHARE,
 )
-from gpurange.segmentation.primitive_fits import misfit, scatter, thinned
+from gpurange.segmentation.primitive_fits import misfit, scatter
 from gpurange.segmentation.primitives import Shapes, shape_at
 from gpurange.segmentation.smooth_merge import warped_plane_cost
 from gpurange_kernels.region_moments import merge_cost
@@ -28,7 +28,7 @@ from gpurange_kernels.union_find import find_root
 
 def absorb_groups(graph: Graph, shapes: Shapes, borders: EvidenceTable, least_pixels: float) -> bool:
     """One round, which says whether any group was absorbed. The shapes are left as they were."""
-    found, (order, starts) = links(graph), members(graph)
+    found, groups, picks = links(graph), members(graph), np.empty(ABSORB_SAMPLES, np.uint32)
     (ends, totals, link_of), between = found, sum_between(graph, found, borders)
     outlines, longest = np.zeros(len(shapes)), _longest_borders(graph, link_of, len(ends))
     for link in range(len(ends)):
@@ -37,7 +37,7 @@ def absorb_groups(graph: Graph, shapes: Shapes, borders: EvidenceTable, least_pi
     for link in range(len(ends)):
         small, large = ends[link, 0], ends[link, 1]
         if totals[link].contacts > 0:
-            chosen = thinned(order[starts[small] : starts[small + 1]], ABSORB_SAMPLES)
+            chosen = picks[: pick_samples(groups, small, ABSORB_SAMPLES, picks, 0)]
             shape = _shape_along(graph, shapes, large, longest[link])
             excess = misfit(graph.samples, chosen, shape) - scatter(graph.samples, chosen)
             costs[link] = excess / _reach(graph, shapes, small, large, outlines[small], least_pixels)
@@ -56,7 +56,7 @@ def absorb_groups(graph: Graph, shapes: Shapes, borders: EvidenceTable, least_pi
         if graph.parents[small] == small and graph.parents[large] == large:
             merged = True
             if strays[link]:
-                adopt(graph, small, large, order[starts[small] : starts[small + 1]])
+                adopt(graph, small, large, groups.order[groups.starts[small] : groups.starts[small + 1]])
             else:
                 unite(graph, small, large)
     return merged

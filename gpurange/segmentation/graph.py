@@ -161,13 +161,34 @@ def flatten(graph: Graph) -> None:
         graph.parents[patch] = find_root(graph.parents, patch)
 
 
-def members(graph: Graph) -> tuple[Array, Array]:
+class Members(NamedTuple):
     """The samples of group g, but for strays, are order[starts[g] : starts[g + 1]]."""
+
+    order: Indices
+    starts: Array
+
+
+def members(graph: Graph) -> Members:
     flatten(graph)
     groups = np.empty(len(graph.patch_of), np.int64)
     for s in range(len(groups)):
         groups[s] = graph.parents[graph.patch_of[s]] if graph.samples[s].trust > 0 else 0
-    return bucket(groups, len(graph.parents))
+    order, starts = bucket(groups, len(graph.parents))
+    return Members(order, starts)
+
+
+@borrowing
+def pick_samples(groups: Members, g: int, most: int, picks: Indices, first: int) -> int:
+    """Write up to `most` of a group's samples, evenly spread, to `picks` from `first` on. Returns where they end.
+
+    The loops over links call this for each, since making an array would take as long as their fits.
+    """
+    start, total = groups.starts[g], groups.starts[g + 1] - groups.starts[g]
+    count = min(total, most)
+    stride = total / count
+    for i in range(count):
+        picks[first + i] = groups.order[start + int(i * stride + 1e-6)]
+    return first + count
 
 
 class Links(NamedTuple):

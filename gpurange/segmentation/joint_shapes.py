@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from gpurange.segmentation.edge_evidence import Evidence, EvidenceTable, is_low_step, sum_between
-from gpurange.segmentation.graph import Graph, cheapest_first, links, meets, members, unite
+from gpurange.segmentation.graph import Graph, cheapest_first, links, meets, members, pick_samples, unite
 from gpurange.segmentation.group_geometry import allowance, plane_of, width_in_pitches, width_of
 from gpurange.segmentation.parameters import (
     ARC_FLATNESS,
@@ -28,7 +28,6 @@ from gpurange.segmentation.primitive_fits import (
     normal_equations,
     refine,
     squared_distance,
-    thinned,
 )
 from gpurange.segmentation.primitives import Shapes, fit_shapes, form_errors, seen_normal, shape_at
 from gpurange_kernels.matrices import spread
@@ -37,22 +36,24 @@ from gpurange_kernels.shapes import CYLINDER, PLANE, Shape
 from gpurange_kernels.vectors import dot
 
 _ROUNDS = 4
+_SAMPLES = FIT_SAMPLES // 3  # of each group
 
 
 def merge_by_joint_shape(graph: Graph, shapes: Shapes, borders: EvidenceTable) -> None:
     """In rounds. A group merges once in a round, and after the first only pairs with a changed group are tried."""
     system, changed = normal_equations(), np.ones(len(shapes), np.bool_)
+    picks = np.empty(2 * _SAMPLES, np.uint32)
     for _ in range(_ROUNDS):
-        found, (order, starts) = links(graph), members(graph)
+        found, groups = links(graph), members(graph)
         (ends, totals, _), between = found, sum_between(graph, found, borders)
         costs = np.full(len(ends), np.inf)
         for link in range(len(ends)):
             a, b = ends[link, 0], ends[link, 1]
             worth_trying = (changed[a] or changed[b]) and meets(totals, link) and _is_seamless(graph, a, between[link])
             if worth_trying and _may_share_a_shape(graph, shapes, a, b):
-                first = thinned(order[starts[a] : starts[a + 1]], FIT_SAMPLES // 3)
-                both = np.concatenate((first, thinned(order[starts[b] : starts[b + 1]], FIT_SAMPLES // 3)))
-                costs[link] = _cost(graph, shapes, a, b, both, len(first), system)
+                split = pick_samples(groups, a, _SAMPLES, picks, 0)
+                both = picks[: pick_samples(groups, b, _SAMPLES, picks, split)]
+                costs[link] = _cost(graph, shapes, a, b, both, split, system)
         changed[:] = False
         for link in cheapest_first(costs):
             small, large = ends[link, 0], ends[link, 1]

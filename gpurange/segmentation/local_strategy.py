@@ -6,7 +6,8 @@ Its finer limits:
 - Gaps of 2 bins never split a face. Gaps of up to two tiles may be bridged too, and so may the corner at which two
   coplanar faces touch.
 - A pipe needs a radius of about 10 standard deviations of the noise to be found as a cylinder.
-- A texture that covers most of a scan and repeats within about 32 pixels is taken for noise.
+- A texture that covers most of a scan and repeats within about 32 pixels is taken for noise. So are waves of up to
+  about 60 pixels, if they are alike along both axes and under 14 times the finest noise, as a stereo camera's are.
 - In a noise-free scan, four or more equal steps that are seen from the front are taken for quantisation if they are
   under 16 pitches high. In a height map they must also be under 12 pixels wide, under one pitch high, or one stored
   unit. A plane with only one to three terraces is taken for steps.

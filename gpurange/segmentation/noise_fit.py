@@ -256,12 +256,12 @@ def _robust_variance(histogram: Histogram, least: float, past_zeros: bool) -> tu
 @borrowing
 def noise_plateau(spectrum: Spectrum, axis: int, pixel_area: float) -> float:
     """The noise's whole variance, as one axis shows it."""
-    return max(_level_variance(spectrum, axis, pixel_area), _wave_variance(spectrum))
+    return max(_levelled_variance(spectrum, axis, pixel_area), _wave_variance(spectrum))
 
 
 @borrowing
 def _wave_variance(spectrum: Spectrum) -> float:
-    """That of the long waves which stereo matching leaves on every surface, or 0 if there are none.
+    """That of the waves which stereo matching leaves on every surface, or 0 if there are none.
 
     They are alike along both axes. Their variance climbs steeply with the lag and then slows, whereas that of a smooth
     shape goes on climbing. It never becomes level, since by then the differences span the scene's edges.
@@ -282,7 +282,7 @@ def _of_both_axes(spectrum: Spectrum, level: int) -> float:
 
 
 @borrowing
-def _level_variance(spectrum: Spectrum, axis: int, pixel_area: float) -> float:
+def _levelled_variance(spectrum: Spectrum, axis: int, pixel_area: float) -> float:
     """The highest of one axis's variances at which, or after which, their growth with the lag levels off."""
     variances, finest = spectrum[axis], min(spectrum[0, 0], spectrum[1, 0])
     plateau, levelled = 0.0, False

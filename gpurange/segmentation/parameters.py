@@ -15,8 +15,8 @@ PLATEAU_GROWTH = 3.0
 USUAL_LAG = 8
 """Pixels. A longer lag counts only if it is the first to level off, or is level and far higher: as after filtering."""
 STEEP_GROWTH, SLOWED_GROWTH = 4.0, 6.0
-"""A stereo camera's waves span 16 pixels or more. Their variance grows by more than the first ratio at one doubling of
-the lag, and by less than the second at the next."""
+"""The variance of a stereo camera's waves grows by more than the first ratio at one doubling of the lag, and by less
+than the second at the next."""
 STRONGEST_WAVES = 200.0
 """Of the finest noise's variance. A sensor stores little detail below its own waves, so stronger waves are shape."""
 LEAST_INLIERS = 0.6
@@ -96,7 +96,7 @@ LOW_STEP, LOW_STEP_LENGTH, LOW_STEP_TURN = 1.3, 30, math.radians(3.5)
 """Standard deviations, pixels and radians. So low a step parts two faces, curved or not, if it is this long and the
 surface turns by less at it."""
 LOW_STEP_CONTRAST = 3.0
-"""It must also be so many times the mean step between the patches within the two, as a groove among grooves is not."""
+"""In the end it must also be so many times the mean step within the two faces, as one groove among many is not."""
 NULL_TURN = math.radians(2.5)
 """A smaller turn at a border, beyond that between the patches on either side, is no crease."""
 NULL_BEND = math.radians(10)

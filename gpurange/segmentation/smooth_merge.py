@@ -20,6 +20,7 @@ from gpurange.segmentation.graph import (
     meeting_place,
     meets,
     members,
+    pick_samples,
     unite,
 )
 from gpurange.segmentation.group_geometry import null_turn, off_plane, plane_of, width_in_pitches, width_of
@@ -44,7 +45,6 @@ from gpurange.segmentation.primitive_fits import (
     height_over,
     mean_frame,
     normal_equations,
-    thinned,
 )
 from gpurange_kernels.noise import fit_tolerance
 from gpurange_kernels.region_moments import merge_cost
@@ -146,7 +146,7 @@ def _greatest_curvature(graph: Graph, g: int) -> float:
 
 def _rate_kinks(graph: Graph, borders: EvidenceTable) -> tuple[Array, Array]:
     """Each border's length, or 0 if it has too little to say; and that times its kink: its cost as a smooth bend."""
-    found, (order, starts) = links(graph), members(graph)
+    found, groups, picks = links(graph), members(graph), np.empty(2 * BEND_SAMPLES, np.uint32)
     (ends, totals, link_of), between = found, sum_between(graph, found, borders)
     kinks, system = np.full(len(ends), np.nan), normal_equations()
     for link in range(len(ends)):
@@ -160,9 +160,9 @@ def _rate_kinks(graph: Graph, borders: EvidenceTable) -> tuple[Array, Array]:
             step = max(step, step_cost(between[link], True) ** 2)
         kinks[link] = WORST_KINK
         if step < WORST_KINK and cosine > 0 and not is_low_step(between[link]):
-            first = thinned(order[starts[small] : starts[small + 1]], BEND_SAMPLES)
-            both = np.concatenate((first, thinned(order[starts[large] : starts[large + 1]], BEND_SAMPLES)))
-            kinks[link] = min(WORST_KINK, max(_quadratic_cost(graph, small, large, both, len(first), system), step))
+            split = pick_samples(groups, small, BEND_SAMPLES, picks, 0)
+            both = picks[: pick_samples(groups, large, BEND_SAMPLES, picks, split)]
+            kinks[link] = min(WORST_KINK, max(_quadratic_cost(graph, small, large, both, split, system), step))
     lengths, weighted = np.zeros(len(link_of)), np.zeros(len(link_of))
     for border in range(len(link_of)):
         if link_of[border] >= 0 and kinks[link_of[border]] >= 0:

@@ -11,6 +11,8 @@ from gpurange_kernels.runtime.language import (
     Array,
     Images,
     barrier,
+    block_max,
+    block_sum,
     blocks,
     cells,
     f32,
@@ -29,6 +31,7 @@ WIDEST_SPACING = 16
 """Returns farther apart than this many pixels are no neighbours."""
 _ATTEMPTS = 32  # to find a return in a stretch of the image
 _LONGEST_LINE = 1024  # pixels
+_LONGEST_CHAIN = 8  # steps
 
 
 class AlongAxis(NamedTuple):
@@ -131,32 +134,53 @@ def _third_difference(grid: Grid, f: int, y: int, x: int, axis: int, lag: int) -
 
 
 def sample_terraces(grid: In[Grid], lines: Out[TerraceLines]) -> None:
-    """Rows and columns in turn, evenly spread. A block fetches a line's depths, and one of its threads walks them."""
-    depths = scratch(_LONGEST_LINE + 1, f32)
+    """Rows and columns in turn, evenly spread. A block takes a line, and each of its threads some of the steps."""
+    steps = scratch(_LONGEST_LINE, f32)
     for block in blocks(lines.shape[0] * LINES):
-        f, line, down = block // LINES, block % LINES, block % 2 == 1
-        length, breadth = pick(down, grid.size[0], grid.size[1]), pick(down, grid.size[1], grid.size[0])
-        position, start = MARGIN + (line + 1) * breadth // (LINES + 1), MARGIN + max(length - _LONGEST_LINE, 0) // 2
-        for i in lanes(min(length, _LONGEST_LINE) + 1):
-            depths[i] = grid.depth[f, pick(down, start + i, position), pick(down, position, start + i)]
+        f, line, down = block // LINES, block % LINES, block % 2
+        whole, breadth = pick(down == 1, grid.size[0], grid.size[1]), pick(down == 1, grid.size[1], grid.size[0])
+        length, position = min(whole, _LONGEST_LINE), MARGIN + (line + 1) * breadth // (LINES + 1)
+        start = MARGIN + (whole - length) // 2
+        y, x = pick(down == 1, start, position), pick(down == 1, position, start)
+        for i in lanes(length):
+            v, u = y + i * down, x + i * (1 - down)
+            step = grid.depth[f, v + down, u + 1 - down] - grid.depth[f, v, u]
+            steps[i] = pick(is_number(step), step, 0.0)
         barrier()
+        after_runs, repeats, repeated_pixels, last_repeat = 0, 0, 0, -1
+        for i in lanes(length):
+            if i > 0 and (steps[i] != 0.0) & (steps[i - 1] == 0.0):
+                after_runs += 1
+                if _is_repeat(steps, i):
+                    repeats, repeated_pixels = repeats + 1, repeated_pixels + i - _previous_step(steps, i)
+                    last_repeat = max(last_repeat, i)
+        counts = f32(block_sum(after_runs)), f32(block_sum(repeats)), f32(block_sum(repeated_pixels))
+        last = block_max(last_repeat)
         for _ in lanes(1):
-            lines[f, line] = _terraces(depths, min(length, _LONGEST_LINE))
+            size, depth = 0.0, 0.0
+            if last >= 0:
+                size, depth = abs(steps[last]), grid.depth[f, y + last * down, x + last * (1 - down)]
+            lines[f, line] = Terraces(counts[0], counts[1], counts[2], size, depth)
         barrier()
 
 
-def _terraces(depths: Array, length: int) -> Terraces:
-    steps, repeats, repeated_pixels, size, depth = 0, 0, 0, 0.0, 0.0
-    last, run, alike_so_far = 0.0, 0, 0
-    for i in range(length):
-        step = depths[i + 1] - depths[i]
-        run += 1
-        is_step, alike = abs(step) > 0.0, abs(abs(step) - abs(last)) < 0.25 * abs(step)
-        onward, follows_a_run = (step * last > 0.0) | (run <= 2), is_step & (run > 1)
-        alike_so_far = pick(alike, alike_so_far + pick(onward, 1, 0), pick(is_step, 0, alike_so_far))
-        is_repeat = follows_a_run & (alike_so_far >= 2)
-        repeats, repeated_pixels = repeats + pick(is_repeat, 1, 0), repeated_pixels + pick(is_repeat, run, 0)
-        size, depth = pick(is_repeat, abs(step), size), pick(is_repeat, depths[i], depth)
-        steps += pick(follows_a_run, 1, 0)
-        last, run = pick(is_step, step, last), pick(is_step, 0, run)
-    return Terraces(f32(steps), f32(repeats), f32(repeated_pixels), size, depth)
+def _previous_step(steps: Array, i: int) -> int:
+    """The place of the last step before place i, or -1."""
+    before = i32(i - 1)
+    while before >= 0 and steps[before] == 0.0:
+        before = i32(before - 1)
+    return before
+
+
+def _is_repeat(steps: Array, i: int) -> bool:
+    """Whether a step ends a chain of like sizes, in which two go on in one direction or turn back within two pixels."""
+    here, onward = i32(i), 0
+    for _ in range(_LONGEST_CHAIN):
+        before = _previous_step(steps, here)
+        if before < 0 or not abs(abs(steps[here]) - abs(steps[before])) < 0.25 * abs(steps[here]):
+            return False
+        onward += pick((steps[here] * steps[before] > 0.0) | (here - before <= 2), 1, 0)
+        if onward == 2:
+            return True
+        here = before
+    return False
