@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpurange.segmentation.edge_evidence import EvidenceTable, sum_between
+from gpurange.segmentation.edge_evidence import EvidenceTable, is_low_step, sum_between
 from gpurange.segmentation.graph import Graph, adopt, cheapest_first, links, meets, members, pick_samples, unite
 from gpurange.segmentation.group_geometry import allowance
 from gpurange.segmentation.joint_shapes import is_strip
@@ -36,7 +36,8 @@ def absorb_groups(graph: Graph, shapes: Shapes, borders: EvidenceTable, least_pi
     costs, strays = np.full(len(ends), np.inf), np.zeros(len(ends), np.bool_)
     for link in range(len(ends)):
         small, large = ends[link, 0], ends[link, 1]
-        if totals[link].contacts > 0:
+        # A real surface leaves its primitive by some form error, which would hide a low step.
+        if totals[link].contacts > 0 and not (shapes[large].shape.kind > PLANE and is_low_step(between[link])):
             chosen = picks[: pick_samples(groups, small, ABSORB_SAMPLES, picks, 0)]
             shape = _shape_along(graph, shapes, large, longest[link])
             excess = misfit(graph.samples, chosen, shape) - scatter(graph.samples, chosen)

@@ -9,7 +9,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from gpurange.segmentation.graph import Graph, Links, meeting_place
-from gpurange.segmentation.parameters import LOW_STEP, LOW_STEP_LENGTH, LOW_STEP_TURN, NULL_STEP
+from gpurange.segmentation.parameters import LOW_STEP, LOW_STEP_CONTRAST, LOW_STEP_LENGTH, LOW_STEP_TURN, NULL_STEP
 from gpurange_kernels.noise import distance_ratio, frontal_variance, quantisation_at
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.runtime.records import Axes, width
@@ -26,9 +26,12 @@ class Evidence(NamedTuple):
     unsigned_turn: float
     step: float
     """The height of one plane over the other, in standard deviations of the pixels about those planes."""
-    unsigned_step: float
     step_in_noise: float
-    """The signed height in standard deviations of the noise, which are smaller where a patch is bowed or rough."""
+    """The same height in standard deviations of the noise, which are smaller where a patch is bowed or rough."""
+    parallel: float
+    """The contacts at which the patches are about parallel. One that straddles a step is tilted, and shows none."""
+    parallel_step: float
+    """`step` over those alone, in units of the least that stands out from the steps at the scan's other borders."""
 
 
 EvidenceTable = Annotated[Array, Axes("rows", Evidence)]
@@ -37,6 +40,7 @@ EvidenceTable = Annotated[Array, Axes("rows", Evidence)]
 def rate_borders(graph: Graph) -> EvidenceTable:
     """For each border. The step is that of its first patch."""
     table: EvidenceTable = np.zeros((len(graph.pairs), width(Evidence)))
+    all_steps = all_contacts = 0.0
     for border in range(len(table)):
         contacts = float(graph.borders[border].contacts)
         if contacts > 0:
@@ -48,14 +52,20 @@ def rate_borders(graph: Graph) -> EvidenceTable:
             quantum = quantisation_at(graph.noise, distance_ratio(graph.noise, place))
             step = math.copysign(max(abs(step) - 0.5 * quantum, 0.0), step)  # rounding may have moved either plane
             deviation = math.sqrt(a.variance + b.variance)
+            parallel = contacts if abs(turn) < LOW_STEP_TURN else 0.0
             table[border] = Evidence(
                 contacts=contacts,
                 turn=contacts * turn,
                 unsigned_turn=contacts * abs(turn),
                 step=contacts * step / deviation,
-                unsigned_step=contacts * abs(step) / deviation,
                 step_in_noise=contacts * step / math.sqrt(frontal_variance(graph.noise, place)),
+                parallel=parallel,
+                parallel_step=parallel * step / deviation,
             )
+            all_steps, all_contacts = all_steps + abs(table[border].step), all_contacts + contacts
+    least_step = max(LOW_STEP, LOW_STEP_CONTRAST * all_steps / max(all_contacts, 1.0))
+    for border in range(len(table)):
+        table[border].parallel_step /= least_step
     return table
 
 
@@ -90,8 +100,9 @@ def _added(a: Evidence, b: Evidence, sign: float) -> Evidence:
         turn=a.turn + b.turn,
         unsigned_turn=a.unsigned_turn + b.unsigned_turn,
         step=a.step + sign * b.step,
-        unsigned_step=a.unsigned_step + b.unsigned_step,
         step_in_noise=a.step_in_noise + sign * b.step_in_noise,
+        parallel=a.parallel + b.parallel,
+        parallel_step=a.parallel_step + sign * b.parallel_step,
     )
 
 
@@ -110,5 +121,5 @@ def is_low_step(edge: Evidence) -> bool:
 
     A curved shape can slope across such a step, and it is too low for a jump at any one pixel.
     """
-    parallel = edge.unsigned_turn < LOW_STEP_TURN * edge.contacts
-    return edge.contacts > LOW_STEP_LENGTH and parallel and abs(edge.step) > LOW_STEP * edge.contacts
+    is_long = edge.parallel > max(LOW_STEP_LENGTH, 0.5 * edge.contacts)
+    return is_long and abs(edge.parallel_step) > edge.parallel

@@ -16,7 +16,6 @@ from gpurange.segmentation.parameters import (
     FEWEST_CONTACTS,
     FLAT_ARC,
     FORM_ERROR,
-    LOW_STEP_CONTRAST,
     MOST_WAVINESS,
     NULL_BEND,
     SURE_CREASE,
@@ -67,7 +66,7 @@ def _cost(graph: Graph, shapes: Shapes, small: int, large: int, edge: Evidence, 
     """The clearest of a jump, a crease and a change of curvature, each over what would be no edge."""
     jump = step_cost(edge, False)
     turn = max(abs(edge.turn), 0.5 * edge.unsigned_turn) / edge.contacts
-    if jump >= 1 or (is_low_step(edge) and _stands_out(edge, within[small], within[large])):
+    if jump >= 1 or is_low_step(edge):
         return math.inf
     one, other = _side(graph, shapes, small, within[small]), _side(graph, shapes, large, within[large])
     texture = 0.5 * (one.texture + other.texture)
@@ -84,12 +83,6 @@ def _cost(graph: Graph, shapes: Shapes, small: int, large: int, edge: Evidence, 
     greatest = SURE_CREASE if PLANE not in (one.kind, other.kind) else MOST_WAVINESS
     crease = turn / min(null_turn(graph) + faceting, greatest)
     return max(jump, crease, _curvature_change(graph, one, other, edge.contacts, texture))
-
-
-def _stands_out(edge: Evidence, one: Evidence, other: Evidence) -> bool:
-    """Whether a border's step is far higher than those within the two groups."""
-    usual = (one.unsigned_step + other.unsigned_step) / max(one.contacts + other.contacts, 1.0)
-    return abs(edge.step) / edge.contacts > LOW_STEP_CONTRAST * usual
 
 
 @borrowing

@@ -74,4 +74,4 @@ def test_a_step_of_seven_deviations_mostly_parts_two_faces_that_one_cylinder_wou
         scene = segment(crown * (1 - (col / 250 - 1) ** 2) + 0.56 * sheet, 0.08, view)
         (belt, belt_share), (top, top_share) = main_face(scene, ~sheet[view]), main_face(scene, sheet[view])
         parted += belt.label != top.label and min(belt_share, top_share) > 0.9
-    assert parted >= 9
+    assert parted >= 99
