@@ -62,8 +62,8 @@ ARC_FLATNESS = 27.0
 """Not tuned: a strip of width w and curvature k leaves its plane by k w² / 27 rms, as 27 is about √720."""
 WIDEST_TILT = 0.7
 """The cosine of 45°. A piece that is tilted more against a patch or a bend is no part of it."""
-BEND_SAMPLES, ABSORB_SAMPLES = 7, 8
-"""How many of a group's samples are tested against a bend, and against a neighbour's shape. More change no score."""
+BEND_SAMPLES, ABSORB_SAMPLES = 9, 8
+"""How many of a group's samples are tested against a bend, and against a neighbour's shape."""
 WAVINESS, MOST_WAVINESS = 0.27, math.radians(20)
 """Radians by which a sensor bends a plane, for each pitch of noise that pixels share; and at most."""
 BEND_TOLERANCE, BEND_SHARE = (0.1, 0.7, 130.0), 0.2

@@ -67,11 +67,11 @@ def test_the_bow_of_a_belt_does_not_hide_a_thin_sheet_on_it(crown, thickness, vi
     assert min(belt_share, top_share) > 0.95
 
 
-def test_a_step_of_seven_deviations_mostly_parts_two_faces_that_one_cylinder_would_fit():
+def test_a_step_of_seven_deviations_parts_two_faces_that_one_cylinder_would_fit():
     row, col = np.indices((300, 500))
     sheet, parted = (abs(row - 140) < 50) & (abs(col - 230) < 70), 0
     for crown, view in itertools.product((16, 32, 48), VIEWS.values()):
         scene = segment(crown * (1 - (col / 250 - 1) ** 2) + 0.56 * sheet, 0.08, view)
         (belt, belt_share), (top, top_share) = main_face(scene, ~sheet[view]), main_face(scene, sheet[view])
         parted += belt.label != top.label and min(belt_share, top_share) > 0.9
-    assert parted >= 99
+    assert parted >= 11
