@@ -39,9 +39,12 @@ _ROUNDS = 4
 _SAMPLES = FIT_SAMPLES // 3  # of each group
 
 
-def merge_by_joint_shape(graph: Graph, shapes: Shapes, borders: EvidenceTable) -> None:
-    """In rounds. A group merges once in a round, and after the first only pairs with a changed group are tried."""
-    system, changed = normal_equations(), np.ones(len(shapes), np.bool_)
+def merge_by_joint_shape(graph: Graph, shapes: Shapes, borders: EvidenceTable, strips: bool) -> None:
+    """In rounds. A group merges once in a round, and after the first only pairs with a changed group are tried.
+
+    Without `strips`, the first round tries only the pairs that have a curved primitive.
+    """
+    system, changed = normal_equations(), np.array([strips or shapes[g].shape.kind > PLANE for g in range(len(shapes))])
     picks = np.empty(2 * _SAMPLES, np.uint32)
     for _ in range(_ROUNDS):
         found, groups = links(graph), members(graph)

@@ -23,11 +23,12 @@ def merge_patches(graph: InOut[Graph], least_pixels: float) -> Shapes:
     # Groups that one sphere, cylinder or cone fits, and those that lie on a larger neighbour's shape.
     shapes: Shapes = np.zeros((len(graph.parents), width(GroupShape)))
     fit_shapes(graph, shapes)
-    merge_by_joint_shape(graph, shapes, borders)
+    merge_by_joint_shape(graph, shapes, borders, True)
     for _ in range(2):
         if not absorb_groups(graph, shapes, borders, least_pixels):
             break
         fit_shapes(graph, shapes)
+    merge_by_joint_shape(graph, shapes, borders, False)
 
     # Whatever no jump, crease or clear change of curvature parts, and what lies on the larger faces that result.
     merge_null_edges(graph, shapes, borders)
