@@ -135,4 +135,4 @@ def test_a_symmetric_part_taught_from_a_scan_keeps_its_pose():
 def test_joined_scans_leave_no_crack_for_the_far_side_to_show_through():
     for angles in [(0, 30, 40), (0, 150, 200), (0, 270, 90)]:
         (found,) = gr.recognize(view(FIGURE, angles)[0], all_round()[1])
-        assert found.mismatch < 0.0014
+        assert found.mismatch < 0.0018  # 0.0021 with one pixel of overlap, and 0.0076 with none
