@@ -139,7 +139,8 @@ def _nearest_rest(floors: Array, symmetries: Array, up: Vector) -> int:
 def _equations(surfaces: Surfaces, model: int, pose: Pose, points: Points, tolerance: float) -> _Equations:
     """Those of point-to-plane ICP. Scaling by 1 + s moves the surface at p outward by s p · n."""
     geometry = surfaces.geometry[model]
-    reach = 2 * tolerance + parameters.POSE_ERROR * geometry.radius
+    # No wider than ICP's own, since the ramps that a sensor makes of blurred edges would pass for a larger part.
+    reach = 2 * tolerance + parameters.MIDDLE_ICP.first_reach * geometry.radius
     near, pairs = pair_points(surfaces, model, pose, points, np.inf)
     rows, heights, weights = np.zeros((len(near), _UNKNOWNS)), np.zeros(len(near)), np.zeros(len(near))
     on_surface, count = np.empty((len(near), 3)), 0
