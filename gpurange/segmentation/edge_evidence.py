@@ -9,7 +9,14 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from gpurange.segmentation.graph import Graph, Links, meeting_place
-from gpurange.segmentation.parameters import LOW_STEP, LOW_STEP_CONTRAST, LOW_STEP_LENGTH, LOW_STEP_TURN, NULL_STEP
+from gpurange.segmentation.parameters import (
+    LOW_STEP,
+    LOW_STEP_CONTRAST,
+    LOW_STEP_LENGTH,
+    LOW_STEP_SHARE,
+    LOW_STEP_TURN,
+    NULL_STEP,
+)
 from gpurange_kernels.noise import distance_ratio, frontal_variance, quantisation_at
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.runtime.records import Axes, width
@@ -121,5 +128,5 @@ def is_low_step(edge: Evidence) -> bool:
 
     A curved shape can slope across such a step, and it is too low for a jump at any one pixel.
     """
-    is_long = edge.parallel > max(LOW_STEP_LENGTH, 0.5 * edge.contacts)
+    is_long = edge.parallel > max(LOW_STEP_LENGTH, LOW_STEP_SHARE * edge.contacts)
     return is_long and abs(edge.parallel_step) > edge.parallel

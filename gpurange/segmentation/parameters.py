@@ -92,9 +92,10 @@ SHORTEST_JOINT = 0.5
 """Of the root of the smaller group's pixels. Two pieces of one primitive have a longer border."""
 NULL_STEP = 1.6
 """Standard deviations. A lower step between two patches' planes is no edge."""
-LOW_STEP, LOW_STEP_LENGTH, LOW_STEP_TURN = 1.3, 20, math.radians(3.5)
-"""Standard deviations, pixels and radians. So low a step parts two faces, curved or not, if it is this long and the
-surface turns by less at it."""
+LOW_STEP, LOW_STEP_TURN = 1.3, math.radians(3.5)
+"""Standard deviations, and radians. So low a step parts two faces, curved or not, where they turn by less at it."""
+LOW_STEP_LENGTH, LOW_STEP_SHARE = 20, 0.25
+"""Pixels, and a share of the border. It must show along so much; elsewhere narrow patches may straddle it."""
 LOW_STEP_CONTRAST = 4.0
 """It must also be so many times the mean step between the scan's patches, as one groove among many is not."""
 NULL_TURN = math.radians(2.5)
