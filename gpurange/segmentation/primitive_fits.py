@@ -245,7 +245,7 @@ def touching_cylinder(frame: Frame, quadratic: Quadratic) -> Shape:
     return Shape(CYLINDER, anchor, axis, abs(radius), 0.0)
 
 
-def least_axis(m: Symmetric) -> Vector:
+def _least_axis(m: Symmetric) -> Vector:
     """The unit eigenvector of a positive matrix's least eigenvalue, by repeated squaring of its inverse."""
     m = adjugate(added(m, scaled((1.0, 0.0, 0.0, 1.0, 0.0, 1.0), 1e-12 * trace(m))))
     for _ in range(5):
@@ -268,7 +268,7 @@ def guess_shape(samples: Samples, chosen: Indices, origin: Vector, kind: int, sy
             added(products, scaled(outer(normal), weight)),
             total + weight,
         )
-    axis = least_axis(added(products, scaled(outer(mean), -1 / total)) if kind == CONE else products)
+    axis = _least_axis(added(products, scaled(outer(mean), -1 / total)) if kind == CONE else products)
     u = perpendicular(axis)
     v = cross(axis, u)
     system[:] = 0

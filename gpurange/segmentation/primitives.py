@@ -168,10 +168,12 @@ def _best_shape(graph: Graph, g: int, chosen: Indices, system: NormalEquations) 
     frame = mean_frame(samples, few)
     quadratic = fit_quadratic(samples, few, frame, system)
     along, across = form_errors(graph, g, few)
+    # A face that is near its plane and bends little is a plane, however clearly a precise sensor shows the bow.
     if flat < max(20, 4 * along / allowed) and _bend(samples, few, frame, quadratic) < max(waviness(graph), FLAT_ARC):
         return plane, PLANAR
 
     form = min(across, 0.02 * flat * allowed)  # the primitive must still explain most of the face's curve
+    # A quadratic is cheap, and fits nearly as well as any primitive could.
     hopeless = max(HOPELESS_SHARE * flat * allowed, HOPELESS_MISFIT * (allowed + form))
     if _off_quadratic(samples, few, frame, quadratic) <= hopeless:
         shape = _best_curved(samples, few, frame, quadratic, 0.3 * allowed, form, system)
@@ -179,7 +181,7 @@ def _best_shape(graph: Graph, g: int, chosen: Indices, system: NormalEquations) 
         if len(few) < len(chosen) and curved < HOPELESS_MISFIT:
             shape = refine(samples, chosen, shape, 1, system)
             curved = (misfit(samples, chosen, shape) - floor) / (allowed + form)
-        if flat < 4 and not flat - curved > 1:
+        if flat < 4 and not flat - curved > 1:  # the plane is passable, and the primitive not clearly better
             return plane, PLANAR
         # If most of the curve is explained, the rest may be strays.
         if PRIMITIVE_MISFIT <= curved * (allowed + form) / allowed < 0.3 * flat and len(chosen) >= FIT_SAMPLES:
