@@ -65,7 +65,7 @@ def scan(meshes, poses, random):
 
 def cases(name, mesh, count, random):
     """Lying in any of the six broadest ways, at any yaw."""
-    ups = resting_directions(gr.Mesh(mesh.vertices - mesh.bounds.mean(0), mesh.triangles))[:6]
+    ups = resting_directions(gr.Mesh(mesh.vertices - mesh.bounds.mean(0), mesh.triangles), error=0.0)[:6]
     for up in random.choice(ups, count):
         yaw, x, y = random.uniform((0, -50, -15), (360, 50, 5))
         pose = BELT.place(mesh, up, yaw, x, y)
