@@ -95,8 +95,12 @@ def _shape_along(graph: Graph, shapes: Shapes, g: int, border: int) -> Shape:
 def _reach(graph: Graph, shapes: Shapes, small: int, large: int, outline: float, least_pixels: float) -> float:
     """How many variances off a neighbour's shape a group may lie, and still be part of it.
 
-    To what noise and the two groups' own misfits explain, add what a narrow, small or rough group is allowed because it
-    is a rounded edge or a blemish rather than a face. Its width is about pixels / outline.
+    It is the sum of three terms, whose factors are tuned:
+    - What noise explains. That is three allowances and not one, since the shape was fitted without this group and is
+      extended to it.
+    - What the surfaces explain: the neighbour's misfit to its own shape, and half of the group's own scatter.
+    - What a narrow, small or rough group is allowed because it is a rounded edge or a blemish rather than a face. Its
+      width is about pixels / outline.
     """
     pixels, scatter = graph.regions[small].moments.pixels, shapes[small].scatter
     own_misfit = shapes[large].scatter if _is_local(shapes, large) else shapes[large].roughness

@@ -118,6 +118,13 @@ FLAT_ARC = math.radians(8)
 """A face is planar if its normals vary no more than those of this arc, which is 4° to either side."""
 FORM_ERROR = 0.01
 """Of a face's extent. Real parts leave their primitive by this much, whatever the sensor's noise."""
+MOST_FORM_SHARE = 0.02
+"""Of a plane's misfit: the most that is put down to a primitive's form error, so that it must explain the curve."""
+PASSABLE_PLANE, BOWED_PLANE = 4.0, 20.0
+"""A plane's misfit, in `SHAPE_TOLERANCE`. Below the first it gives way only to a primitive that is clearly better, and
+below the second only if the face's normals also turn by more than `FLAT_ARC`."""
+CONE_MARGIN = 0.3
+"""Of `SHAPE_TOLERANCE`. A cone has a parameter more than a cylinder, so it must fit better by this much."""
 FEWEST_SAMPLES, FEWEST_CURVED_PIXELS = 7, 70
 """Fewer cannot show a curve."""
 FEWEST_FOR_A_PLANE = 16
@@ -128,6 +135,8 @@ PRIMITIVE_MISFIT = 2.0
 """Of `SHAPE_TOLERANCE` plus the form error. A group that is farther off its best primitive is free form."""
 HOPELESS_MISFIT, HOPELESS_SHARE = 6.0, 0.03
 """In the same unit, and of a plane's misfit. Where a quadratic leaves more than both, no primitive is tried."""
+MOSTLY_EXPLAINED = 0.3
+"""Of a plane's misfit. A primitive that leaves less may fail only because of strays, and is fitted again without."""
 NEW_KIND_GROWTH, FREE_FORM_GROWTH = 1.3, 3.3
 """A group's kind of shape is chosen again once it has so many times the pixels; while merging, a free-form one's."""
 MOST_SAG = 0.01

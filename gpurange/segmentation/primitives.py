@@ -8,6 +8,8 @@ import numpy as np
 from gpurange.segmentation.graph import Graph, PerPatch, members
 from gpurange.segmentation.group_geometry import allowance, plane_of, waviness
 from gpurange.segmentation.parameters import (
+    BOWED_PLANE,
+    CONE_MARGIN,
     FEWEST_CURVED_PIXELS,
     FEWEST_FOR_A_PLANE,
     FEWEST_SAMPLES,
@@ -17,7 +19,10 @@ from gpurange.segmentation.parameters import (
     FREE_FORM_GROWTH,
     HOPELESS_MISFIT,
     HOPELESS_SHARE,
+    MOST_FORM_SHARE,
+    MOSTLY_EXPLAINED,
     NEW_KIND_GROWTH,
+    PASSABLE_PLANE,
     PRIMITIVE_MISFIT,
     ROUGHEST_FACE,
     STRAY,
@@ -169,29 +174,31 @@ def _best_shape(graph: Graph, g: int, chosen: Indices, system: NormalEquations) 
     quadratic = fit_quadratic(samples, few, frame, system)
     along, across = form_errors(graph, g, few)
     # A face that is near its plane and bends little is a plane, however clearly a precise sensor shows the bow.
-    if flat < max(20, 4 * along / allowed) and _bend(samples, few, frame, quadratic) < max(waviness(graph), FLAT_ARC):
+    bow = 4 * along  # the square of twice the form error
+    is_near_plane = flat < max(BOWED_PLANE, bow / allowed)
+    if is_near_plane and _bend(samples, few, frame, quadratic) < max(waviness(graph), FLAT_ARC):
         return plane, PLANAR
 
-    form = min(across, 0.02 * flat * allowed)  # the primitive must still explain most of the face's curve
+    form = min(across, MOST_FORM_SHARE * flat * allowed)
     # A quadratic is cheap, and fits nearly as well as any primitive could.
     hopeless = max(HOPELESS_SHARE * flat * allowed, HOPELESS_MISFIT * (allowed + form))
     if _off_quadratic(samples, few, frame, quadratic) <= hopeless:
-        shape = _best_curved(samples, few, frame, quadratic, 0.3 * allowed, form, system)
+        shape = _best_curved(samples, few, frame, quadratic, CONE_MARGIN * allowed, form, system)
         curved = (misfit(samples, chosen, shape) - floor) / (allowed + form)
         if len(few) < len(chosen) and curved < HOPELESS_MISFIT:
             shape = refine(samples, chosen, shape, 1, system)
             curved = (misfit(samples, chosen, shape) - floor) / (allowed + form)
-        if flat < 4 and not flat - curved > 1:  # the plane is passable, and the primitive not clearly better
+        if flat < PASSABLE_PLANE and not flat - curved > 1:
             return plane, PLANAR
-        # If most of the curve is explained, the rest may be strays.
-        if PRIMITIVE_MISFIT <= curved * (allowed + form) / allowed < 0.3 * flat and len(chosen) >= FIT_SAMPLES:
+        unexplained = curved * (allowed + form) / allowed  # with no form error, as `flat` is
+        if PRIMITIVE_MISFIT <= unexplained < MOSTLY_EXPLAINED * flat and len(chosen) >= FIT_SAMPLES:
             tolerance = allowed + form * (curved >= PRIMITIVE_MISFIT)
             cleaner, rest = _without_strays(samples, chosen, shape, tolerance, system)
             if rest < PRIMITIVE_MISFIT:
                 shape, curved = cleaner, rest
         if curved < PRIMITIVE_MISFIT and shape.radius > 0:
             return shape, _sense_on(samples, few, shape)
-    if _flat_but_for_its_rim(samples, chosen, plane, floor + 4 * along, system):
+    if _flat_but_for_its_rim(samples, chosen, plane, floor + bow, system):
         return plane, PLANAR
     return Shape(FREE_FORM, plane.anchor, plane.axis, 0.0, 0.0), CONVEX if quadratic.uu + quadratic.vv < 0 else CONCAVE
 
@@ -212,7 +219,7 @@ def _flat_but_for_its_rim(
     """A floor that runs up into a blurred wall is still a plane, if all but a few samples fit it and do not bend."""
     distances = np.array([squared_distance(samples, s, plane) for s in chosen])
     pixels = np.array([samples[s].moments.pixels for s in chosen])
-    near = distances < 3 * (distances * pixels).sum() / pixels.sum()
+    near = distances < 3 * (distances * pixels).sum() / pixels.sum()  # a rim is far beyond the mean square
     if near.sum() < FIT_SAMPLES or pixels[near].sum() < (1 - STRAY_SHARE) * pixels.sum():
         return False
     few = thinned(chosen[near], FIT_SAMPLES)
@@ -261,7 +268,7 @@ def _best_curved(
     error, other = misfit(samples, few, cylinder), misfit(samples, few, touching)
     if other < error or math.isnan(error):
         cylinder, error = touching, other
-    if error < 3 * least:
+    if error < 3 * least:  # otherwise it is too far behind the sphere to be worth refining
         cylinder = refine(samples, few, cylinder, 3, system)
         error = misfit(samples, few, cylinder)
     if error < least or not math.isfinite(least):
@@ -269,11 +276,12 @@ def _best_curved(
     else:
         best = refine(samples, few, sphere, 2, system)
         least = misfit(samples, few, best)
-    if least - scatter(samples, few) > margin and len(few) >= 14:
+    if least - scatter(samples, few) > margin and len(few) >= 14:  # over two for each of a cone's six parameters
         cone = guess_shape(samples, few, frame.origin, CONE, system)
         if not misfit(samples, few, cone) < error:
             cone = Shape(CONE, cylinder.anchor, cylinder.axis, cylinder.radius, 0.0)
         cone = refine(samples, few, cone, 4, system)
+        # Form error raises the margin, but a cone that removes nine tenths of the excess misfit is a cone.
         excess = least - scatter(samples, few)
         if misfit(samples, few, cone) < least - max(margin, min(form, 0.9 * excess)):
             return cone
@@ -295,10 +303,9 @@ def _without_strays(
         if len(nearest) < FIT_SAMPLES // 2:
             return shape, math.inf
         frame = mean_frame(samples, nearest)
-        shape = _best_curved(
-            samples, nearest, frame, fit_quadratic(samples, nearest, frame, system), 0.3 * allowed, 0.0, system
-        )
-    fitting = _excesses(samples, chosen, shape) < 6 * allowed
+        quadratic = fit_quadratic(samples, nearest, frame, system)
+        shape = _best_curved(samples, nearest, frame, quadratic, CONE_MARGIN * allowed, 0.0, system)
+    fitting = _excesses(samples, chosen, shape) < 6 * allowed  # one sample may be farther off than their mean may
     inliers, total, kept = chosen[fitting], 0.0, 0.0
     for i in range(len(chosen)):
         total += samples[chosen[i]].moments.pixels

@@ -14,7 +14,7 @@ from gpurange_kernels.kmeans_features import Samples, ZScore
 from gpurange_kernels.runtime.language import MARGIN, Array
 from gpurange_kernels.runtime.records import width
 
-_CAPACITY = 2048
+_CAPACITY = 2048  # the most samples of a frame that are clustered
 
 
 class Clusters(NamedTuple):
@@ -25,6 +25,7 @@ class Clusters(NamedTuple):
 
 
 def cluster_pixels(frames: Frames) -> Clusters:
+    """Cluster a sample into every count from 2 to 12, choose a count, and give each pixel its nearest centre."""
     device = frames.device
     samples, scores = sample_features(frames)
     run = run_kmeans if frames.config.clustering == "kmeans" else kmeans.run_cluster
@@ -38,6 +39,7 @@ def cluster_pixels(frames: Frames) -> Clusters:
 
 
 def sample_features(frames: Frames) -> tuple[Samples, Array]:
+    """The z-scored positions and normals of a grid of pixels, and each frame's `ZScore`."""
     device, (count, rows, cols) = frames.device, frames.shape
     inner_rows, inner_cols = rows - 2 * MARGIN, cols - 2 * MARGIN
     coarsest = next(s for s in itertools.count(1) if -(-inner_rows // s) * -(-inner_cols // s) <= _CAPACITY)

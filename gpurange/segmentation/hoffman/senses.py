@@ -14,7 +14,10 @@ _FLAT = 0.047  # the least over the greatest eigenvalue of a noisy plane
 
 
 def planarity(eigenvalues: Array) -> Array:
-    """E, from rising eigenvalues: 1 for a plane, 0 at the threshold, -1 for a ball."""
+    """E, from rising eigenvalues: 1 for a plane, 0 at the threshold, -1 for a ball.
+
+    With r the least over the greatest and c the threshold, E = (r - c) / (r (2c - 1) - c).
+    """
     least, greatest = eigenvalues[..., 0], eigenvalues[..., 2]
     divisor = least * (2 * _FLAT - 1) - _FLAT * greatest
     return np.divide(least - _FLAT * greatest, divisor, out=np.ones_like(divisor), where=divisor != 0)
@@ -32,7 +35,12 @@ def median_signs(labels: In[Image], values: In[Image], count: int) -> Array:
 
 
 def decide(trend: Array, trend_convex: Array, e: Array, d: Array) -> Array:
-    """Each patch's sense, from its four trends (NaN if undefined), its E, and its difference of normals D."""
+    """Each patch's sense, from its four trends (NaN if undefined), its E, and its difference of normals D.
+
+    Each direction with a trend votes for a sense. With three or four votes, the first of these decides: three that
+    agree; two that agree with D; two for planar, if E agrees; the most confident vote, unless that is planar and two
+    others agree on a curve. With fewer: two that agree; one that agrees with D; E, if it says planar; and then D.
+    """
     patches = np.arange(len(trend))
     calls = np.where(trend > 0, PLANAR, np.where(trend_convex, CONVEX, CONCAVE))
     votes = np.stack([((calls == sense) & ~np.isnan(trend)).sum(axis=1) for sense in (PLANAR, CONVEX, CONCAVE)], axis=1)

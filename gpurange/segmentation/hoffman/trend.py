@@ -43,6 +43,11 @@ def trends(labels: Labels, points: Points, count: int, central: bool) -> tuple[A
 
 
 def confidence(spearman: Array, chords: Array) -> Array:
+    """T, from Spearman's S: the sum, over the chords, of the rank of the length times the rank of the distance.
+
+    v0 is how far S is from its mean under no trend, v1 how far the 2.5% quantile is, and v2 the farthest that S can be.
+    T is the ratio of linear functions of v0 that is 1 at 0, 0 at v1, and -1 at v2.
+    """
     n = np.where(chords >= FEWEST, chords, np.nan)
     mean, greatest = n * (n + 1) ** 2 / 4, n * (n + 1) * (2 * n + 1) / 6
     v0, v1, v2 = abs(spearman - mean), UPPER_QUANTILES[np.maximum(chords - FEWEST, 0)] - mean, greatest - mean
