@@ -24,7 +24,7 @@ from gpurange.stream.engine import Engine, Result, checked, count_within, withou
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 # Otherwise glibc may hand each batch's tables back to the system, and touching them afresh is slow.
 _KEEP_HEAP = {"MALLOC_TRIM_THRESHOLD_": str(1 << 28), "MALLOC_MMAP_THRESHOLD_": str(1 << 25)}
-_EXCHANGE_PIXELS = 1 << 21
+_EXCHANGE_PIXELS = 1 << 21  # the most that go to a CPU process at once: six frames of 640 x 480
 _ENDED = (EOFError, ConnectionError)
 
 

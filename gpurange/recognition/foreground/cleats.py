@@ -37,7 +37,8 @@ def remove_cleats(
         if not _is_one_of(rib, cleats, len(scan.values)):
             continue
         rows = rib.blurred_rows
-        heights = -scan.values[rows] * scan.scale - belt.section - belt.motion.offsets[rows, None]
+        depths = scan.values[rows] * scan.scale  # before any negation, since the values may be unsigned
+        heights = -depths - belt.section - belt.motion.offsets[rows, None]
         labels, on_rib = scene.labels[rows], (unpadded[rows] == OBJECT) & (heights < rib.height + rib.tolerance + bow)
         is_mostly_on_rib = 2 * np.bincount(labels[on_rib], minlength=len(face_pixels) + 1) > np.append(0, face_pixels)
         on_rib &= is_mostly_on_rib[labels]  # this holds for label 0, the pixels on no face

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from foreground_scenes import LONGEST, assert_objects, blocks, foreground_of, masks, profiled
 
+import gpurange as gr
 from gpurange.stream.strips import Windows
 
 
@@ -28,6 +29,16 @@ def test_a_background_shows_the_cleats_wherever_they_were_and_a_part_against_one
     image = profiled(np.maximum(ribs, part + bar), rail_height=rail_height)
     empty = profiled(cleats(first, **shape), 1, rail_height=rail_height)
     assert_objects(foreground_of(image, empty), (part + bar > 0) & (ribs == 0), 0.97)
+
+
+def test_cleats_are_known_in_depths_that_are_stored_as_unsigned_counts():
+    def as_counts(image):
+        counts = np.where(image.valid, np.rint(100 * image.samples), 65535).astype(np.uint16)
+        return gr.RangeImage(counts, 0.01, image.projection)
+
+    part = blocks((70, 110, 150, 250, 8))
+    image, empty = as_counts(profiled(cleats(20) + part)), as_counts(profiled(cleats(80), 1))
+    assert_objects(foreground_of(image, empty), part > 0)
 
 
 def reported_rows(heights, longest=LONGEST):
