@@ -113,6 +113,18 @@ def _rewritten(path, **changes):
         np.savez(file, **dict(stored) | {name: change(stored[name]) for name, change in changes.items()})
 
 
+def test_a_library_keeps_the_merge_angles_that_the_first_release_learnt(cell, tmp_path):
+    def with_angles(index):
+        return np.frombuffer(index.tobytes().replace(b'"merge_angle": 0.0', b'"merge_angle": 15.0'), "u1")
+
+    _rewritten(tmp_path / "parts.grlib", index=with_angles)
+    library = gr.Library.load(tmp_path / "parts.grlib")
+    assert [known.merge_angle for known in library.objects] == [15] * 4
+    (found,) = gr.recognize(cell.scan(("bush", 0, 0, 0))[0], library)
+    assert found.name == "bush"
+    assert found.evidence
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
