@@ -13,6 +13,7 @@ from gpurange.grouping.host_scan import HostScan
 from gpurange.grouping.sampling import RobustPlane, covariances, fit_robust_planes, sample_faces
 from gpurange.segmentation.scene import Scene
 from gpurange.segmentation.tables import PLANE
+from gpurange_kernels.noise import slant_factor
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.runtime.records import columns
 
@@ -131,9 +132,8 @@ def measure_planes(scene: Scene, scan: HostScan, contours: Contours, detail: flo
     fit = _fit(centroid[curved], covariance[curved], toward=table["normal"][curved])
     normal[curved], rms[curved] = fit.normal, fit.rms
 
-    # Along the line of sight the variance is sigma² (1 + slant tan²); along the normal, cos² times that.
     view = view_of(scene, centroid, normal)
-    noise = scene.noise.sigma_at(view.distance) * np.sqrt(view.cosine**2 + scene.noise.slant * (1 - view.cosine**2))
+    noise = scene.noise.sigma_at(view.distance) * np.sqrt(slant_factor(scene.noise.slant, view.cosine**2))
 
     # Large, rough planes are fitted again. The new plane is taken if most points lie on it, and it differs enough.
     rows = np.flatnonzero(

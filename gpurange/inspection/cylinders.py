@@ -28,6 +28,7 @@ from gpurange.inspection.estimates import (
 )
 from gpurange.inspection.features import CylinderFeature
 from gpurange.inspection.rims import RimPixels, RimView, search_band
+from gpurange_kernels.noise import slant_factor
 from gpurange_kernels.runtime.language import Array
 
 # The places of the unknowns in their vector. The axis passes through offset + z * tilt at the level z.
@@ -201,7 +202,7 @@ def _wall_returns(scan: AlignedScan, feature: CylinderFeature, origin: Array, fr
     points, nominal = ((rays.at(depth[rows, cols]) - origin) @ frame.T for depth in (window.depth, scan.nominal_depth))
     # The noise along the normal follows the cosine to the line of sight, as in the kernels' `normal_variance`.
     facing = np.abs(nominal[:, :2] @ (frame[:2] @ line_of_sight(scan, feature.point))) / feature.radius
-    sigmas = window.sampling.sigma * np.sqrt(facing**2 + window.sampling.slant * (1 - facing**2))
+    sigmas = window.sampling.sigma * np.sqrt(slant_factor(window.sampling.slant, facing**2))
 
     def is_between_ends(some: Array) -> Array:
         from_middle = np.abs(some[:, 2] + (origin - feature.point) @ frame[2])

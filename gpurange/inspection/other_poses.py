@@ -87,7 +87,7 @@ def _self_fits(model: Model) -> list[Array]:
 
     The quarter turns of its box are always among them: a housing may differ inside and look the same from outside.
     """
-    axes = np.linalg.eigh(np.cov(model.samples[:, :3].T))[1].T
+    axes = np.linalg.eigh(np.cov(model.points.T))[1].T
     along = model.extremes @ axes.T
     middle = (along.min(0) + along.max(0)) / 2 @ axes
     quarters = [rigid(q, middle - q @ middle)[:3] for q in axes.T @ Rotation.create_group("O").as_matrix() @ axes]
@@ -112,7 +112,7 @@ def _axis_if_nearly_round(model: Model) -> tuple[Array, Array] | None:
     revolution that is at right angles to the normal n, so c · (p x n) + m · n = 0, where m = a x c. This is solved for
     c and m by least squares, with ever less weight on the points of features that are not round.
     """
-    points, normals = model.samples[:, :3].astype(float), model.samples[:, 3:].astype(float)
+    points, normals = model.points.astype(float), model.normals.astype(float)
     moments, weights = np.cross(points, normals), np.ones(len(points))
     for reach in model.radius * _AXIS_REACHES:
         best_m = -np.linalg.lstsq((normals.T * weights) @ normals, (normals.T * weights) @ moments)[0]  # for each c

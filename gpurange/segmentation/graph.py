@@ -10,7 +10,7 @@ from gpurange.segmentation.primitive_fits import Indices, Sample, Samples
 from gpurange.segmentation.sorting import bucket
 from gpurange_kernels.borders import Border
 from gpurange_kernels.matrices import spread
-from gpurange_kernels.noise import NoiseModel, distance_ratio, sight_at
+from gpurange_kernels.noise import NoiseModel, distance_ratio, sight_at, slant_factor
 from gpurange_kernels.patch_moments import PARTS, SUBPIXELS
 from gpurange_kernels.patches import Patch, sum_units
 from gpurange_kernels.region_moments import (
@@ -92,7 +92,7 @@ def _refit(samples: Samples, normal: Vector, noise: NoiseModel) -> tuple[Region,
     own = region_normal(region)
     if moments.pixels >= FEWEST_FOR_A_PLANE and math.isfinite(own[2]):
         normal = own
-    slant = _slant_factor(noise, normal, region.fit.sight)
+    slant = slant_factor(noise.slant, dot(normal, region.fit.sight) ** 2)
     plane = PatchPlane(
         moments.centroid, normal, max(spread(moments.covariance, normal), slant * moments.pixels / moments.weight)
     )
@@ -103,20 +103,13 @@ def _refit(samples: Samples, normal: Vector, noise: NoiseModel) -> tuple[Region,
         if curved and part.pixels >= FEWEST_FOR_A_PLANE:
             own = times(unit(plane_slope(part.covariance, sight)), -1.0)
             facing = own if dot(own, normal) > WIDEST_TILT else normal
-        variance = _slant_factor(noise, facing, sight) * part.pixels / part.weight
+        variance = slant_factor(noise.slant, dot(facing, sight) ** 2) * part.pixels / part.weight
         if curved:
             # Moments cannot show a curve within a sample, so it is known no better than its own sag.
             most = MOST_SAG * noise.pixel_area * distance_ratio(noise, part.centroid)
             variance = max(variance, min(0.5 * spread(part.covariance, facing), most))
         samples[s].trust, samples[s].normal = part.pixels / variance, facing
     return region, plane
-
-
-@borrowing
-def _slant_factor(noise: NoiseModel, normal: Vector, sight: Vector) -> float:
-    """The noise's variance across a surface, over that of one which faces the sensor: cos² + slant · sin²."""
-    facing = dot(normal, sight) ** 2
-    return facing + noise.slant * (1 - facing)
 
 
 @borrowing

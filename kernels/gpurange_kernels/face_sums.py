@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple
 from gpurange_kernels.components import LabelMaps
 from gpurange_kernels.grid import Grid
 from gpurange_kernels.matrices import spread, trace
-from gpurange_kernels.noise import NoiseModel, frontal_variance, sight_at
+from gpurange_kernels.noise import NoiseModel, frontal_variance, sight_at, slant_factor
 from gpurange_kernels.patch_moments import (
     MIXED,
     SUBPIXELS,
@@ -161,7 +161,7 @@ def label_rims(
 
 def _variance_across(noise: NoiseModel, point: Vector, normal: Vector) -> float:
     facing = dot(normal, sight_at(noise, point)) * dot(normal, sight_at(noise, point))
-    return frontal_variance(noise, point) * (facing + noise.slant * (1.0 - facing))
+    return frontal_variance(noise, point) * slant_factor(noise.slant, facing)
 
 
 def sum_whole_tiles(

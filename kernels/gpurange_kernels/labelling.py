@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 
 from gpurange_kernels.grid import Grid
 from gpurange_kernels.margins import fill_margin, inside
-from gpurange_kernels.noise import frontal_variance
+from gpurange_kernels.noise import frontal_variance, slant_factor
 from gpurange_kernels.patches import PatchTables
 from gpurange_kernels.points import is_number, ray_at, sight_line
 from gpurange_kernels.runtime.language import (
@@ -58,7 +58,7 @@ def list_candidates(grid: In[Grid], owners: In[PerTile], patches: In[PatchTables
         here = _on_plane(ray_at(grid.rays, f, ty * TILE, tx * TILE), grid.central, patch.origin, patch.normal)
         facing = dot(patch.normal, sight_line(here, grid.central))
         frontal, facing = frontal_variance(noise, here), facing * facing
-        variance = frontal * (facing + noise.slant * (1.0 - facing))
+        variance = frontal * slant_factor(noise.slant, facing)
         nearer = min(frontal / frontal_variance(noise, patch.origin), 4.0)
         excess = max(patch.misfit * nearer / variance, 1.0)
         sharpness = 1.0 / sqrt(variance * excess)

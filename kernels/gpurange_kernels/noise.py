@@ -1,12 +1,14 @@
 """The noise model that every threshold of the segmenter is a multiple of."""
 
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, TypeVar
 
 from gpurange_kernels.points import sight_line
 from gpurange_kernels.runtime.language import Array, Vector, f32, pick, sqrt
 from gpurange_kernels.runtime.records import Axes
 from gpurange_kernels.segment_parameters import LARGEST_WARP, SENSOR_WARP
 from gpurange_kernels.vectors import dot
+
+Cosines = TypeVar("Cosines", float, Array)
 
 
 class NoiseModel(NamedTuple):
@@ -66,6 +68,14 @@ def variance_at(noise: NoiseModel, ratio: float) -> float:
 
 def frontal_variance(noise: NoiseModel, point: Vector) -> float:
     return variance_at(noise, distance_ratio(noise, point))
+
+
+def slant_factor(slant: float, squared_cosine: Cosines) -> Cosines:
+    """The variance across a slanted surface, over that of one which faces the sensor.
+
+    Along the line of sight the variance grows by 1 + slant · tan², and cos² of that lies along the normal.
+    """
+    return squared_cosine + slant * (1.0 - squared_cosine)
 
 
 def fit_tolerance(noise: NoiseModel, pixels: float, base: float, shared: float, chance: float) -> float:

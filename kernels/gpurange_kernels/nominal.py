@@ -7,6 +7,7 @@ therefore need not be the scan's own grid, and any projection will do.
 
 from typing import Annotated, NamedTuple
 
+from gpurange_kernels.noise import slant_factor
 from gpurange_kernels.poses import direction_to_sensor, pose_at
 from gpurange_kernels.raster import EMPTY, Buffers, ViewLayout, ViewOptics, Views, project
 from gpurange_kernels.rays import ray_start, ray_step
@@ -94,7 +95,7 @@ def normal_variance(sampling: Sampling, cos2: float) -> float:
     The noise is along the ray, so only its share cos² shows along the normal. The rest of the normal lies across the
     ray, where a return's place is taken to be uncertain by a tenth of a pixel.
     """
-    along_ray = sampling.sigma * sampling.sigma * (cos2 + sampling.slant * (1.0 - cos2))
+    along_ray = sampling.sigma * sampling.sigma * slant_factor(sampling.slant, cos2)
     return along_ray + _LATERAL_VARIANCE * sampling.pitch * sampling.pitch * (1.0 - cos2)
 
 

@@ -103,7 +103,7 @@ class _Joiner:
         if not len(poses):
             return None
         motions = [_motion(assembly, pose) for pose in poses]
-        surface = KDTree(assembly.model.samples[:, :3] + assembly.model.centre)
+        surface = KDTree(assembly.model.points + assembly.model.centre)
         overlaps = np.array([_overlap(view, assembly, surface, motion) for motion in motions])
         contradictions = np.array([_contradicted(view, assembly, motion) for motion in motions])
         merits = overlaps / parameters.SUBSTANTIAL - contradictions / parameters.MOST_CONTRADICTED  # each by its limit
@@ -172,9 +172,9 @@ def _overlap(view: SampleView, assembly: Assembly, surface: KDTree, motion: Arra
     points, normals = transformed(motion, view.surface_points[:, :3]), view.surface_points[:, 3:6] @ motion[:3, :3].T
     distances, nearest = surface.query(points, distance_upper_bound=1.5 * model.cell + tolerance)
     near = np.isfinite(distances)
-    partners = model.samples[nearest[near]]
-    heights = np.vecdot(points[near] - model.centre - partners[:, :3], partners[:, 3:])
-    facing_alike = np.vecdot(normals[near], partners[:, 3:]) > AGREEING
+    partners, partner_normals = model.points[nearest[near]], model.normals[nearest[near]]
+    heights = np.vecdot(points[near] - model.centre - partners, partner_normals)
+    facing_alike = np.vecdot(normals[near], partner_normals) > AGREEING
     return float(np.count_nonzero((np.abs(heights) < tolerance) & facing_alike) / len(points))
 
 
@@ -184,7 +184,7 @@ def _contradicted(view: SampleView, assembly: Assembly, motion: Array) -> float:
     ruled_out = np.zeros(len(view.spread_points), bool)
     for other, its_motion in zip(assembly.views, assembly.motions, strict=True):
         ruled_out |= other.rules_out(transformed(np.linalg.solve(its_motion, motion), view.spread_points), tolerance)
-    model_points = transformed(np.linalg.inv(motion), model.samples[:1000, :3] + model.centre)
+    model_points = transformed(np.linalg.inv(motion), model.points[:1000] + model.centre)
     return float(max(ruled_out.mean(), view.rules_out(model_points, tolerance).mean()))
 
 
@@ -192,7 +192,7 @@ def _lacking(view: SampleView, assembly: Assembly, motion: Array) -> Array:
     """Marks the vertices of the view's mesh that have none of the model's surface near them."""
     model = assembly.model
     points = transformed(motion, view.mesh.vertices) - model.centre
-    return np.isinf(KDTree(model.samples[:, :3]).query(points, distance_upper_bound=_reach(view, assembly))[0])
+    return np.isinf(KDTree(model.points).query(points, distance_upper_bound=_reach(view, assembly))[0])
 
 
 def _reach(view: SampleView, assembly: Assembly) -> float:
