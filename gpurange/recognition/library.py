@@ -188,5 +188,6 @@ def _summary(known: KnownObject) -> str:
     if first.sample is not None:
         inspected = f"inspected against {len(known.good_scans)} scans" if known.good_scans else "cannot be inspected"
         source = f"models from sample scans: {', '.join(str(model.sample) for model in known.models)}; {inspected}"
-    facts = f"{known.diameter:.4g} mm across", f"ways to lie: {ways}", f"merge angle {known.merge_angle:g}°", source
+    merging = [f"merge angle {known.merge_angle:g}°"] if known.merge_angle else []  # only 0.1.0 learnt one
+    facts = f"{known.diameter:.4g} mm across", f"ways to lie: {ways}", *merging, source
     return f"{known.name}: {'; '.join([*facts, *map(str, known.left_out)])}"
