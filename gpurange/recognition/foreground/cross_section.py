@@ -72,7 +72,7 @@ def _is_blank(scan: StoredDepths, y: int) -> bool:
 def fit_section(columns: Columns, motion: Motion, pitch: tuple[float, float]) -> Array:
     """(cols,) float32 heights. `pitch` is the millimetres from one column, and from one row, to the next."""
     heights, tolerance = columns.heights, ON_SUPPORT * motion.spread
-    section = _column_levels(columns, motion.offsets, tolerance)
+    section, lifts = _column_levels(columns, motion.offsets, tolerance)
     _reach_between_parts(section, heights, tolerance)
 
     # A column is support if it runs the whole length of the scan, or continues the height of one that does.
@@ -83,21 +83,22 @@ def fit_section(columns: Columns, motion: Motion, pitch: tuple[float, float]) ->
     if 2 * unbroken.sum() < len(unbroken):  # a narrow strip that is mostly covered may be a chain of touching parts
         for x in range(len(heights)):
             unbroken[x] &= _count_near(heights[x], section[x], tolerance + motion.travel) > heights.shape[1] / 2
-    belt = _keep_joined(section, unbroken, tolerance + GENTLE_SLOPE * pitch[0])
+    belt = _keep_joined(section, lifts, unbroken, tolerance + GENTLE_SLOPE * pitch[0])
 
     _cover_rails(section, heights, belt, motion.travel, tolerance)
     return section
 
 
-def _column_levels(columns: Columns, offsets: Array, tolerance: float) -> Array:
-    """The lowest level that many of each column's samples share, or NaN.
+def _column_levels(columns: Columns, offsets: Array, tolerance: float) -> tuple[Array, Array]:
+    """The lowest level that many of each column's samples share, or NaN; and by how much that may overstate it.
 
     A rail may stand still while the belt bounces, and is then more level as it was scanned than with the offsets taken
     out. It is given the least height that always covers it, and its samples in `columns` are changed to match.
+    That lifts it by up to the belt's travel. A wavy belt's column that parts mostly hide can pass for still by chance.
     """
     heights, (cols, samples) = columns.heights, columns.heights.shape
     levels, as_scanned = np.empty(cols, np.float32), np.empty(samples, np.float32)
-    lowest = offsets.min()
+    lifts, lowest = np.zeros(cols, np.float32), offsets.min()
     travel = offsets.max() - lowest
     for x in range(cols):
         levels[x] = lowest_level(heights[x], tolerance, LEAST_SUPPORT_SHARE)
@@ -107,13 +108,13 @@ def _column_levels(columns: Columns, offsets: Array, tolerance: float) -> Array:
                 as_scanned[k] = heights[x, k] + columns.offsets[x, k] - lowest
             still = lowest_level(as_scanned, tolerance, LEAST_SUPPORT_SHARE)
             if _count_near(as_scanned, still, tolerance) > agreeing + 1 and still < levels[x] + travel + tolerance:
-                levels[x] = still
+                levels[x], lifts[x] = still, travel
                 for k in range(samples):
                     heights[x, k] = as_scanned[k]
         if np.isnan(levels[x]) and returns > (1 - LEAST_SUPPORT_SHARE) * samples:
             top = quantile(heights[x], 1 - STRAY_SHARE)  # a rail that wanders too much to have a common height
             levels[x] = top if top - quantile(heights[x], STRAY_SHARE) < travel + tolerance else np.nan
-    return levels
+    return levels, lifts
 
 
 @borrowing
@@ -156,14 +157,18 @@ def _is_unbroken(heights: Array, x: int, level: float, tolerance: float, step: f
 
 
 @borrowing
-def _keep_joined(section: Array, unbroken: Array, tolerance: float) -> tuple[int, int]:
-    """Blank each run of columns that continue each other, if none of them is unbroken. Returns the widest run left."""
+def _keep_joined(section: Array, lifts: Array, unbroken: Array, tolerance: float) -> tuple[int, int]:
+    """Blank each run of columns that continue each other, if none of them is unbroken. Returns the widest run left.
+
+    A step that only the `lifts` of `_column_levels` make ends no run.
+    """
     start, last, slope, proven, widest = 0, -1, 0.0, False, (0, 0)
     for x in range(len(section)):
         if np.isnan(section[x]):
             continue
         rise = (section[x] - section[last]) / (x - last) if last >= 0 and x - last <= WIDEST_DROPOUT + 1 else np.nan
-        if not (abs(rise) < tolerance or abs(rise - slope) < tolerance):
+        allowed = tolerance + abs(lifts[x] - lifts[last])
+        if not (abs(rise) < allowed or abs(rise - slope) < allowed):
             if not proven:
                 section[start:x] = np.nan
             start, proven = x, False

@@ -103,32 +103,49 @@ def _continued(heights: Array, labels: Array, standing: Array, spread: float, be
 def _standing_faces(heights: Array, labels: Array, faces: int, spread: float, precise: bool) -> Array:
     """Those that are clearly raised, nearly all over, and step down to the support. The crest of a wave does not."""
     counts, raised, sums = np.zeros(faces + 1), np.zeros(faces + 1), np.zeros(faces + 1)
-    borders, steps = np.zeros(faces + 1), np.zeros(faces + 1)
-    rows, cols = heights.shape
-    for i in range(rows):
-        for j in range(cols):
+    for i in range(heights.shape[0]):
+        for j in range(heights.shape[1]):
             label, height = labels[i, j], heights[i, j]
             if label > 0 and np.isfinite(height):
                 counts[label] += 1
                 sums[label] += height
-                if height > spread:
-                    raised[label] += 1
-                    for y, x in (
-                        (max(i - 1, 0), j),
-                        (min(i + 1, rows - 1), j),
-                        (i, max(j - 1, 0)),
-                        (i, min(j + 1, cols - 1)),
-                    ):
-                        if labels[y, x] != label and abs(heights[y, x]) < ON_SUPPORT * spread:
-                            borders[label] += 1
-                            steps[label] += height - heights[y, x]
-    standing = np.zeros(faces + 1, np.bool_)
+                raised[label] += height > spread
+    steps, standing = _steps_down(heights, labels, faces, spread, precise), np.zeros(faces + 1, np.bool_)
     for label in range(1, faces + 1):
         mean, few = sums[label] / counts[label], 2 * ON_SUPPORT / np.sqrt(counts[label])
         clear = mean > max(FACE_CLEARANCE, few) * spread and raised[label] > 0.75 * counts[label]
         tall = mean > 2 * ON_SUPPORT * spread and not precise
-        standing[label] = clear and (tall or steps[label] > 0.5 * mean * borders[label])
+        standing[label] = clear and (tall or steps[label] > 0.5 * mean)
     return standing
+
+
+def _steps_down(heights: Array, labels: Array, faces: int, spread: float, precise: bool) -> Array:
+    """For each face, the mean step from its raised samples down to the support; NaN if it borders on none.
+
+    A face need not end at an edge: removing a background leaves the crests of waves as faces. A `precise` sensor can
+    tell these from objects, in two ways. A step is measured from where the support's slope leads: h0 - (2 h1 - h2),
+    with h1 and h2 the next two samples outward. And the lesser of the means along columns and along rows is taken,
+    since an error in a profiler's cross-section, or in a profile's offset, makes a step in one direction only.
+    """
+    (rows, cols), tolerance = heights.shape, ON_SUPPORT * spread
+    borders, sums = np.zeros((faces + 1, 2)), np.zeros((faces + 1, 2))
+    for i in range(rows):
+        for j in range(cols):
+            label = labels[i, j]
+            if label == 0 or not heights[i, j] > spread:
+                continue
+            for down, across in ((-1, 0), (1, 0), (0, -1), (0, 1)):
+                y, x = min(max(i + down, 0), rows - 1), min(max(j + across, 0), cols - 1)
+                if labels[y, x] != label and abs(heights[y, x]) < tolerance:
+                    beyond = heights[min(max(y + down, 0), rows - 1), min(max(x + across, 0), cols - 1)]
+                    slope = heights[y, x] - beyond if precise and abs(beyond) < tolerance else 0.0
+                    direction = abs(across) if precise else 0
+                    borders[label, direction] += 1
+                    sums[label, direction] += heights[i, j] - (heights[y, x] + slope)
+    steps = np.empty(faces + 1)
+    for label in range(faces + 1):
+        steps[label] = np.fmin(sums[label, 0] / borders[label, 0], sums[label, 1] / borders[label, 1])
+    return steps
 
 
 def _local_means(values: Array, counts: Array, default: float) -> Array:

@@ -145,10 +145,10 @@ def test_rails_beside_a_slowly_swelling_belt_do_not_drag_its_edges_down(seed):
     )
 
 
-def wavy_scan(seed):
+def wavy_scan(seed, rail_width=None):
     """The heights of a sagging belt and its rails, with waves of four times the noise; and the width of a rail."""
     random, (row, col) = np.random.default_rng(seed), np.indices((400, 640))
-    rail_width, heights = random.integers(14, 40), np.linspace(-1, 1, 640) ** 2
+    rail_width, heights = rail_width or random.integers(14, 40), np.linspace(-1, 1, 640) ** 2
     for _ in range(6):
         direction, length, phase = random.uniform((0, 70, 0), (7, 140, 7))
         distance = col * np.cos(direction) + row * np.sin(direction)
@@ -166,6 +166,23 @@ def test_a_swell_that_runs_into_a_rail_is_no_object_and_a_sheet_beside_the_rail_
     empty, loaded = (gr.RangeImage.from_height(heights, pitch=(0.5, 1), scale=1) for heights in (belt, belt + sheet))
     assert not foreground_of(empty).regions
     assert_objects(foreground_of(loaded), sheet > 0, overlap=0.85)
+
+
+@pytest.mark.parametrize("seed", [0, 101])  # the second leaves a high crest against a rail
+def test_a_crest_that_the_background_lacks_is_no_object(seed):
+    scan, background = (
+        gr.RangeImage.from_height(wavy_scan(seed + n, rail_width=24)[0], pitch=(0.5, 1), scale=1) for n in (0, 1)
+    )
+    assert not foreground_of(scan, background).regions
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_bouncing_belt_under_slotted_plates_stays_support_between_strips_that_stand_still(seed):
+    plates, random = blocks((30, 130, 120, 280, 20), (190, 290, 120, 280, 20)), np.random.default_rng(seed)
+    is_still = np.isin(np.arange(400), [118, 119, 280, 281])
+    heights = STILL.measure(plates, random) + 0.4 * np.sin(np.arange(320) / 9)[:, None] * ~is_still
+    heights[60:100, 120:280] = np.nan  # so none of the plates' columns has returns from end to end
+    assert_only(foreground_of(STILL.image(heights)), plates > 0)
 
 
 ROW, COL = np.indices(TWO.shape)
