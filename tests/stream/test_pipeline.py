@@ -1,3 +1,4 @@
+import functools
 import gc
 import itertools
 import os
@@ -226,18 +227,20 @@ def test_ctrl_c_during_process_leaves_the_pipeline_usable(frames, alone, batches
 
 
 def test_memory_is_flat_over_frames_of_varying_size(camera):
-    """bench/line.py does the same with 100,000. Memory is read between streams, when no frame is in hand."""
+    """bench/line.py does the same with 100,000. With a queue of one, the frames in hand hardly count."""
     random, held = np.random.default_rng(0), []
-    with gr.Pipeline(device="cpu", convert=lambda depth: gr.RangeImage.from_depth(depth, camera, scale=1)) as line:
+    depths = (np.full(random.integers(8, 40, 2), 600, "u2") if n % 9 else None for n in range(1500))
+    convert = functools.partial(gr.RangeImage.from_depth, camera=camera, scale=1)
+    with gr.Pipeline(device="cpu", convert=convert, threads=1, queue=1) as line:
         tracemalloc.start()
-        for _ in range(15):
-            depths = (np.full(random.integers(8, 40, 2), 600, "u2") if n % 9 else None for n in range(100))
-            assert all((result.error is None) == (result.id % 9 > 0) for result in line.map(depths))
-            line.latency(reset=True)
-            gc.collect()
-            held.append(tracemalloc.get_traced_memory()[0])
+        for result in line.map(depths):
+            assert (result.error is None) == (result.id % 9 > 0)
+            if result.id % 100 == 99:
+                line.latency(reset=True)
+                gc.collect()
+                held.append(tracemalloc.get_traced_memory()[0])
         tracemalloc.stop()
-    assert min(held[-5:]) - min(held[:5]) < 200_000  # the bounded caches fill by about 80,000
+    assert min(held[-5:]) - min(held[:5]) < 120_000  # the bounded caches fill by about 40,000
 
 
 def test_latency_percentiles_are_those_of_the_results(frames):
