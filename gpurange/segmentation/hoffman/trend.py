@@ -29,7 +29,7 @@ FEWEST, MOST = 6, 10
 UPPER_QUANTILES = np.array([89, 134, 193, 267, 356])
 """The smallest Spearman's S with an upper tail of at most 2.5%, for FEWEST to MOST chords."""
 _TIE_ORDER = np.array([4, 8, 1, 6, 3, 9, 0, 7, 2, 5])  # shows no trend, whatever the number of chords
-_STRAIGHT = 1 / 512  # of its length: a chord that passes this near is a tie. Ranks would show a trend in any rounding
+_STRAIGHT = 1 / 512  # of its length: a chord that passes this near follows the surface
 
 
 def trends(labels: Labels, points: Points, count: int, central: bool) -> tuple[Array, Array]:
@@ -63,9 +63,15 @@ def _spearman(labels: In[Labels], points: In[Points], count: int, central: bool)
         for patch in range(count):
             half, y, x = spans[patch]
             n, step = min(half, MOST), max(half // MOST, 1)
-            distances = np.empty(n)
+            distances, is_straight = np.empty(n), True
             for i in range(n):
-                distances[i] = _chord_distance(points, central, y, x, (i + 1) * step * dy, (i + 1) * step * dx)
+                steps = (i + 1) * step
+                distances[i], length = _chord_distance(points, central, y, x, steps * dy, steps * dx)
+                is_straight &= abs(distances[i]) < _STRAIGHT * length
+            # Ranks would show a trend in any rounding, so on a straight line all chords tie. Tying only some of them,
+            # the long ones, would itself make a trend.
+            if is_straight:
+                distances[:] = 0.0
             chords[patch, j], spearman[patch, j] = n, _rank_sum(distances)
     return spearman, chords
 
@@ -89,15 +95,14 @@ def _point(points: Points, y: int, x: int) -> tuple[float, float, float]:
     return np.float64(points[0, y, x]), np.float64(points[1, y, x]), np.float64(points[2, y, x])
 
 
-def _chord_distance(points: Points, central: bool, y: int, x: int, dy: int, dx: int) -> float:
-    """From a point to the chord between two on either side of it; negative if the chord passes behind."""
+def _chord_distance(points: Points, central: bool, y: int, x: int, dy: int, dx: int) -> tuple[float, float]:
+    """From a point to the chord between two on either side of it, negative if that passes behind; and its length."""
     middle, start = _point(points, y, x), _point(points, y - dy, x - dx)
     chord, offset = minus(_point(points, y + dy, x + dx), start), minus(start, middle)
     nearest = plus(offset, times(chord, -dot(offset, chord) / dot(chord, chord)))
     distance = np.sqrt(dot(nearest, nearest))
-    if distance < _STRAIGHT * np.sqrt(dot(chord, chord)):
-        return 0.0
-    return -distance if (dot(nearest, middle) if central else nearest[2]) > 0 else distance
+    is_behind = (dot(nearest, middle) if central else nearest[2]) > 0
+    return -distance if is_behind else distance, np.sqrt(dot(chord, chord))
 
 
 def _rank_sum(distances: Array) -> int:

@@ -53,6 +53,16 @@ def test_trends_of_clean_surfaces(side):
         assert not trough_convex[[0, 1, 3]].any()
 
 
+@pytest.mark.parametrize("noise", [0.003, 0.01, 0.03, 0.1, 1])
+def test_a_noisy_plane_shows_a_trend_no_more_often_than_the_tests_level(noise):
+    count, side = 400, 41
+    x, y = grid(count * side, side)
+    labels = np.pad(np.repeat(np.arange(1, count + 1, dtype="i4"), side * side).reshape(x.shape), 1)
+    depth = np.random.default_rng(0).normal(300, noise, x.shape)
+    points = np.pad(np.array([x, y, depth], "f4"), ((0, 0), (1, 1), (1, 1)))
+    assert np.mean(trend.trends(labels, points, count, False)[0] < 0) < 0.065  # 2.5% in each tail, and chance
+
+
 def test_the_published_eigenvalues():
     found = senses.planarity(np.array([[0.0008, 0.6238, 0.7816], [0.1538, 0.6987, 0.6987]]))
     assert found == pytest.approx([0.960, -0.705], abs=0.003)
