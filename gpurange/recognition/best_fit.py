@@ -32,7 +32,7 @@ def best_fit(search: RegionSearch, points: Points) -> BestFit | None:
         models, poses = np.concatenate([models, others]), np.concatenate([poses, their_poses])
         shares = np.append(shares, _shares_on(tables.surfaces, others, their_poses, points, tolerance))
     is_verified = np.arange(len(shares)) < len(fits)
-    best, parts = int(np.argmax(shares + parameters.SCRAP * is_verified)), library.owners[models]
+    best, parts = int(np.argmax(shares + parameters.TIE_MARGIN * is_verified)), library.owners[models]
     rivals = np.where(parts == parts[best], 0, shares)
     return BestFit(
         name=library.names[parts[best]],

@@ -117,7 +117,7 @@ def _is_contender(candidates: Candidates, search: int, place: int, wants_rivals:
     that `wants_rivals`: each model whose score would have passed the first pruning.
     """
     score, best = candidates.scores[search, place], candidates.scores[search, 0]
-    is_close = score >= (1 - parameters.SCRAP) * best
+    is_close = score >= (1 - parameters.TIE_MARGIN) * best
     is_rival = score >= (parameters.COARSE_PRUNING.least_share if wants_rivals else 1.0) * best
     for better in range(place):
         is_rival &= candidates.models[search, better] != candidates.models[search, place]

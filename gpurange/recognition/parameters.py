@@ -18,11 +18,13 @@ from gpurange_kernels.icp import Schedule
 OVERSIZE = 1.1
 """Diameters. Anything longer is not one copy of a part, even with noise and flying pixels at its ends."""
 POSE_ERROR = 0.12
-"""Radii, or radians: how far off a pose may be before fine ICP. So it is how near a footprint, a sample point or a
-turned copy of the model must come to count, and two poses that differ by less are the same."""
+"""Radii: how far off a pose may be before fine ICP. So it is how near a footprint, a sample point or a turned copy of
+the model must come to count, and two poses that differ by less are the same. A turn by as many radians moves the
+model's rim that far."""
 SCRAP = 0.05
-"""The share of an object's cells that come and go at its rim. So few make no further object and no seed, and a score or
-a visible share that is so much higher is no better."""
+"""The share of an object's cells that come and go at its rim. So few make no further object and no seed."""
+TIE_MARGIN = 0.05
+"""The share by which a score, a match or a visible share must be higher than another to be better."""
 FEWEST_CELLS = 40
 """Of an object, or of a spacer under one."""
 FACING = 0.5
@@ -141,7 +143,8 @@ LEAST_MARGIN = 10
 # Geometric checks
 
 ALONE = 0.75
-"""Of a region's cells. A model that explains so many has the region to itself, outline and all."""
+"""Of a region's cells. A model that explains so many has the region to itself, outline and all. Likewise a few faces
+that make up so much of a match are all of it."""
 SIZE_ERROR = 0.02
 """The error of scale that a sensor's calibration or a moulding's shrinkage can explain."""
 FEWEST_WITNESSES = 5

@@ -65,10 +65,24 @@ def _owners(search: RegionSearch, least: float) -> tuple[Array, int]:
     # Where a part's own face runs on a little past its model, that is its blurred edge and no second object.
     blurred_edge = (by_face[image.faces] > 0) & ndimage.maximum_filter(owners > 0, 5)
     sizes = np.bincount(pieces[(image.faces >= FIRST_FACE) & ~blurred_edge], minlength=count + 1)
-    large = (sizes >= least) & (np.arange(count + 1) > 0)
+    sizes[0] = 0
+    # Less than `least` may be the error of a fit, and is no evidence of a further object. Once there is such evidence,
+    # every object-sized set is reported: a part that others hide shows in several small pieces.
+    large = sizes >= (image.fewest_cells if sizes.max() >= least else least)
     numbers = np.where(large, len(fits) + large.cumsum(), 0)
     _fill(owners, pieces, numbers, image.faces, by_face)
+    _give_to_nearest(owners, pieces, image.inside, image.fewest_cells)
     return owners, len(fits) + int(large.sum())
+
+
+def _give_to_nearest(owners: Array, pieces: Array, inside: Array, fewest_cells: float) -> None:
+    """Share out each piece that still has so many cells with no owner, such as a steep wall that is on no face."""
+    unowned = (inside != 0) & (owners == 0)
+    is_wanted = np.bincount(pieces[unowned]) >= fewest_cells
+    if is_wanted.any():
+        unowned[unowned] = is_wanted[pieces[unowned]]
+        rows, cols = ndimage.distance_transform_edt(owners == 0, return_distances=False, return_indices=True)
+        owners[unowned] = owners[rows[unowned], cols[unowned]]
 
 
 @host
@@ -87,7 +101,7 @@ def _left_over(owners: Array, inside: Array) -> Array:
 
 @host
 def _fill(owners: Array, pieces: Array, numbers: Array, faces: Array, by_face: Array) -> None:
-    """Give each piece its number. A crumb goes to the object that has its face, and otherwise to none."""
+    """Give each piece its number. A cell of any other piece goes to the object that has its face, if one has."""
     for y in range(owners.shape[0]):
         for x in range(owners.shape[1]):
             if not owners[y, x]:

@@ -251,7 +251,7 @@ def _picking_order(found: Detection) -> tuple[float, bool, float]:
     """Named parts first: the most visible; among equals those that are not seen edge on; and then the nearest."""
     if found.visible is None or found.overlay is None:
         return 1.0, False, 0.0
-    return -round(found.visible / parameters.SCRAP), found.edge_on, found.overlay.pose.item(2, 3)
+    return -round(found.visible / parameters.TIE_MARGIN), found.edge_on, found.overlay.pose.item(2, 3)
 
 
 def _as_scenes(

@@ -180,7 +180,7 @@ class RegionSearch:
                 continue
             if earlier and earlier[0] in chosen:
                 self._deferred.append(fit)
-            elif all(merit(other) <= merit(fit) + parameters.SCRAP * assessment.matched for other in rivals):
+            elif all(merit(other) <= merit(fit) + parameters.TIE_MARGIN * assessment.matched for other in rivals):
                 chosen[fit] = None
                 self._revisited.add(fit)
         return list(chosen)
@@ -204,5 +204,5 @@ def _within(index: FitIndex, fit: Fit, reach: float) -> list[Fit]:
 
 def _outdoes(sure: Fit, fit: Fit) -> bool:
     """Whether a sure fit explains the same place so much better that no turn of the other will match it."""
-    is_behind = fit.assessment.matched < (1 - parameters.SCRAP) * sure.assessment.matched
+    is_behind = fit.assessment.matched < (1 - parameters.TIE_MARGIN) * sure.assessment.matched
     return sure is not fit and (is_behind or fit.model == sure.model)

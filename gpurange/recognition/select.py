@@ -190,7 +190,7 @@ class Selector:
         against = min(fit.assessment.contradictions, fit.assessment.limit * matched)
         for other in self.fits_meeting(fit.window):
             assessment = other.assessment
-            if other.model == fit.model or assessment.matched < (1 - parameters.SCRAP) * matched:
+            if other.model == fit.model or assessment.matched < (1 - parameters.TIE_MARGIN) * matched:
                 continue
             is_as_good = other.assessment.contradictions <= against + _margin(against)
             is_seen_through = assessment.mismatch() > assessment.limit
@@ -204,7 +204,7 @@ class Selector:
         """The other accounts of the same object that the scan cannot rule out, the best first."""
         fit, cost = selected.fit, parameters.CONTRADICTION_COST
         margin = _margin(fit.assessment.contradictions)
-        slack = parameters.SCRAP * fit.assessment.matched
+        slack = parameters.TIE_MARGIN * fit.assessment.matched
         least = merit(fit, cost) - cost * margin
         equals = [
             other

@@ -77,13 +77,14 @@ def test_a_heap_is_emptied_from_the_top(plain, part):
             del poses[index], alone[index]
 
 
-def test_nothing_in_a_heap_goes_unreported_or_is_reported_twice(plain):
-    scan = render(["brick"] * 12, heap("brick", seed=2))
+@pytest.mark.parametrize("seed", [0, 2, 9])
+def test_nothing_in_a_heap_goes_unreported_or_is_reported_twice(plain, seed):
+    scan = render(["brick"] * 12, heap("brick", seed))
     covered = sum(found.mask.astype(int) for found in gr.recognize(scan.image, plain))
     assert covered.max() == 1
     for index in range(12):
-        core = ndimage.binary_erosion(scan.mask(index), iterations=2)
-        assert core.sum() < 200 or covered[core].mean() > 0.9
+        missed, _ = ndimage.label(ndimage.binary_erosion(scan.mask(index)) & (covered == 0))
+        assert np.bincount(missed.ravel(), minlength=2)[1:].max() < parameters.FEWEST_CELLS / 2
 
 
 def test_the_evidence_shortlists_the_parts_of_a_large_library(plain, monkeypatch):
