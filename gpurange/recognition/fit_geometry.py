@@ -185,18 +185,26 @@ def _fit_scale(equations: _Equations, tolerance: float, cell: float) -> tuple[fl
     for j in range(_UNKNOWNS):
         for k in range(_UNKNOWNS):
             solution[j] += matrix[j, k] * gradient[k]
-    witnesses = 0  # the points that miss the model before the step, less those that miss it afterwards
+    witnesses = 0  # the points that the step explains better, less those that it explains worse
     for i in range(len(heights)):
         miss = heights[i]
         for j in range(_UNKNOWNS):
             miss -= jacobian[i, j] * solution[j]
-        witnesses += int(abs(heights[i]) > sigma) - int(abs(miss) > sigma)
+        witnesses += int(_is_clearly_less(miss, heights[i], sigma)) - int(_is_clearly_less(heights[i], miss, sigma))
     scale_error = solution[_SCALE] if witnesses >= parameters.FEWEST_WITNESSES else 0.0
     # Lost returns, and a foot that merges with the support, make a true part look smaller. So a scale under 1 is drawn
     # toward it, as if a few more points had shown no error. A part that is truly smaller also leaves free space.
     variance = matrix[_SCALE, _SCALE]
     shrinkage = 1 / (1 + parameters.FEWEST_WITNESSES * variance) if scale_error < 0 else 1.0
     return shrinkage * scale_error, sigma * math.sqrt(shrinkage * variance), normals
+
+
+def _is_clearly_less(miss: float, other: float, sigma: float) -> bool:
+    """Whether only the first is within the noise, or it is less by more than the noise.
+
+    The points on a blurred edge's ramp are spread far to both sides of the wall, so only the second test counts them.
+    """
+    return abs(miss) <= sigma < abs(other) or abs(miss) < abs(other) - sigma
 
 
 def _invert(matrix: Array) -> None:

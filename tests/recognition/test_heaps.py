@@ -148,11 +148,15 @@ def test_a_part_of_nearly_the_right_size_is_unknown_but_has_a_best_fit(plain, fa
     np.testing.assert_allclose(found.best_fit.pose[:3, 3], pose[:3, 3], atol=2)
 
 
-def test_blurred_edges_are_no_mismatch(plain):
-    depth = render(["brick"], [place(0, 0, 7, (25, 0, 0))]).depth
-    grain = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=SHAPE), 1.5)
-    blurred = ndimage.gaussian_filter(depth, 1.5) + 0.1 * grain / grain.std()
-    assert [found.name for found in gr.recognize(gr.RangeImage(blurred.astype("f4"), 1.0, CAMERA), plain)] == ["brick"]
+@pytest.mark.parametrize(("factor", "name"), [(1, "brick"), (0.95, None), (1.05, None)])
+def test_blurred_edges_are_no_mismatch_and_hide_no_error_of_size(plain, factor, name):
+    block = gr.Solid("block", (Primitive("box", (46 * factor, 28 * factor, 14 * factor)),))
+    random = np.random.default_rng(0)
+    for _ in range(8):
+        pose = place(*random.uniform(-25, 25, 2), 7 * factor, (random.uniform(0, 180), 0, 0))
+        grain = ndimage.gaussian_filter(random.normal(size=SHAPE), 1.5)
+        blurred = ndimage.gaussian_filter(render([block], [pose]).depth, 1.5) + 0.1 * grain / grain.std()
+        assert [found.name for found in gr.recognize(gr.RangeImage(blurred.astype("f4"), 1.0, CAMERA), plain)] == [name]
 
 
 def test_a_patch_of_a_larger_object_is_not_a_part(plain):
