@@ -22,6 +22,8 @@ class PlacedPart(NamedTuple):
     """4 x 4, from the model's centred frame to the sensor's."""
     visible: float | None = None
     """As `Detection.visible`; None if recognition refused it."""
+    alternatives: tuple[Array, ...] = ()
+    """Other poses that fit the scan as well, in the frames of `pose`."""
 
     @property
     def scene(self) -> Scene:

@@ -66,8 +66,9 @@ def _placed(found: Detection, foreground: Foreground, library: Library) -> Place
         return None
     known = library.objects[library.names.index(name)]
     model = next(model for model in known.models if model.sample == sample)
-    to_sensor = np.linalg.solve(foreground.image.pose, pose @ rigid(np.eye(3), model.centre))
-    return PlacedPart(foreground, found.region, known, model, to_sensor, found.visible)
+    poses = np.array([pose, *found.alternatives]) @ rigid(np.eye(3), model.centre)
+    to_sensor, *alternatives = np.linalg.solve(foreground.image.pose, poses)
+    return PlacedPart(foreground, found.region, known, model, to_sensor, found.visible, tuple(alternatives))
 
 
 def _is_damaged_part(best: BestFit) -> bool:

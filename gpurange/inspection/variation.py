@@ -67,7 +67,8 @@ def prepare_good_scans(good: GoodScans, device: Device) -> None:
 
 def _references(part: PlacedPart, scan: PartScan, good: GoodScans, device: Device) -> References:
     assert part.model.sample is not None
-    placement = Placement(part.model.sample, rigid(np.eye(3), part.model.centre) @ np.linalg.inv(part.pose))
+    motion, *alternatives = rigid(np.eye(3), part.model.centre) @ np.linalg.inv([part.pose, *part.alternatives])
+    placement = Placement(part.model.sample, motion, tuple(alternatives))
     is_partly_hidden = part.visible is not None and part.visible < _ALL_IN_VIEW
     hidden = _hidden_points(part, scan, device) if is_partly_hidden else None
     return choose_references(scan, good, placement, hidden=hidden)

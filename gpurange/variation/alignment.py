@@ -47,6 +47,8 @@ class References(NamedTuple):
     scans: Array
     motions: Array
     """(n, 3, 4), from the sensor's frame to each height map's, which is in cells."""
+    misfit: float
+    """The mean of the first `FEWEST_REFERENCES`; infinite if there are fewer."""
 
 
 class _Samples(NamedTuple):
@@ -78,16 +80,20 @@ def choose_references(
     `hidden` are (n, 3) points, as dense as the scan's and in its frame, that stand in for what is out of sight.
     """
     if placement is not None:
-        references = _best_of(_by_pose(scan, good, placement, without), scan, good)
+        # Where the pose is open, the good scans' finer detail chooses one. References from several poses at once would
+        # each show a feature in another place, and so hide that it is absent.
+        motions = placement.motion, *placement.alternatives
+        by_pose = [_best_of(_by_pose(scan, good, placement.model, motion, without), scan, good) for motion in motions]
+        references = min(by_pose, key=lambda some: some.misfit)
         if len(references.scans) >= FEWEST_REFERENCES:
             return references
     return _best_of(_by_appearance(scan, good, without, hidden), scan, good)
 
 
-def _by_pose(scan: PartScan, good: GoodScans, placement: Placement, without: int | None) -> _Candidates:
+def _by_pose(scan: PartScan, good: GoodScans, model: int, to_model: Array, without: int | None) -> _Candidates:
     """The scans of the same model that were seen most nearly from the same side."""
-    maps = np.flatnonzero((good.models == placement.model) & (np.arange(len(good)) != without))
-    motions = good.from_models[maps] @ placement.motion @ np.linalg.inv(scan.centring)
+    maps = np.flatnonzero((good.models == model) & (np.arange(len(good)) != without))
+    motions = good.from_models[maps] @ to_model @ np.linalg.inv(scan.centring)
     nearest = np.argsort(-motions[:, 2, 2], kind="stable")[:_CANDIDATES]  # by the cosine between lines of sight
     return _Candidates(maps[nearest], motions[nearest, :3, :3], motions[nearest, :3, 3] / good.cell)
 
@@ -95,7 +101,7 @@ def _by_pose(scan: PartScan, good: GoodScans, placement: Placement, without: int
 def _best_of(candidates: _Candidates, scan: PartScan, good: GoodScans) -> References:
     """Refine them, and keep those that fit well and were seen from nearly the same side."""
     if not len(candidates.maps):
-        return References(candidates.maps, np.zeros((0, 3, 4)))
+        return References(candidates.maps, np.zeros((0, 3, 4)), np.inf)
     (maps, rotations, shifts), misfits = _refine(candidates, _samples(scan, good.cell), good)
     between_sights = np.arccos(rotations[:, 2, 2].clip(-1, 1))
     order = np.argsort(misfits + _MISFIT_PER_RADIAN * between_sights, kind="stable")
@@ -105,7 +111,8 @@ def _best_of(candidates: _Candidates, scan: PartScan, good: GoodScans) -> Refere
     order = order[misfits[order] <= worst][:REFERENCES]
     motions = rotations[order] @ scan.centring[:3] / good.cell
     motions[:, :, 3] += shifts[order] - good.corner / good.cell
-    return References(maps[order], motions)
+    misfit = float(misfits[order[:FEWEST_REFERENCES]].mean()) if len(order) >= FEWEST_REFERENCES else np.inf
+    return References(maps[order], motions, misfit)
 
 
 def _radius(good: GoodScans) -> float:

@@ -110,7 +110,8 @@ def _place_windows(stacked: PartScans) -> tuple[Array, Array]:
 def _resample_references(parts: PartScans, chosen: Sequence[References], good: GoodScans, device: Device) -> Array:
     indices, motions = np.zeros((len(chosen), REFERENCES), np.int32), np.zeros((len(chosen), REFERENCES, 3, 4), "f4")
     for i, references in enumerate(chosen):
-        indices[i, : len(references.scans)], motions[i, : len(references.scans)] = references
+        count = len(references.scans)
+        indices[i, :count], motions[i, :count] = references.scans, references.motions
     depths = device.full((indices.size, *parts.depth.shape[1:]), np.nan, np.float32)
     tables = device.upload(indices.ravel()), device.upload(motions.reshape(-1, 3, 4))
     device.run(height_maps.resample_references, good.on(device), parts, *tables, depths)

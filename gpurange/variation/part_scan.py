@@ -26,6 +26,8 @@ class Placement(NamedTuple):
     """Which of the part's models it fits, by that model's `sample`."""
     motion: Array
     """4 x 4, from the sensor's frame to the model's."""
+    alternatives: tuple[Array, ...] = ()
+    """Other such motions, if the scan leaves the pose open."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,7 @@ from scipy import ndimage
 
 import gpurange as gr
 from gpurange.geometry.solids import Primitive
+from gpurange.inspection import placing
 from gpurange.synthetic.belts import Belt
 from gpurange.synthetic.sensors import Sensor, centred_pinhole
 from gpurange.variation.learning import Learnt, more_sensitive
@@ -169,6 +170,25 @@ def test_a_partly_hidden_part_passes_where_references_are_chosen_by_appearance(b
     part = gr.inspect(_on_the_belt("camera", 0, (lid(7), 0, 0, 0), (bar, 0, bar_at, 8)), library)[0]
     assert part.verdict == "pass", part.reason
     assert part.visible < 0.95
+
+
+@pytest.mark.parametrize(("is_open", "verdict"), [(True, "pass"), (False, "fail")])
+def test_where_the_pose_is_open_a_part_is_compared_in_the_pose_that_is_true(monkeypatch, is_open, verdict):
+    """Recognition is made to report the plate turned by 180 degrees, which puts its boss at the wrong end."""
+    belt, random = BELTS["camera"], np.random.default_rng(0)
+    plate, boss = Primitive("box", (50, 30, 6), at=(0, 0, 3)), Primitive("box", (8, 8, 4), at=(14, 5, 6))
+    mesh = gr.Mesh.of(gr.Solid("plate", (plate, boss)))
+    poses = [belt.place(mesh, (0, 0, 1), 37 * n, 0, 0) for n in range(9)]
+    image, *samples = (belt.sensor.scan(belt.depth([mesh], [pose]), random) for pose in poses)
+    library, placed = gr.teach({"plate": samples}), placing._placed
+    half_turn = poses[0] @ np.diag([-1, -1, 1, 1]) @ np.linalg.inv(poses[0])
+
+    def turned(found, *context):
+        found = dataclasses.replace(found, pose=half_turn @ found.pose, alternatives=(found.pose,) * is_open)
+        return placed(found, *context)
+
+    monkeypatch.setattr(placing, "_placed", turned)
+    assert [part.verdict for part in gr.inspect(image, library)] == [verdict]
 
 
 def test_poses_are_given_up_only_if_the_scans_themselves_fit_worse_with_them():
