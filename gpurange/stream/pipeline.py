@@ -19,6 +19,7 @@ from gpurange.image import RangeImage
 from gpurange.io.raw import FilePath
 from gpurange.recognition.box import Box
 from gpurange.recognition.library import Library
+from gpurange.recognition.regions import Region
 from gpurange.stream.engine import Engine, EngineSettings, Result, checked, whole_number, without_locals
 from gpurange.stream.processes import start_processes
 from gpurange.stream.strips import BeltDetection, Windows
@@ -184,8 +185,12 @@ class Pipeline:
         """
         if self._engine.settings.library is None or self._engine.settings.background is not None:
             raise InputError("follow needs a Pipeline with a library and with no background; it finds the belt itself")
-        windows = Windows(max_length, self.device)
+        windows = Windows(max_length, self.device, self._named_parts)
         return windows.parts(self.map(windows.cut(self._image(strip) for strip in strips)))
+
+    def _named_parts(self, window: RangeImage) -> list[Region]:
+        (result,) = self._engine.run([window])
+        return [found.region for found in result.detections if found.name]
 
     def latency(self, *, reset: bool = False) -> Latency:
         """Over the latest 10,000 frames. `reset` then forgets them."""

@@ -20,7 +20,8 @@ from gpurange.geometry.projections import Orthographic
 from gpurange.image import RangeImage
 from gpurange.inspection.results import UNKNOWN, Inspection
 from gpurange.recognition.detection import Detection
-from gpurange.recognition.foreground.belt_memory import BeltMemory
+from gpurange.recognition.foreground.belt_memory import BeltMemory, NamedParts, no_parts
+from gpurange.recognition.regions import Region
 from gpurange.segmentation.scene import Scene
 from gpurange.stream.engine import Result
 from gpurange_kernels.runtime.language import Array
@@ -57,14 +58,22 @@ class _WindowPlace(NamedTuple):
     """Whether the stream ends with it."""
 
 
+class _Reported(NamedTuple):
+    """(rows, cols) masks of a window's pixels."""
+
+    whole: Array
+    """Those of the objects that were seen whole."""
+    overlong: Array
+    """Those of the objects that run past the end of the window."""
+
+
 class Windows:
     """`cut` makes them and `parts` reads their results; the two may run in different threads."""
 
-    def __init__(self, max_length: float, device: str = "cpu") -> None:
+    def __init__(self, max_length: float, device: str = "cpu", named_parts: NamedParts = no_parts) -> None:
         self.max_length = positive(max_length, "max_length")
         self.step = self.overlap = 0  # rows from one window to the next, and rows that they share
-        self._belt = BeltMemory(self.max_length, device)
-        self._overlong: Any = False  # the columns in which a part has run past the end of a window
+        self._belt = BeltMemory(self.max_length, device, named_parts)
 
     def cut(self, strips: Iterable[RangeImage]) -> Iterator[tuple[_WindowPlace, RangeImage]]:
         first, pieces, start, rows = None, list[Array](), 0, 0
@@ -89,39 +98,53 @@ class Windows:
             if result.scene is None:
                 yield from waiting
                 raise result.error or AssertionError
-            place, before = result.id, reported
-            reported = np.zeros(result.scene.image.shape, bool)
-            if before is not None:
-                reported[: self.overlap] = before[self.step :]
-            parts = sorted(waiting + self._new_parts(result, result.scene, reported), key=_place_on_belt)
+            place = result.id
+            earlier = np.zeros((2, *result.scene.image.shape), bool)
+            if reported is not None:
+                earlier[:, : self.overlap] = np.array(reported)[:, self.step :]
+            parts, reported = self._new_parts(result, result.scene, _Reported(*earlier))
+            parts = sorted(waiting + parts, key=_place_on_belt)
             # A part that was reported with its neighbour may begin after one that the next window has yet to report.
             next_from = math.inf if place.last else place.start + self.step + _MARGIN
             waiting = [part for part in parts if part.rows.start >= next_from]
             yield from parts[: len(parts) - len(waiting)]
         yield from waiting
 
-    def _new_parts(self, result: Result, scene: Scene, reported: Array) -> list[BeltDetection]:
-        """Marks them in `reported`, and with them whatever continues an earlier part."""
-        place, earlier, parts = result.id, reported.copy(), []
-        last_whole = len(reported) if place.last else len(reported) - _MARGIN // 2
+    def _new_parts(self, result: Result, scene: Scene, earlier: _Reported) -> tuple[list[BeltDetection], _Reported]:
+        """Those that earlier windows have not reported; and what has been reported once they are."""
+        place, parts = result.id, []
+        # An object that fills a whole window's length may pass for the support there, and show again where it ends.
+        may_go_on = earlier.overlong.max(0)
+        for found in result.detections:
+            may_go_on[found.region.window[1]] = False
+        reported = _Reported(earlier.whole.copy(), np.tile(may_go_on, (scene.image.shape[0], 1)))
+        last_whole = scene.image.shape[0] - (0 if place.last else _MARGIN // 2)
         for found in result.detections if place.last else self._due(result.detections, last_whole):
-            window, mask = found.region.window, found.region.mask
-            reported[window] |= mask
-            top, bottom = _rows_of(found)[[0, -1]].tolist()
-            if place.start > 0 and top == 0:  # its start was in the window before
-                seen_whole = bottom < self.overlap - _MARGIN // 2
-                if seen_whole or (found.mask[0] & self._overlong).any():
-                    continue
-            elif 2 * np.count_nonzero(mask & earlier[window]) > np.count_nonzero(mask):  # mostly reported already
+            region = self._unreported(found.region, earlier) if place.start > 0 else found.region
+            runs_on = _rows_of(found)[-1] >= last_whole
+            (reported.overlong if runs_on else reported.whole)[found.region.window] |= found.region.mask
+            if region is None:
                 continue
             fields = {item.name: getattr(found, item.name) for item in dataclasses.fields(found) if item.init}
-            if bottom >= last_whole:
-                self._overlong = found.mask.any(0) | self._overlong
-                fields |= _as_overlong(found, self.max_length)
-            rows = range(place.start + top, place.start + bottom + 1)
+            if runs_on or region is not found.region:
+                fields |= _as_overlong(found, self.max_length) | {"region": region}
+            rows = range(place.start + region.window[0].start, place.start + region.window[0].stop)
             kind = BeltInspection if isinstance(found, Inspection) else BeltDetection
             parts.append(kind(**fields, scene=scene, first_row=place.start, rows=rows))
-        return parts
+        return parts, reported
+
+    def _unreported(self, region: Region, earlier: _Reported) -> Region | None:
+        """An object's own region if it is new, None if it has been reported, and otherwise the rest of it."""
+        rows = region.window[0]
+        if rows.start < _MARGIN and _is_mostly_in(region, earlier.overlong, self.overlap):
+            return None
+        if rows.start > 0:
+            return None if _is_mostly_in(region, earlier.whole, rows.stop) else region
+        if rows.stop <= self.overlap - _MARGIN // 2:  # the window before showed it whole
+            return None
+        # The window before named the head of a queue, and this one has not told the parts of the queue apart.
+        rest = region.mask & ~earlier.whole[region.window]
+        return Region.around(region.frame, region.corner, rest) if rest.any() else None
 
     def _due(self, detections: Sequence[Detection], last_whole: int) -> list[Detection]:
         """Those that begin before the next window can show them whole, and whole ones that touch those.
@@ -191,9 +214,15 @@ def _rows_of(found: Detection) -> Array:
     return np.flatnonzero(found.region.mask.any(1)) + found.region.corner[0]
 
 
+def _is_mostly_in(region: Region, mask: Array, rows: int) -> bool:
+    """Whether the mask holds most of the region's pixels in the first so many rows of the scan."""
+    own = region.mask[: max(rows - region.corner[0], 0)]
+    return bool(2 * np.count_nonzero(own & mask[region.window][: len(own)]) > np.count_nonzero(own))
+
+
 def _as_overlong(found: Detection, max_length: float) -> dict[str, Any]:
     """The fields that make an unknown of an object which runs past the end of its window."""
-    reason = f"it is longer than max_length, {max_length:g} mm, so only its start was examined"
+    reason = f"it is longer than max_length, {max_length:g} mm, alone or with what it touches"
     fields: dict[str, Any] = dict.fromkeys(("name", "pose", "symmetry", "sample", "overlay", "visible"))
     fields |= {"reason": reason, "runner_up": found.name or found.runner_up, "alternatives": ()}
     return fields | ({"verdict": UNKNOWN, "score": None} if isinstance(found, Inspection) else {})

@@ -1,9 +1,11 @@
+import dataclasses
 import itertools
 
 import numpy as np
 import pytest
 
 import gpurange as gr
+from gpurange.recognition.regions import Region
 from gpurange.stream.strips import Windows
 from gpurange.synthetic import examples
 
@@ -76,6 +78,31 @@ def test_a_part_longer_than_max_length_is_one_unknown(line):
     assert [part.rows.start for part in found] == [20, 150, 420]
     assert ["max_length" in (part.reason or "") for part in found] == [True, False, False]
     assert found[0].name is None
+
+
+def test_a_queue_is_reported_in_full_when_only_some_windows_tell_its_parts_apart(line):
+    """The parts are 20 rows long, in one file from row 20 on. Windows start every 32 rows, and are 80 long."""
+    windows, result = Windows(max_length=40), line.process(next(strips_of(blocks([range(20, 40)], 80), [80])))
+    (template,) = result.detections
+
+    def detection(first, stop, name):
+        mask = np.ones((stop - first, 40), bool)
+        return dataclasses.replace(template, name=name, region=Region.around((80, COLS), (first, 10), mask))
+
+    def results():
+        for number, (place, _) in enumerate(windows.cut(strips_of(blocks([], 240), [16]))):
+            first = max(20 - place.start, 0)
+            cuts = sorted({first, *range(first + (-place.start - first) % 20, 80, 20), 80})
+            parts = [detection(a, b, "part" if b - a == 20 and b < 80 else None) for a, b in itertools.pairwise(cuts)]
+            if number < 6:
+                yield dataclasses.replace(
+                    result, id=place, detections=[detection(0, 80, None)] if number % 2 else parts
+                )
+
+    found = list(windows.parts(results()))
+    assert set(range(20, 200)) <= {row for part in found for row in part.rows}
+    named = [part.rows.start for part in found if part.name]
+    assert len(named) == len(set(named)) > 5
 
 
 def test_an_endless_stream_gives_its_parts_as_they_pass(line):

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpurange.recognition.foreground.parameters import MOST_BOW
 from gpurange.recognition.foreground.profiler import Belt
-from gpurange.recognition.foreground.ribs import Rib, find_ribs
+from gpurange.recognition.foreground.ribs import Rib, find_ribs, runs_of
 from gpurange.recognition.foreground.stored_depths import StoredDepths
 from gpurange.segmentation.scene import Scene
 from gpurange_kernels.foreground import CELL, OBJECT, SUPPORT
@@ -26,7 +26,7 @@ def _is_one_of(rib: Rib, cleats: Sequence[Rib], rows: int) -> bool:
 def remove_cleats(
     classes: Array, counts: Array, scene: Scene, belt: Belt, cleats: Sequence[Rib], least_breadth: float
 ) -> None:
-    """Make support of each rib that is like one of the `cleats`, and more than `least_breadth` millimetres across.
+    """Make support of each rib that is like one of the `cleats`, and unbroken for over `least_breadth` millimetres.
 
     `classes` and `counts` are one frame's of `Classified`. A part that lies against a cleat keeps its faces.
     """
@@ -42,7 +42,7 @@ def remove_cleats(
         labels, on_rib = scene.labels[rows], (unpadded[rows] == OBJECT) & (heights < rib.height + rib.tolerance + bow)
         is_mostly_on_rib = 2 * np.bincount(labels[on_rib], minlength=len(face_pixels) + 1) > np.append(0, face_pixels)
         on_rib &= is_mostly_on_rib[labels]  # this holds for label 0, the pixels on no face
-        if on_rib.sum(1).max() * belt.pitch > least_breadth:
+        if np.diff(runs_of(on_rib.any(0))).max(initial=0) * belt.pitch > least_breadth:
             unpadded[rows][on_rib] = SUPPORT
             y, x = np.nonzero(on_rib)
             np.subtract.at(counts[0], ((rows.start + y) // CELL, x // CELL), 1)

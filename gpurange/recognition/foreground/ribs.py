@@ -6,6 +6,7 @@ import numpy as np
 
 from gpurange.recognition.foreground.belt import Motion
 from gpurange.recognition.foreground.parameters import EDGE_BLUR, ON_SUPPORT
+from gpurange_kernels.runtime.language import Array
 
 
 class Rib(NamedTuple):
@@ -32,6 +33,10 @@ class Rib(NamedTuple):
 
 
 def find_ribs(motion: Motion) -> list[Rib]:
-    is_raised, tolerance = motion.crossings > 0, ON_SUPPORT * motion.spread + motion.travel / 2
-    runs = np.flatnonzero(np.diff(is_raised, prepend=False, append=False)).reshape(-1, 2).tolist()
+    runs, tolerance = runs_of(motion.crossings > 0).tolist(), ON_SUPPORT * motion.spread + motion.travel / 2
     return [Rib(start, stop, float(motion.crossings[start:stop].max()), tolerance) for start, stop in runs]
+
+
+def runs_of(flags: Array) -> Array:
+    """(n, 2): where each run of true flags starts and stops."""
+    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
