@@ -176,3 +176,34 @@ def test_a_guide_that_is_put_on_the_running_belt_becomes_a_rail(library):
     guide, stranger = followed(library, parts)
     assert (guide.rows.start, stranger.rows) == (300, range(1300, 1340))
     assert "max_length" in guide.reason
+
+
+@pytest.fixture(scope="module")
+def bricks():
+    """Of a brick that is 90 columns wide and 40 rows long."""
+    return gr.teach({"brick": solid("box", 45, 30, 12)}, like=PROFILER.image(np.zeros(PROFILER.shape)))
+
+
+@pytest.mark.parametrize("gap", [0, 3])
+def test_rows_of_parts_at_a_steady_pitch_are_no_cleats(bricks, gap):
+    profiler = dataclasses.replace(PROFILER, rail_height=0)
+    rows, cols = np.indices((1000, 400))
+    parts = 12.0 * (((rows - 30) % 100 < 40) & ((cols - 14) % (90 + gap) < 90) & (cols >= 14) & (cols < 374 + 3 * gap))
+    image = profiler.image(profiler.measure(parts, np.random.default_rng(0)))
+    with gr.Pipeline(bricks, threads=1) as line:
+        assert [part.name for part in line.follow([image], max_length=60)] == ["brick"] * 40
+
+
+def test_rows_of_strangers_at_a_steady_pitch_are_no_cleats(bricks):
+    rows, cols = np.indices((1000, 400))
+    parts = 7.0 * (((rows - 30) % 100 < 25) & (cols % 60 > 2) & (abs(cols - 200) < 177))
+    found = followed(bricks, parts, max_length=60)
+    assert all(any(row in part.rows for part in found) for row in range(40, 1000, 100))
+
+
+def test_a_part_on_a_dark_stretch_of_belt_does_not_take_the_rails_for_its_support(cell, library):
+    (parts,) = heights_of((cell.mesh("crank"), 0, 0, 40))
+    heights = PROFILER.measure(np.vstack([0 * parts, parts, 0 * parts]), np.random.default_rng(0))
+    heights[300:, 20:380][heights[300:, 20:380] < 1.5] = np.nan
+    with gr.Pipeline(library, threads=1) as line:
+        assert [part.name for part in line.follow([PROFILER.image(heights)], max_length=90)] == ["crank"]

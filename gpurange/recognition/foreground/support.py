@@ -4,7 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurange.recognition.foreground.parameters import FEWEST_SAMPLES, LEAST_SUPPORT_SHARE, ON_SUPPORT, PIXEL_CLEARANCE
+from gpurange.recognition.foreground.parameters import (
+    FEWEST_SAMPLES,
+    LEAST_SUPPORT_SHARE,
+    MOST_BOW,
+    ON_SUPPORT,
+    PIXEL_CLEARANCE,
+)
 from gpurange.recognition.foreground.relief import Relief, fit_relief
 from gpurange.recognition.foreground.robust import count_between, least_squares, quantile, spread_about
 from gpurange.recognition.foreground.samples import Samples, extents, point_of, spacing_of
@@ -159,14 +165,19 @@ def plane_under(surface: Surface, samples: Samples, window: tuple[int, int, int,
     rows, cols = samples.labels.shape
     down, across = samples.strides
     top, bottom, left, right = window[0] // down, window[1] // down + 1, window[2] // across, window[3] // across + 1
+    # Where the belt returns nothing, the nearest samples may all be on its rails, which are no guide to its height.
+    beneath = surface.section[window[2] : window[3]].copy()
+    supported = count_between(beneath, -np.inf, np.inf)
+    own_level, first, last = quantile(beneath, 0.5), samples.rays[0, 0], samples.rays[0, -1]
+    breadth = np.hypot(last[0] - first[0], last[1] - first[1])  # of a height map; a camera's section is level
     places, count, margin = np.empty((rows * cols, 2), np.int64), 0, 0
     while count < FEWEST_SAMPLES and margin < max(rows, cols):
         count, margin = 0, 2 * margin + 1
         for i in range(max(top - margin, 0), min(bottom + margin, rows)):
             for j in range(max(left - margin, 0), min(right + margin, cols)):
-                if surface.relief.level[i, j]:
+                is_on_rail = abs(surface.section[samples.cols[i, j]] - own_level) > MOST_BOW * breadth
+                if surface.relief.level[i, j] and not is_on_rail:
                     places[count, 0], places[count, 1], count = i, j, count + 1
-    supported = count_between(surface.section[window[2] : window[3]], -np.inf, np.inf)
     if count < FEWEST_SAMPLES or 2 * supported < window[3] - window[2]:
         return LocalPlane(surface.plane, np.nan)
     return _plane_of_most(surface, samples, places[:count])
