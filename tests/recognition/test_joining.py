@@ -116,6 +116,25 @@ def test_a_sample_of_something_else_is_named_and_left_out(scale, caplog, tmp_pat
     assert [found.name for found in gr.recognize(images[0], library)] == [None]
 
 
+def test_a_sample_of_the_right_outline_that_disagrees_with_the_rest_gives_no_model(caplog):
+    lower, upper = TRAY.vertices.min(0), TRAY.vertices.max(0)
+    block = gr.Mesh.of(gr.Solid("block", (Primitive("box", tuple(upper - lower), at=tuple((upper + lower) / 2)),)))
+    images = [view(mesh, (0, 0, 10 + 50 * i), table=True)[0] for i, mesh in enumerate([block, *[TRAY] * 6])]
+    with caplog.at_level(logging.WARNING, "gpurange"):
+        library = gr.teach({"tray": images})
+    assert "scan 0 was left out: it disagrees with all the others" in caplog.text
+    assert [[found.name for found in gr.recognize(image, library)] for image in images[:2]] == [[None], ["tray"]]
+
+
+def test_a_sample_that_resembles_none_of_many_others_is_kept_with_a_warning(caplog):
+    ball = gr.Mesh.of(gr.Solid("ball", (Primitive("sphere", (60, 60, 60), (30, 30)),)))
+    images = [view(mesh, (0, 0, 10 + 50 * i), table=True)[0] for i, mesh in enumerate([*[TRAY] * 5, ball])]
+    with caplog.at_level(logging.WARNING, "gpurange"):
+        library = gr.teach({"tray": images})
+    assert "scan 5 overlaps no other" in caplog.text
+    assert [model.sample for model in library.objects[0].models] == [0, 5]
+
+
 def test_a_symmetric_part_taught_from_a_scan_keeps_its_pose():
     y, x = np.indices((90, 90)) - 44.5
 

@@ -17,12 +17,15 @@ from gpurange.recognition.teaching import parameters
 from gpurange.recognition.teaching.joining import Expected, join_samples
 from gpurange.recognition.teaching.sample_scans import SampleView, part_scan, sample_region_image
 from gpurange.recognition.teaching.simulation import Sensor
-from gpurange.variation.learning import Learner, more_sensitive
+from gpurange.variation.learning import FEWEST_SCANS, Learner, more_sensitive
 from gpurange.variation.part_scan import Placement
 from gpurange_kernels.runtime.device import Device
 from gpurange_kernels.runtime.language import Array
 
 _FEWEST_TO_OUTVOTE = 3
+_DEFECTIVE = "it is too unlike the others to inspect against"
+_DISAGREES = "it disagrees with all the others; if it shows another side of the part, give several scans of that side"
+_OTHER_SIDE = "overlaps no other, and is taken for another side of the part; remove it if it shows another object"
 
 
 class Samples(NamedTuple):
@@ -63,13 +66,20 @@ def study_samples(
     learnt = more_sensitive(learner.learn([placements[index] for index in usual]), learnt)
 
     left_out = [LeftOut(index, reason) for index, reason in odd.items() if index not in placements]
-    left_out += [LeftOut(usual[i], "it is too unlike the others to inspect against") for i in learnt.defective]
+    # A scan that joins no other is another side of the part, unless it looks like them and yet plainly differs.
+    unjoined = {index for assembly in assemblies if len(assembly.scans) == 1 for index in assembly.scans}
+    defective = {usual[i] for i in learnt.defective}
+    assemblies = [assembly for assembly in assemblies if not assembly.scans.keys() <= unjoined & defective]
+    left_out += [LeftOut(index, _DISAGREES if index in unjoined else _DEFECTIVE) for index in defective]
     for one in sorted(left_out):
         log.warning("gpurange: part %s: %s", name, one)
+    if max(len(assembly.scans) for assembly in assemblies) >= FEWEST_SCANS:
+        for index in sorted(unjoined - defective):
+            log.warning("gpurange: part %s: scan %d %s", name, index, _OTHER_SIDE)
     known = KnownObject(
         name,
         models=tuple(assembly.model for assembly in assemblies),
-        views=tuple(features[index] for index in sorted(placements)),
+        views=tuple(features[index] for index in sorted(placements.keys() - (unjoined & defective))),
         good_scans=learnt.good,
         left_out=tuple(sorted(left_out)),
     )
