@@ -18,7 +18,6 @@ from gpurange.segmentation.parameters import (
     FORM_ERROR,
     FREE_FORM_GROWTH,
     HOPELESS_MISFIT,
-    HOPELESS_SHARE,
     MOST_FORM_SHARE,
     MOSTLY_EXPLAINED,
     NEW_KIND_GROWTH,
@@ -27,6 +26,7 @@ from gpurange.segmentation.parameters import (
     ROUGHEST_FACE,
     STRAY,
     STRAY_SHARE,
+    WIDEST_TILT,
 )
 from gpurange.segmentation.primitive_fits import (
     Frame,
@@ -36,7 +36,6 @@ from gpurange.segmentation.primitive_fits import (
     Samples,
     fit_quadratic,
     guess_shape,
-    height_over,
     mean_frame,
     misfit,
     monomials,
@@ -50,11 +49,12 @@ from gpurange.segmentation.primitive_fits import (
 )
 from gpurange.segmentation.tables import CONCAVE, CONE, CONVEX, CYLINDER, FREE_FORM, PLANAR, PLANE, SPHERE
 from gpurange_kernels.matrices import adjugate, spread, trace
+from gpurange_kernels.noise import sight_at
 from gpurange_kernels.runtime.device import borrowing, host
 from gpurange_kernels.runtime.language import Array, Vector
 from gpurange_kernels.runtime.records import Axes, In, InOut, width
 from gpurange_kernels.shapes import Shape, locate
-from gpurange_kernels.vectors import dot, times
+from gpurange_kernels.vectors import dot, minus, times
 
 
 class GroupShape(NamedTuple):
@@ -180,37 +180,41 @@ def _best_shape(graph: Graph, g: int, chosen: Indices, system: NormalEquations) 
         return plane, PLANAR
 
     form = min(across, MOST_FORM_SHARE * flat * allowed)
-    # A quadratic is cheap, and fits nearly as well as any primitive could.
-    hopeless = max(HOPELESS_SHARE * flat * allowed, HOPELESS_MISFIT * (allowed + form))
-    if _off_quadratic(samples, few, frame, quadratic) <= hopeless:
-        shape = _best_curved(samples, few, frame, quadratic, CONE_MARGIN * allowed, form, system)
+    shape = _best_curved(samples, few, frame, quadratic, CONE_MARGIN * allowed, form, system)
+    curved = (misfit(samples, chosen, shape) - floor) / (allowed + form)
+    if len(few) < len(chosen) and curved < HOPELESS_MISFIT:
+        shape = refine(samples, chosen, shape, 1, system)
         curved = (misfit(samples, chosen, shape) - floor) / (allowed + form)
-        if len(few) < len(chosen) and curved < HOPELESS_MISFIT:
-            shape = refine(samples, chosen, shape, 1, system)
-            curved = (misfit(samples, chosen, shape) - floor) / (allowed + form)
-        if flat < PASSABLE_PLANE and not flat - curved > 1:
-            return plane, PLANAR
-        unexplained = curved * (allowed + form) / allowed  # with no form error, as `flat` is
-        if PRIMITIVE_MISFIT <= unexplained < MOSTLY_EXPLAINED * flat and len(chosen) >= FIT_SAMPLES:
-            tolerance = allowed + form * (curved >= PRIMITIVE_MISFIT)
-            cleaner, rest = _without_strays(samples, chosen, shape, tolerance, system)
-            if rest < PRIMITIVE_MISFIT:
-                shape, curved = cleaner, rest
-        if curved < PRIMITIVE_MISFIT and shape.radius > 0:
-            return shape, _sense_on(samples, few, shape)
+    if flat < PASSABLE_PLANE and not flat - curved > 1:
+        return plane, PLANAR
+    unexplained = curved * (allowed + form) / allowed  # with no form error, as `flat` is
+    if PRIMITIVE_MISFIT <= unexplained < MOSTLY_EXPLAINED * flat and len(chosen) >= FIT_SAMPLES:
+        tolerance = allowed + form * (curved >= PRIMITIVE_MISFIT)
+        cleaner, rest = _without_strays(samples, chosen, shape, tolerance, system)
+        if rest < PRIMITIVE_MISFIT:
+            shape, curved = cleaner, rest
+    if curved < PRIMITIVE_MISFIT and shape.radius > 0:
+        return shape, _sense_on(samples, few, shape)
     if _flat_but_for_its_rim(samples, chosen, plane, floor + bow, system):
         return plane, PLANAR
-    return Shape(FREE_FORM, plane.anchor, plane.axis, 0.0, 0.0), CONVEX if quadratic.uu + quadratic.vv < 0 else CONCAVE
+    return Shape(FREE_FORM, plane.anchor, plane.axis, 0.0, 0.0), _free_form_sense(graph, few, frame, quadratic)
 
 
 @borrowing
-def _off_quadratic(samples: Samples, chosen: Indices, frame: Frame, quadratic: Quadratic) -> float:
-    """The mean squared distance of the samples' middles from a quadratic, in noise variances."""
-    total = pixels = 0.0
+def _free_form_sense(graph: Graph, chosen: Indices, frame: Frame, quadratic: Quadratic) -> int:
+    """The sign of the quadratic's mean curvature.
+
+    A face that wraps round the sensor, as a tunnel does, is no height field over its frame, and its quadratic means
+    nothing. It is concave if its normals point toward its centroid: if Σ n · (p - centroid) is negative.
+    """
+    samples, middle = graph.samples, sight_at(graph.noise, frame.origin)
+    outward, wraps = 0.0, False
     for s in chosen:
-        distance = height_over(samples, s, frame, quadratic) * dot(samples[s].normal, frame.normal)
-        total, pixels = total + samples[s].trust * distance**2, pixels + samples[s].moments.pixels
-    return total / pixels
+        pixels, _, centroid, _ = samples[s].moments
+        outward += pixels * dot(samples[s].normal, minus(centroid, frame.origin))
+        wraps |= dot(sight_at(graph.noise, centroid), middle) < WIDEST_TILT
+    is_convex = outward > 0 if wraps else quadratic.uu + quadratic.vv < 0
+    return CONVEX if is_convex else CONCAVE
 
 
 def _flat_but_for_its_rim(

@@ -1,0 +1,67 @@
+"""Which primitive a face is given, and where one primitive ends and the next begins."""
+
+import numpy as np
+import pytest
+
+import gpurange as gr
+
+PITCH = 0.2
+
+
+def coordinates(shape, degrees=0.0, shift=0.0):
+    """The x and y of each pixel in mm, in axes that are turned and shifted from the image's middle."""
+    rows, cols = np.indices(shape)
+    x, y = (cols - (shape[1] - 1) / 2) * PITCH - shift, ((shape[0] - 1) / 2 - rows) * PITCH
+    cosine, sine = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    return x * cosine + y * sine, y * cosine - x * sine
+
+
+def rounded(distance, radius, lift):
+    """A circular profile whose centre is `lift` above a plate at height 0."""
+    return np.where(abs(distance) < radius, lift + np.sqrt(np.maximum(radius**2 - distance**2, 0)), 0)
+
+
+def segment(heights, sigma, seed=0):
+    noisy = heights + np.random.default_rng(seed).normal(0, sigma, heights.shape)
+    return gr.segment(gr.RangeImage.from_height(noisy, pitch=(PITCH, PITCH), scale=1))
+
+
+def main_face(scene, mask):
+    return scene.faces[np.bincount(scene.labels[mask], minlength=2)[1:].argmax()]
+
+
+def tank_wall(span, centre, depth_radius):
+    """The only face of an upright tank with radii of 2000 mm and `depth_radius`, as a scanner inside it sees it."""
+    shape = 120, 2 * span
+    scanner = gr.Spherical(10, span / shape[1], -40, 80 / shape[0])
+    radii = np.array([2000, depth_radius])
+    rays, middle = np.moveaxis(np.array(scanner.rays(shape), float)[[0, 2]], 0, -1) / radii, centre / radii
+    a, b = (rays**2).sum(-1), rays @ middle  # |range · ray - middle| = 1
+    ranges = (b + np.sqrt(b**2 - a * (middle @ middle - 1))) / a + np.random.default_rng(0).normal(0, 1, shape)
+    wall = gr.segment(gr.RangeImage.from_depth(ranges, scanner, scale=1)).faces[0]
+    assert wall.pixels > 0.85 * ranges.size
+    return wall
+
+
+@pytest.mark.parametrize("centre", [(0, 0), (900, -400)])
+@pytest.mark.parametrize("span", [220, 270, 360])
+def test_a_tank_seen_from_inside_is_a_cylinder(span, centre):
+    wall = tank_wall(span, centre, depth_radius=2000)
+    assert wall.sense == "concave"
+    assert wall.surface.radius == pytest.approx(2000, abs=1)
+
+
+@pytest.mark.parametrize("centre", [(0, 0), (300, 200), (900, -400)])
+@pytest.mark.parametrize("span", [270, 330, 360])
+def test_an_oval_tank_seen_from_inside_is_concave(span, centre):
+    wall = tank_wall(span, centre, depth_radius=2600)
+    assert (wall.sense, wall.surface) == ("concave", None)
+
+
+@pytest.mark.parametrize("sense", [1, -1], ids=["point", "countersink"])
+@pytest.mark.parametrize("half_angle", [30, 45, 59])
+def test_a_cone_seen_along_its_axis_keeps_its_angle(half_angle, sense):
+    for seed in range(4):
+        radius = np.hypot(*coordinates((240, 240), shift=0.13 * seed))
+        scene = segment(sense * np.maximum(20 - radius, 0) / np.tan(np.radians(half_angle)), 0.003, seed)
+        assert main_face(scene, radius < 19).surface.half_angle == pytest.approx(half_angle, abs=0.1)
