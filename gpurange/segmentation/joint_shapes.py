@@ -30,6 +30,7 @@ from gpurange.segmentation.primitive_fits import (
     squared_distance,
 )
 from gpurange.segmentation.primitives import Shapes, fit_shapes, form_errors, seen_normal, shape_at
+from gpurange.segmentation.shape_steps import forbid_steps
 from gpurange_kernels.matrices import spread
 from gpurange_kernels.runtime.device import borrowing
 from gpurange_kernels.shapes import CYLINDER, PLANE, Shape
@@ -57,6 +58,7 @@ def merge_by_joint_shape(graph: Graph, shapes: Shapes, borders: EvidenceTable, s
                 split = pick_samples(groups, a, _SAMPLES, picks, 0)
                 both = picks[: pick_samples(groups, b, _SAMPLES, picks, split)]
                 costs[link] = _cost(graph, shapes, a, b, both, split, system)
+        forbid_steps(graph, shapes, found, costs)
         changed[:] = False
         for link in cheapest_first(costs):
             small, large = ends[link, 0], ends[link, 1]

@@ -21,6 +21,7 @@ from gpurange.segmentation.parameters import (
     SURE_CREASE,
 )
 from gpurange.segmentation.primitives import Shapes, fit_shapes
+from gpurange.segmentation.shape_steps import forbid_steps
 from gpurange_kernels.runtime.device import borrowing
 from gpurange_kernels.shapes import FREE_FORM, PLANE
 from gpurange_kernels.vectors import dot, minus
@@ -51,6 +52,7 @@ def merge_null_edges(graph: Graph, shapes: Shapes, borders: EvidenceTable) -> No
             small, large = found.ends[link, 0], found.ends[link, 1]
             if meets(found.totals, link) and between[link].contacts >= FEWEST_CONTACTS:
                 costs[link] = _cost(graph, shapes, small, large, between[link], within)
+        forbid_steps(graph, shapes, found, costs)
         grown, merged = np.zeros(len(graph.parents), np.bool_), False
         for link in cheapest_first(costs):
             small, large = found.ends[link, 0], found.ends[link, 1]

@@ -43,6 +43,24 @@ def tank_wall(span, centre, depth_radius):
     return wall
 
 
+@pytest.mark.parametrize("sense", [1, -1], ids=["shaft", "bore"])
+@pytest.mark.parametrize(("step", "sigma"), [(0.05, 0.003), (0.1, 0.01)])
+@pytest.mark.parametrize("degrees", [4, 20, 65])
+def test_a_low_shoulder_parts_two_cylinders(degrees, step, sigma, sense):
+    x, y = coordinates((300, 400), degrees)
+    scene = segment(sense * rounded(y, np.where(x > 0, 12, 12 + step), lift=12), sigma)
+    radii = [main_face(scene, (abs(y) < 10) & (side * x > 2)).surface.radius for side in (1, -1)]
+    assert radii == pytest.approx([12, 12 + step], abs=step / 5)
+
+
+@pytest.mark.parametrize("shift", [0, 0.3, 0.7])
+def test_a_low_step_round_a_cone_parts_it(shift):
+    radius = np.hypot(*coordinates((240, 240), shift=shift))
+    scene = segment(np.where(radius < 22, 5 + 0.6 * (22 - radius) + 0.05 * (radius < 13), 0), 0.003)
+    tip, skirt = main_face(scene, radius < 12), main_face(scene, (radius > 14) & (radius < 21))
+    assert tip.label != skirt.label
+
+
 @pytest.mark.parametrize("centre", [(0, 0), (900, -400)])
 @pytest.mark.parametrize("span", [220, 270, 360])
 def test_a_tank_seen_from_inside_is_a_cylinder(span, centre):
