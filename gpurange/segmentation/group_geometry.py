@@ -9,6 +9,7 @@ from gpurange_kernels.noise import distance_ratio, fit_tolerance, pitch_at
 from gpurange_kernels.region_moments import region_normal
 from gpurange_kernels.runtime.device import borrowing
 from gpurange_kernels.shapes import PLANE, Shape
+from gpurange_kernels.vectors import dot
 
 
 @borrowing
@@ -44,8 +45,25 @@ def plane_of(graph: Graph, g: int) -> Shape:
 
 
 @borrowing
+def filled_width(graph: Graph, g: int) -> float:
+    """In mm: `width_of`, but about that of the band itself if a group is a ring or an L, and not of what it encloses.
+
+    A w x l rectangle has trace C = (w² + l²) / 12, so its area over √(12 trace C) equals its `width_of`.
+    """
+    region = graph.regions[g]
+    facing = abs(dot(region_normal(region), region.fit.sight))
+    area = region.moments.pixels * _pitch_of(graph, g) ** 2 / facing
+    return min(width_of(graph, g), area / math.sqrt(12 * trace(region.moments.covariance)))
+
+
+@borrowing
+def _pitch_of(graph: Graph, g: int) -> float:
+    return pitch_at(graph.noise, distance_ratio(graph.noise, graph.regions[g].moments.centroid))
+
+
+@borrowing
 def width_in_pitches(graph: Graph, g: int) -> float:
-    return width_of(graph, g) / pitch_at(graph.noise, distance_ratio(graph.noise, graph.regions[g].moments.centroid))
+    return width_of(graph, g) / _pitch_of(graph, g)
 
 
 @borrowing

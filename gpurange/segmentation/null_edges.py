@@ -7,7 +7,7 @@ import numpy as np
 
 from gpurange.segmentation.edge_evidence import Evidence, EvidenceTable, is_low_step, step_cost, sum_between, sum_within
 from gpurange.segmentation.graph import Graph, are_unchanged, cheapest_first, links, meets, unite
-from gpurange.segmentation.group_geometry import null_turn, off_plane, plane_of, waviness, width_of
+from gpurange.segmentation.group_geometry import filled_width, null_turn, off_plane, plane_of, waviness
 from gpurange.segmentation.parameters import (
     ARC_FLATNESS,
     CLEAR_CURVE,
@@ -116,9 +116,9 @@ def _side(graph: Graph, shapes: Shapes, g: int, inner: Evidence) -> Side:
     kind, moments, variance = int(shapes[g].shape.kind), graph.regions[g].moments, off_plane(graph, g)
     in_noise = variance * moments.weight / moments.pixels
     # A sensor's waves turn to either side. A free-form group may curve only at its rim, as a floor does that runs into
-    # a blurred wall.
+    # a blurred wall. A fillet round a boss is low for its diameter, but not for the width of its band.
     flat_share = max(2 * waviness(graph) / ARC_FLATNESS, 3 * FORM_ERROR * (kind == FREE_FORM))
-    if kind == PLANE or in_noise < CLEAR_CURVE or variance < (flat_share * width_of(graph, g)) ** 2:
+    if kind == PLANE or in_noise < CLEAR_CURVE or variance < (flat_share * filled_width(graph, g)) ** 2:
         kind = PLANE
     elif in_noise < CLEAR_PRIMITIVE * shapes[g].roughness:
         kind = FREE_FORM

@@ -61,6 +61,21 @@ def test_a_low_step_round_a_cone_parts_it(shift):
     assert tip.label != skirt.label
 
 
+@pytest.mark.parametrize(
+    ("half_sides", "corner", "fillet", "sigma"),
+    [((0, 0), 15, 3, 0.001), ((17, 12), 0, 2, 0.005), ((17, 12), 0, 2, 0.02)],
+    ids=["boss", "box", "noisy box"],
+)
+def test_a_top_does_not_take_in_the_fillet_round_it(half_sides, corner, fillet, sigma):
+    x, y = coordinates((300, 400))
+    from_box = np.hypot(np.maximum(abs(x) - half_sides[0], 0), np.maximum(abs(y) - half_sides[1], 0))
+    from_top = np.maximum(from_box - corner, 0)
+    scene = segment(rounded(from_top, fillet, lift=10), sigma)
+    top = main_face(scene, from_top == 0)
+    assert top.sense == "planar"
+    assert from_top[scene.labels == top.label].max() < 0.4 * fillet
+
+
 @pytest.mark.parametrize("centre", [(0, 0), (900, -400)])
 @pytest.mark.parametrize("span", [220, 270, 360])
 def test_a_tank_seen_from_inside_is_a_cylinder(span, centre):
