@@ -4,7 +4,8 @@ import math
 
 from gpurange.segmentation.graph import Graph
 from gpurange.segmentation.parameters import MOST_WAVINESS, NULL_TURN, SHAPE_TOLERANCE, WAVINESS
-from gpurange_kernels.matrices import adjugate, spread, trace
+from gpurange.segmentation.primitive_fits import crosswise_variance
+from gpurange_kernels.matrices import spread, trace
 from gpurange_kernels.noise import distance_ratio, fit_tolerance, pitch_at
 from gpurange_kernels.region_moments import region_normal
 from gpurange_kernels.runtime.device import borrowing
@@ -68,6 +69,5 @@ def width_in_pitches(graph: Graph, g: int) -> float:
 
 @borrowing
 def width_of(graph: Graph, g: int) -> float:
-    """In mm. With variances λ₁ ≫ λ₂ ≫ λ₃, trace(adj C) / trace C is λ₂, and a strip's λ₂ is its width² / 12."""
-    covariance = graph.regions[g].moments.covariance
-    return math.sqrt(12 * max(trace(adjugate(covariance)), 0.0) / trace(covariance))
+    """In mm. The variance across a strip is its width² / 12."""
+    return math.sqrt(12 * crosswise_variance(graph.regions[g].moments.covariance))

@@ -10,8 +10,14 @@ from gpurange_kernels.region_moments import WeightedMoments
 from gpurange_kernels.runtime.device import borrowing
 from gpurange_kernels.runtime.language import Array, Vector
 from gpurange_kernels.runtime.records import Axes
-from gpurange_kernels.shapes import CONE, CYLINDER, PLANE, SPHERE, Shape, locate, off_surface, radial_place, sag
+from gpurange_kernels.shapes import CONE, CYLINDER, PLANE, SPHERE, Radial, Shape, locate, off_surface, radial_place, sag
 from gpurange_kernels.vectors import cross, dot, minus, perpendicular, plus, times, unit
+
+SLOPE_WEIGHT = 0.03
+"""Of its weight in a least-squares fit to the points themselves. A sample's slope is biased where its points crowd
+toward the sensor, so it only settles what the samples' middles leave open: the radius through two rows of them."""
+WIDE_SAMPLE_SAG = 0.005
+"""Of a cylinder's radius: the sag of an arc of 20°. Narrower samples lie in enough rows without their slopes."""
 
 
 class Sample(NamedTuple):
@@ -175,7 +181,36 @@ def height_over(samples: Samples, s: int, frame: Frame, quadratic: Quadratic) ->
 
 @borrowing
 def fit_quadratic(samples: Samples, chosen: Indices, frame: Frame, system: NormalEquations) -> Quadratic:
+    """To the heights of the samples' middles."""
     system[:] = 0
+    return _fit_heights(samples, chosen, frame, system)
+
+
+@borrowing
+def fit_narrow_quadratic(samples: Samples, chosen: Indices, frame: Frame, system: NormalEquations) -> Quadratic:
+    """To their normals too, which show the bend across two rows of samples. Their middles cannot.
+
+    A normal with the components (nu, nv, nh) in the frame asks that nh ∂h/∂u = -nu and nh ∂h/∂v = -nv.
+    """
+    system[:] = 0
+    for s in chosen:
+        _, u, v, _, _, _ = monomials(samples, s, frame)[0]
+        normal, covariance = samples[s].normal, samples[s].moments.covariance
+        nu, nv, nh = dot(normal, frame.u), dot(normal, frame.v), dot(normal, frame.normal)
+        weight = SLOPE_WEIGHT * samples[s].trust * crosswise_variance(covariance)
+        _add_equation(system, (0.0, nh, 0.0, 2 * u * nh, v * nh, 0.0), -nu, weight)
+        _add_equation(system, (0.0, 0.0, nh, 0.0, u * nh, 2 * v * nh), -nv, weight)
+    return _fit_heights(samples, chosen, frame, system)
+
+
+def crosswise_variance(covariance: Symmetric) -> float:
+    """Of a strip of points, across it. With variances λ₁ ≫ λ₂ ≫ λ₃, trace(adj C) / trace C is λ₂."""
+    return max(trace(adjugate(covariance)), 0.0) / (trace(covariance) + 1e-300)
+
+
+@borrowing
+def _fit_heights(samples: Samples, chosen: Indices, frame: Frame, system: NormalEquations) -> Quadratic:
+    """Add the samples' heights to whatever equations the system holds, and solve it."""
     for s in chosen:
         terms, height = monomials(samples, s, frame)
         _add_equation(system, terms, height, samples[s].trust)
@@ -205,7 +240,8 @@ def refine(samples: Samples, chosen: Indices, shape: Shape, steps: int, system: 
         for s in chosen:
             _, _, centroid, covariance = samples[s].moments
             radial = radial_place(shape, centroid)
-            distance, normal = off_surface(shape, radial, sag(shape, radial, covariance))
+            inside = sag(shape, radial, covariance)
+            distance, normal = off_surface(shape, radial, inside)
             offset = minus(centroid, anchor)
             nu, nv, na, height = dot(normal, u), dot(normal, v), dot(normal, axis), dot(offset, axis)
             if kind == SPHERE:
@@ -221,6 +257,8 @@ def refine(samples: Samples, chosen: Indices, shape: Shape, steps: int, system: 
                 )
             _add_equation(system, row, distance, samples[s].trust)
             error += samples[s].trust * distance * distance
+            if kind == CYLINDER and inside > WIDE_SAMPLE_SAG * radius:
+                _add_slope(system, samples, s, shape, radial, u)
         du, dv, grow, tilt_u, tilt_v, flare = _solve(system, 4 + (kind != SPHERE) + (kind == CONE), 1e-7)
         anchor = plus(anchor, plus(times(u, du), times(v, dv)))
         if kind == SPHERE:
@@ -232,6 +270,21 @@ def refine(samples: Samples, chosen: Indices, shape: Shape, steps: int, system: 
             break
         before = error
     return shape
+
+
+@borrowing
+def _add_slope(system: NormalEquations, samples: Samples, s: int, cylinder: Shape, radial: Radial, u: Vector) -> None:
+    """Add to a step of `refine` that a sample should be tangent to a cylinder.
+
+    With t the tangent round the cylinder and n its normal, the sample's points slope by t'Cn / t'Ct against it.
+    Moving the axis by d beneath them turns n by (t · d) / radius, and takes that much off the slope.
+    """
+    tangent, v = cross(cylinder.axis, radial.outward), cross(cylinder.axis, u)
+    moments = applied(samples[s].moments.covariance, tangent)
+    variance, height = dot(moments, tangent), radial.height
+    by_u, by_v = dot(tangent, u) / cylinder.radius, dot(tangent, v) / cylinder.radius
+    row = by_u, by_v, 0.0, by_u * height, by_v * height, 0.0
+    _add_equation(system, row, dot(moments, radial.outward) / variance, SLOPE_WEIGHT * samples[s].trust * variance)
 
 
 def touching_cylinder(frame: Frame, quadratic: Quadratic) -> Shape:

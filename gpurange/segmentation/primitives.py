@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from gpurange.segmentation.graph import Graph, PerPatch, members
-from gpurange.segmentation.group_geometry import allowance, plane_of, waviness
+from gpurange.segmentation.group_geometry import allowance, plane_of, waviness, width_in_pitches
 from gpurange.segmentation.parameters import (
     BOWED_PLANE,
     CONE_MARGIN,
@@ -34,6 +34,7 @@ from gpurange.segmentation.primitive_fits import (
     NormalEquations,
     Quadratic,
     Samples,
+    fit_narrow_quadratic,
     fit_quadratic,
     guess_shape,
     mean_frame,
@@ -54,6 +55,7 @@ from gpurange_kernels.runtime.device import borrowing, host
 from gpurange_kernels.runtime.language import Array, Vector
 from gpurange_kernels.runtime.records import Axes, In, InOut, width
 from gpurange_kernels.shapes import Shape, locate
+from gpurange_kernels.tiles import TILE
 from gpurange_kernels.vectors import dot, minus, times
 
 
@@ -171,7 +173,10 @@ def _best_shape(graph: Graph, g: int, chosen: Indices, system: NormalEquations) 
         return plane, PLANAR
     few = thinned(chosen, FIT_SAMPLES)
     frame = mean_frame(samples, few)
-    quadratic = fit_quadratic(samples, few, frame, system)
+    if width_in_pitches(graph, g) < 3 * TILE:  # samples are whole tiles, so there may be only two rows of them
+        quadratic = fit_narrow_quadratic(samples, few, frame, system)
+    else:
+        quadratic = fit_quadratic(samples, few, frame, system)
     along, across = form_errors(graph, g, few)
     # A face that is near its plane and bends little is a plane, however clearly a precise sensor shows the bow.
     bow = 4 * along  # the square of twice the form error
@@ -212,7 +217,7 @@ def _free_form_sense(graph: Graph, chosen: Indices, frame: Frame, quadratic: Qua
     for s in chosen:
         pixels, _, centroid, _ = samples[s].moments
         outward += pixels * dot(samples[s].normal, minus(centroid, frame.origin))
-        wraps |= dot(sight_at(graph.noise, centroid), middle) < WIDEST_TILT
+        wraps |= dot(sight_at(graph.noise, centroid), middle) < WIDEST_TILT  # it spans some 90° of the view, or more
     is_convex = outward > 0 if wraps else quadratic.uu + quadratic.vv < 0
     return CONVEX if is_convex else CONCAVE
 

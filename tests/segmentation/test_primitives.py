@@ -98,3 +98,13 @@ def test_a_cone_seen_along_its_axis_keeps_its_angle(half_angle, sense):
         radius = np.hypot(*coordinates((240, 240), shift=0.13 * seed))
         scene = segment(sense * np.maximum(20 - radius, 0) / np.tan(np.radians(half_angle)), 0.003, seed)
         assert main_face(scene, radius < 19).surface.half_angle == pytest.approx(half_angle, abs=0.1)
+
+
+@pytest.mark.parametrize("sigma", [0.001, 0.01])
+@pytest.mark.parametrize("pixels", [10, 11, 12])
+def test_a_thin_pipe_along_the_tiles_is_a_cylinder_wherever_it_lies(pixels, sigma):
+    radius = pixels * PITCH / 2
+    for shift in np.arange(0, 4, 0.25):
+        x, _ = coordinates((120, 160), shift=shift * PITCH)
+        pipe = main_face(segment(rounded(x, radius, lift=radius), sigma), abs(x) < radius)
+        assert pipe.surface.radius == pytest.approx(radius, rel=0.04)
