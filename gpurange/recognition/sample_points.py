@@ -123,19 +123,23 @@ def _find(
                 outward = _outward(depth, faces, y, x, jump, lens, sight)
                 if dot(outward, outward) == 0:
                     continue
-                if (
-                    -dot(normal, sight) > parameters.FACING
-                ):  # the wall is taken to be square to the surface, just past the cell
+                if -dot(normal, sight) > parameters.FACING:
+                    # The wall is taken to be square to the surface, just past the cell.
+                    past = _PAST_THE_EDGE * _cell_length(lens, outward)
                     outward = unit(minus(outward, times(normal, dot(outward, normal))))
-                    point = plus(
-                        point, times(minus(times(outward, _PAST_THE_EDGE), times(normal, _DOWN_THE_WALL)), cell)
-                    )
+                    point = plus(point, times(minus(times(outward, past), times(normal, _DOWN_THE_WALL)), cell))
                 normal = outward
             if dot(normal, normal) > 0:
                 found[total] = SamplePoint(point, normal, 1.0 * at_edge)
                 places[total], orders[total] = y * faces.shape[1] + x, int(chance / min(rate, 1.0) * _ORDERS)
                 total += 1
     return found, places, _counting_sort(orders[:total])
+
+
+def _cell_length(lens: Lens, direction: Vector) -> float:
+    """Along a direction across the line of sight, in mean widths of a cell. A profiler's cells are seldom square."""
+    aspect, across, down = abs(lens.fy / lens.fx), direction[0] ** 2, direction[1] ** 2
+    return math.sqrt((across * aspect + down / aspect) / (across + down))
 
 
 def _counting_sort(keys: Array) -> Array:
