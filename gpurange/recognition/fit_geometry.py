@@ -153,7 +153,7 @@ def _equations(surfaces: Surfaces, model: int, pose: Pose, points: Points, toler
         weights[i] = (1 - (off.distance / reach) ** 2) ** 2
         rows[i, 0], rows[i, 1], rows[i, 2] = times(cross(scan.point, known.normal), 1 / geometry.radius)
         rows[i, 3], rows[i, 4], rows[i, 5] = known.normal
-        rows[i, _SCALE], rows[i, _OFFSET] = dot(scan.point, known.normal) / geometry.radius, outline
+        rows[i, _SCALE], rows[i, _OFFSET] = dot(known.point, known.normal) / geometry.radius, outline
         if not outline and off.distance < tolerance:
             on_surface[count, 0], on_surface[count, 1], on_surface[count, 2] = scan.point
             count += 1
