@@ -77,7 +77,7 @@ def fit_section(columns: Columns, motion: Motion, pitch: tuple[float, float]) ->
 
     # A column is support if it runs the whole length of the scan, or continues the height of one that does.
     unbroken = np.zeros(len(heights), np.bool_)
-    if motion.spread < MOST_BOW * len(heights) * pitch[0]:  # or it is a heap, and no surface
+    if ON_SUPPORT * (motion.spread - motion.noise) < MOST_BOW * len(heights) * pitch[0]:  # or it is a heap, or one part
         for x in range(len(heights)):
             unbroken[x] = _is_unbroken(heights, x, section[x], tolerance, columns.step * pitch[1])
     if 2 * unbroken.sum() < len(unbroken):  # a narrow strip that is mostly covered may be a chain of touching parts
