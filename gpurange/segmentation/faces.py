@@ -8,16 +8,24 @@ import numpy as np
 from gpurange.segmentation.frames import Frames
 from gpurange.segmentation.graph import Graph, PatchTable, PerPatch
 from gpurange.segmentation.group_geometry import waviness
-from gpurange.segmentation.parameters import EDGE_ON, FINAL_LABELS, LARGE_PATCH, ROUGH, ROUGHEST_FACE, SECOND_LABELS
+from gpurange.segmentation.parameters import (
+    EDGE_ON,
+    FINAL_LABELS,
+    LARGE_PATCH,
+    MOST_SAG,
+    ROUGH,
+    ROUGHEST_FACE,
+    SECOND_LABELS,
+)
 from gpurange.segmentation.patch_sums import Patches, tile_shape
 from gpurange.segmentation.primitive_fits import NO_SPREAD
 from gpurange.segmentation.primitives import GroupShape, Shapes, seen_normal, shape_at
 from gpurange.segmentation.tables import FACE
 from gpurange_kernels import face_sums
 from gpurange_kernels.components import LabelMaps
-from gpurange_kernels.face_sums import FINE_UNITS, NO_EXTREME, FaceSums, FaceSumTables, Surface, Surfaces
+from gpurange_kernels.face_sums import FINE_UNITS, LARGE, SMALL, FaceSums, FaceSumTables, Surface, Surfaces
 from gpurange_kernels.matrices import spread
-from gpurange_kernels.noise import NoiseModel, NoiseTable
+from gpurange_kernels.noise import NoiseModel, NoiseTable, distance_ratio, frontal_variance, variance_across
 from gpurange_kernels.patch_moments import SUBPIXELS, SummedTiles
 from gpurange_kernels.region_moments import region_normal
 from gpurange_kernels.runtime.device import borrowing, host
@@ -100,7 +108,10 @@ def _is_face(graph: Graph, shapes: Shapes, g: int, least_pixels: float) -> bool:
     facing = -dot(region_normal(region), region.fit.sight)
     # Stray returns fit no shape either, so a free-form group counts as being as rough as a face can be.
     scatter = max(shapes[g].scatter, ROUGHEST_FACE) if shapes[g].shape.kind == FREE_FORM else shapes[g].scatter
-    return region.moments.pixels * min(facing / EDGE_ON, 1.0) / max(scatter / ROUGH, 1.0) >= least_pixels
+    # A precise sensor shows a smooth bow far above its noise. Stray returns also scatter by a good part of a pixel.
+    noise, centroid = graph.noise, region.moments.centroid
+    sag = MOST_SAG * noise.pixel_area * distance_ratio(noise, centroid) / frontal_variance(noise, centroid)
+    return region.moments.pixels * min(facing / EDGE_ON, 1.0) / max(scatter / max(ROUGH, sag), 1.0) >= least_pixels
 
 
 @borrowing
@@ -180,7 +191,8 @@ def _describe_faces(
     """In the sensor's frame."""
     shapes, surfaces = groups.shapes[f, :], groups.surfaces.table[f, :]
     pixel_area, level = float(noise.pixel_area), float(noise.level)
-    group_of, peaks, valleys = np.zeros(len(faces), np.int64), np.zeros(len(faces)), np.zeros(len(faces))
+    group_of, in_large_pieces = np.zeros(len(faces), np.int64), np.zeros(len(faces), np.int64)
+    peaks, valleys = np.zeros((len(faces), 2)), np.zeros((len(faces), 2))
     for row in range(1, len(face_of)):
         index, total = face_of[row] - 1, sums[row]
         if index < 0 or total.pixels == 0:
@@ -191,8 +203,10 @@ def _describe_faces(
         for k in range(3):
             face.centroid[k] += surfaces[row].origin[k] * area + total.position[k] / SUBPIXELS * math.sqrt(pixel_area)
             face.normal[k] += total.normal[k]
-        peaks[index] = max(peaks[index], (total.peak - NO_EXTREME) / FINE_UNITS)
-        valleys[index] = max(valleys[index], (total.valley - NO_EXTREME) / FINE_UNITS)
+        in_large_pieces[index] += total.in_large_pieces
+        for size in (LARGE, SMALL):
+            peaks[index, size] = max(peaks[index, size], total.peak[size] / FINE_UNITS * math.sqrt(level))
+            valleys[index, size] = max(valleys[index, size], total.valley[size] / FINE_UNITS * math.sqrt(level))
     for index in range(len(faces)):
         face, g = faces[index], group_of[index]
         centroid = times((face.centroid[0], face.centroid[1], face.centroid[2]), 1 / face.area)
@@ -200,9 +214,24 @@ def _describe_faces(
         anchor, axis, face.size = _parameters(shape_at(shapes, g), centroid)
         face.label, face.sense, face.surface = index + 1, shapes[g].sense, shapes[g].shape.kind
         face.area, face.rms = face.area * pixel_area, math.sqrt(max(face.rms, 0.0) / face.pixels)
-        face.form = (peaks[index] + valleys[index]) * math.sqrt(level)
+        measured = _peak_to_valley(peaks[index], valleys[index], in_large_pieces[index] / face.pixels)
+        face.form = max(measured, _least_form(face.rms, variance_across(noise, centroid, normal)))
         for k in range(3):
             face.centroid[k], face.normal[k], face.anchor[k], face.axis[k] = centroid[k], normal[k], anchor[k], axis[k]
+
+
+@borrowing
+def _peak_to_valley(peaks: Array, valleys: Array, share_in_large_pieces: float) -> float:
+    """Small pieces are a face's rim and are left out, unless they are most of it: it is then narrow or sparse."""
+    if share_in_large_pieces >= 0.5:
+        return peaks[LARGE] + valleys[LARGE]
+    return max(peaks[LARGE], peaks[SMALL]) + max(valleys[LARGE], valleys[SMALL])
+
+
+@borrowing
+def _least_form(rms: float, noise_variance: float) -> float:
+    """Any values span at least twice their standard deviation. This shows a bow that averages out within each tile."""
+    return 2 * math.sqrt(max(rms**2 - ROUGHEST_FACE * noise_variance, 0.0))
 
 
 def _place_faces(faces: FaceTable, pose: Array) -> None:

@@ -15,7 +15,7 @@ from gpurange.segmentation import stages
 from gpurange.segmentation.background import remove_background
 from gpurange.segmentation.grid import padded
 from gpurange.segmentation.noise import Noise
-from gpurange.segmentation.resolution import Resolution, Survey, binned, halved, survey, survey_sparse
+from gpurange.segmentation.resolution import Resolution, Survey, binned, halved, survey, survey_enlarged, survey_sparse
 from gpurange_kernels import face_sums, points
 from gpurange_kernels.grid import Grid
 from gpurange_kernels.noise import NoiseModel
@@ -71,15 +71,18 @@ class Frames:
         unknown = self.device.empty((len(self.images), width(NoiseModel)), np.float32)
         grid = Grid(self._scanned, self.rays, self.central, unknown, self.images[0].shape)
         found = survey(self.device, grid, storages)
-        for f in (f for f, first in enumerate(found) if first.spacing != (1, 1)):
+        for f, first in enumerate(found):
+            if first.spacing == first.enlargement == (1, 1):
+                continue
             rays = self.rays[f : f + 1] if len(self.rays) > 1 else self.rays
             alone = grid._replace(depth=grid.depth[f : f + 1], rays=rays)
-            found[f] = survey_sparse(self.device, alone, found[f], storages[f : f + 1])
+            survey_again = survey_enlarged if first.spacing == (1, 1) else survey_sparse
+            found[f] = survey_again(self.device, alone, first, storages[f : f + 1])
         return found
 
     @lazy
     def resolutions(self) -> list[Resolution]:
-        return [Resolution(found.bin_size, sparse=found.spacing != (1, 1)) for found in self.surveys]
+        return [Resolution.of(found) for found in self.surveys]
 
     @lazy
     def noise(self) -> Array:
@@ -106,9 +109,9 @@ class Frames:
         resolution = self.resolutions[0]
         if resolution.bin_size == (1, 1):
             return self.grid
-        if resolution == Resolution((2, 2), sparse=False):
+        if resolution.bin_size == (2, 2) and not resolution.sparse:
             return halved(self.device, self.grid, self._rays(halve=True), self._noise_tables[1])
-        return binned(self.device, self.grid, resolution.bin_size, self._noise_tables[1])
+        return binned(self.device, self.grid, resolution, self._noise_tables[1])
 
     @lazy
     def host_labels(self) -> Array:

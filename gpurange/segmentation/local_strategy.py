@@ -67,7 +67,8 @@ class LocalStrategy:
         self.frames, self.device, self.resolution = frames, frames.device, frames.resolutions[0]
         self.is_binned = self.resolution.bin_size != (1, 1)
         self.noise = np.array([survey.working_noise for survey in frames.surveys])
-        self.least_pixels = frames.config.min_face_pixels / frames.surveys[0].working_noise.binned
+        pixels_a_bin = frames.surveys[0].working_noise.binned * self.resolution.copies
+        self.least_pixels = frames.config.min_face_pixels / pixels_a_bin
 
     def cluster(self) -> None:
         device, frames = self.device, self.frames

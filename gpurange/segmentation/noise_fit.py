@@ -6,6 +6,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from gpurange.segmentation.parameters import (
+    ARITHMETIC_ERROR,
     HIGHEST_CAMERA_STEP,
     LEAST_INLIERS,
     NARROW_TERRACE,
@@ -13,6 +14,7 @@ from gpurange.segmentation.parameters import (
     PLATEAU_GROWTH,
     POSITION_ERROR,
     PRECISE_SENSOR,
+    REAL_NOISE,
     SLOWED_GROWTH,
     SMOOTH_GROWTH,
     STEEP_GROWTH,
@@ -65,9 +67,14 @@ class Law(NamedTuple):
 
 
 def fit_noise(samples: Samples, lines: Lines, central: bool, storage: Storage) -> tuple[NoiseModel, Spectrum]:
-    """The level is the largest of three: the plateau of the spectrum, step² / 12, and the floor."""
+    """The level is the largest of three: the plateau of the spectrum, step² / 12, and the floor.
+
+    The floor is what float32 can resolve. Only a scan with no noise of its own is given a tolerance by its pitch.
+    """
     law, fine = _choose_law(samples, central)
-    step, floor = _quantisation(lines, law, central, storage), _floor(samples, law)
+    step, floor = _quantisation(lines, law, central, storage), _floor(samples, law, POSITION_ERROR)
+    if fine < PLATEAU_GROWTH * floor and _has_own_noise(samples, law, step):  # under more noise no floor matters
+        floor = _floor(samples, law, ARITHMETIC_ERROR)
     least = max(step * step / 12, floor)
     spectrum = _spectrum(samples, law, least)
     down, across = noise_plateau(spectrum, 0, law.pixel_area), noise_plateau(spectrum, 1, law.pixel_area)
@@ -206,16 +213,24 @@ def _middle_value(values: Array) -> float:
 
 
 @borrowing
-def _floor(samples: Samples, law: Law) -> float:
-    """What rounding leaves in the depths, and what the scene's slopes make of a small error in position."""
+def _floor(samples: Samples, law: Law, position_error: float) -> float:
+    """What rounding leaves in the depths, or what the scene's slopes make of a sideways error of so many pitches."""
     count = relief = magnitude = 0.0
     for s in range(len(samples)):
         count, magnitude = count + 1, magnitude + abs(samples[s].depth)
         relief += min(samples[s].tangent, 1.0)
     if count == 0:
-        return POSITION_ERROR**2 * law.pixel_area
+        return position_error**2 * law.pixel_area
     rounding = _ROUNDING * max(magnitude / count, 16 * math.sqrt(law.pixel_area))
-    return max(rounding**2, POSITION_ERROR**2 * law.pixel_area * min(3 * relief / count, 1.0))
+    return max(rounding**2, position_error**2 * law.pixel_area * min(3 * relief / count, 1.0))
+
+
+def _has_own_noise(samples: Samples, law: Law, step: float) -> bool:
+    """Whether the scan shows more noise than rounding its depths would leave in a perfect one."""
+    stored = max(step * step / 12, _floor(samples, law, 0.0))
+    spectrum = _spectrum(samples, law, stored)
+    down, across = noise_plateau(spectrum, 0, law.pixel_area), noise_plateau(spectrum, 1, law.pixel_area)
+    return min(down, across) > REAL_NOISE * stored
 
 
 def _spectrum(samples: Samples, law: Law, least: float) -> Spectrum:

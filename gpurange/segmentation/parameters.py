@@ -29,13 +29,23 @@ rises for sensors whose finest noise is over so many pitches."""
 WHITE_SCATTER = 1.25
 """Between two estimates of the same white noise, up to this ratio is chance."""
 POSITION_ERROR = 0.02
-"""Pitches. On a scene with slopes of 30° or more this is the least noise, so that clean renderings have a tolerance."""
+"""Pitches. A scan with no noise, such as a rendered mesh, is given this much on slopes of 30° or more."""
+ARITHMETIC_ERROR = 0.001
+"""Pitches, likewise, for any scan. The float32 covariance of 8 x 8 sloping points hides a smaller noise."""
+REAL_NOISE = 2.0
+"""A scan has noise of its own if the variance levels off at so many times what storing its depths explains."""
 NARROW_TERRACE, HIGHEST_CAMERA_STEP = 12.0, 16.0
 """Pixels, and pitches. Equal steps are quantisation if they are narrower or, from a camera, lower; else stairs."""
 
 # The working resolution
 LEAST_FILL = 0.6
 """Share of a tile that must have returns, as a rule, for tiles to be fitted."""
+FEWEST_COPY_SAMPLES, LEAST_COPY_SHARE = 24, 0.8
+"""A scan was enlarged if so many samples lie in runs of equal lines, and this share of those runs have one length."""
+LEAST_ENLARGEMENT = 1.3
+"""Lines that are equal by chance, as quantised ones are, pass that test with factors of up to about 1.2."""
+UNEVEN_COPIES = 0.1
+"""A factor of enlargement that is this near to a whole number is taken for it."""
 LONGEST_PIXEL = 3.0
 """The greatest ratio of a pixel's sides that is left as it is."""
 SHARED_NOISE_A_PIXEL = 0.25
@@ -133,8 +143,8 @@ CURVED_PATCH = 4.0
 """Variances off its plane, beyond which the parts of a patch get their own normals."""
 PRIMITIVE_MISFIT = 2.0
 """Of `SHAPE_TOLERANCE` plus the form error. A group that is farther off its best primitive is free form."""
-HOPELESS_MISFIT, HOPELESS_SHARE = 6.0, 0.03
-"""In the same unit, and of a plane's misfit. Where a quadratic leaves more than both, no primitive is tried."""
+HOPELESS_MISFIT = 6.0
+"""In the same unit. A primitive that leaves more of a few samples is not refined on them all."""
 MOSTLY_EXPLAINED = 0.3
 """Of a plane's misfit. A primitive that leaves less may fail only because of strays, and is fitted again without."""
 NEW_KIND_GROWTH, FREE_FORM_GROWTH = 1.3, 3.3

@@ -63,8 +63,23 @@ class Crossing(NamedTuple):
     """How many such pairs it stands for."""
 
 
+class Line(NamedTuple):
+    """A row of an image or, if `down` is 1, a column. Its pixels are indexed from 0, without the margin."""
+
+    frame: int
+    position: int
+    down: int
+    backward: int
+    """1 if they are indexed from the far end."""
+
+
 BorderTables = Annotated[Array, Axes("frames", "slots", Border)]
 BorderMarks = Annotated[Array, Axes("frames", BorderBits, "tile rows", "tile cols")]
+_GAP_STEPS = 3  # from one label to the next, across a gap of two pixels
+_WIDEST_SEAM = _GAP_STEPS + 0.5  # the same, between rays
+_BASELINE = 4  # pixels over which the step between rays is measured: those of bins are not evenly spaced
+_NEWTON_STEPS = 4
+_NOWHERE = -(2**20)
 
 
 def _beyond(labels: Images, f: int, y: int, x: int, down: int) -> tuple[int, int]:
@@ -121,32 +136,81 @@ def sum_borders(
         for down in range(2):
             if pick(down == 1, row, col) == 0 and grid.central:
                 for i in range(TILE):
-                    _sum_seam(grid, labels, patches, keys, borders, f, pick(down == 1, tx, ty) * TILE + i, down)
+                    line = Line(f, pick(down == 1, tx, ty) * TILE + i, down, 0)
+                    _sum_seam(grid, labels, patches, keys, borders, line)
 
 
 def _sum_seam(
-    grid: Grid,
-    labels: Images,
-    patches: PatchTables,
-    keys: PairKeys,
-    borders: BorderTables,
-    f: int,
-    line: int,
-    down: int,
+    grid: Grid, labels: Images, patches: PatchTables, keys: PairKeys, borders: BorderTables, line: Line
 ) -> None:
-    """Add the border between the last and the first pixel of a row or column, if that goes full circle."""
-    last = MARGIN + pick(down == 1, grid.size[0], grid.size[1]) - 1
-    y, x = pick(down == 1, last, line), pick(down == 1, line, last)
-    v, u = pick(down == 1, MARGIN, line), pick(down == 1, line, MARGIN)
-    here, there = labels[f, y, x], labels[f, v, u]
-    if here > 0 and there > 0 and here != there:
-        start = unit(ray_at(grid.rays, f, v, u))
-        seam = minus(start, unit(ray_at(grid.rays, f, y, x)))
-        step = minus(unit(ray_at(grid.rays, f, v + down, u + 1 - down)), start)
-        if dot(seam, seam) < 3.5 * 3.5 * dot(step, step):  # like any other gap, of up to two pixels
-            crossing = Crossing(grid_point(grid, f, y, x), grid_point(grid, f, v, u), 1, i64(1))
-            judged = _judge(grid.noise[f], patches[f, here], patches[f, there], crossing)
-            _add_border(borders, f, pair_slot(keys, f, here, there), judged)
+    """If a row or column goes full circle, add the border between its last label and the next one at its start.
+
+    Where its ends overlap they may lie on different faces, so the same is then done in the other direction.
+    """
+    f, _, down, _ = line
+    for backward in range(2):
+        directed = Line(f, line.position, down, backward)
+        last = _first_labelled(grid, labels, directed, _length(grid, line) - 1, -1)
+        if last < 0:
+            return
+        ray = _unit_ray(grid, directed, last)
+        again = _seen_before(grid, directed, ray)
+        first = _first_labelled(grid, labels, directed, max(again + 1, 0), 1) if again >= -_GAP_STEPS else -1
+        if first >= 0 and first - again <= _GAP_STEPS:
+            (y, x), (v, u) = _pixel(grid, directed, last), _pixel(grid, directed, first)
+            here, there = labels[f, y, x], labels[f, v, u]
+            if here != there:
+                crossing = Crossing(grid_point(grid, f, y, x), grid_point(grid, f, v, u), first - again, i64(1))
+                judged = _judge(grid.noise[f], patches[f, here], patches[f, there], crossing)
+                _add_border(borders, f, pair_slot(keys, f, here, there), judged)
+        if again < 0:
+            return
+
+
+def _length(grid: Grid, line: Line) -> int:
+    return pick(line.down == 1, grid.size[0], grid.size[1])
+
+
+def _pixel(grid: Grid, line: Line, index: int) -> tuple[int, int]:
+    """The row and column of a line's pixel."""
+    along = MARGIN + pick(line.backward == 1, _length(grid, line) - 1 - index, index)
+    return pick(line.down == 1, along, line.position), pick(line.down == 1, line.position, along)
+
+
+def _unit_ray(grid: Grid, line: Line, index: int) -> Vector:
+    y, x = _pixel(grid, line, index)
+    return unit(ray_at(grid.rays, line.frame, y, x))
+
+
+def _first_labelled(grid: Grid, labels: Images, line: Line, start: int, step: int) -> int:
+    """The index of the first pixel from `start` on that has a label, past at most two that have none; or -1."""
+    for skipped in range(_GAP_STEPS):
+        y, x = _pixel(grid, line, start + skipped * step)
+        if labels[line.frame, y, x] > 0:
+            return i32(start + skipped * step)
+    return i32(-1)
+
+
+def _seen_before(grid: Grid, line: Line, ray: Vector) -> int:
+    """The index at which the start of a line has this unit ray too: -1 if that would be one pixel before its first.
+
+    It is found by Newton's method, within the first quarter of the line. If there is none, the result is `_NOWHERE`.
+    """
+    index, limit = i32(0), f32(_length(grid, line) // 4)
+    for _ in range(_NEWTON_STEPS):
+        here = _unit_ray(grid, line, index)
+        step = times(minus(_unit_ray(grid, line, index + _BASELINE), here), 1.0 / f32(_BASELINE))
+        offset = minus(ray, here)
+        estimate = f32(index) + dot(offset, step) / dot(step, step)
+        if not abs(estimate) < limit:
+            break
+        nearest = i32(estimate + pick(estimate < 0.0, -0.5, 0.5))
+        if dot(offset, offset) < _WIDEST_SEAM * _WIDEST_SEAM * dot(step, step):
+            return nearest
+        if nearest <= 0:
+            break
+        index = nearest
+    return i32(_NOWHERE)
 
 
 def _marked(ty: int, tx: int, bits: int) -> tuple[int, int, int]:
@@ -157,8 +221,16 @@ def _marked(ty: int, tx: int, bits: int) -> tuple[int, int, int]:
 
 def _separation(a: Patch, b: Patch, point: Vector, sight: Vector) -> float:
     """How far one patch's plane lies behind another's on the line from a point along `sight`."""
-    to_first = dot(a.normal, minus(a.origin, point)) / dot(a.normal, sight)
-    return to_first - dot(b.normal, minus(b.origin, point)) / dot(b.normal, sight)
+    return _behind(a, point, sight) - _behind(b, point, sight)
+
+
+def _behind(patch: Patch, point: Vector, sight: Vector) -> float:
+    return dot(patch.normal, minus(patch.origin, point)) / dot(patch.normal, sight)
+
+
+def _rise(patch: Patch, p: Vector, q: Vector, to_p: Vector, to_q: Vector) -> float:
+    """How much the depth of a patch's plane changes, from the line of sight of one point to that of another."""
+    return abs(dot(p, to_p) + _behind(patch, p, to_p) - dot(q, to_q) - _behind(patch, q, to_q))
 
 
 def _judge(noise: NoiseModel, a: Patch, b: Patch, crossing: Crossing) -> Border:
@@ -169,8 +241,10 @@ def _judge(noise: NoiseModel, a: Patch, b: Patch, crossing: Crossing) -> Border:
     closing = abs(before - after)
     apart = pick(before * after > 0.0, min(abs(before), abs(after)), 0.0) - CREASE_REACH * closing / f32(crossing.steps)
     if apart > 0.0 and apart * apart > LEAST_JUMP * (frontal_variance(noise, p) + a.misfit + b.misfit):
-        # The planes leave out the noise, and the points hold in a plane that is seen edge-on.
-        gap = min(0.5 * abs(before + after), abs(dot(p, to_p) - dot(q, to_q)))
+        # The planes leave out the noise, and the points hold in a plane that is seen edge-on. From one point to the
+        # other, a slope that both sides share may take back some of the step.
+        shared_rise = min(_rise(a, p, q, to_p, to_q), _rise(b, p, q, to_p, to_q))
+        gap = min(0.5 * abs(before + after), abs(dot(p, to_p) - dot(q, to_q)) + shared_rise)
         return Border(zero, zero, length, i64(float_bits(gap)), (zero, zero, zero))
     x, y, z = times(plus(p, q), 0.5 * SUBPIXELS / sqrt(noise.pixel_area))
     place = i64(x) * length, i64(y) * length, i64(z) * length

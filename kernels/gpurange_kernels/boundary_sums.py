@@ -70,6 +70,18 @@ def _angle(
     return i64(sine * weight), i64(dot(a, b) * weight)
 
 
+def _gap(labels: Images, depth: Images, f: int, y: int, x: int, dy: int, dx: int, far: int) -> float:
+    """The step in depth from (y, x) to the pixel `far` steps on, less the slope that both sides have in common."""
+    v, u = y + far * dy, x + far * dx
+    back, on = _setback(labels, f, y, x, -dy, -dx), _setback(labels, f, v, u, dy, dx)
+    before = (depth[f, y, x] - depth[f, y - back * dy, x - back * dx]) / f32(max(back, 1))
+    after = (depth[f, v + on * dy, u + on * dx] - depth[f, v, u]) / f32(max(on, 1))
+    # At a ragged border one side may be too short to show a slope. The other's then holds.
+    gentler = pick(before * after > 0.0, pick(abs(before) < abs(after), before, after), 0.0)
+    slope = pick(min(back, on) == 0, before + after, gentler)
+    return abs(depth[f, v, u] - depth[f, y, x] - f32(far) * slope)
+
+
 def sum_boundaries(
     labels: In[Images],
     jumps: In[Images],
@@ -91,7 +103,7 @@ def sum_boundaries(
                     slot = pair_slot(keys, f, label, other)
                     if far > 1:
                         atomic_add(sums[f, slot].jumping, i64(1))
-                        gap = abs(depth[f, y + far * dy, x + far * dx] - depth[f, y, x])
+                        gap = _gap(labels, depth, f, y, x, dy, dx, far)
                         atomic_max(sums[f, slot].gap, i64(float_bits(gap)))
                     else:
                         sine, cosine = _angle(labels, points, normals, f, y, x, dy, dx)

@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple
 from gpurange_kernels.components import LabelMaps
 from gpurange_kernels.grid import Grid
 from gpurange_kernels.matrices import spread, trace
-from gpurange_kernels.noise import NoiseModel, frontal_variance, sight_at, slant_factor
+from gpurange_kernels.noise import NoiseModel, frontal_variance, sight_at, variance_across
 from gpurange_kernels.patch_moments import (
     MIXED,
     SUBPIXELS,
@@ -31,7 +31,7 @@ from gpurange_kernels.runtime.language import (
     unroll,
 )
 from gpurange_kernels.runtime.records import Axes, In, InOut, Out
-from gpurange_kernels.segment_parameters import FORM_DEVIATIONS
+from gpurange_kernels.segment_parameters import FORM_DEVIATIONS, LARGE_PIECE, SMALL_PIECE_DEVIATIONS
 from gpurange_kernels.shapes import PLANE, Shape, locate
 from gpurange_kernels.tiles import (
     SQUARE_MARGIN,
@@ -50,8 +50,8 @@ from gpurange_kernels.vectors import dot, minus, plus, times
 
 FINE_UNITS = 2.0**20
 """Fixed-point steps in a noise variance, a standard deviation, or a pixel area of normal."""
-NO_EXTREME = 2**61
-"""Added to the peak and the valley, so that sums which start at 0 hold none."""
+LARGE, SMALL = 0, 1
+"""Indices of `FaceSums.peak` and `valley`."""
 UNLABELLED = -2
 """Stands for a tile in which some returns have no label."""
 _LARGEST_SAG, _LARGEST_TURN = 0.33, 0.1  # standard deviations of the noise, and radians
@@ -77,9 +77,11 @@ class FaceSums(NamedTuple):
     normal: tuple[int, int, int]
     """Toward the sensor, weighted by area."""
     squared_distance: int
-    peak: int
-    """The greatest mean distance of a whole tile or square from the surface, less what noise explains."""
-    valley: int
+    in_large_pieces: int
+    """The pixels in pieces of at least `LARGE_PIECE`. A piece is a square of tiles, a tile, or part of one."""
+    peak: tuple[int, int]
+    """The greatest mean distance of a piece from the surface, less what noise explains: of LARGE and SMALL pieces."""
+    valley: tuple[int, int]
     """The same of the negated distance."""
 
 
@@ -92,8 +94,9 @@ class Run(NamedTuple):
     position: Vector
     normal: Vector
     squared_distance: float
-    peak: float
-    valley: float
+    in_large_pieces: float
+    peak: tuple[float, float]
+    valley: tuple[float, float]
 
 
 class Surfaces(NamedTuple):
@@ -154,14 +157,9 @@ def label_rims(
                         v, u = ty * TILE + (lowest_bit(bits) >> 2), tx * TILE + (lowest_bit(bits) & 3)
                         point = grid_point(grid, f, v, u)
                         distance, outward = locate(shape, point, (0.0, 0.0, 0.0, 0.0, 0.0, 0.0))
-                        if distance * distance < limit * _variance_across(grid.noise[f], point, outward):
+                        if distance * distance < limit * variance_across(grid.noise[f], point, outward):
                             labels[f, v, u], left = owner, left ^ (bits & -bits)
                         bits &= bits - 1
-
-
-def _variance_across(noise: NoiseModel, point: Vector, normal: Vector) -> float:
-    facing = dot(normal, sight_at(noise, point)) * dot(normal, sight_at(noise, point))
-    return frontal_variance(noise, point) * slant_factor(noise.slant, facing)
 
 
 def sum_whole_tiles(
@@ -229,8 +227,7 @@ def sum_mixed_tiles(
                 surface, piece = surfaces.table[f, row], tile_piece(grid, f, ty, tx, chosen)
                 run = _extended(_empty_run(row), piece, surface, footprint, noise)
                 if not _is_gentle(surface.shape, piece, noise):
-                    exact = _squared_distances(grid, f, ty, tx, chosen, surface.shape)
-                    run = Run(row, run.pixels, run.area, run.position, run.normal, exact, run.peak, run.valley)
+                    run = _with_squared_distance(run, _squared_distances(grid, f, ty, tx, chosen, surface.shape))
                 _flush(run, noise, sums, f)
 
 
@@ -253,7 +250,12 @@ def _on_surface(labels: Images, of_patch: LabelMaps, f: int, ty: int, tx: int, r
 
 
 def _empty_run(surface: int) -> Run:
-    return Run(surface, 0.0, 0.0, (0.0, 0.0, 0.0), (0.0, 0.0, 0.0), 0.0, -INF, -INF)
+    return Run(surface, 0.0, 0.0, (0.0, 0.0, 0.0), (0.0, 0.0, 0.0), 0.0, 0.0, (-INF, -INF), (-INF, -INF))
+
+
+def _with_squared_distance(run: Run, total: float) -> Run:
+    surface, pixels, area, position, normal, _, in_large_pieces, peak, valley = run
+    return Run(surface, pixels, area, position, normal, total, in_large_pieces, peak, valley)
 
 
 def _extended(run: Run, piece: Moments, surface: Surface, footprint: float, noise: NoiseModel) -> Run:
@@ -263,9 +265,10 @@ def _extended(run: Run, piece: Moments, surface: Surface, footprint: float, nois
     facing = max(abs(cosine), pick(flat, _FLATTEST_SIGHT, _FLATTEST_SIGHT_ON_A_CURVE))
     area = piece.pixels * footprint * pick(noise.central > 0.0, dot(piece.centroid, piece.centroid), 1.0) / facing
     scatter = spread(piece.covariance, outward)
-    variance = _variance_across(noise, piece.centroid, outward)
-    doubt = FORM_DEVIATIONS * sqrt(variance * (noise.correlated + (1.0 - noise.correlated) / piece.pixels))
-    doubt = pick(piece.pixels >= 12.0, doubt, INF)  # a smaller piece is the very rim, or a stray
+    variance = variance_across(noise, piece.centroid, outward)
+    standard_error = sqrt(variance * (noise.correlated + (1.0 - noise.correlated) / piece.pixels))
+    is_large = piece.pixels >= LARGE_PIECE
+    by_chance = pick(is_large, FORM_DEVIATIONS, SMALL_PIECE_DEVIATIONS) * standard_error
     return Run(
         surface=run.surface,
         pixels=run.pixels + piece.pixels,
@@ -273,9 +276,15 @@ def _extended(run: Run, piece: Moments, surface: Surface, footprint: float, nois
         position=plus(run.position, times(minus(piece.centroid, surface.origin), area)),
         normal=plus(run.normal, times(outward, pick(cosine > 0.0, -area, area))),
         squared_distance=run.squared_distance + piece.pixels * (distance * distance + scatter),
-        peak=max(run.peak, distance - doubt),
-        valley=max(run.valley, -distance - doubt),
+        in_large_pieces=run.in_large_pieces + pick(is_large, piece.pixels, 0.0),
+        peak=_raised(run.peak, distance - by_chance, is_large),
+        valley=_raised(run.valley, -distance - by_chance, is_large),
     )
+
+
+def _raised(extremes: tuple[float, float], value: float, is_large: bool) -> tuple[float, float]:
+    large, small = extremes
+    return max(large, pick(is_large, value, -INF)), max(small, pick(is_large, -INF, value))
 
 
 def _flush(run: Run, noise: NoiseModel, sums: FaceSumTables, f: int) -> None:
@@ -287,9 +296,12 @@ def _flush(run: Run, noise: NoiseModel, sums: FaceSumTables, f: int) -> None:
             atomic_add(sums[f, row].position[k], _fixed(run.position[k] * per_area * sqrt(per_area) * SUBPIXELS))
             atomic_add(sums[f, row].normal[k], _fixed(run.normal[k] * per_area * FINE_UNITS))
         atomic_add(sums[f, row].squared_distance, _fixed(run.squared_distance / noise.level * SUBPIXELS))
-        if run.peak > -INF:
-            atomic_max(sums[f, row].peak, NO_EXTREME + _fixed(run.peak / sqrt(noise.level) * FINE_UNITS))
-            atomic_max(sums[f, row].valley, NO_EXTREME + _fixed(run.valley / sqrt(noise.level) * FINE_UNITS))
+        atomic_add(sums[f, row].in_large_pieces, i64(run.in_large_pieces))
+        for k in unroll((LARGE, SMALL)):
+            if run.peak[k] > 0.0:
+                atomic_max(sums[f, row].peak[k], _fixed(run.peak[k] / sqrt(noise.level) * FINE_UNITS))
+            if run.valley[k] > 0.0:
+                atomic_max(sums[f, row].valley[k], _fixed(run.valley[k] / sqrt(noise.level) * FINE_UNITS))
 
 
 def _fixed(value: float) -> int:

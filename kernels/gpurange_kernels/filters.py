@@ -3,7 +3,8 @@
 from gpurange_kernels.grid import Grid
 from gpurange_kernels.margins import fill_margin, inside
 from gpurange_kernels.noise import depth_ratio, variance_at
-from gpurange_kernels.runtime.language import MARGIN, NAN, Images, cells, pick, sqrt, unroll
+from gpurange_kernels.points import is_number
+from gpurange_kernels.runtime.language import MARGIN, NAN, Images, cells, pick, pixels, sqrt, unroll
 from gpurange_kernels.runtime.records import In, Out
 from gpurange_kernels.segment_parameters import OUTLIER, SPIKE
 
@@ -21,6 +22,13 @@ def remove_spikes(grid: In[Grid], cleaned: Out[Images]) -> None:
             fill_margin(cleaned, f, (rows, cols), col, cols, NAN)
         else:
             cleaned[f, MARGIN + row, MARGIN + col] = _unless_spike(grid, f, MARGIN + row, MARGIN + col)
+
+
+def replace_spikes(grid: In[Grid], substitutes: In[Images], cleaned: Out[Images]) -> None:
+    """`remove_spikes`, for pixels that are labelled already and so must keep a depth. The margin is left alone."""
+    for f, y, x in pixels(cleaned):
+        z = _unless_spike(grid, f, y, x)
+        cleaned[f, y, x] = pick(is_number(z), z, substitutes[f, y, x])
 
 
 def _unless_spike(grid: Grid, f: int, y: int, x: int) -> float:

@@ -78,6 +78,12 @@ def slant_factor(slant: float, squared_cosine: Cosines) -> Cosines:
     return squared_cosine + slant * (1.0 - squared_cosine)
 
 
+def variance_across(noise: NoiseModel, point: Vector, normal: Vector) -> float:
+    """Along the unit normal of a surface, at this point of it."""
+    cosine = dot(normal, sight_at(noise, point))
+    return frontal_variance(noise, point) * slant_factor(noise.slant, cosine * cosine)
+
+
 def fit_tolerance(noise: NoiseModel, pixels: float, base: float, shared: float, chance: float) -> float:
     """By how many variances a surface's mean squared error may rise under another model that is just as true.
 

@@ -10,6 +10,7 @@ from gpurange_kernels.runtime.language import (
     NAN,
     Array,
     Images,
+    Vector,
     barrier,
     block_max,
     block_sum,
@@ -24,11 +25,14 @@ from gpurange_kernels.runtime.language import (
 )
 from gpurange_kernels.runtime.records import Axes, In, Out
 from gpurange_kernels.tiles import TILE, WHOLE_TILE, grid_point, pixel_sides, plane_slope, sum_tile
-from gpurange_kernels.vectors import cross, dot
+from gpurange_kernels.vectors import cross, dot, minus, times
 
 MOST_SAMPLES, LINES, LAGS = 1024, 16, 6
 WIDEST_SPACING = 16
 """Returns farther apart than this many pixels are no neighbours."""
+MOST_COPIES = 12
+"""The greatest factor by which a scan is known to be enlarged. More equal lines are a noise-free surface."""
+_COMPARED, _MANY_CHANGES = 8, 3  # places at which two lines are compared, and at which they must differ
 _ATTEMPTS = 32  # to find a return in a stretch of the image
 _LONGEST_LINE = 1024  # pixels
 _LONGEST_CHAIN = 8  # steps
@@ -41,6 +45,8 @@ class AlongAxis(NamedTuple):
     """The squared distance between neighbouring rays, there."""
     spacing: float
     """The pixels to the next return within 45° of this direction; 0 if there is none."""
+    copies: float
+    """How many lines in a row are the same as the return's own, which counts too; 0 if that is unclear."""
     differences: Annotated[tuple[float, ...], LAGS]
     """(z₀ - 3 z₁ + 3 z₂ - z₃)² / 20 of depths 1, 2, 4, ... pixels apart, or NaN.
 
@@ -81,8 +87,11 @@ NoiseSamples = Annotated[Array, Axes("frames", "samples", NoiseSample)]
 TerraceLines = Annotated[Array, Axes("frames", LINES, Terraces)]
 
 
-def sample_noise(grid: In[Grid], samples: Out[NoiseSamples]) -> None:
-    """Each sample is taken at the first return found in its own stretch of the image's tiles."""
+def sample_noise(grid: In[Grid], uneven: bool, samples: Out[NoiseSamples]) -> None:
+    """Each sample is taken at the first return found in its own stretch of the image's tiles.
+
+    The rays of a sparse scan's bins are `uneven`, so a slope alone gives their depths third differences.
+    """
     tile_rows, tile_cols = (grid.size[0] + TILE - 1) // TILE, (grid.size[1] + TILE - 1) // TILE
     stretch = (tile_rows * tile_cols + samples.shape[1] - 1) // samples.shape[1]
     for f, _, s in cells(samples.shape[0], 1, samples.shape[1]):
@@ -93,11 +102,11 @@ def sample_noise(grid: In[Grid], samples: Out[NoiseSamples]) -> None:
             pixel = (s + 5 * attempt) & 15
             y, x = MARGIN + tile // tile_cols * TILE + (pixel >> 2), MARGIN + tile % tile_cols * TILE + (pixel & 3)
             if tile < tile_rows * tile_cols and is_number(grid.depth[f, y, x]):
-                _measure(grid, f, y, x, samples, s)
+                _measure(grid, uneven, f, y, x, samples, s)
                 break
 
 
-def _measure(grid: Grid, f: int, y: int, x: int, samples: NoiseSamples, s: int) -> None:
+def _measure(grid: Grid, uneven: bool, f: int, y: int, x: int, samples: NoiseSamples, s: int) -> None:
     count, centroid, covariance = sum_tile(grid, f, y // TILE, x // TILE, WHOLE_TILE)
     slope, point = plane_slope(covariance, sight_line(centroid, grid.central)), grid_point(grid, f, y, x)
     depth, distance = grid.depth[f, y, x], pick(grid.central, dot(point, point), 1.0)
@@ -111,9 +120,14 @@ def _measure(grid: Grid, f: int, y: int, x: int, samples: NoiseSamples, s: int) 
     along_ray = pick(grid.central, distance / (depth * depth), 1.0)
     for axis in range(2):
         samples[f, s].axes[axis].spacing = f32(_spacing(grid.depth, f, y, x, axis))
+        samples[f, s].axes[axis].copies = f32(_copies(grid, f, y, x, axis))
         for level in unroll(range(LAGS)):
             difference = _third_difference(grid, f, y, x, axis, 1 << level)
             samples[f, s].axes[axis].differences[level] = difference * difference * along_ray / 20.0
+        for level in range(pick(uneven, LAGS, 0)):
+            if is_number(samples[f, s].axes[axis].differences[level]):
+                off_plane = dot(slope, _third_difference_of_points(grid, f, y, x, axis, 1 << level))
+                samples[f, s].axes[axis].differences[level] = pick(fits, off_plane * off_plane / 20.0, NAN)
 
 
 def _spacing(depth: Images, f: int, y: int, x: int, axis: int) -> int:
@@ -125,12 +139,48 @@ def _spacing(depth: Images, f: int, y: int, x: int, axis: int) -> int:
     return i32(0)
 
 
+def _copies(grid: Grid, f: int, y: int, x: int, axis: int) -> int:
+    """A run of copies ends at lines that differ in many places. The edge of a terrace changes only one or two."""
+    run = 1
+    for side in range(2):
+        changes, shift = 0, 0
+        while changes == 0 and run <= MOST_COPIES:
+            shift += 2 * side - 1
+            changes = _changes(grid, f, y, x, axis, shift)
+            run += pick(changes == 0, 1, 0)
+        if changes < _MANY_CHANGES:
+            return i32(0)
+    return i32(run)
+
+
+def _changes(grid: Grid, f: int, y: int, x: int, axis: int, shift: int) -> int:
+    """How many of some returns in a pixel's row (axis 0) or column differ `shift` lines on, up to `_MANY_CHANGES`."""
+    middle, length = pick(axis == 0, x, y), pick(axis == 0, grid.depth.shape[2], grid.depth.shape[1])
+    changes = i32(0)
+    for i in range(_COMPARED):
+        offset = (1 - 2 * (i & 1)) * (i * (i + 3) >> 1)  # 0, -2, 5, -9, ...: uneven, so that no terraces keep step
+        along = min(max(middle + offset, 0), length - 1)
+        v, u = pick(axis == 0, y, along), pick(axis == 0, along, x)
+        own, other = grid.depth[f, v, u], grid.depth[f, v + shift * (1 - axis), u + shift * axis]
+        changes = i32(changes + pick(is_number(own) & (own != other), 1, 0))
+        if changes == _MANY_CHANGES:
+            break
+    return changes
+
+
 def _third_difference(grid: Grid, f: int, y: int, x: int, axis: int, lag: int) -> float:
     dy, dx = lag * (1 - axis), lag * axis
     if y < dy or x < dx or y + 2 * dy >= grid.depth.shape[1] or x + 2 * dx >= grid.depth.shape[2]:
         return NAN
     outer = grid.depth[f, y + 2 * dy, x + 2 * dx] - grid.depth[f, y - dy, x - dx]
     return outer - 3.0 * (grid.depth[f, y + dy, x + dx] - grid.depth[f, y, x])
+
+
+def _third_difference_of_points(grid: Grid, f: int, y: int, x: int, axis: int, lag: int) -> Vector:
+    """Its product with a plane's `plane_slope` is 0 for any points on that plane, however they are spaced."""
+    dy, dx = lag * (1 - axis), lag * axis
+    outer = minus(grid_point(grid, f, y + 2 * dy, x + 2 * dx), grid_point(grid, f, y - dy, x - dx))
+    return minus(outer, times(minus(grid_point(grid, f, y + dy, x + dx), grid_point(grid, f, y, x)), 3.0))
 
 
 def sample_terraces(grid: In[Grid], lines: Out[TerraceLines]) -> None:

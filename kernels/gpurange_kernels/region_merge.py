@@ -54,6 +54,8 @@ WINDOW_TILES = WINDOW * WINDOW
 _MOST_EDGES = 2 * WINDOW_TILES
 _ROUNDS = 60
 _NO_OFFER = 2**62
+# The most that a region gains at once, in its own weights. Far nearer points would overflow its fixed-point sums.
+_HEAVIEST_GAIN = 64.0
 
 
 class Pyramid(NamedTuple):
@@ -227,7 +229,8 @@ def _offer_edges(shared: Shared, turn: int, regions: Regions, first: int) -> Non
         atomic_store(shared.seen[slot], key)
         if max(shared.grown[a], shared.grown[b]) == turn - 1:
             fresh = f32(merge_cost(regions[first + a], regions[first + b]))
-            cost = float_bits(pick(fresh < 1.0, max(fresh, 1e-6), 1.0))
+            summable = regions[first + a].moments.weight < _HEAVIEST_GAIN * regions[first + b].moments.weight
+            cost = float_bits(pick((fresh < 1.0) & summable, max(fresh, 1e-6), 1.0))
         if cost < float_bits(1.0):
             # Later rounds sort first, so the offers never need clearing.
             offer = (i64(_ROUNDS - turn) << 40) | (i64(cost >> 7) << 8)

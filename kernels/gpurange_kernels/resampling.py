@@ -37,21 +37,24 @@ def halve_depth(grid: In[Grid], halved: Out[Images]) -> None:
             halved[f, MARGIN + row, MARGIN + col] = total / count
 
 
-def bin_returns(grid: In[Grid], bin_size: tuple[int, int], depth: Out[Images], rays: Out[Rays]) -> None:
+def bin_returns(
+    grid: In[Grid], bin_size: tuple[int, int], reach: tuple[int, int], depth: Out[Images], rays: Out[Rays]
+) -> None:
     """Average the returns of each bin that lie on the surface of its most central one.
 
-    The mean gets a ray of its own, so it stays on the surface however the returns are spread.
+    The mean gets a ray of its own, so it stays on the surface however the returns are spread. An empty bin takes the
+    nearest return within `reach` rows and columns of it.
     """
     tall, wide = bin_size
     for f, row, col in cells(depth.shape[0], (grid.size[0] + tall - 1) // tall, (grid.size[1] + wide - 1) // wide):
         top, left = MARGIN + row * tall, MARGIN + col * wide
         bottom, right = min(top + tall, MARGIN + grid.size[0]), min(left + wide, MARGIN + grid.size[1])
-        nearest, y, x = INF, (top + bottom) // 2, (left + right) // 2
-        for v in range(top, bottom):
-            for u in range(left, right):
-                off_centre = f32(abs(2 * v + 1 - top - bottom) + abs(2 * u + 1 - left - right))
-                if is_number(grid.depth[f, v, u]) and off_centre < nearest:
-                    nearest, y, x = off_centre, v, u
+        y, x = _central_return(grid.depth, f, (top, bottom), (left, right))
+        if not is_number(grid.depth[f, y, x]):
+            y, x = _central_return(
+                grid.depth, f, (top - reach[0], bottom + reach[0]), (left - reach[1], right + reach[1])
+            )
+            top, bottom, left, right = y, y + 1, x, x + 1
         centre, ray = grid.depth[f, y, x], ray_at(grid.rays, f, y, x)
         count, rise, weight, turn = 0.0, 0.0, 0.0, (0.0, 0.0, 0.0)
         for v in range(top, bottom):
@@ -65,6 +68,18 @@ def bin_returns(grid: In[Grid], bin_size: tuple[int, int], depth: Out[Images], r
         mean = plus(ray, times(turn, pick(count > 0.0, 1.0 / weight, 0.0)))
         for k in unroll(range(3)):
             rays[f, k, MARGIN + row, MARGIN + col] = mean[k]
+
+
+def _central_return(depth: Images, f: int, rows: tuple[int, int], cols: tuple[int, int]) -> tuple[int, int]:
+    """The row and column of the return nearest to the middle of these ranges; with none, of the middle itself."""
+    (top, bottom), (left, right) = rows, cols
+    nearest, y, x = INF, (top + bottom) // 2, (left + right) // 2
+    for v in range(top, bottom):
+        for u in range(left, right):
+            off_centre = f32(abs(2 * v + 1 - top - bottom) + abs(2 * u + 1 - left - right))
+            if is_number(depth[f, v, u]) and off_centre < nearest:
+                nearest, y, x = off_centre, v, u
+    return y, x
 
 
 def _binned(pixel: int, size: int) -> int:

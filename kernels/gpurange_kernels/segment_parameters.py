@@ -36,3 +36,7 @@ CREASE_REACH = 1.5
 """Pixels. Planes that cross this near to their border meet in a crease."""
 FORM_DEVIATIONS = 2.5
 """Standard errors by which a tile's mean must leave its surface to count toward the form."""
+LARGE_PIECE = 12.0
+"""Pixels. On a broad face of a dense scan, a smaller part of a tile is the very rim, or a stray."""
+SMALL_PIECE_DEVIATIONS = 4.0
+"""`FORM_DEVIATIONS` of smaller pieces, which average little noise: the worst of 10,000 returns is this far off."""

@@ -7,12 +7,14 @@ import numpy as np
 from gpurange.segmentation import patch_sums, stages
 from gpurange.segmentation.components import find_components
 from gpurange.segmentation.frames import Frames
-from gpurange.segmentation.graph import Graph, PatchTable, read_patches
+from gpurange.segmentation.graph import Graph, PatchTable, group_names, read_patches
+from gpurange.segmentation.hoffman import merging
 from gpurange.segmentation.hoffman.clustering import Clusters
 from gpurange.segmentation.pairs import PairSums, sum_over_pairs
 from gpurange.segmentation.patch_sums import Patches, build_graph
 from gpurange_kernels import areas, bending, boundary_sums, face_sums
 from gpurange_kernels.borders import Border
+from gpurange_kernels.grid import Grid
 from gpurange_kernels.kmeans_features import ZScore
 from gpurange_kernels.matrices import added, outer, scaled
 from gpurange_kernels.noise import NoiseModel, distance_ratio
@@ -44,6 +46,19 @@ def find_patches(frames: Frames, clusters: Clusters) -> tuple[Patches, list[Grap
     return patches, [
         frame_graph(sums[f], table[f, : count + 1], noises[f], touching[f]) for f, count in enumerate(counts)
     ]
+
+
+def sum_again(frames: Frames, patches: Patches, graphs: list[Graph], grid: Grid) -> list[Graph]:
+    """The same patches and groups, summed on other depths."""
+    tiles, squares = patch_sums.sum_tiles(frames.device, grid)
+    moments = patch_sums.sum_patches(frames.device, patches._replace(grid=grid, tiles=tiles, squares=squares))
+    table, sums = frames.device.download_all(*moments)
+    sums, again = sums.reshape(len(graphs), -1, width(MomentSums)), []
+    for f, graph in enumerate(graphs):
+        rows = np.arange(len(graph.parents))
+        again.append(frame_graph(sums[f], table[f, : len(rows)], graph.noise, PairSums(graph.pairs, graph.borders)))
+        merging.join_pairs(again[f], np.column_stack([rows, group_names(graph)]))
+    return again
 
 
 @host
@@ -106,9 +121,10 @@ class LabelImage:
         tables = zip(device.download(sums), self.counts, units, strict=True)
         return [table[1 : count + 1] * unit for table, count, unit in tables]
 
-    def boundaries(self) -> list[PairSums]:
+    def boundaries(self, depth: Array | None = None) -> list[PairSums]:
+        """Gaps are measured on `depth`, or else on the smoothed depths."""
         frames = self.frames
-        arguments = frames.jumps, frames.smoothed, frames.points, frames.normals
+        arguments = frames.jumps, frames.smoothed if depth is None else depth, frames.points, frames.normals
         return self._sum_pairs(boundary_sums.sum_boundaries, width(boundary_sums.BoundarySums), *arguments)
 
     def warps(self) -> list[PairSums]:

@@ -6,18 +6,20 @@ import numpy as np
 
 from gpurange.common.lazy import lazy
 from gpurange.geometry.planes import plane_of_moments
-from gpurange.segmentation import patch_sums, tables
+from gpurange.segmentation import oversegment, patch_sums, tables
 from gpurange.segmentation.faces import Faces, Groups, list_groups, no_groups
 from gpurange.segmentation.frames import Frames
 from gpurange.segmentation.graph import Graph, group_names
 from gpurange.segmentation.hoffman import edges, merging, senses, trend
 from gpurange.segmentation.hoffman.clustering import cluster_pixels
-from gpurange.segmentation.hoffman.patches import LabelImage, find_patches
+from gpurange.segmentation.hoffman.patches import LabelImage, find_patches, sum_again
 from gpurange.segmentation.pairs import PairSums
 from gpurange.segmentation.patch_sums import Patches
 from gpurange.segmentation.primitives import Shapes, fit_given_senses
+from gpurange_kernels import filters
 from gpurange_kernels.areas import AreaSums
 from gpurange_kernels.face_sums import Surfaces
+from gpurange_kernels.grid import Grid
 from gpurange_kernels.region_moments import Region
 from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array
@@ -48,14 +50,16 @@ class HoffmanStrategy:
         for f, graph in enumerate(graphs):
             classes = edges.classify(boundaries[f], warps[f], _normals(regions[f]), angle)
             merging.join_pairs(graph, names[f][merging.curved_pairs(found[f], boundaries[f].pairs, classes) - 1])
+        # His smoothing moves each pixel up or down a slope, so the primitives are fitted to the scan's own depths.
+        for f, graph in enumerate(sum_again(self.frames, self.patches, graphs, self._own_depths)):
             sense_of = np.zeros(len(graph.parents), np.int64)
-            sense_of[names[f]] = found[f]
+            sense_of[group_names(graph)[names[f]]] = found[f]
             groups.names[f, : len(graph.parents)] = group_names(graph)
             _list_groups(graph, fit_given_senses(graph, sense_of), groups, f)
         return groups
 
     def label(self, surfaces: Surfaces) -> Patches:
-        """Pixels keep their patches. Faces are fitted to the smoothed depths, and measured on the scan's own."""
+        """Pixels keep their patches. Faces are measured on the scan's depths, spikes and all."""
         grid = self.frames.grid
         tiles, squares = patch_sums.sum_tiles(self.device, grid)
         return self.patches._replace(grid=grid, tiles=tiles, squares=squares)
@@ -77,7 +81,15 @@ class HoffmanStrategy:
 
     @lazy
     def _borders(self) -> tuple[list[PairSums], list[PairSums]]:
-        return self._faces.boundaries(), self._faces.warps()
+        denoised = oversegment.smooth(self.device, self._own_depths, self.config.smoothing_passes)
+        return self._faces.boundaries(denoised.depth), self._faces.warps()
+
+    @lazy
+    def _own_depths(self) -> Grid:
+        """The scan, with the smoothed depths in place of its spikes."""
+        frames, depth = self.frames, self.device.full(self.frames.shape, np.nan, np.float32)
+        self.device.run(filters.replace_spikes, frames.grid, frames.smoothed, depth)
+        return frames.grid._replace(depth=depth)
 
 
 @host
