@@ -23,7 +23,8 @@ def failed_check(image: RegionImage, tables: ModelTables, fit: Fit) -> str | Non
         if not lift:
             return None
         if not _may_be_held(lift, image, fit):
-            return f"it stands {abs(lift):.3g} mm {'higher' if lift > 0 else 'lower'} than that part would"
+            stack = f", as a stack of {found.copies_beneath + 1:.0f} does" if found.copies_beneath else ""
+            return f"it stands {abs(lift):.3g} mm {'higher' if lift > 0 else 'lower'} than that part would{stack}"
     elif (depth := _depth_in_support(image, model, fit)) > 2 * assessment.tolerance:
         return f"that part would reach {depth:.3g} mm into the support"
     if assessment.blurred > parameters.CLEAR_BLUR and is_edge_on(image, tables, fit):
@@ -104,8 +105,11 @@ def _may_be_held(lift: float, image: RegionImage, fit: Fit) -> bool:
     if lift > 0 and image.is_crowd:
         return True
     normal, tolerance = image.support.normal, fit.assessment.tolerance
-    sight = fit.pose[:, 3] / np.linalg.norm(fit.pose[:, 3]) if image.screen.central else np.eye(3)[2]
-    if lift * np.linalg.norm(np.cross(sight, normal)) > 4 * image.cell + tolerance:
+    sight, half_angle = np.eye(3)[2], 0.0
+    if image.screen.central:  # it looks under the near edge, which it sees more squarely than the middle
+        distance = np.linalg.norm(fit.pose[:, 3])
+        sight, half_angle = fit.pose[:, 3] / distance, math.sqrt(fit.area) * image.cell / 2 / distance
+    if lift * (np.linalg.norm(np.cross(sight, normal)) - half_angle) > 4 * image.cell + tolerance:
         return True
     beside = ((fit.outcomes == APART) | (fit.outcomes == WITHIN)) & (image.inside[fit.window] > 0)
     heights = normal @ image.points[:, *fit.window][:, beside] - image.support.offset

@@ -142,6 +142,15 @@ def _is_own(tallies: Array, cells: Array, face: int, matched: float) -> bool:
     return face >= FIRST_FACE and matches >= parameters.OWN_FACE * min(cells[face], matched / 2)
 
 
+@host
+def own_faces(tallies: Array, cells: Array, matched: float) -> Array:
+    """For each face, whether a fit matches much of it, or has much of its match on it."""
+    own = np.zeros(len(cells), np.bool_)
+    for face in range(len(cells)):
+        own[face] = _is_own(tallies, cells, face, matched)
+    return own
+
+
 def _continuation(area: float, length: float) -> float:
     """How much of a surface that goes on across so long a border counts against a model.
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -15,8 +16,20 @@ from gpurange.recognition.symmetry import SymmetryTable
 from gpurange_kernels.model_tables import UNSEEN, ModelGeometry, ModelLayout, Surfaces
 from gpurange_kernels.ppf import PairTables
 from gpurange_kernels.runtime.device import Device
-from gpurange_kernels.runtime.language import Array
-from gpurange_kernels.runtime.records import pack_fields
+from gpurange_kernels.runtime.language import Array, Vector
+from gpurange_kernels.runtime.records import Axes, pack_fields
+
+
+class Floor(NamedTuple):
+    """The plane `up · x = offset` on which a resting pose lies, in the model's frame."""
+
+    up: Vector
+    offset: float
+    height: float
+    """Of the model above it."""
+
+
+Floors = Annotated[Array, Axes("rests", Floor)]
 
 
 class ModelTables:
@@ -55,9 +68,10 @@ class ModelTables:
 
     @lazy
     def floors(self) -> Ragged:
-        """For each model and resting pose, the floor's normal in the model's frame, and its offset along that."""
+        """For each model and resting pose, a row of `Floor`."""
         rests = [model.rests for model in self.models]
-        return Ragged.of([np.column_stack([r["up"], np.vecdot(r["up"], r["middle"])]) for r in rests], float)
+        rows = [np.column_stack([r["up"], np.vecdot(r["up"], r["middle"]), r["size"][:, 0]]) for r in rests]
+        return Ragged.of(rows, float)
 
     @lazy
     def view_areas(self) -> Array:

@@ -80,6 +80,8 @@ FOREIGN_WEIGHTS = (0.4, 0.02)
 points, and a plain one is misled by them."""
 NEARLY_SYMMETRIC = 0.5
 """The share of a model that must still fit itself after a turn, for that turn to be tried."""
+MOST_IN_A_LAYER = 150
+"""Parts that are tried as one packed layer. If they fail, selection takes a time that grows with their square."""
 MOST_ROUNDS = 12
 """A bound on the time. Heaps of 40 parts stop gaining after about six."""
 

@@ -6,10 +6,12 @@ import numpy as np
 from scipy import ndimage
 
 from gpurange.recognition import parameters
-from gpurange.recognition.region_image import FIRST_FACE
+from gpurange.recognition.mismatch import own_faces
+from gpurange.recognition.region_image import FIRST_FACE, LOOSE
 from gpurange.recognition.regions import Region
 from gpurange.recognition.search import EXPLAINS, RegionSearch
 from gpurange.recognition.select import Selected
+from gpurange.recognition.verify import Fit
 from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.verify import BULGE, MATCH, ROUGH
@@ -55,7 +57,8 @@ def _owners(search: RegionSearch, least: float) -> tuple[Array, int]:
     image, fits = search.image, [one.fit for one in search.selected]
     owners = np.zeros(image.faces.shape, np.int32)
     for number, fit in reversed(list(enumerate(fits, 1))):  # rims first, so that a match overrides a neighbour's rim
-        owners[fit.window][EXPLAINS[fit.outcomes] | (fit.outcomes == BULGE)] = number
+        on_or_near = EXPLAINS[fit.outcomes] | (fit.outcomes == BULGE)
+        owners[fit.window][on_or_near & _may_be_of(fit, image.cells)[image.faces[fit.window]]] = number
     for number, fit in reversed(list(enumerate(fits, 1))):
         owners[fit.window][(fit.outcomes == MATCH) | (fit.outcomes == ROUGH)] = number
     pieces, count = ndimage.label(_left_over(owners, image.inside), EIGHT_NEIGHBOURS)
@@ -73,6 +76,13 @@ def _owners(search: RegionSearch, least: float) -> tuple[Array, int]:
     _fill(owners, pieces, numbers, image.faces, by_face)
     _give_to_nearest(owners, pieces, image.inside, image.fewest_cells)
     return owners, len(fits) + int(large.sum())
+
+
+def _may_be_of(fit: Fit, cells: Array) -> Array:
+    """For each face, whether its cells at a fit's rim may be the part's, and not those of what the part lies on."""
+    is_own = own_faces(fit.tallies, cells, fit.assessment.matched) | (2 * fit.explained > cells)
+    is_own[LOOSE] = True
+    return is_own
 
 
 def _give_to_nearest(owners: Array, pieces: Array, inside: Array, fewest_cells: float) -> None:

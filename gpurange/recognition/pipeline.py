@@ -212,8 +212,7 @@ def _select(
     for region, fit in fits:
         by_region[region].append(fit)
     for search, own in zip(searches, candidates, strict=True):
-        search.candidates.append(own)
-        search.selector.add(by_region[search.index])
+        search.add(own, by_region[search.index])
     # The best fit of each region is nearly always asked about, so those are measured in one call.
     measure_fits([(search.image, fit) for search in searches for fit in search.selector.plausible[:1]], tables)
     for search in searches:

@@ -7,12 +7,13 @@ import numpy as np
 from gpurange.common.lazy import lazy
 from gpurange.recognition import parameters
 from gpurange.recognition.corner_poses import corner_poses
-from gpurange.recognition.derived_hypotheses import flush_neighbours, other_orientations
+from gpurange.recognition.derived_hypotheses import flush_neighbours, free_turns, other_orientations
 from gpurange.recognition.evidence import weigh_all
 from gpurange.recognition.fit_index import FitIndex
 from gpurange.recognition.geometric_checks import is_alone
 from gpurange.recognition.hypotheses import Candidates, Proposal
 from gpurange.recognition.larger_parts import larger_parts
+from gpurange.recognition.layers import layer_poses, without_neighbours
 from gpurange.recognition.library import Library
 from gpurange.recognition.measuring import ObjectFaces
 from gpurange.recognition.model_tables import ModelTables
@@ -31,8 +32,8 @@ EXPLAINS = np.isin(np.arange(256), (MATCH, ROUGH, EDGE, UNTAUGHT))
 
 
 class RegionSearch:
-    """Round 1 tries a lone object as one part that lies on the support, which is quick. Later rounds vote on what is
-    unexplained, and try the near symmetries of what fits or nearly fits."""
+    """Round 1 tries a lone object as one part that lies on the support, which is quick, and a large level face as a
+    packed layer of parts. Later rounds vote on what is unexplained, and try the near symmetries of what nearly fits."""
 
     def __init__(
         self,
@@ -51,7 +52,7 @@ class RegionSearch:
         self.candidates: list[Candidates] = []
         """Of every round, verified or not."""
         self._rounds = self._rounds_without_gain = self._fits_seen = self._fits_considered = 0
-        self._voted = self._ever_voted = False
+        self._voted = self._ever_voted = self._trying_layers = False
         self._revisited, self._challenged = FitIndex(self.selector.tile), FitIndex(self.selector.tile)
         self._deferred: list[Fit] = []
         self._repeated: set[Fit] = set()
@@ -63,6 +64,11 @@ class RegionSearch:
             return []
         if self._rounds == 1 and len(self._resting[0]):
             return [Proposal(self.index, self.samples.points[: parameters.MIDDLE_ICP.points], *self._resting)]
+        if self._rounds == 1 and (
+            layers := layer_poses(self.index, self.image, self.samples, self.tables, self.library.longest)
+        ):
+            self._trying_layers = True
+            return layers
         patience = 2 if self.selected or self.selector.pending or self.image.is_crowd else 1
         fresh = self._on_unexplained() if self._rounds_without_gain < patience else []
         proposals = [
@@ -76,11 +82,21 @@ class RegionSearch:
         self._voted, self._ever_voted = bool(fresh), self._ever_voted or bool(fresh)
         return proposals + fresh
 
+    def add(self, candidates: Candidates, fits: list[Fit]) -> None:
+        """This round's."""
+        for fit in fits if self._trying_layers else ():
+            fit.points = without_neighbours(self.tables, fit)
+        self.candidates.append(candidates)
+        self.selector.add(fits)
+
     def select(self) -> None:
         """Select again, now that the selector has this round's fits."""
         before = self._matched()
         if self._fits_seen < len(self.selector.fits):
             self.selected, self._fits_seen = self.selector.select(), len(self.selector.fits)
+        if self._trying_layers:
+            self.selector.settle()
+            self._trying_layers = False
         gained = self._matched() > before + self.image.fewest_cells
         self._rounds_without_gain = 0 if gained else self._rounds_without_gain + self._voted
 
@@ -142,12 +158,17 @@ class RegionSearch:
     # Hypotheses derived from fits
 
     def _rivals(self) -> list[Proposal]:
-        """Once for each selected fit that may be a piece of a larger part."""
+        """Once for each selected fit: the turns that it leaves open, and larger parts of which it may be a piece."""
         proposals = []
         for fit in (one.fit for one in self.selected):
-            if is_alone(self.image, fit) or fit in self._challenged:
+            if fit in self._challenged:
                 continue
-            if all(other.model != fit.model for other in _within(self._challenged, fit, self.image.tolerance)):
+            reach = parameters.COARSE_ICP.first_reach * self.tables.models[fit.model].radius
+            earlier = [other for other in _within(self._challenged, fit, reach) if other.model == fit.model]
+            if not earlier:
+                proposals += free_turns(self.index, self.image, self.tables, fit)
+            is_new = all(math.dist(other.origin, fit.origin) >= self.image.tolerance for other in earlier)
+            if is_new and not is_alone(self.image, fit):
                 proposals += larger_parts(self.index, self.image, self.tables, fit)
             self._challenged.add(fit)
         return proposals

@@ -91,13 +91,18 @@ class Selector:
         """For a FitIndex."""
         self._index = FitIndex(self.tile)
         self._selected: list[Fit] = []
+        self._settled: set[Fit] = set()
         self._failed_checks: dict[Fit, str | None] = {}
         self._contacts: dict[Fit, Array] = {}
 
     def add(self, fits: list[Fit]) -> None:
         self.fits += fits
         self.plausible += [fit for fit in fits if is_plausible(fit, self.image)]
-        self.plausible.sort(key=merit, reverse=True)
+        self.plausible.sort(key=lambda fit: (fit in self._settled, merit(fit)), reverse=True)
+
+    def settle(self) -> None:
+        """Put the selected fits before any later ones. One that straddles two parts of a layer would undo them all."""
+        self._settled = set(self._selected)
 
     def fits_meeting(self, window: tuple[slice, slice]) -> list[Fit]:
         """In order, at least those whose windows meet this one."""
