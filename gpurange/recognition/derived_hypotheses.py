@@ -1,11 +1,8 @@
 """More pose hypotheses from a fit that is right or partly right: the same part, turned another way or next to it."""
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
-from gpurange.geometry.motions import rigid
 from gpurange.recognition import parameters
-from gpurange.recognition.fit_geometry import geometry_of
 from gpurange.recognition.hypotheses import Proposal
 from gpurange.recognition.model_tables import ModelTables
 from gpurange.recognition.models import Model
@@ -23,7 +20,6 @@ from gpurange_kernels.verify import BULGE, THROUGH
 
 _SPINS_TRIED, _SPINS_APART = 4, 4  # the second is in steps
 _CONTRADICTIONS = 96  # cells
-_FREE_TURNS = 1.25 * parameters.POSE_ERROR * np.array([1, -1, 2, -2, 4, -4, 8, -8])  # radians; the least is a new pose
 
 
 def other_orientations(region: int, image: RegionImage, tables: ModelTables, fit: Fit) -> list[Proposal]:
@@ -46,23 +42,6 @@ def other_orientations(region: int, image: RegionImage, tables: ModelTables, fit
         on_surface = np.flatnonzero(columns(SamplePoint, fit.points).on_outline == 0)
         if len(references := on_surface[: 3 * parameters.REFERENCE_POINTS]):
             proposals.append(Proposal(region, fit.points, np.full(len(references), fit.model), references=references))
-    return proposals
-
-
-def free_turns(region: int, image: RegionImage, tables: ModelTables, fit: Fit) -> list[Proposal]:
-    """The same model turned both ways about an axis that its points leave free, as a tee's with its branch hidden.
-
-    ICP stops anywhere along such a turn. Verification shows how far it can go before the hidden side would show.
-    """
-    model, found = tables.models[fit.model], geometry_of(image, tables, fit)
-    is_round = len(model.symmetry.axes) or len(model.fine_spins)  # the second has had its spins tried
-    if found.turn_hold >= parameters.LEAST_HOLD or found.lift == 0 or is_round:
-        return []
-    axis, shift = np.reshape(fit.freest_turn, (2, 3))
-    on_axis, proposals = np.cross(axis, shift), []
-    for turn in Rotation.from_rotvec(np.outer(_FREE_TURNS, axis)).as_matrix():
-        pose = fit.pose @ rigid(turn, on_axis - turn @ on_axis)
-        proposals.append(Proposal(region, fit.points, np.array([fit.model]), pose[None], detailed=True))
     return proposals
 
 

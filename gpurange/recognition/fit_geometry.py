@@ -39,8 +39,6 @@ class FitGeometry(NamedTuple):
     scale_sigma: float
     hold: float
     """How many points resist a slide in the freest direction: the least eigenvalue of the sum of n n'."""
-    turn_hold: float
-    """The same for a turn about the freest axis, as points at the model's radius."""
     thin: float
     wide: float
     long: float
@@ -94,13 +92,13 @@ def measure_fits(fits: Sequence[tuple[RegionImage, Fit]], tables: ModelTables) -
     contexts = np.array([_context_row(image, fit) for image, fit in fits])
     poses = joined([fit.pose for _, fit in fits], np.float32).reshape(-1, 3, 4)
     points = Ragged.of([fit.points for _, fit in fits], np.float32)
-    geometries, turns = _measure_all(
+    geometries = _measure_all(
         tables.surfaces, tables.symmetry_table, tables.symmetries, tables.floors, contexts, poses, points
     )
-    for (image, fit), row, turn in zip(fits, geometries.tolist(), turns.tolist(), strict=True):
+    for (image, fit), row in zip(fits, geometries.tolist(), strict=True):
         found = FitGeometry._make(row)
         is_stacked = found.copies_beneath and is_walled_in(image, found.lift)
-        fit.measurements, fit.freest_turn = found._replace(lift=0.0) if is_stacked else found, turn
+        fit.measurements = found._replace(lift=0.0) if is_stacked else found
 
 
 def _context_row(image: RegionImage, fit: Fit) -> tuple[float, ...]:
@@ -117,18 +115,16 @@ def _measure_all(
     contexts: _Contexts,
     poses: Poses,
     points: Ragged,
-) -> tuple[Array, Array]:
-    """Each fit's FitGeometry, and its `freest_turn`."""
+) -> Array:
     found: _Geometries = np.empty((len(contexts), width(FitGeometry)))
-    turns = np.empty((len(contexts), _SCALE))
     for i in range(len(contexts)):
         context, pose = contexts[i], pose_at(poses, i)
         model = int(context.model)
         radius = surfaces.geometry[model].radius
         equations = _equations(surfaces, model, pose, rows_of(points, i), context)
         matrix, gradient = _normal_equations(equations)
-        normals = _block(matrix, _SHIFT)
-        hold, turn_hold = _eigenvalues(normals)[0], _freest_turn(matrix, radius, turns[i])
+        shift = matrix[_SHIFT:, _SHIFT:]  # it starts with the weighted sum of n n'
+        normals = shift[0, 0], shift[0, 1], shift[0, 2], shift[1, 1], shift[1, 2], shift[2, 2]
         scale_error, scale_sigma = _fit_scale(equations, matrix, gradient, context.tolerance, context.cell)
         thin, wide, long = _eigenvalues(_covariance(equations.matching))
         up = direction_to_model(pose, context.support.normal)
@@ -140,10 +136,9 @@ def _measure_all(
             rocking = radius * angle_between(symmetry_of(symmetries, model), up, floor.up)
             error = _height_error(context, surfaces.geometry[model], spread(normals, up))
             lift, beneath = _lift(context.support, pose, floor, rocking, error)
-        found[i] = FitGeometry(
-            scale_error / radius, scale_sigma / radius, hold, turn_hold, thin, wide, long, lift, beneath
-        )
-    return found, turns
+        hold = _eigenvalues(normals)[0]
+        found[i] = FitGeometry(scale_error / radius, scale_sigma / radius, hold, thin, wide, long, lift, beneath)
+    return found
 
 
 def _height_error(context: _Context, model: ModelGeometry, level_points: float) -> float:
@@ -240,30 +235,6 @@ def _normal_equations(equations: _Equations) -> tuple[Array, Array]:
             for k in range(_UNKNOWNS):
                 matrix[j, k] += weighted * jacobian[i, k]
     return matrix, gradient
-
-
-def _freest_turn(matrix: Array, radius: float, motion: Array) -> float:
-    """Write `Fit.freest_turn` into `motion`, and return `FitGeometry.turn_hold`.
-
-    The inverse of the pose's normal matrix is its covariance. Where one turn is nearly free, the column with the
-    greatest variance of turn is nearly that motion, with the shift that puts its axis in the right place.
-    """
-    covariance, freest = matrix[:_SCALE, :_SCALE].copy(), 0
-    for j in range(_SCALE):
-        covariance[j, j] += _DAMPING
-    _invert(covariance)
-    for j in range(_SHIFT):
-        freest = j if covariance[j, j] > covariance[freest, freest] else freest
-    turn = math.sqrt(covariance[0, freest] ** 2 + covariance[1, freest] ** 2 + covariance[2, freest] ** 2)
-    for j in range(_SCALE):
-        motion[j] = covariance[j, freest] / turn * (1.0 if j < _SHIFT else radius)  # the unknown turns are in radii
-    return 1 / _eigenvalues(_block(covariance, 0))[2]
-
-
-def _block(matrix: Array, first: int) -> Symmetric:
-    """The 3 x 3 block on the diagonal that starts at this unknown."""
-    block = matrix[first:, first:]
-    return block[0, 0], block[0, 1], block[0, 2], block[1, 1], block[1, 2], block[2, 2]
 
 
 def _fit_scale(

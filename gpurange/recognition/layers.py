@@ -21,6 +21,7 @@ from gpurange.recognition.sample_points import SamplePoints
 from gpurange.recognition.stacks import is_walled_in
 from gpurange.recognition.verify import Fit, is_on_model
 from gpurange_kernels.hypotheses import SamplePoint
+from gpurange_kernels.runtime.device import host
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.runtime.records import columns
 from gpurange_kernels.vectors import perpendicular
@@ -45,11 +46,14 @@ def layer_poses(
     """A search for each place in each layer that would fill a level face. `longest` is the largest part's diameter."""
     if image.support is None or not image.is_crowd:
         return []
-    proposals = []
-    for faces in _levels(image, parameters.OVERSIZE * longest):
+    proposals, least_length = [], parameters.OVERSIZE * longest
+    for faces in _levels(image, least_length):
+        first = _top(image, faces[:1])
+        if np.hypot(*np.ptp(first.places, axis=1)) <= least_length:  # the top of one part, which voting finds
+            continue
         # Wide seams may part a layer into several faces; but other things may be as high as one that is a whole layer.
-        together = _fillings(region, image, samples, tables, faces)
-        proposals += together or (_fillings(region, image, samples, tables, faces[:1]) if len(faces) > 1 else [])
+        together = _fillings(region, image, samples, tables, _top(image, faces)) if len(faces) > 1 else []
+        proposals += together or _fillings(region, image, samples, tables, first)
     return proposals
 
 
@@ -60,15 +64,13 @@ def without_neighbours(tables: ModelTables, fit: Fit) -> Array:
 
 
 def _levels(image: RegionImage, least_length: float) -> Iterator[Array]:
-    """For each height at which a level face is longer than this: that face, and then the other level ones as high."""
+    """For each height at which a level face may be longer than this: that face, and then the others as high."""
     assert image.support is not None
     windows = ndimage.find_objects(image.faces, len(image.cells) - 1)
     lengths = np.array([0, *(np.hypot(*image.faces[window].shape) if window else 0 for window in windows)]) * image.cell
     if not (lengths[FIRST_FACE:] > least_length).any():
         return
-    on_face = image.faces >= FIRST_FACE
-    faces, heights = image.faces[on_face], image.support.normal @ image.points[:, on_face] - image.support.offset
-    means, squares = (np.bincount(faces, heights**n, len(lengths)) / np.maximum(image.cells, 1) for n in (1, 2))
+    means, squares = _height_sums(image.faces, image.points, image.support.normal, len(lengths)) / image.cells.clip(1)
     is_left = (squares - means**2 < image.tolerance**2) & (image.cells >= image.fewest_cells)
     is_left[:FIRST_FACE] = False
     longest_first = np.argsort(-lengths, kind="stable")
@@ -79,14 +81,34 @@ def _levels(image: RegionImage, least_length: float) -> Iterator[Array]:
             yield longest_first[as_high[longest_first]]
 
 
-def _fillings(
-    region: int, image: RegionImage, samples: SamplePoints, tables: ModelTables, faces: Array
-) -> list[Proposal]:
-    """Of the rectangle round some faces, by each resting pose that is as high as they are or, in a bin, lower."""
+@host
+def _height_sums(faces: Array, points: Array, up: Array, count: int) -> Array:
+    """(2, count): for each face, the sum of its cells' heights and of their squares."""
+    sums = np.zeros((2, count))
+    for y in range(faces.shape[0]):
+        for x in range(faces.shape[1]):
+            if faces[y, x] >= FIRST_FACE:
+                height = up[0] * points[0, y, x] + up[1] * points[1, y, x] + up[2] * points[2, y, x]
+                sums[0, faces[y, x]] += height
+                sums[1, faces[y, x]] += height * height
+    return sums
+
+
+def _top(image: RegionImage, faces: Array) -> _Top:
     assert image.support is not None
-    points = image.points[:, np.isin(image.faces, faces)].astype(float)
-    axes = _rectangle_axes(points, image.support.normal)
-    top = _Top(axes, axes[:2] @ points, float((axes[2] @ points).mean()))
+    is_chosen = np.zeros(len(image.cells), bool)
+    is_chosen[faces] = True
+    cells = np.flatnonzero(is_chosen.take(image.faces))
+    points = image.points.reshape(3, -1).take(cells, axis=1).astype(float)
+    ends_a_run = (np.diff(cells, prepend=-2) != 1) | (np.diff(cells, append=-2) != 1)  # only those can be on the hull
+    ends_a_run[:3] = True  # Qhull needs three, and a face may be a single run
+    axes = _rectangle_axes(points[:, ends_a_run], image.support.normal)
+    return _Top(axes, axes[:2] @ points, float((axes[2] @ points).mean()))
+
+
+def _fillings(region: int, image: RegionImage, samples: SamplePoints, tables: ModelTables, top: _Top) -> list[Proposal]:
+    """Of the rectangle round a top, by each resting pose that is as high as it is or, in a bin, lower."""
+    assert image.support is not None
     proposals, rests = [], tables.rests
     for rest, lift in enumerate((top.level - image.support.offset - rests.heights).tolist()):
         if abs(lift) < 2 * image.tolerance or (lift > 0 and is_walled_in(image, lift)):
@@ -120,13 +142,17 @@ def _square_turns(model: Model, up: Array) -> Iterator[tuple[Array, Array]]:
 
 
 def _middles(top: _Top, size: Array, image: RegionImage) -> Array:
-    """(n, 2): those of the boxes of this size that fill the face. A place from which a part was picked is left out."""
+    """(n, 2): those of the boxes of this size that fill the face. A place from which a part was picked is left out.
+
+    There are none unless most places are full. In a heap, unrelated parts lie at one height, and some fit any lattice.
+    """
     xs, ys = (_row(top.places[axis], size[axis], image) for axis in range(2))
     if not 1 < len(xs) * len(ys) <= parameters.MOST_IN_A_LAYER:
         return np.zeros((0, 2))
     cols, rows = (np.searchsorted((row[1:] + row[:-1]) / 2, top.places[axis]) for axis, row in enumerate((xs, ys)))
     cells = np.bincount(cols * len(ys) + rows, minlength=len(xs) * len(ys))
-    return np.array(list(itertools.product(xs, ys)))[2 * cells > cells.max()]
+    is_full = 2 * cells > cells.max()
+    return np.array(list(itertools.product(xs, ys)))[is_full & (2 * is_full.sum() > len(cells))]
 
 
 def _row(places: Array, width: float, image: RegionImage) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from gpurange.common.lazy import lazy
 from gpurange.recognition import parameters
 from gpurange.recognition.corner_poses import corner_poses
-from gpurange.recognition.derived_hypotheses import flush_neighbours, free_turns, other_orientations
+from gpurange.recognition.derived_hypotheses import flush_neighbours, other_orientations
 from gpurange.recognition.evidence import weigh_all
 from gpurange.recognition.fit_index import FitIndex
 from gpurange.recognition.geometric_checks import is_alone
@@ -158,17 +158,12 @@ class RegionSearch:
     # Hypotheses derived from fits
 
     def _rivals(self) -> list[Proposal]:
-        """Once for each selected fit: the turns that it leaves open, and larger parts of which it may be a piece."""
+        """Once for each selected fit that may be a piece of a larger part."""
         proposals = []
         for fit in (one.fit for one in self.selected):
-            if fit in self._challenged:
+            if is_alone(self.image, fit) or fit in self._challenged:
                 continue
-            reach = parameters.COARSE_ICP.first_reach * self.tables.models[fit.model].radius
-            earlier = [other for other in _within(self._challenged, fit, reach) if other.model == fit.model]
-            if not earlier:
-                proposals += free_turns(self.index, self.image, self.tables, fit)
-            is_new = all(math.dist(other.origin, fit.origin) >= self.image.tolerance for other in earlier)
-            if is_new and not is_alone(self.image, fit):
+            if all(other.model != fit.model for other in _within(self._challenged, fit, self.image.tolerance)):
                 proposals += larger_parts(self.index, self.image, self.tables, fit)
             self._challenged.add(fit)
         return proposals

@@ -65,9 +65,6 @@ class Fit:
     assessment: Assessment
     measurements: Sequence[float] = ()
     """Its `FitGeometry`, once that has been asked for."""
-    freest_turn: Sequence[float] = ()
-    """Measured with it: the motion that its points resist least among those that turn it. In the model's frame, it is a
-    unit axis and then the shift of the origin, in millimetres a radian."""
 
 
 class _Tile(NamedTuple):

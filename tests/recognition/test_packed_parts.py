@@ -1,4 +1,4 @@
-"""Parts that lie on or against their like, and what their height and their hidden sides leave open."""
+"""Parts that lie on or against their like, and what their height and outline show."""
 
 import itertools
 
@@ -107,3 +107,10 @@ def test_a_part_is_named_wherever_its_edges_fall_among_long_pixels():
     images = [gr.render([BRICK], [pose], camera, shape, noise=0.02, table=table).image for pose in poses]
     results = gr.recognize_all(images, gr.teach({"brick": BRICK}, like=images[0]))
     assert [[found.name for found in some] for some in results] == [["brick"]] * len(poses)
+
+
+def test_a_part_in_a_small_tray_keeps_the_tray_out_of_its_mask(parts):
+    tray = gr.Solid("tray", (Primitive("box", (110, 80, 30)), Primitive("box", (104, 74, 30), at=(0, 0, 8), cut=True)))
+    scan = render([washer(2), tray], [place(5, 3, 9), place(0, 0, 15)])
+    (found,) = [one for one in gr.recognize(scan.image, parts) if one.name]
+    assert (found.mask & scan.mask(0)).sum() > 0.97 * found.mask.sum()
