@@ -32,6 +32,7 @@ WIDEST_SPACING = 16
 """Returns farther apart than this many pixels are no neighbours."""
 MOST_COPIES = 12
 """The greatest factor by which a scan is known to be enlarged. More equal lines are a noise-free surface."""
+_COPY_SAMPLES = 256  # enough to count the copies of a pixel
 _COMPARED, _MANY_CHANGES = 8, 3  # places at which two lines are compared, and at which they must differ
 _ATTEMPTS = 32  # to find a return in a stretch of the image
 _LONGEST_LINE = 1024  # pixels
@@ -46,7 +47,7 @@ class AlongAxis(NamedTuple):
     spacing: float
     """The pixels to the next return within 45° of this direction; 0 if there is none."""
     copies: float
-    """How many lines in a row are the same as the return's own, which counts too; 0 if that is unclear."""
+    """How many lines in a row are the same as the return's own, which counts too; 0 if unclear or uncounted."""
     differences: Annotated[tuple[float, ...], LAGS]
     """(z₀ - 3 z₁ + 3 z₂ - z₃)² / 20 of depths 1, 2, 4, ... pixels apart, or NaN.
 
@@ -120,7 +121,9 @@ def _measure(grid: Grid, uneven: bool, f: int, y: int, x: int, samples: NoiseSam
     along_ray = pick(grid.central, distance / (depth * depth), 1.0)
     for axis in range(2):
         samples[f, s].axes[axis].spacing = f32(_spacing(grid.depth, f, y, x, axis))
-        samples[f, s].axes[axis].copies = f32(_copies(grid, f, y, x, axis))
+        samples[f, s].axes[axis].copies = 0.0
+        if s % max(samples.shape[1] // _COPY_SAMPLES, 1) == 0:
+            samples[f, s].axes[axis].copies = f32(_copies(grid, f, y, x, axis))
         for level in unroll(range(LAGS)):
             difference = _third_difference(grid, f, y, x, axis, 1 << level)
             samples[f, s].axes[axis].differences[level] = difference * difference * along_ray / 20.0
