@@ -26,7 +26,7 @@ _entry_points: dict[FunctionType, EntryPoint] = {}
 def build_kernel(kernel: FunctionType) -> Callable[..., None]:
     # Lowering a kernel takes longer than loading its build, so it waits until the cache has none.
     parameters = ", ".join(leaf.name for leaf in lowering.launch_parameters(kernel))
-    declaration = source.defined(ast.parse(f"def {kernel.__name__}({parameters}): ...").body[0], {}, kernel)
+    declaration = source.defined(source.parse(f"def {kernel.__name__}({parameters}): ...")[0], {}, kernel)
     # Kernels allocate nothing, and reference counting would keep their loops from vectorising.
     return _entry_point(
         kernel, declaration, lambda: _link(_for_kernels(kernel), _kernel_helper), no_alias=True, _nrt=False

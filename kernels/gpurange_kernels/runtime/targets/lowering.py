@@ -12,7 +12,7 @@ import numpy as np
 
 from gpurange_kernels.runtime import language
 from gpurange_kernels.runtime.targets.record_lowering import Leaf, leaves, lower_for_kernel
-from gpurange_kernels.runtime.targets.source import Unsupported, evaluate, syntax_tree
+from gpurange_kernels.runtime.targets.source import Unsupported, evaluate, parse, syntax_tree
 
 
 def parallel_loop(tree: ast.FunctionDef) -> str | None:
@@ -80,7 +80,7 @@ class _Lowering(ast.NodeTransformer):
                     f"for {ast.unparse(node.target.elts[0])}, {y}_inner, {x}_inner in cells({images}.shape[0], {inner})"  # type: ignore[attr-defined]
                 )
                 shift = f"{y}, {x} = {y}_inner + {language.MARGIN}, {x}_inner + {language.MARGIN}"
-                loop: Any = ast.increment_lineno(ast.parse(f"{head}: {shift}").body[0], node.lineno - 1)
+                loop: Any = ast.increment_lineno(parse(f"{head}: {shift}")[0], node.lineno - 1)
                 loop.body += node.body
                 return self.generic_visit(loop)
         return self.generic_visit(node)

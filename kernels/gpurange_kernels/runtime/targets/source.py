@@ -5,6 +5,7 @@ import functools
 import hashlib
 import linecache
 import re
+import threading
 from collections.abc import Iterator
 from types import FunctionType, ModuleType
 from typing import Any, cast, get_args
@@ -12,6 +13,8 @@ from typing import Any, cast, get_args
 import numpy as np
 
 from gpurange_kernels.runtime import records
+
+_parsing = threading.Lock()
 
 
 class Unsupported(SyntaxError):
@@ -21,11 +24,17 @@ class Unsupported(SyntaxError):
         super().__init__(why, (function.__code__.co_filename, getattr(node, "lineno", 0), 0, ast.unparse(node)))
 
 
+def parse(text: str) -> list[ast.stmt]:
+    """The statements of a text, for one thread at a time: Python 3.11's `ast.parse` can fail in two at once."""
+    with _parsing:
+        return ast.parse(text).body
+
+
 @functools.cache
 def _definitions(filename: str) -> dict[str, tuple[int, str]]:
     """The first line and the text of each top-level function."""
     lines = linecache.getlines(filename)
-    functions = (node for node in ast.parse("".join(lines), filename).body if isinstance(node, ast.FunctionDef))
+    functions = (node for node in parse("".join(lines)) if isinstance(node, ast.FunctionDef))
     return {node.name: (node.lineno, "".join(lines[node.lineno - 1 : node.end_lineno])) for node in functions}
 
 
@@ -36,7 +45,7 @@ def _definition(function: FunctionType) -> tuple[int, str]:
 def syntax_tree(function: FunctionType) -> ast.FunctionDef:
     """A new tree each time, without decorators, and with the file's line numbers."""
     first_line, text = _definition(function)
-    return cast(ast.FunctionDef, ast.parse("\n" * (first_line - 1) + text).body[0])
+    return cast(ast.FunctionDef, parse("\n" * (first_line - 1) + text)[0])
 
 
 def evaluate(function: FunctionType, node: ast.expr) -> Any:
