@@ -33,7 +33,10 @@ def fragment(template: str, **values: Any) -> str:
 
 def picture_url(pixels: Array, side: int = LONGEST_SIDE) -> str:
     picture, file = Image.fromarray(pixels), io.BytesIO()
-    picture.thumbnail((side, side))
+    scale = min(1, side / max(picture.size))
+    # Not `Image.thumbnail`, which can leave a long strip no pixels across.
+    width, height = (max(1, round(length * scale)) for length in picture.size)
+    picture = picture.resize((width, height), reducing_gap=2)
     picture.save(file, "WEBP", lossless=picture.width * picture.height <= _FEW_PIXELS, quality=85, method=1)
     return f"data:image/webp;base64,{base64.b64encode(file.getvalue()).decode()}"
 
