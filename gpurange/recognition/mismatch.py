@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpurange.recognition import parameters
-from gpurange.recognition.region_image import CONCAVE, CONVEX, FIRST_FACE, JUMP, LOOSE, Borders
+from gpurange.recognition.region_image import CONCAVE, CONVEX, FIRST_FACE, JUMP, LOOSE, Border, Borders
 from gpurange_kernels.runtime.device import borrowing, host
 from gpurange_kernels.runtime.language import Array
 from gpurange_kernels.union_find import find_root, unite
@@ -65,6 +65,19 @@ class Assessment(NamedTuple):
     def mismatch(self, unexplained: float = 0.0) -> float:
         against = self.violations + unexplained
         return against / (max(self.matched, 1) + against)
+
+
+class Contacts(NamedTuple):
+    """How the faces round a posed model meet it. The arrays hold, for each face, cells along the model's outline."""
+
+    side: Array
+    """Those that touch it above its foot."""
+    beneath: Array
+    """Those that are no higher than its foot."""
+    sunk: Array
+    """Those that are clearly lower. On one of its own walls, that is where the wall goes on past the model's."""
+    tops_a_stack: bool
+    """Whether it is taken to lie on copies of itself. Their walls may then run on into its own."""
 
 
 class ScanQuality(NamedTuple):
@@ -142,6 +155,17 @@ def _is_own(tallies: Array, cells: Array, face: int, matched: float) -> bool:
     return face >= FIRST_FACE and matches >= parameters.OWN_FACE * min(cells[face], matched / 2)
 
 
+@borrowing
+def _is_unexplained(tallies: Array, cells: Array, face: int, others: int) -> bool:
+    """Whether most of a face is; or more of it is well in front of the model, or in its hollows, than is known to fit.
+
+    The wall of a small boss, or the ledge in a bore, is mostly too near an edge to tell.
+    """
+    explained = _explained(tallies, face) + others
+    intruding = tallies[face, HIDDEN] - tallies[face, BULGE] + tallies[face, WITHIN]
+    return 2 * explained < cells[face] or intruding > explained - tallies[face, EDGE]
+
+
 @host
 def own_faces(tallies: Array, cells: Array, matched: float) -> Array:
     """For each face, whether a fit matches much of it, or has much of its match on it."""
@@ -174,12 +198,30 @@ def _left_of_own_face(
     return in_front - excused + outside_weight * _continuation(left - in_front, tallies[face, OVERFLOW])
 
 
+@borrowing
+def _passes_under(contacts: Contacts, face: int) -> bool:
+    return contacts.beneath[face] > contacts.side[face]
+
+
+@borrowing
+def _joined_length(border: Border, face: int, own_face: int, contacts: Contacts) -> float:
+    """How much of a border joins an unexplained face to one of the model's.
+
+    What a part lies on meets its walls in a concave edge, as a flange would, and seems to even across a gap if the wall
+    is seen at a grazing angle. So a face under the model is joined to a wall only where both are below its foot.
+    """
+    if border.kind == CONCAVE and _passes_under(contacts, face):
+        return min(border.length, contacts.sunk[own_face], contacts.sunk[face])
+    if border.kind == CONVEX and contacts.tops_a_stack and _passes_under(contacts, face):
+        return 0.0
+    return border.length
+
+
 @host
 def unexplained_cells(
-    tallies: Array, fit: Assessment, cells: Array, borders: Borders, others: Array, contacts: Array
+    tallies: Array, fit: Assessment, cells: Array, borders: Borders, others: Array, contacts: Contacts
 ) -> float:
-    """What a fit should explain and does not. For each face, `others` are the cells that other objects explain, and
-    `contacts` the length along which it meets the model's sides.
+    """What a fit should explain and does not. For each face, `others` are the cells that other objects explain.
 
     That is the rest of its own faces; any group of faces that borders chiefly on them, as a boss does and a neighbour
     does not; any that runs along its side in a narrow band, as a flange does; and any that continues them over a convex
@@ -191,10 +233,11 @@ def unexplained_cells(
     for face in range(FIRST_FACE, count):
         own[face] = _is_own(tallies, cells, face, fit.matched)
         if own[face]:
-            total += _left_of_own_face(tallies, cells, face, others[face], fit.outside_weight, fit.bulge_weight)
-        elif 2 * (_explained(tallies, face) + others[face]) < cells[face]:
+            if not (contacts.tops_a_stack and _passes_under(contacts, face)):
+                total += _left_of_own_face(tallies, cells, face, others[face], fit.outside_weight, fit.bulge_weight)
+        elif _is_unexplained(tallies, cells, face, others[face]):
             total += fit.bulge_weight * tallies[face, BULGE]
-            left[face] = cells[face] - _explained(tallies, face) - others[face] - tallies[face, BULGE]
+            left[face] = max(cells[face] - _explained(tallies, face) - others[face] - tallies[face, BULGE], 0)
     if not left.any():  # then nothing that is on a face can be what hides it
         return total + max(tallies[LOOSE, HIDDEN] - others[LOOSE], 0)
 
@@ -207,7 +250,7 @@ def unexplained_cells(
         if left[face]:
             group = find_root(groups, face)
             area[group] += left[face]
-            contact[group] += contacts[face]
+            contact[group] += contacts.side[face]
             in_front[group] += min(tallies[face, HIDDEN], left[face])
             over[group] += tallies[face, HIDDEN] + tallies[face, WITHIN] + tallies[face, THROUGH]
     whole_border, on_model = np.zeros(count), np.zeros((count, 3))
@@ -216,7 +259,8 @@ def unexplained_cells(
         for face, other in ((border.first, border.second), (border.second, border.first)):
             if left[face] and find_root(groups, face) != find_root(groups, other):
                 whole_border[find_root(groups, face)] += border.length
-                on_model[find_root(groups, face), border.kind] += border.length * own[other]
+                joined = _joined_length(border, face, other, contacts) if own[other] else 0.0
+                on_model[find_root(groups, face), border.kind] += joined
     touching_area = 0.0  # shadows and curvature can break one flange into many short groups
     for group in range(count):
         touching_area += area[group] * (contact[group] > 0)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpurange.recognition import parameters
-from gpurange.recognition.contacts import side_contacts
+from gpurange.recognition.contacts import find_contacts
 from gpurange.recognition.fit_geometry import geometry_of
 from gpurange.recognition.fit_index import FitIndex
 from gpurange.recognition.geometric_checks import (
@@ -16,7 +16,7 @@ from gpurange.recognition.geometric_checks import (
     is_held_by_chance,
     is_ruled_out,
 )
-from gpurange.recognition.mismatch import unexplained_cells
+from gpurange.recognition.mismatch import Contacts, unexplained_cells
 from gpurange.recognition.model_tables import ModelTables
 from gpurange.recognition.region_image import FIRST_FACE, LOOSE, RegionImage
 from gpurange.recognition.symmetry import unturned
@@ -93,7 +93,7 @@ class Selector:
         self._selected: list[Fit] = []
         self._settled: set[Fit] = set()
         self._failed_checks: dict[Fit, str | None] = {}
-        self._contacts: dict[Fit, Array] = {}
+        self._contacts: dict[Fit, Contacts] = {}
 
     def add(self, fits: list[Fit]) -> None:
         self.fits += fits
@@ -163,7 +163,7 @@ class Selector:
         if not assessment.is_sure(assessment.mismatch(left)):  # only then is it worth asking whose it is
             by_others = np.zeros_like(cells) if others is None else others
             if fit not in self._contacts:
-                self._contacts[fit] = side_contacts(self.image, self.tables, fit)
+                self._contacts[fit] = find_contacts(self.image, self.tables, fit)
             left = unexplained_cells(fit.tallies, assessment, cells, self.image.borders, by_others, self._contacts[fit])
         return Selected(fit, fit.assessment.mismatch(left))
 

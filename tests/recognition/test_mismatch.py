@@ -3,10 +3,22 @@
 import numpy as np
 import pytest
 
-from gpurange.recognition.mismatch import OVERFLOW, Assessment, unexplained_cells
+from gpurange.recognition.mismatch import OVERFLOW, Assessment, Contacts, unexplained_cells
 from gpurange.recognition.region_image import CONCAVE, CONVEX, FIRST_FACE, Border
 from gpurange_kernels.runtime.records import width
-from gpurange_kernels.verify import MATCH
+from gpurange_kernels.verify import EDGE, HIDDEN, MATCH
+
+
+def contacts_of(cells, side=0.0, beneath=0.0, sunk=0.0, tops_a_stack=False):
+    return Contacts(*(np.zeros(len(cells)) + lengths for lengths in (side, beneath, sunk)), tops_a_stack)
+
+
+def fit_to_the_first_face(cells, blurred=0.0):
+    """The tallies and the assessment of a fit that matches all of it, and nothing else."""
+    tallies = np.zeros((len(cells), OVERFLOW + 1), np.int64)
+    tallies[FIRST_FACE, MATCH] = cells[FIRST_FACE]
+    blank = Assessment._make(np.zeros(width(Assessment)).tolist())
+    return tallies, blank._replace(matched=float(cells[FIRST_FACE]), outside_weight=1.0, blurred=blurred)
 
 
 @pytest.mark.parametrize(
@@ -20,10 +32,8 @@ from gpurange_kernels.verify import MATCH
 )
 def test_a_narrow_band_along_a_parts_side_counts_against_it(pieces, area, contact, counted):
     cells = np.array([0] * FIRST_FACE + [6000] + [area] * pieces)
-    contacts = np.array([0.0] * (FIRST_FACE + 1) + [contact] * pieces)
-    tallies = np.zeros((len(cells), OVERFLOW + 1), np.int64)
-    tallies[FIRST_FACE, MATCH] = 6000
-    fit = Assessment._make(np.zeros(width(Assessment)).tolist())._replace(matched=6000.0, outside_weight=1.0)
+    contacts = contacts_of(cells, side=[0] * (FIRST_FACE + 1) + [contact] * pieces)
+    tallies, fit = fit_to_the_first_face(cells)
     borders = np.zeros((0, width(Border)), np.int64)
     assert unexplained_cells(tallies, fit, cells, borders, np.zeros_like(cells), contacts) == counted
 
@@ -31,9 +41,34 @@ def test_a_narrow_band_along_a_parts_side_counts_against_it(pieces, area, contac
 @pytest.mark.parametrize(("kind", "blurred", "counted"), [(CONVEX, 0.3, 100), (CONCAVE, 0.3, 0), (CONVEX, 0.05, 0)])
 def test_in_a_heap_a_face_that_continues_a_coarse_match_counts_against_it(kind, blurred, counted):
     cells = np.array([0] * FIRST_FACE + [300, 100, 5000])
-    tallies = np.zeros((len(cells), OVERFLOW + 1), np.int64)
-    tallies[FIRST_FACE, MATCH] = 300
-    fit = Assessment._make(np.zeros(width(Assessment)).tolist())
-    fit = fit._replace(matched=300.0, outside_weight=1.0, blurred=blurred)
+    tallies, fit = fit_to_the_first_face(cells, blurred)
     borders = np.array([Border(FIRST_FACE, FIRST_FACE + 1, kind, 25)])
-    assert unexplained_cells(tallies, fit, cells, borders, np.zeros_like(cells), np.zeros(len(cells))) == counted
+    assert unexplained_cells(tallies, fit, cells, borders, np.zeros_like(cells), contacts_of(cells)) == counted
+
+
+@pytest.mark.parametrize(
+    ("kind", "sunk_wall", "sunk_face", "tops_a_stack", "counted"),
+    [
+        (CONCAVE, 0, 0, False, 0),  # what the part lies on
+        (CONCAVE, 0, 50, False, 0),  # the same, across a gap
+        (CONCAVE, 50, 0, False, 0),  # the same, where a wall of that is flush with the part's
+        (CONCAVE, 50, 50, False, 400),  # the floor of a hole that is deeper than the part
+        (CONCAVE, 50, 50, True, 400),
+        (CONVEX, 0, 50, False, 400),  # a wall that is taller than the part's
+        (CONVEX, 0, 50, True, 0),
+    ],
+)
+def test_a_face_under_a_part_counts_only_if_the_part_goes_on_into_it(kind, sunk_wall, sunk_face, tops_a_stack, counted):
+    cells, none = np.array([0] * FIRST_FACE + [6000, 400]), [0] * FIRST_FACE
+    tallies, fit = fit_to_the_first_face(cells)
+    contacts = contacts_of(cells, beneath=[*none, 0, 50], sunk=[*none, sunk_wall, sunk_face], tops_a_stack=tops_a_stack)
+    borders = np.array([Border(FIRST_FACE, FIRST_FACE + 1, kind, 50)])
+    assert unexplained_cells(tallies, fit, cells, borders, np.zeros_like(cells), contacts) == counted
+
+
+def test_a_boss_counts_though_most_of_its_wall_is_too_near_an_edge_to_tell():
+    cells, wall, top = np.array([0] * FIRST_FACE + [6000, 100, 400]), FIRST_FACE + 1, FIRST_FACE + 2
+    tallies, fit = fit_to_the_first_face(cells)
+    tallies[wall, EDGE], tallies[wall, HIDDEN], tallies[top, HIDDEN] = 60, 40, 400
+    borders = np.array([Border(FIRST_FACE, wall, CONCAVE, 40), Border(wall, top, CONVEX, 40)])
+    assert unexplained_cells(tallies, fit, cells, borders, np.zeros_like(cells), contacts_of(cells)) == 440
