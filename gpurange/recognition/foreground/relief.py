@@ -35,9 +35,9 @@ def fit_relief(heights: Array, labels: Array, faces: int, spread: float, noise: 
     """
     # A precise sensor shows waves that are many times its noise, but also tells their bends from an object's edge.
     bend = ON_SUPPORT * np.sqrt(6) * noise
-    precise = bend < GENTLE_SLOPE * spacing
-    standing = _standing_faces(heights, labels, faces, spread, precise)
-    continued = _continued(heights, labels, standing, spread, bend if precise else 0.0)
+    bend = bend if bend < GENTLE_SLOPE * spacing else 0.0
+    standing = _standing_faces(heights, labels, faces, spread, bend)
+    continued = _continued(heights, labels, standing, spread, bend)
     waves, roughness = np.zeros(heights.shape, np.float32), np.full(heights.shape, spread, np.float32)
     weights, values = np.empty(heights.shape, np.float32), np.empty(heights.shape, np.float32)
     level, free = np.zeros(heights.shape, np.bool_), np.empty(heights.shape, np.bool_)
@@ -100,8 +100,11 @@ def _continued(heights: Array, labels: Array, standing: Array, spread: float, be
     return reached
 
 
-def _standing_faces(heights: Array, labels: Array, faces: int, spread: float, precise: bool) -> Array:
-    """Those that are clearly raised, nearly all over, and step down to the support. The crest of a wave does not."""
+def _standing_faces(heights: Array, labels: Array, faces: int, spread: float, bend: float) -> Array:
+    """Those that are clearly raised, nearly all over, and step down to the support. The crest of a wave does not.
+
+    `bend` is the most that a precise sensor's noise adds to a second difference, and 0 for any other sensor.
+    """
     counts, raised, sums = np.zeros(faces + 1), np.zeros(faces + 1), np.zeros(faces + 1)
     for i in range(heights.shape[0]):
         for j in range(heights.shape[1]):
@@ -110,24 +113,25 @@ def _standing_faces(heights: Array, labels: Array, faces: int, spread: float, pr
                 counts[label] += 1
                 sums[label] += height
                 raised[label] += height > spread
-    steps, standing = _steps_down(heights, labels, faces, spread, precise), np.zeros(faces + 1, np.bool_)
+    steps, standing = _steps_down(heights, labels, faces, spread, bend), np.zeros(faces + 1, np.bool_)
     for label in range(1, faces + 1):
         mean, few = sums[label] / counts[label], 2 * ON_SUPPORT / np.sqrt(counts[label])
         clear = mean > max(FACE_CLEARANCE, few) * spread and raised[label] > 0.75 * counts[label]
-        tall = mean > 2 * ON_SUPPORT * spread and not precise
+        tall = mean > 2 * ON_SUPPORT * spread and bend == 0
         standing[label] = clear and (tall or steps[label] > 0.5 * mean)
     return standing
 
 
-def _steps_down(heights: Array, labels: Array, faces: int, spread: float, precise: bool) -> Array:
+def _steps_down(heights: Array, labels: Array, faces: int, spread: float, bend: float) -> Array:
     """For each face, the mean step from its raised samples down to the support; NaN if it borders on none.
 
-    A face need not end at an edge: removing a background leaves the crests of waves as faces. A `precise` sensor can
+    A face need not end at an edge: removing a background leaves the crests of waves as faces. A precise sensor can
     tell these from objects, in two ways. A step is measured from where the support's slope leads: h0 - (2 h1 - h2),
     with h1 and h2 the next two samples outward. And the lesser of the means along columns and along rows is taken,
     since an error in a profiler's cross-section, or in a profile's offset, makes a step in one direction only.
+    A mean of n such steps that is within the noise, `bend` / sqrt(n), counts as none.
     """
-    (rows, cols), tolerance = heights.shape, ON_SUPPORT * spread
+    (rows, cols), tolerance, precise = heights.shape, ON_SUPPORT * spread, bend > 0
     borders, sums = np.zeros((faces + 1, 2)), np.zeros((faces + 1, 2))
     for i in range(rows):
         for j in range(cols):
@@ -144,8 +148,15 @@ def _steps_down(heights: Array, labels: Array, faces: int, spread: float, precis
                     sums[label, direction] += heights[i, j] - (heights[y, x] + slope)
     steps = np.empty(faces + 1)
     for label in range(faces + 1):
-        steps[label] = np.fmin(sums[label, 0] / borders[label, 0], sums[label, 1] / borders[label, 1])
+        along_columns = _significant_mean(sums[label, 0], borders[label, 0], bend)
+        steps[label] = np.fmin(along_columns, _significant_mean(sums[label, 1], borders[label, 1], bend))
     return steps
+
+
+def _significant_mean(total: float, count: float, error: float) -> float:
+    """Of values that may each be off by `error`: 0 if that could explain it, and NaN if there are none."""
+    mean = total / count
+    return 0.0 if abs(mean) < error / np.sqrt(count) else mean
 
 
 def _local_means(values: Array, counts: Array, default: float) -> Array:
