@@ -70,7 +70,7 @@ class RegionSearch:
             self._trying_layers = True
             return layers
         patience = 2 if self.selected or self.selector.pending or self.image.is_crowd else 1
-        fresh = self._on_unexplained() if self._rounds_without_gain < patience else []
+        fresh = self._on_unexplained() if self._rounds_without_gain < patience else self._beside_a_failed_fit()
         proposals = [
             one for fit in self._to_revisit() for one in other_orientations(self.index, self.image, self.tables, fit)
         ]
@@ -117,6 +117,13 @@ class RegionSearch:
         if doubtful and not self._rounds_without_gain and (proposals := self._apart_from(sure + doubtful)):
             return proposals
         return self._apart_from(sure)
+
+    def _beside_a_failed_fit(self) -> list[Proposal]:
+        """One more try where voting named nothing. The best fit may pass once the part that it touches is found too."""
+        best = self.selector.plausible[:1]
+        if self._rounds_without_gain > 1 or not best or is_alone(self.image, best[0]):
+            return []
+        return self._apart_from(best)
 
     def _apart_from(self, fits: list[Fit]) -> list[Proposal]:
         if fits and self.image.area - sum(fit.area for fit in fits) < self.image.fewest_cells:

@@ -29,11 +29,13 @@ FLANGE = rod(25, 0, 6), rod(12, 0, 14)
 SHAPES = {  # each stands on z = 0
     "flange": (*FLANGE, rod(6, -1, 15, cut=True)),
     "block": (slab(46, 28, 14),),
+    "washer": (rod(18, 0, 3), rod(8, -1, 4, cut=True)),
     "flange with a blind bore": (*FLANGE, rod(6, 2, 15, cut=True)),
     "flange with a deeper blind bore": (*FLANGE, rod(12, -9, 0), rod(6, -5, 15, cut=True)),
     "block with a foot": (slab(46, 28, 14), slab(52, 34, 5)),
     "block with a boss": (slab(46, 28, 14), rod(5, 0, 19, x=8)),
 }
+TAUGHT = "flange", "block", "washer"
 SOLIDS = {name: gr.Solid(name, primitives) for name, primitives in SHAPES.items()}
 
 
@@ -48,7 +50,7 @@ def scan(names, poses):
 
 @pytest.fixture(scope="module")
 def library():
-    return gr.teach({name: SOLIDS[name] for name in ("flange", "block")}, like=scan([], []))
+    return gr.teach({name: SOLIDS[name] for name in TAUGHT}, like=scan([], []))
 
 
 def assert_first_pick(library, names, poses):
@@ -77,7 +79,17 @@ def test_the_top_of_an_untidy_stack_is_named(library, shift):
     assert_first_pick(library, ["flange", "flange"], [place(0, 0, 0), place(*shift, 14)])
 
 
-@pytest.mark.parametrize("stranger", list(SHAPES)[2:])
+@pytest.mark.parametrize("turns", [(0, -10, 0), (0, 0, 10)])
+def test_two_washers_whose_rims_run_into_each_other_are_both_named(library, turns):
+    """Each accounts for what would otherwise count against the other, so neither passes until both are found."""
+    poses = [place(0, 24, 7, turns), place(0, 0, 0)]
+    found = gr.recognize(scan(["washer"] * 2, poses), library)
+    assert [one.name for one in found] == ["washer"] * 2
+    middle = [0, 0, 1.5, 1]
+    np.testing.assert_allclose([one.pose @ middle for one in found], [pose @ middle for pose in poses], atol=0.3)
+
+
+@pytest.mark.parametrize("stranger", [name for name in SHAPES if name not in TAUGHT])
 @pytest.mark.parametrize("turns", [(20, 0, 8), (100, 6, -6), (230, -6, 5), (40, 12, 5), (150, -3, 14)])
 def test_what_is_joined_to_a_tilted_part_makes_it_a_stranger(library, stranger, turns):
     found = gr.recognize(scan([stranger], [place(0, 0, 12, turns)]), library)
