@@ -68,16 +68,16 @@ class Assessment(NamedTuple):
 
 
 class Contacts(NamedTuple):
-    """How the faces round a posed model meet it. The arrays hold, for each face, cells along the model's outline."""
+    """How the faces round a posed model meet it. Each array holds a number of cells for each face."""
 
     side: Array
-    """Those that touch it above its foot."""
+    """Of the unexplained cells that adjoin the model's image, those that touch the model above its foot."""
     beneath: Array
-    """Those that are no higher than its foot."""
-    sunk: Array
-    """Those that are clearly lower. On one of its own walls, that is where the wall goes on past the model's."""
+    """Of the same cells, those that are no higher than its foot. All are 0 unless it may lie on another object."""
+    below_foot: Array
+    """Of those cells and the ones on its edges, those that are clearly lower than its foot."""
     tops_a_stack: bool
-    """Whether it is taken to lie on copies of itself. Their walls may then run on into its own."""
+    """Whether it is taken to lie on copies of itself, whose walls may run on into its own."""
 
 
 class ScanQuality(NamedTuple):
@@ -109,7 +109,8 @@ def assess(
     for face in range(LOOSE, len(cells)):
         explained[face] = _explained(tallies, face)
         if _is_own(tallies, cells, face, matched):
-            leftover += _left_of_own_face(tallies, cells, face, 0, outside_weight, bulge_weight)
+            overflow = float(tallies[face, OVERFLOW])
+            leftover += _left_of_own_face(tallies, cells, face, 0, overflow, outside_weight, bulge_weight)
         elif face >= FIRST_FACE:
             leftover += bulge_weight * tallies[face, BULGE]
     return explained, Assessment(
@@ -157,9 +158,9 @@ def _is_own(tallies: Array, cells: Array, face: int, matched: float) -> bool:
 
 @borrowing
 def _is_unexplained(tallies: Array, cells: Array, face: int, others: int) -> bool:
-    """Whether most of a face is; or more of it is well in front of the model, or in its hollows, than is known to fit.
+    """Whether a face is mostly unexplained, or has more cells in front of the model or in its hollows than match.
 
-    The wall of a small boss, or the ledge in a bore, is mostly too near an edge to tell.
+    The second finds the wall of a small boss, or the ledge in a bore, which is mostly too near an edge to tell.
     """
     explained = _explained(tallies, face) + others
     intruding = tallies[face, HIDDEN] - tallies[face, BULGE] + tallies[face, WITHIN]
@@ -190,30 +191,30 @@ def _is_narrow_band(area: float, length: float) -> bool:
 
 @borrowing
 def _left_of_own_face(
-    tallies: Array, cells: Array, face: int, others: int, outside_weight: float, bulge_weight: float
+    tallies: Array, cells: Array, face: int, others: int, overflow: float, outside_weight: float, bulge_weight: float
 ) -> float:
+    """`overflow` is the length along which it runs on past the model's outline."""
     left = max(cells[face] - _explained(tallies, face) - tallies[face, THROUGH] - others, 0)
     in_front = min(left, tallies[face, HIDDEN])
     excused = (1 - bulge_weight) * min(in_front, tallies[face, BULGE])
-    return in_front - excused + outside_weight * _continuation(left - in_front, tallies[face, OVERFLOW])
-
-
-@borrowing
-def _passes_under(contacts: Contacts, face: int) -> bool:
-    return contacts.beneath[face] > contacts.side[face]
+    return in_front - excused + outside_weight * _continuation(left - in_front, overflow)
 
 
 @borrowing
 def _joined_length(border: Border, face: int, own_face: int, contacts: Contacts) -> float:
-    """How much of a border joins an unexplained face to one of the model's.
+    """How much of a border joins an unexplained face to one of the model's, as parts of one object.
 
-    What a part lies on meets its walls in a concave edge, as a flange would, and seems to even across a gap if the wall
-    is seen at a grazing angle. So a face under the model is joined to a wall only where both are below its foot.
+    What a part lies on meets the part's wall in a concave edge, as a flange would. Even a gap between them passes for
+    such an edge if the wall is seen at a grazing angle. So a face beneath the model is joined only along as many cells
+    as both it and the wall have below the foot, which is where the wall truly goes on down to it.
+
+    In a stack, the walls beneath the model continue its own, so a convex edge joins only the share that is beside it.
     """
-    if border.kind == CONCAVE and _passes_under(contacts, face):
-        return min(border.length, contacts.sunk[own_face], contacts.sunk[face])
-    if border.kind == CONVEX and contacts.tops_a_stack and _passes_under(contacts, face):
-        return 0.0
+    side, beneath = contacts.side[face], contacts.beneath[face]
+    if border.kind == CONCAVE and beneath > side:
+        return min(border.length, contacts.below_foot[own_face], contacts.below_foot[face])
+    if border.kind == CONVEX and contacts.tops_a_stack and beneath > 0:
+        return border.length * side / (side + beneath)
     return border.length
 
 
@@ -227,14 +228,17 @@ def unexplained_cells(
     does not; any that runs along its side in a narrow band, as a flange does; and any that continues them over a convex
     edge. In a heap there are scraps of buried parts all round every part, so there a group counts only if it stands on
     the model, wholly within its outline; or if it continues a coarse match, which a stretch of many things would give.
+    What the model lies on, as `contacts` show, does not count.
     """
     count, total = len(cells), 0.0
     own, left = np.zeros(count, np.bool_), np.zeros(count)
     for face in range(FIRST_FACE, count):
         own[face] = _is_own(tallies, cells, face, fit.matched)
         if own[face]:
-            if not (contacts.tops_a_stack and _passes_under(contacts, face)):
-                total += _left_of_own_face(tallies, cells, face, others[face], fit.outside_weight, fit.bulge_weight)
+            overflow = max(tallies[face, OVERFLOW] - contacts.tops_a_stack * contacts.beneath[face], 0.0)
+            total += _left_of_own_face(
+                tallies, cells, face, others[face], overflow, fit.outside_weight, fit.bulge_weight
+            )
         elif _is_unexplained(tallies, cells, face, others[face]):
             total += fit.bulge_weight * tallies[face, BULGE]
             left[face] = max(cells[face] - _explained(tallies, face) - others[face] - tallies[face, BULGE], 0)

@@ -121,7 +121,8 @@ class RegionSearch:
     def _beside_a_failed_fit(self) -> list[Proposal]:
         """One more try where voting named nothing. The best fit may pass once the part that it touches is found too."""
         best = self.selector.plausible[:1]
-        if self._rounds_without_gain > 1 or not best or is_alone(self.image, best[0]):
+        has_had_its_try = self._rounds_without_gain > 1  # as has any region that is given two rounds anyway
+        if has_had_its_try or not best or is_alone(self.image, best[0]):
             return []
         return self._apart_from(best)
 

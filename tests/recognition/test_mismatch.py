@@ -9,8 +9,8 @@ from gpurange_kernels.runtime.records import width
 from gpurange_kernels.verify import EDGE, HIDDEN, MATCH
 
 
-def contacts_of(cells, side=0.0, beneath=0.0, sunk=0.0, tops_a_stack=False):
-    return Contacts(*(np.zeros(len(cells)) + lengths for lengths in (side, beneath, sunk)), tops_a_stack)
+def contacts_of(cells, side=0.0, beneath=0.0, below_foot=0.0, tops_a_stack=False):
+    return Contacts(*(np.zeros(len(cells)) + lengths for lengths in (side, beneath, below_foot)), tops_a_stack)
 
 
 def fit_to_the_first_face(cells, blurred=0.0):
@@ -47,7 +47,7 @@ def test_in_a_heap_a_face_that_continues_a_coarse_match_counts_against_it(kind, 
 
 
 @pytest.mark.parametrize(
-    ("kind", "sunk_wall", "sunk_face", "tops_a_stack", "counted"),
+    ("kind", "low_wall", "low_face", "tops_a_stack", "counted"),
     [
         (CONCAVE, 0, 0, False, 0),  # what the part lies on
         (CONCAVE, 0, 50, False, 0),  # the same, across a gap
@@ -58,10 +58,12 @@ def test_in_a_heap_a_face_that_continues_a_coarse_match_counts_against_it(kind, 
         (CONVEX, 0, 50, True, 0),
     ],
 )
-def test_a_face_under_a_part_counts_only_if_the_part_goes_on_into_it(kind, sunk_wall, sunk_face, tops_a_stack, counted):
+def test_a_face_under_a_part_counts_only_if_the_part_goes_on_into_it(kind, low_wall, low_face, tops_a_stack, counted):
     cells, none = np.array([0] * FIRST_FACE + [6000, 400]), [0] * FIRST_FACE
     tallies, fit = fit_to_the_first_face(cells)
-    contacts = contacts_of(cells, beneath=[*none, 0, 50], sunk=[*none, sunk_wall, sunk_face], tops_a_stack=tops_a_stack)
+    contacts = contacts_of(
+        cells, beneath=[*none, 0, 50], below_foot=[*none, low_wall, low_face], tops_a_stack=tops_a_stack
+    )
     borders = np.array([Border(FIRST_FACE, FIRST_FACE + 1, kind, 50)])
     assert unexplained_cells(tallies, fit, cells, borders, np.zeros_like(cells), contacts) == counted
 

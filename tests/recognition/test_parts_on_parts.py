@@ -94,3 +94,29 @@ def test_two_washers_whose_rims_run_into_each_other_are_both_named(library, turn
 def test_what_is_joined_to_a_tilted_part_makes_it_a_stranger(library, stranger, turns):
     found = gr.recognize(scan([stranger], [place(0, 0, 12, turns)]), library)
     assert {one.name for one in found} == {None}
+
+
+@pytest.mark.parametrize("yaw", [20, 110])
+def test_on_a_belt_a_floor_just_under_a_bore_makes_a_stranger(library, yaw):
+    stranger = gr.Solid("stranger", (rod(25, 0, 9), rod(12, 0, 17), rod(6, 3, 18, cut=True)))
+    image = gr.render(stranger, place(0, 0, -BOTTOM, (yaw, 0, 0)), CAMERA, SHAPE, noise=0.04, table=BELT, seed=0).image
+    assert [one.name for one in gr.recognize(image, library)] == [None]
+
+
+def height_map(primitives, yaw, *, in_bin):
+    view = rigid(np.diag([1.0, -1.0, -1.0]), (90, 80, 500))
+    pose = view @ rigid(Rotation.from_euler("z", yaw, degrees=True).as_matrix(), (0, 0, BOTTOM * in_bin))
+    solids, poses = [gr.Solid("object", primitives), *[BIN] * in_bin], [pose, *[view] * in_bin]
+    return gr.render(solids, poses, gr.Orthographic(0.5, 0.5), (320, 360), noise=0.05, table=500, seed=yaw).image
+
+
+@pytest.fixture(scope="module")
+def from_above():
+    """Its model is a top face, with no walls and no underside."""
+    return gr.teach({"block": [height_map(SHAPES["block"], yaw, in_bin=False) for yaw in (10, 130)]})
+
+
+@pytest.mark.parametrize(("length", "width", "names"), [(46, 28, ["block"]), (66, 28, [None]), (80, 56, [None])])
+def test_only_the_parts_own_outline_is_the_top_of_a_stack(from_above, length, width, names):
+    found = gr.recognize(height_map((slab(length, width, 28),), 20, in_bin=True), from_above)
+    assert [one.name for one in found] == names

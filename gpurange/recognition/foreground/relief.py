@@ -34,6 +34,7 @@ def fit_relief(heights: Array, labels: Array, faces: int, spread: float, noise: 
     `spacing` is the distance between samples.
     """
     # A precise sensor shows waves that are many times its noise, but also tells their bends from an object's edge.
+    # A second difference, h0 - 2 h1 + h2, has 1 + 4 + 1 times the variance of one height.
     bend = ON_SUPPORT * np.sqrt(6) * noise
     bend = bend if bend < GENTLE_SLOPE * spacing else 0.0
     standing = _standing_faces(heights, labels, faces, spread, bend)
@@ -103,7 +104,7 @@ def _continued(heights: Array, labels: Array, standing: Array, spread: float, be
 def _standing_faces(heights: Array, labels: Array, faces: int, spread: float, bend: float) -> Array:
     """Those that are clearly raised, nearly all over, and step down to the support. The crest of a wave does not.
 
-    `bend` is the most that a precise sensor's noise adds to a second difference, and 0 for any other sensor.
+    `bend` is how large a precise sensor's noise may make a second difference. It is 0 for any other sensor.
     """
     counts, raised, sums = np.zeros(faces + 1), np.zeros(faces + 1), np.zeros(faces + 1)
     for i in range(heights.shape[0]):
