@@ -23,7 +23,7 @@ from gpurange_kernels.poses import Poses, point_to_model, pose_at
 from gpurange_kernels.runtime.device import borrowing, host
 from gpurange_kernels.runtime.language import Array, Vector
 from gpurange_kernels.vectors import dot, minus
-from gpurange_kernels.verify import APART, BULGE, EDGE, HIDDEN, MATCH, ROUGH, WITHIN
+from gpurange_kernels.verify import APART, BULGE, EDGE, HIDDEN, MATCH, ROUGH, UNTAUGHT, WITHIN
 
 
 class _Foot(NamedTuple):
@@ -101,14 +101,16 @@ def _count(
             elif is_beside:
                 nearest = layout.first_sample + surfaces.grid[grid_cell(layout, geometry, point)] % UNSEEN
                 offset = minus(point, surfaces.samples[nearest].point)
-                side[face] += dot(offset, offset) < reach * reach
+                # Sample scans from above miss the walls, which are then taken to drop straight to the floor.
+                drop = dot(offset, foot.underside.normal) if outcomes[y, x] == UNTAUGHT else 0.0
+                side[face] += dot(offset, offset) - drop * drop < reach * reach
     return side, beneath, below_foot
 
 
 @borrowing
 def _is_next_to_explained(outcomes: Array, y: int, x: int) -> bool:
-    """Whether the model does not explain a cell, but does one of its neighbours."""
-    if outcomes[y, x] not in (APART, WITHIN, BULGE, HIDDEN):
+    """Whether the model predicts nothing like a cell's return, but does that of one of its neighbours."""
+    if outcomes[y, x] not in (APART, WITHIN, BULGE, HIDDEN, UNTAUGHT):
         return False
     neighbours = outcomes[y - 1, x], outcomes[y + 1, x], outcomes[y, x - 1], outcomes[y, x + 1]
     return EDGE in neighbours or ROUGH in neighbours or MATCH in neighbours

@@ -116,6 +116,12 @@ def from_above():
     return gr.teach({"block": [height_map(SHAPES["block"], yaw, in_bin=False) for yaw in (10, 130)]})
 
 
+@pytest.mark.parametrize("yaw", [20, 75])
+def test_a_foot_makes_a_stranger_though_the_sample_scans_show_no_walls(from_above, yaw):
+    for shape, name in (("block", "block"), ("block with a foot", None)):
+        assert [one.name for one in gr.recognize(height_map(SHAPES[shape], yaw, in_bin=False), from_above)] == [name]
+
+
 @pytest.mark.parametrize(("length", "width", "names"), [(46, 28, ["block"]), (66, 28, [None]), (80, 56, [None])])
 def test_only_the_parts_own_outline_is_the_top_of_a_stack(from_above, length, width, names):
     found = gr.recognize(height_map((slab(length, width, 28),), 20, in_bin=True), from_above)
