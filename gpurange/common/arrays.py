@@ -67,9 +67,10 @@ def as_grid(value: Any, what: str) -> tuple[Array, Array | None]:
     return array, mask
 
 
-def invalid_mask(values: Array, mask: Array | None, invalid: Any) -> Any:
-    """Where the user said that there is no return; plain False if nowhere."""
-    flags: Any = False if mask is None else mask
+def invalid_mask(values: Array, mask: Array | None, invalid: Any) -> Array:
+    """Where the user said that there is no return."""
+    # A plain False would do for no mask, but NumPy's | is ten times slower with a scalar.
+    flags = namespace(values).zeros(values.shape, bool) if mask is None else mask
     codes = np.ravel(() if invalid is None else invalid)
     if codes.dtype.kind not in "uif":
         raise InputError(f"invalid is {invalid!r}; give the number, or numbers, that stand for no return")
