@@ -23,9 +23,12 @@ from gpurange_kernels.runtime.language import (
     Vector,
     atomic_add,
     atomic_max,
+    barrier,
+    blocks,
     cells,
     i32,
     i64,
+    lanes,
     pick,
     sqrt,
     unroll,
@@ -111,18 +114,33 @@ FaceSumTables = Annotated[Array, Axes("frames", "patches", FaceSums)]
 def find_tile_surfaces(depth: In[Images], labels: In[Images], of_patch: In[LabelMaps], rows: Out[PerTile]) -> None:
     """Within the margin: the row of the surface that all of a tile's returns have; else MIXED, or UNLABELLED.
 
-    To spare a look-up for each pixel, a tile with three patches or more counts as mixed.
+    A block takes a row of tiles. The look-ups have their own loop, since without AVX-512 they would not vectorise.
     """
     tile_rows, tile_cols = inner_tiles(labels)
-    for f, row, col in cells(len(labels), tile_rows, tile_cols):
-        ty, tx = row + TILE_MARGIN, col + TILE_MARGIN
-        least, greatest = label_range(depth, labels, f, ty, tx)
-        surface, whole = of_patch[f, greatest], True
-        for i, j in unroll(TILE_PIXELS):
-            label = labels[f, ty * TILE + i, tx * TILE + j]
-            whole &= (label <= least) | (label == greatest)
-        whole &= of_patch[f, pick(least < greatest, least, greatest)] == surface
-        rows[f, ty, tx] = pick(least == 0, i32(UNLABELLED), pick(whole, surface, i32(MIXED)))
+    for block in blocks(len(labels) * tile_rows):
+        f, ty = block // tile_rows, block % tile_rows + TILE_MARGIN
+        for col in lanes(tile_cols):
+            tx = col + TILE_MARGIN
+            least, greatest = label_range(depth, labels, f, ty, tx)
+            rows[f, ty, tx] = pick(least == 0, i32(UNLABELLED), pick(least < greatest, i32(MIXED), greatest))
+        barrier()
+        for col in lanes(tile_cols):
+            tx = col + TILE_MARGIN
+            patch = rows[f, ty, tx]
+            if patch >= 0:
+                rows[f, ty, tx] = of_patch[f, patch]
+            elif patch == MIXED:
+                rows[f, ty, tx] = _shared_surface(depth, labels, of_patch, f, ty, tx)
+
+
+def _shared_surface(depth: Images, labels: Images, of_patch: LabelMaps, f: int, ty: int, tx: int) -> int:
+    """Of a tile's two patches, or MIXED. To spare a look-up for each pixel, three patches or more count as mixed."""
+    least, greatest = label_range(depth, labels, f, ty, tx)
+    whole = of_patch[f, least] == of_patch[f, greatest]
+    for i, j in unroll(TILE_PIXELS):
+        label = labels[f, ty * TILE + i, tx * TILE + j]
+        whole &= (label <= least) | (label == greatest)
+    return pick(whole, of_patch[f, greatest], i32(MIXED))
 
 
 def label_rims(

@@ -5,13 +5,16 @@ from typing import NamedTuple
 from gpurange_kernels.grid import Grid
 from gpurange_kernels.matrices import adjugate, spread
 from gpurange_kernels.noise import NoiseModel, NoiseTable, distance_ratio, sight_at, variance_at
+from gpurange_kernels.points import is_number
 from gpurange_kernels.region_moments import WeightedMoments, fitted, joined, rise, weighted
-from gpurange_kernels.runtime.language import Images, cells, i32, pick, unroll
+from gpurange_kernels.runtime.language import Images, barrier, blocks, cells, i32, lanes, pick, unroll
 from gpurange_kernels.runtime.records import In, Out
 from gpurange_kernels.segment_parameters import LATERAL_ERROR, NARROWEST_TILE, SQUARE_TOLERANCE
 from gpurange_kernels.tiles import (
     SQUARE_MARGIN,
+    TILE,
     TILE_MARGIN,
+    TILE_PIXELS,
     WHOLE_TILE,
     Moments,
     Tile,
@@ -49,15 +52,35 @@ def find_seeds(grid: In[Grid], limits: SeedLimits, tiles: Out[Tiles]) -> None:
 
 
 def find_leftover_seeds(grid: In[Grid], labels: In[Images], limits: SeedLimits, tiles: Out[Tiles]) -> None:
-    """The same for the returns that have no label."""
+    """The same for the returns that have no label. Few tiles have enough of them, and only those get moments.
+
+    A block takes a row of tiles, and one more block clears the margin.
+    """
     rows, cols = inner_tiles(grid.depth)
-    for f, row, col in cells(len(tiles), rows + 1, cols):
+    for block in blocks(len(tiles) * (rows + 1)):
+        f, row = block // (rows + 1), block % (rows + 1)
         if row == rows:
-            _clear_margin(tiles, f, (rows, cols), col)
-        else:
-            ty, tx = row + TILE_MARGIN, col + TILE_MARGIN
-            unlabelled = pixels_labelled(labels, f, ty, tx, i32(0))
-            tiles[f, ty, tx] = _seed(grid.noise[f], sum_tile(grid, f, ty, tx, unlabelled), limits)
+            for col in lanes(cols):
+                _clear_margin(tiles, f, (rows, cols), col)
+            continue
+        ty = row + TILE_MARGIN
+        for col in lanes(cols):
+            tx = col + TILE_MARGIN
+            tiles[f, ty, tx].planar = pick(_unlabelled_returns(grid.depth, labels, f, ty, tx) < limits.fewest, 0.0, 1.0)
+        barrier()
+        for col in lanes(cols):
+            tx = col + TILE_MARGIN
+            if tiles[f, ty, tx].planar > 0.0:
+                unlabelled = pixels_labelled(labels, f, ty, tx, i32(0))
+                tiles[f, ty, tx] = _seed(grid.noise[f], sum_tile(grid, f, ty, tx, unlabelled), limits)
+
+
+def _unlabelled_returns(depth: Images, labels: Images, f: int, ty: int, tx: int) -> float:
+    count = 0.0
+    for i, j in unroll(TILE_PIXELS):
+        y, x = ty * TILE + i, tx * TILE + j
+        count += pick((labels[f, y, x] == 0) & is_number(depth[f, y, x]), 1.0, 0.0)
+    return count
 
 
 def _seed(noise: NoiseModel, moments: Moments, limits: SeedLimits) -> Tile:

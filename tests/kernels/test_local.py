@@ -9,14 +9,24 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scans import inside, plain_noise, with_margin
 
 import gpurange as gr
-from gpurange.segmentation import oversegment, patch_sums
+from gpurange.segmentation import oversegment, parameters, patch_sums
 from gpurange.segmentation.frames import Frames
 from gpurange.segmentation.grid import padded
 from gpurange.segmentation.hoffman.patches import frame_graph
 from gpurange.segmentation.local_strategy import LocalStrategy
 from gpurange.segmentation.pairs import read_pairs
 from gpurange.segmentation.resolution import Resolution
-from gpurange_kernels import borders, filters, labelling, patches, region_moments, tiles
+from gpurange_kernels import (
+    borders,
+    face_sums,
+    filters,
+    labelling,
+    patch_moments,
+    patches,
+    region_moments,
+    region_seeds,
+    tiles,
+)
 from gpurange_kernels.grid import Grid
 from gpurange_kernels.points import load_depth, unproject
 from gpurange_kernels.runtime.device import CPU
@@ -145,6 +155,36 @@ def test_each_pixel_goes_to_its_cheapest_candidate(frames):
     expected = np.choose(np.nanargmin(costs, axis=0), rivals)
     assert np.array_equal(labels[0, y, x], expected)
     assert 0.1 < (expected > 0).mean() < 0.9
+
+
+def test_leftover_seeds_are_the_seeds_of_the_unlabelled_returns(frames):
+    grid, limits = frames.grid, parameters.SLIVER_SEEDS
+    labels = (np.random.default_rng(2).random(frames.shape) < np.linspace(0, 1.2, frames.shape[2])).astype("i4")
+    found, expected = patch_sums.empty_tiles(CPU, grid), patch_sums.empty_tiles(CPU, grid)
+    found.fill(np.nan)
+    CPU.run(region_seeds.find_leftover_seeds, grid, labels, limits, found)
+    unlabelled = grid._replace(depth=np.where(labels == 0, grid.depth, np.float32("nan")))
+    CPU.run(region_seeds.find_seeds, unlabelled, limits, expected)
+    planar = expected[0, -1] > 0
+    assert 0.1 < planar.mean() < 0.9
+    assert np.array_equal(found[0, -1], expected[0, -1])
+    assert np.array_equal(found[0][:, planar], expected[0][:, planar])
+
+
+def test_a_tile_has_the_surface_that_its_one_or_two_patches_share(frames):
+    random, depth = np.random.default_rng(3), frames.grid.depth.copy()
+    depth[0, 16:28, 16:40] = np.nan
+    _, y, x = np.indices(frames.shape)
+    labels = random.integers(0, 9, (30, 30), "i4")[y // 7, x // 9] * np.isfinite(depth)
+    of_patch, rows = np.array([[0, 1, 1, 1, 1, 5, 5, 0, 8]], "i4"), np.zeros(patch_sums.tile_shape(frames.grid), "i4")
+    CPU.run(face_sums.find_tile_surfaces, depth, labels, of_patch, rows)
+    for top, left in itertools.product(range(MARGIN, MARGIN + 64, 4), range(MARGIN, MARGIN + 96, 4)):
+        pixels = np.s_[0, top : top + 4, left : left + 4]
+        own = set(labels[pixels][np.isfinite(depth[pixels])].tolist())
+        surfaces = {of_patch[0, patch] for patch in own} or {0}
+        shared = surfaces.pop() if len(surfaces) == 1 and len(own) <= 2 else patch_moments.MIXED
+        assert rows[0, top // 4, left // 4] == (face_sums.UNLABELLED if 0 in own else shared)
+    assert set(rows.ravel()) == {face_sums.UNLABELLED, patch_moments.MIXED, 0, 1, 5, 8}
 
 
 def test_patch_sums(frames):
