@@ -114,7 +114,7 @@ FaceSumTables = Annotated[Array, Axes("frames", "patches", FaceSums)]
 def find_tile_surfaces(depth: In[Images], labels: In[Images], of_patch: In[LabelMaps], rows: Out[PerTile]) -> None:
     """Within the margin: the row of the surface that all of a tile's returns have; else MIXED, or UNLABELLED.
 
-    A block takes a row of tiles. The look-ups have their own loop, since without AVX-512 they would not vectorise.
+    A block takes a row of tiles. The look-ups have a loop of their own, so that the first vectorises under AVX2.
     """
     tile_rows, tile_cols = inner_tiles(labels)
     for block in blocks(len(labels) * tile_rows):
