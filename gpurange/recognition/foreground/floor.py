@@ -16,6 +16,7 @@ from gpurange.recognition.foreground.parameters import (
     GRAZING_COSINE,
     LEAST_FIXTURE_SHARE,
     LEAST_SUPPORT_SHARE,
+    LEVEL_COSINE,
     MOST_BOW,
     MOST_FARTHER,
     MOST_ROUNDS,
@@ -33,7 +34,7 @@ from gpurange_kernels.foreground import Plane
 from gpurange_kernels.runtime.device import borrowing
 from gpurange_kernels.runtime.language import Array, i64
 from gpurange_kernels.union_find import find_root, unite
-from gpurange_kernels.vectors import dot, plus, times, unit
+from gpurange_kernels.vectors import dot, minus, plus, times, unit
 
 _MEDIAN_MAGNITUDE = 0.6745  # of a standard normal variable
 
@@ -110,12 +111,15 @@ def _grow(samples: Samples, seed: int, central: bool, faces: int, noise: float) 
         for j in range(cols):
             members[i, j] = (samples.labels[i, j] == seed) & (not np.isnan(samples.depths[i, j]))
     plane, spread, growth = Plane((0.0, 0.0, -1.0), 0.0), noise, np.ones((rows, cols), np.float32)
+    is_wall = np.zeros(faces + 1, np.bool_)
     for growing in (False, True):  # first shed the seed's outliers, and then take in the rest of its surface
         for round in range(MOST_ROUNDS):
             chosen = _thinned(members)
             plane = _fit_plane(samples, chosen, central)
-            if central and growing and round == 0:
-                growth = _noise_growth(samples, chosen, plane)
+            if growing and round == 0:
+                is_wall = _walls(samples, plane, seed, faces)
+                if central:
+                    growth = _noise_growth(samples, chosen, plane)
             for i in range(rows):
                 for j in range(cols):
                     heights[i, j] = dot(point_of(samples, i, j), plane.normal) - plane.offset
@@ -130,19 +134,45 @@ def _grow(samples: Samples, seed: int, central: bool, faces: int, noise: float) 
             changed, tolerance = 0, np.float32(ON_SUPPORT * spread)
             for i in range(rows):
                 for j in range(cols):
-                    is_member = (abs(heights[i, j]) < tolerance) & (growing | (samples.labels[i, j] == seed))
+                    label = samples.labels[i, j]
+                    is_member = (abs(heights[i, j]) < tolerance) & ((label == seed) | (growing & (not is_wall[label])))
                     changed += is_member != members[i, j]
                     members[i, j] = is_member
             if changed <= SETTLED * members.sum():
                 break
 
-    relief = fit_relief(heights, samples.labels, faces, spread, noise, spacing_of(samples))
+    relief = fit_relief(heights, samples.labels, is_wall, spread, noise, spacing_of(samples))
     for i in range(rows):
         for j in range(cols):
             heights[i, j] *= growth[i, j]
             relief.waves[i, j] *= growth[i, j]
             relief.roughness[i, j] *= growth[i, j]
     return Floor(plane, bow, relief), heights
+
+
+def _walls(samples: Samples, plane: Plane, seed: int, faces: int) -> Array:
+    """For each label, whether its face is steep to the plane.
+
+    A table's plane cuts the walls of the room, and the returns along that cut are no part of the table. The steps
+    between a face's samples are summed with their signs, down and across, so that their noise cancels.
+    """
+    rows, cols = samples.labels.shape
+    rises, lengths = np.zeros((faces + 1, 2)), np.zeros((faces + 1, 2))
+    for i in range(rows):
+        for j in range(cols):
+            label = samples.labels[i, j]
+            for axis in range(2 if label != 0 and label != seed else 0):
+                k, m = i + 1 - axis, j + axis
+                if k < rows and m < cols and samples.labels[k, m] == label:
+                    step = minus(point_of(samples, k, m), point_of(samples, i, j))
+                    if not np.isnan(step[2]):
+                        rises[label, axis] += dot(step, plane.normal)
+                        lengths[label, axis] += np.sqrt(dot(step, step))
+    is_wall = np.zeros(faces + 1, np.bool_)
+    for label in range(faces + 1):
+        for axis in range(2):
+            is_wall[label] |= rises[label, axis] ** 2 > (1 - LEVEL_COSINE**2) * lengths[label, axis] ** 2
+    return is_wall
 
 
 def _noise_growth(samples: Samples, chosen: Array, plane: Plane) -> Array:

@@ -27,24 +27,25 @@ class Relief(NamedTuple):
     """For each label, whether its face is clear of the support."""
 
 
-def fit_relief(heights: Array, labels: Array, faces: int, spread: float, noise: float, spacing: float) -> Relief:
+def fit_relief(heights: Array, labels: Array, is_wall: Array, spread: float, noise: float, spacing: float) -> Relief:
     """`heights` are the samples' over the overall shape, and `spread` is their standard deviation on the support.
 
     Each round takes the samples near the surface so far, and averages them locally. No roughness is below `noise`.
-    `spacing` is the distance between samples.
+    `spacing` is the distance between samples. `is_wall` marks the labels of faces that are too steep to be support.
     """
     # A precise sensor shows waves that are many times its noise, but also tells their bends from an object's edge.
     # A second difference, h0 - 2 h1 + h2, has 1 + 4 + 1 times the variance of one height.
     bend = ON_SUPPORT * np.sqrt(6) * noise
     bend = bend if bend < GENTLE_SLOPE * spacing else 0.0
-    standing = _standing_faces(heights, labels, faces, spread, bend)
-    continued = _continued(heights, labels, standing, spread, bend)
+    standing = _standing_faces(heights, labels, len(is_wall) - 1, spread, bend)
+    excluded = standing | is_wall
+    continued = _continued(heights, labels, excluded, spread, bend)
     waves, roughness = np.zeros(heights.shape, np.float32), np.full(heights.shape, spread, np.float32)
     weights, values = np.empty(heights.shape, np.float32), np.empty(heights.shape, np.float32)
     level, free = np.zeros(heights.shape, np.bool_), np.empty(heights.shape, np.bool_)
     for i in range(heights.shape[0]):
         for j in range(heights.shape[1]):
-            free[i, j] = not standing[labels[i, j]]
+            free[i, j] = not excluded[labels[i, j]]
     for round in range(MOST_ROUNDS):
         changed = 0
         for i in range(heights.shape[0]):
@@ -79,20 +80,20 @@ def _local_roughness(heights: Array, waves: Array, level: Array, counts: Array, 
     return roughness
 
 
-def _continued(heights: Array, labels: Array, standing: Array, spread: float, bend: float) -> Array:
+def _continued(heights: Array, labels: Array, excluded: Array, spread: float, bend: float) -> Array:
     """The samples on the overall shape, and those that continue a line of two such with less than this bend."""
     rows, cols = heights.shape
     reached = np.empty((rows, cols), np.bool_)
     for i in range(rows):
         for j in range(cols):
-            reached[i, j] = bend > 0 and abs(heights[i, j]) < ON_SUPPORT * spread and not standing[labels[i, j]]
+            reached[i, j] = bend > 0 and abs(heights[i, j]) < ON_SUPPORT * spread and not excluded[labels[i, j]]
     for sweep in range(3 if bend > 0 else 0):
         step = 1 if sweep % 2 else -1  # up and left, or down and right
         for n in range(rows):
             i = n if step > 0 else rows - 1 - n
             for m in range(cols):
                 j = m if step > 0 else cols - 1 - m
-                if reached[i, j] or standing[labels[i, j]]:
+                if reached[i, j] or excluded[labels[i, j]]:
                     continue
                 if n > 1 and reached[i - step, j] and reached[i - 2 * step, j]:
                     reached[i, j] = abs(heights[i, j] - 2 * heights[i - step, j] + heights[i - 2 * step, j]) < bend

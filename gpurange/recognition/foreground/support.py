@@ -109,7 +109,8 @@ def belt_surface(
     for i in range(heights.shape[0]):
         for j in range(heights.shape[1]):
             heights[i, j] = -samples.points[i, j, 2] - _overall_height(section, offsets, shake, samples, i, j)
-    relief = fit_relief(heights, samples.labels, faces, spread, noise, spacing_of(samples))
+    no_walls = np.zeros(faces + 1, np.bool_)  # the section follows the belt's rails too
+    relief = fit_relief(heights, samples.labels, no_walls, spread, noise, spacing_of(samples))
     return Surface(Plane((0.0, 0.0, -1.0), 0.0), section, offsets, shake, relief)
 
 

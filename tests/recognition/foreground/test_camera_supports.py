@@ -15,8 +15,10 @@ from foreground_scenes import (
     masks,
     seen,
 )
+from scipy.spatial.transform import Rotation
 
 import gpurange as gr
+from gpurange.geometry.motions import rigid
 from gpurange.geometry.solids import Primitive
 from gpurange.synthetic.supports import open_bin
 
@@ -193,6 +195,22 @@ def test_a_table_in_a_room_carries_its_parts():
     foreground = foreground_of(image)
     assert_objects(foreground, part | dropped, 0.9)
     assert heights_over_supports(foreground) == pytest.approx([10, 20], abs=0.3)
+
+
+@pytest.mark.parametrize("yaw", [-20, 0, 20])
+def test_a_table_is_support_though_its_plane_cuts_the_walls_behind_it(yaw):
+    """The part hides some of that cut, and so joins it to the table, with the room's lower half between the two."""
+    turns = [(yaw, 114), (yaw, 114), (yaw - 35, 114), (yaw + 35, 114)]
+    poses = [rigid(Rotation.from_euler("zx", turn, degrees=True).as_matrix(), (0, 50, 520)) for turn in turns]
+    table, part, wall = box(260, 400, 20, y=-100, z=-20), box(60, 50, 170, y=40), box(6000, 50, 4000, y=1000, z=-2000)
+    truth = gr.render([table, part, wall, wall], poses, CAMERA, SHAPE, device="cpu")
+    depth = truth.depth + np.random.default_rng(0).normal(0, 1.2, SHAPE) * (truth.depth / 520) ** 2
+    foreground = foreground_of(gr.RangeImage.from_depth(depth, CAMERA, scale=1), longest=200)
+    found = masks(foreground)
+    assert found.any(0)[truth.mask(0)].mean() < 0.01
+    support = foreground.support_near(foreground.regions[found[:, truth.mask(1)].sum(1).argmax()])
+    np.testing.assert_allclose(support.normal, poses[0][:3, 2], atol=0.01)
+    assert support.normal @ poses[0][:3, 3] == pytest.approx(support.offset, abs=0.5)
 
 
 def test_a_dark_table_with_sparse_and_noisy_returns_is_support():

@@ -11,7 +11,7 @@ NOISE, SPREAD, SPACING = 0.022, 0.06, 6.0
 
 @host
 def standing_faces(heights: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    return fit_relief(heights, labels, 2, SPREAD, NOISE, SPACING).standing
+    return fit_relief(heights, labels, np.zeros(3, np.bool_), SPREAD, NOISE, SPACING).standing
 
 
 def ridge():
