@@ -183,19 +183,24 @@ def _points_near(surfaces: Surfaces, model: int, pose: Pose, samples: SamplePoin
     """Which are the first sample points near a posed model, less a neighbour's. There is at least one.
 
     A face is the model's if most of it lies on the model, or much of the model on it. Another that only brushes the
-    model, as a bin's wall does, would drag the pose and the scale toward itself.
+    model, as a bin's wall does, would drag the pose and the scale toward itself. But one face may span two objects, so
+    a point that is sunk into the model is taken whatever its face: no neighbour could be there.
     """
     points: Points = samples.points
     geometry, coarse = surfaces.geometry[model], model + len(surfaces.layout) // 2
     reach, faces = 2 * tolerance + parameters.POSE_ERROR * geometry.radius, samples.face_count
     in_sphere, pairs = pair_points(surfaces, coarse, pose, points, reach)
     near, count, searched = np.zeros(_POINTS + _POINTS // 2, np.int64), 0, len(points)
+    is_sunk = np.zeros(len(near), np.bool_)
     on_face, on_model = np.zeros(faces, np.int64), np.zeros(faces, np.int64)
     for i in range(len(pairs)):
         scan, known = pairs[i]
         offset = minus(scan.point, known.point)
         if dot(offset, offset) < reach * reach:
-            on_model[samples.faces[in_sphere[i]]] += dot(scan.normal, known.normal) >= AGREEING
+            agrees = dot(scan.normal, known.normal) >= AGREEING
+            on_model[samples.faces[in_sphere[i]]] += agrees
+            if agrees and dot(offset, known.normal) < -tolerance:
+                is_sunk[count] = not residual(scan, known, False, geometry.cell).is_beside
             near[count], count = in_sphere[i], count + 1
             if count == len(near):
                 searched = in_sphere[i] + 1
@@ -206,7 +211,7 @@ def _points_near(surfaces: Surfaces, model: int, pose: Pose, samples: SamplePoin
     for i in range(count):
         face = samples.faces[near[i]]
         is_own = 2 * on_model[face] >= on_face[face] or on_model[face] >= parameters.OWN_FACE * count
-        if is_own and kept < _POINTS:
+        if (is_own or is_sunk[i]) and kept < _POINTS:
             near[kept], kept = near[i], kept + 1
     return near[: max(kept, 1)]
 
