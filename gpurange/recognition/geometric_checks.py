@@ -43,13 +43,15 @@ def failed_check(image: RegionImage, tables: ModelTables, fit: Fit) -> str | Non
 
 
 def is_held_by_chance(image: RegionImage, tables: ModelTables, fit: Fit, mismatch: float) -> bool:
-    """Whether, among other things and off the support, fewer of its points fix its place than contradict it.
+    """Whether, among other things, fewer of its points fix its place than contradict it.
 
     A stretch of a cone fits a cylinder of about its girth anywhere along it. Only the few points at the ends say where
-    the part is, so they are no evidence for it unless they outnumber those that disagree.
+    the part is, so they are no evidence for it unless they outnumber those that disagree. No point fixes a part
+    in the middle of a packed layer, so a sure fit on the support is excepted.
     """
     found = geometry_of(image, tables, fit)
-    return found.hold < mismatch * len(fit.points) and found.lift != 0 and not is_alone(image, fit)
+    may_be_packed = found.lift == 0 and fit.assessment.is_sure(mismatch)
+    return found.hold < mismatch * len(fit.points) and not may_be_packed and not is_alone(image, fit)
 
 
 def is_edge_on(image: RegionImage, tables: ModelTables, fit: Fit) -> bool:

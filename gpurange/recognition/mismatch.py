@@ -227,8 +227,8 @@ def unexplained_cells(
     That is the rest of its own faces; any group of faces that borders chiefly on them, as a boss does and a neighbour
     does not; any that runs along its side in a narrow band, as a flange does; and any that continues them over a convex
     edge. In a heap there are scraps of buried parts all round every part, so there a group counts only if it stands on
-    the model, wholly within its outline; or if it continues a coarse match, which a stretch of many things would give.
-    What the model lies on, as `contacts` show, does not count.
+    the model, wholly within its outline. A convex border says little there: a sensor that smooths its depths rounds the
+    step down to any neighbour into one. What the model lies on, as `contacts` show, does not count.
     """
     count, total = len(cells), 0.0
     own, left = np.zeros(count, np.bool_), np.zeros(count)
@@ -280,8 +280,7 @@ def unexplained_cells(
             stands_on_it = (
                 in_front[group] > 0.9 * area[group] and on_model[group, CONCAVE] >= parameters.ATTACHED * border_length
             )
-            is_coarse = fit.blurred > parameters.CLEAR_BLUR
-            total += weighted if stands_on_it else is_coarse * _continuation(weighted, on_model[group, CONVEX])
+            total += weighted * stands_on_it
             continue
         attached = on_model[group, CONCAVE] + on_model[group, CONVEX]
         if over[group] > 0.7 * area[group]:  # a pin or the floor of a blind hole shows only jumps

@@ -140,7 +140,8 @@ class Selector:
         if needs_neighbour and assessment.blurred > parameters.CLEAR_BLUR and not self._lies_on_support(fit):
             return False
         # All that a flat patch has to show is its outline, so if that is blurred it must at least end with the model.
-        is_weak = assessment.blurred > parameters.SHARP_BLUR and not assessment.is_sure(selected.mismatch)
+        ends_with_model = assessment.is_sure(selected.mismatch) and assessment.own_mismatch <= limit
+        is_weak = assessment.blurred > parameters.SHARP_BLUR and not ends_with_model
         return not (is_weak and is_flat_patch(self.image, self.tables, fit))
 
     def _lies_on_support(self, fit: Fit) -> bool:

@@ -74,3 +74,23 @@ def test_a_block_of_slightly_another_size_is_unknown_under_a_sensor_that_smooths
     for factor, expected in ((1, ["block"]), (0.95, []), (1.06, [])):
         depth = scan((box(44 * factor, 30 * factor, 14 * factor), (0, 0, 7 * factor), (0, yaw)), noise=0).samples
         assert named(with_correlated_noise(depth, 0.15), library) == expected
+
+
+def smoothed(image, blur, noise):
+    return with_correlated_noise(ndimage.gaussian_filter(image.samples, blur), noise)
+
+
+@pytest.mark.parametrize("yaw", [5, 30, 55, 130])
+@pytest.mark.parametrize(("blur", "noise"), [(1.5, 0.5), (1.8, 0.4)])
+def test_of_a_block_on_larger_tiles_only_the_block_is_named_under_a_sensor_that_smooths(blur, noise, yaw, library):
+    """Smoothing rounds each step into a convex edge, and shrinks a tile's top to about the size of a block's."""
+    tiles = [(box(50, 36, 15 + 1.5 * (i + j)), (52 * i, 38 * j, 6), (0, 0)) for i in (-1, 0, 1) for j in (-1, 0, 1)]
+    image = smoothed(scan((box(44, 30, 14), (0, 0, 26), (20, yaw)), *tiles, noise=0), blur, noise)
+    (found,) = [one for one in gr.recognize(image, library) if one.name]
+    assert found.name == "block"
+    np.testing.assert_allclose(found.pose[:3, 3], (VIEW @ (0, 0, 26, 1))[:3], atol=2)
+
+
+@pytest.mark.parametrize(("tilt", "yaw"), [(10, 55), (10, 130), (20, 55)])
+def test_two_blocks_do_not_share_out_the_top_of_a_tilted_slab_in_a_noisy_scan(tilt, yaw, library):
+    assert named(smoothed(scan((box(88, 30, 6), (0, 0, 30), (tilt, yaw)), noise=0), 0, 0.5), library) == []

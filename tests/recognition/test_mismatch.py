@@ -6,19 +6,19 @@ import pytest
 from gpurange.recognition.mismatch import OVERFLOW, Assessment, Contacts, unexplained_cells
 from gpurange.recognition.region_image import CONCAVE, CONVEX, FIRST_FACE, Border
 from gpurange_kernels.runtime.records import width
-from gpurange_kernels.verify import EDGE, HIDDEN, MATCH
+from gpurange_kernels.verify import APART, EDGE, HIDDEN, MATCH
 
 
 def contacts_of(cells, side=0.0, beneath=0.0, below_foot=0.0, tops_a_stack=False):
     return Contacts(*(np.zeros(len(cells)) + lengths for lengths in (side, beneath, below_foot)), tops_a_stack)
 
 
-def fit_to_the_first_face(cells, blurred=0.0):
+def fit_to_the_first_face(cells):
     """The tallies and the assessment of a fit that matches all of it, and nothing else."""
     tallies = np.zeros((len(cells), OVERFLOW + 1), np.int64)
     tallies[FIRST_FACE, MATCH] = cells[FIRST_FACE]
     blank = Assessment._make(np.zeros(width(Assessment)).tolist())
-    return tallies, blank._replace(matched=float(cells[FIRST_FACE]), outside_weight=1.0, blurred=blurred)
+    return tallies, blank._replace(matched=float(cells[FIRST_FACE]), outside_weight=1.0)
 
 
 @pytest.mark.parametrize(
@@ -38,10 +38,13 @@ def test_a_narrow_band_along_a_parts_side_counts_against_it(pieces, area, contac
     assert unexplained_cells(tallies, fit, cells, borders, np.zeros_like(cells), contacts) == counted
 
 
-@pytest.mark.parametrize(("kind", "blurred", "counted"), [(CONVEX, 0.3, 100), (CONCAVE, 0.3, 0), (CONVEX, 0.05, 0)])
-def test_in_a_heap_a_face_that_continues_a_coarse_match_counts_against_it(kind, blurred, counted):
+@pytest.mark.parametrize(
+    ("kind", "outcome", "counted"), [(CONCAVE, HIDDEN, 100), (CONCAVE, APART, 0), (CONVEX, APART, 0)]
+)
+def test_in_a_heap_only_a_face_that_stands_on_a_part_counts_against_it(kind, outcome, counted):
     cells = np.array([0] * FIRST_FACE + [300, 100, 5000])
-    tallies, fit = fit_to_the_first_face(cells, blurred)
+    tallies, fit = fit_to_the_first_face(cells)
+    tallies[FIRST_FACE + 1, outcome] = 100
     borders = np.array([Border(FIRST_FACE, FIRST_FACE + 1, kind, 25)])
     assert unexplained_cells(tallies, fit, cells, borders, np.zeros_like(cells), contacts_of(cells)) == counted
 
