@@ -151,27 +151,36 @@ def _grow(samples: Samples, seed: int, central: bool, faces: int, noise: float) 
 
 
 def _walls(samples: Samples, plane: Plane, seed: int, faces: int) -> Array:
-    """For each label, whether its face is steep to the plane.
+    """For each label, whether its face is steep to the plane, and taller than a groove or a wave of the support.
 
-    A table's plane cuts the walls of the room, and the returns along that cut are no part of the table. The steps
-    between a face's samples are summed with their signs, down and across, so that their noise cancels.
+    A table's plane cuts the walls of the room, and the returns along that cut are no part of the table.
+
+    A step's rise over its length is the sine of its slope. The steps between a face's samples are summed with their
+    signs, so that their noise cancels. It is steep if the sum down the image is, or the sum across it.
     """
     rows, cols = samples.labels.shape
     rises, lengths = np.zeros((faces + 1, 2)), np.zeros((faces + 1, 2))
+    lowest, highest = np.full(faces + 1, np.inf), np.full(faces + 1, -np.inf)
     for i in range(rows):
         for j in range(cols):
             label = samples.labels[i, j]
-            for axis in range(2 if label != 0 and label != seed else 0):
+            if label == seed or label == 0 or np.isnan(samples.depths[i, j]):  # label 0 is no one surface
+                continue
+            point = point_of(samples, i, j)
+            height = dot(point, plane.normal)
+            lowest[label], highest[label] = min(lowest[label], height), max(highest[label], height)
+            for axis in range(2):
                 k, m = i + 1 - axis, j + axis
-                if k < rows and m < cols and samples.labels[k, m] == label:
-                    step = minus(point_of(samples, k, m), point_of(samples, i, j))
-                    if not np.isnan(step[2]):
-                        rises[label, axis] += dot(step, plane.normal)
-                        lengths[label, axis] += np.sqrt(dot(step, step))
-    is_wall = np.zeros(faces + 1, np.bool_)
+                if k < rows and m < cols and samples.labels[k, m] == label and not np.isnan(samples.depths[k, m]):
+                    step = minus(point_of(samples, k, m), point)
+                    rises[label, axis] += dot(step, plane.normal)
+                    lengths[label, axis] += np.sqrt(dot(step, step))
+    is_wall, level_sine = np.zeros(faces + 1, np.bool_), np.sqrt(1 - LEVEL_COSINE**2)
+    most_relief = MOST_BOW * spacing_of(samples) * max(rows, cols)
     for label in range(faces + 1):
         for axis in range(2):
-            is_wall[label] |= rises[label, axis] ** 2 > (1 - LEVEL_COSINE**2) * lengths[label, axis] ** 2
+            is_wall[label] |= abs(rises[label, axis]) > level_sine * lengths[label, axis]
+        is_wall[label] &= highest[label] - lowest[label] > most_relief
     return is_wall
 
 

@@ -213,6 +213,13 @@ def test_a_table_is_support_though_its_plane_cuts_the_walls_behind_it(yaw):
     assert support.normal @ poses[0][:3, 3] == pytest.approx(support.offset, abs=0.5)
 
 
+@pytest.mark.parametrize(("skew", "tilt"), [(0.05, 0), (0.05, 6), (0.12, 0)])
+def test_the_steep_flanks_of_a_tables_grooves_are_no_walls(skew, tilt):
+    grooves = 0.7 * np.maximum(6 - abs(160 * (V + skew * U) % 62 - 31), 0)
+    image, (part,) = seen(box(60, 50, 25), tilt=tilt, noise=0.08, relief=grooves)
+    assert_objects(foreground_of(image), part, 0.9)
+
+
 def test_a_dark_table_with_sparse_and_noisy_returns_is_support():
     (image, (part,)), random = seen(box(60, 50, 25)), np.random.default_rng(1)
     backdrop = np.where(random.random(SHAPE) < 0.4, image.samples + random.normal(0, 1.2, SHAPE), np.nan)
