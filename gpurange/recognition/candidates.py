@@ -8,7 +8,7 @@ import numpy as np
 
 from gpurange.recognition import parameters
 from gpurange.recognition.hypotheses import Candidates
-from gpurange.recognition.mismatch import is_smoothing
+from gpurange.recognition.mismatch import Assessment, is_smoothing
 from gpurange.recognition.model_tables import ModelTables
 from gpurange.recognition.ragged import joined
 from gpurange.recognition.search import RegionSearch
@@ -41,6 +41,8 @@ class _Known(NamedTuple):
     poses: Poses
     same_within: Array
     """Radii and radians within which a pose counts as the same."""
+    is_just_seen_through: Array
+    """Whether its free-space violations are too many, but near enough to the limit for a better pose to pass."""
 
 
 def worth_verifying(
@@ -57,6 +59,7 @@ def worth_verifying(
         poses=joined([fit.pose for fit in fits], np.float32).reshape(-1, 3, 4),
         # A fit that fails may not have converged, so a pose very near it is worth another try.
         same_within=np.array([_SAME_POSE / 6 if _fails(fit) else _SAME_POSE for fit in fits], float),
+        is_just_seen_through=np.array([_is_just_seen_through(fit.assessment) for fit in fits], bool),
     )
     return _worth_verifying(np.array(shares), candidates, known, tables.surfaces, tables.symmetries)
 
@@ -81,12 +84,17 @@ def _fails(fit: Fit) -> bool:
     return fit.assessment.limit < fit.assessment.own_mismatch
 
 
+def _is_just_seen_through(fit: Assessment) -> bool:
+    return fit.mismatch() > fit.violation_limit and fit.is_near_miss(fit.own_mismatch)
+
+
 @host
 def _worth_verifying(
     shares: _Shares, candidates: Candidates, known: _Known, surfaces: Surfaces, symmetries: Array
 ) -> Requests:
     most = candidates.scores.size
     regions, models, poses = np.empty(most, np.int64), np.empty(most, np.int32), np.empty((most, 3, 4), np.float32)
+    takes_penetrating = np.zeros(most, np.bool_)
     count = first_search = first_known = 0
     for r in range(len(shares)):
         share, first_own = shares[r], count
@@ -95,18 +103,21 @@ def _worth_verifying(
                 if not _is_contender(candidates, search, place, share.wants_rivals > 0):
                     continue
                 model, pose, is_new = candidates.models[search, place], candidates.poses[search, place], True
-                radius, turns = surfaces.geometry[model].radius, symmetries[model]
+                radius, turns, is_retry = surfaces.geometry[model].radius, symmetries[model], False
                 for fit in range(first_known, first_known + share.known_fits):
                     if known.models[fit] == model:
                         is_new &= not _is_same_pose(pose, known.poses[fit], radius, turns, known.same_within[fit])
+                        if known.is_just_seen_through[fit]:
+                            is_retry |= _is_same_place(pose, known.poses[fit], _SAME_POSE * radius)
                 for earlier in range(first_own, count):
                     if models[earlier] == model:
                         is_new &= not _is_same_pose(pose, poses[earlier], radius, turns, _SAME_POSE)
                 if is_new:
                     set_pose(poses, count, pose_at(candidates.poses[search], place))
+                    takes_penetrating[count] = is_retry
                     regions[count], models[count], count = share.region, model, count + 1
         first_search, first_known = first_search + share.searches, first_known + share.known_fits
-    return Requests(regions[:count], models[:count], poses[:count])
+    return Requests(regions[:count], models[:count], poses[:count], takes_penetrating[:count])
 
 
 @borrowing
@@ -125,13 +136,19 @@ def _is_contender(candidates: Candidates, search: int, place: int, wants_rivals:
 
 
 @borrowing
+def _is_same_place(first: Array, second: Array, within: float) -> bool:
+    """Whether the origins of two 3 x 4 poses are `within` so many millimetres."""
+    shift = (first[0, 3] - second[0, 3]) ** 2 + (first[1, 3] - second[1, 3]) ** 2 + (first[2, 3] - second[2, 3]) ** 2
+    return bool(shift <= within**2)
+
+
+@borrowing
 def _is_same_pose(first: Array, second: Array, radius: float, symmetries: Array, within: float) -> bool:
     """Whether two 3 x 4 poses differ by a symmetry and `within` so many radii and radians.
 
     The trace of a rotation by the angle a is 1 + 2 cos a, which is about 3 - a².
     """
-    shift = (first[0, 3] - second[0, 3]) ** 2 + (first[1, 3] - second[1, 3]) ** 2 + (first[2, 3] - second[2, 3]) ** 2
-    if shift > (within * radius) ** 2:
+    if not _is_same_place(first, second, within * radius):
         return False
     for s in range(len(symmetries)):
         trace = 0.0

@@ -37,6 +37,8 @@ class Requests(NamedTuple):
     regions: Array
     models: Array
     poses: Poses
+    takes_penetrating: Array
+    """Whether it is also refined on any points that penetrate it; see `_points_near`."""
 
 
 @dataclass(eq=False)
@@ -165,7 +167,7 @@ def _plan(
         geometry, run = regions.geometry[region], slice(samples.starts[region], samples.starts[region + 1])
         faces = len(rows_of(regions.face_cells, region))
         own = SamplePoints(samples.points[run, :], samples.faces[run], samples.cells[run], faces)
-        near = _points_near(surfaces, model, pose, own, geometry.tolerance)
+        near = _points_near(surfaces, model, pose, own, geometry.tolerance, requests.takes_penetrating[h])
         for i in range(len(near)):
             points[starts[h] + i] = own.points[near[i]]
         starts[h + 1] = starts[h] + len(near)
@@ -179,19 +181,24 @@ def _plan(
     return _Plan(Ragged(points, starts), layouts, optics, windows, pixels, most_rows)
 
 
-def _points_near(surfaces: Surfaces, model: int, pose: Pose, samples: SamplePoints, tolerance: float) -> Array:
+def _points_near(
+    surfaces: Surfaces, model: int, pose: Pose, samples: SamplePoints, tolerance: float, takes_penetrating: bool
+) -> Array:
     """Which are the first sample points near a posed model, less a neighbour's. There is at least one.
 
     A face is the model's if most of it lies on the model, or much of the model on it. Another that only brushes the
-    model, as a bin's wall does, would drag the pose and the scale toward itself. But one face may span two objects, so
-    a point that is sunk into the model is taken whatever its face: no neighbour could be there.
+    model, as a bin's wall does, would drag the pose and the scale toward itself.
+
+    But one face may span two objects, and the pose then ignores the model's share of it. If the sensor just saw through
+    a fit, the next try `takes_penetrating` points whatever their face. A first try does not, since the ramps of blurred
+    edges penetrate a model too, and would seem to hold it in place on a larger object.
     """
     points: Points = samples.points
     geometry, coarse = surfaces.geometry[model], model + len(surfaces.layout) // 2
     reach, faces = 2 * tolerance + parameters.POSE_ERROR * geometry.radius, samples.face_count
     in_sphere, pairs = pair_points(surfaces, coarse, pose, points, reach)
     near, count, searched = np.zeros(_POINTS + _POINTS // 2, np.int64), 0, len(points)
-    is_sunk = np.zeros(len(near), np.bool_)
+    penetrates = np.zeros(len(near), np.bool_)
     on_face, on_model = np.zeros(faces, np.int64), np.zeros(faces, np.int64)
     for i in range(len(pairs)):
         scan, known = pairs[i]
@@ -199,8 +206,8 @@ def _points_near(surfaces: Surfaces, model: int, pose: Pose, samples: SamplePoin
         if dot(offset, offset) < reach * reach:
             agrees = dot(scan.normal, known.normal) >= AGREEING
             on_model[samples.faces[in_sphere[i]]] += agrees
-            if agrees and dot(offset, known.normal) < -tolerance:
-                is_sunk[count] = not residual(scan, known, False, geometry.cell).is_beside
+            if takes_penetrating and agrees and dot(offset, known.normal) < -tolerance:
+                penetrates[count] = not residual(scan, known, False, geometry.cell).is_beside
             near[count], count = in_sphere[i], count + 1
             if count == len(near):
                 searched = in_sphere[i] + 1
@@ -211,7 +218,7 @@ def _points_near(surfaces: Surfaces, model: int, pose: Pose, samples: SamplePoin
     for i in range(count):
         face = samples.faces[near[i]]
         is_own = 2 * on_model[face] >= on_face[face] or on_model[face] >= parameters.OWN_FACE * count
-        if (is_own or is_sunk[i]) and kept < _POINTS:
+        if (is_own or penetrates[i]) and kept < _POINTS:
             near[kept], kept = near[i], kept + 1
     return near[: max(kept, 1)]
 
