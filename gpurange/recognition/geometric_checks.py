@@ -43,15 +43,20 @@ def failed_check(image: RegionImage, tables: ModelTables, fit: Fit) -> str | Non
 
 
 def is_held_by_chance(image: RegionImage, tables: ModelTables, fit: Fit, mismatch: float) -> bool:
-    """Whether, among other things, fewer of its points fix its place than contradict it.
+    """Whether, in clutter, too few of its points fix its place, given how many contradict it.
 
     A stretch of a cone fits a cylinder of about its girth anywhere along it. Only the few points at the ends say where
-    the part is, so they are no evidence for it unless they outnumber those that disagree. No point fixes a part
-    in the middle of a packed layer, so a sure fit on the support is excepted.
+    the part is, so they are no evidence for it unless they outnumber those that disagree.
+
+    A fit that lies on the support has its height to show too, which is enough unless it is a plane that nothing holds.
+    That may be a part in the middle of a packed layer, or a patch of any level face, so it must be sure.
     """
     found = geometry_of(image, tables, fit)
-    may_be_packed = found.lift == 0 and fit.assessment.is_sure(mismatch)
-    return found.hold < mismatch * len(fit.points) and not may_be_packed and not is_alone(image, fit)
+    if found.lift == 0:
+        is_loose = _is_flat(found) and found.hold < parameters.LEAST_HOLD and not fit.assessment.is_sure(mismatch)
+    else:
+        is_loose = found.hold < mismatch * len(fit.points)
+    return is_loose and not is_alone(image, fit)
 
 
 def is_edge_on(image: RegionImage, tables: ModelTables, fit: Fit) -> bool:
@@ -63,7 +68,11 @@ def is_edge_on(image: RegionImage, tables: ModelTables, fit: Fit) -> bool:
 def is_flat_patch(image: RegionImage, tables: ModelTables, fit: Fit) -> bool:
     """Whether its match is one plane among other things, with no height over the support to confirm the rest."""
     found = geometry_of(image, tables, fit)
-    return found.thin < parameters.FLAT**2 * found.wide and found.lift != 0 and not is_alone(image, fit)
+    return _is_flat(found) and found.lift != 0 and not is_alone(image, fit)
+
+
+def _is_flat(found: FitGeometry) -> bool:
+    return found.thin < parameters.FLAT**2 * found.wide
 
 
 def is_ruled_out(image: RegionImage, tables: ModelTables, rival: Fit, fit: Fit) -> bool:

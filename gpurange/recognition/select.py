@@ -139,9 +139,10 @@ class Selector:
         needs_neighbour = not assessment.is_near_miss(assessment.own_mismatch)
         if needs_neighbour and assessment.blurred > parameters.CLEAR_BLUR and not self._lies_on_support(fit):
             return False
-        # All that a flat patch has to show is its outline, so if that is blurred it must at least end with the model.
-        ends_with_model = assessment.is_sure(selected.mismatch) and assessment.own_mismatch <= limit
-        is_weak = assessment.blurred > parameters.SHARP_BLUR and not ends_with_model
+        # All that a flat patch has to show is its outline. If that is blurred, the fit must be sure, and its face must
+        # not extend beyond the model's outline, even into another fit.
+        is_convincing = assessment.is_sure(selected.mismatch) and assessment.own_mismatch <= limit
+        is_weak = assessment.blurred > parameters.SHARP_BLUR and not is_convincing
         return not (is_weak and is_flat_patch(self.image, self.tables, fit))
 
     def _lies_on_support(self, fit: Fit) -> bool:

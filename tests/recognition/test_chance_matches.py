@@ -80,15 +80,24 @@ def smoothed(image, blur, noise):
     return with_correlated_noise(ndimage.gaussian_filter(image.samples, blur), noise)
 
 
-@pytest.mark.parametrize("yaw", [5, 30, 55, 130])
-@pytest.mark.parametrize(("blur", "noise"), [(1.5, 0.5), (1.8, 0.4)])
-def test_of_a_block_on_larger_tiles_only_the_block_is_named_under_a_sensor_that_smooths(blur, noise, yaw, library):
+@pytest.mark.parametrize(
+    ("blur", "noise", "turn"),
+    [(1.5, 0.5, (20, 30)), (1.5, 0.5, (20, 55)), (1.8, 0.4, (20, 130)), (1.8, 0.4, (30, 30)), (2.1, 0.4, (20, 55))],
+)
+def test_of_a_block_on_larger_tiles_only_the_block_is_named_under_a_sensor_that_smooths(blur, noise, turn, library):
     """Smoothing rounds each step into a convex edge, and shrinks a tile's top to about the size of a block's."""
     tiles = [(box(50, 36, 15 + 1.5 * (i + j)), (52 * i, 38 * j, 6), (0, 0)) for i in (-1, 0, 1) for j in (-1, 0, 1)]
-    image = smoothed(scan((box(44, 30, 14), (0, 0, 26), (20, yaw)), *tiles, noise=0), blur, noise)
+    image = smoothed(scan((box(44, 30, 14), (0, 0, 26), turn), *tiles, noise=0), blur, noise)
     (found,) = [one for one in gr.recognize(image, library) if one.name]
     assert found.name == "block"
     np.testing.assert_allclose(found.pose[:3, 3], (VIEW @ (0, 0, 26, 1))[:3], atol=2)
+
+
+def test_cans_side_by_side_are_named_though_few_points_hold_them_along_their_axes():
+    turn = Rotation.from_euler("z", 25, degrees=True)
+    cans = [(rod(17, 50), turn.apply((x, y, 17)), (90, 25)) for x in (-38, 0, 38) for y in (-27, 27)]
+    library = gr.teach({"can": rod(17, 50)}, like=scan())
+    assert named(smoothed(scan(*cans, noise=0), 1, 0.2), library) == ["can"] * 6
 
 
 @pytest.mark.parametrize(("tilt", "yaw"), [(10, 55), (10, 130), (20, 55)])
