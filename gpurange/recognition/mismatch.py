@@ -227,8 +227,9 @@ def unexplained_cells(
     That is the rest of its own faces; any group of faces that borders chiefly on them, as a boss does and a neighbour
     does not; any that runs along its side in a narrow band, as a flange does; and any that continues them over a convex
     edge. In a heap there are scraps of buried parts all round every part, so there a group counts only if it stands on
-    the model, wholly within its outline. A convex border says little there: a sensor that smooths its depths rounds the
-    step down to any neighbour into one. What the model lies on, as `contacts` show, does not count.
+    the model, wholly within its outline; or if it borders chiefly on a coarse match and continues it, since a stretch
+    of many things would give that match. A convex edge alone says little there: a sensor that smooths its depths rounds
+    the step down to any neighbour into one. What the model lies on, as `contacts` show, does not count.
     """
     count, total = len(cells), 0.0
     own, left = np.zeros(count, np.bool_), np.zeros(count)
@@ -276,13 +277,16 @@ def unexplained_cells(
         # The table of borders lacks those on missing returns, so the area gives a least length.
         border_length = max(whole_border[group], 3 * math.sqrt(area[group]))
         weighted = in_front[group] + fit.outside_weight * (area[group] - in_front[group])
+        attached = on_model[group, CONCAVE] + on_model[group, CONVEX]
         if in_a_heap:
             stands_on_it = (
                 in_front[group] > 0.9 * area[group] and on_model[group, CONCAVE] >= parameters.ATTACHED * border_length
             )
-            total += weighted * stands_on_it
+            if stands_on_it:
+                total += weighted
+            elif fit.blurred > parameters.CLEAR_BLUR and attached >= parameters.ATTACHED * border_length:
+                total += _continuation(weighted, min(on_model[group, CONVEX], contact[group]))
             continue
-        attached = on_model[group, CONCAVE] + on_model[group, CONVEX]
         if over[group] > 0.7 * area[group]:  # a pin or the floor of a blind hole shows only jumps
             attached += on_model[group, JUMP] / 2
         is_flange = _is_narrow_band(area[group], contact[group]) or (is_broken_flange and contact[group] > 0)

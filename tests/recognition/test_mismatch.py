@@ -13,12 +13,12 @@ def contacts_of(cells, side=0.0, beneath=0.0, below_foot=0.0, tops_a_stack=False
     return Contacts(*(np.zeros(len(cells)) + lengths for lengths in (side, beneath, below_foot)), tops_a_stack)
 
 
-def fit_to_the_first_face(cells):
+def fit_to_the_first_face(cells, blurred=0.0):
     """The tallies and the assessment of a fit that matches all of it, and nothing else."""
     tallies = np.zeros((len(cells), OVERFLOW + 1), np.int64)
     tallies[FIRST_FACE, MATCH] = cells[FIRST_FACE]
     blank = Assessment._make(np.zeros(width(Assessment)).tolist())
-    return tallies, blank._replace(matched=float(cells[FIRST_FACE]), outside_weight=1.0)
+    return tallies, blank._replace(matched=float(cells[FIRST_FACE]), outside_weight=1.0, blurred=blurred)
 
 
 @pytest.mark.parametrize(
@@ -41,12 +41,30 @@ def test_a_narrow_band_along_a_parts_side_counts_against_it(pieces, area, contac
 @pytest.mark.parametrize(
     ("kind", "outcome", "counted"), [(CONCAVE, HIDDEN, 100), (CONCAVE, APART, 0), (CONVEX, APART, 0)]
 )
-def test_in_a_heap_only_a_face_that_stands_on_a_part_counts_against_it(kind, outcome, counted):
+def test_in_a_heap_only_a_face_that_stands_on_a_sharp_match_counts_against_it(kind, outcome, counted):
     cells = np.array([0] * FIRST_FACE + [300, 100, 5000])
     tallies, fit = fit_to_the_first_face(cells)
     tallies[FIRST_FACE + 1, outcome] = 100
     borders = np.array([Border(FIRST_FACE, FIRST_FACE + 1, kind, 25)])
     assert unexplained_cells(tallies, fit, cells, borders, np.zeros_like(cells), contacts_of(cells)) == counted
+
+
+@pytest.mark.parametrize(
+    ("kind", "blurred", "touching", "on_others", "counted"),
+    [
+        pytest.param(CONVEX, 0.3, 25, 0, 100, id="the rest of a longer object"),
+        pytest.param(CONVEX, 0.05, 25, 0, 0, id="beside a sharp match"),
+        pytest.param(CONCAVE, 0.3, 25, 0, 0, id="a neighbour in a crease"),
+        pytest.param(CONVEX, 0.3, 0, 0, 0, id="a neighbour below a rounded step"),
+        pytest.param(CONVEX, 0.3, 25, 100, 0, id="a wall that it leans on"),
+    ],
+)
+def test_in_a_heap_a_face_that_continues_a_coarse_match_counts_against_it(kind, blurred, touching, on_others, counted):
+    cells = np.array([0] * FIRST_FACE + [300, 100, 5000])
+    tallies, fit = fit_to_the_first_face(cells, blurred)
+    borders = np.array([Border(FIRST_FACE, FIRST_FACE + 1, kind, 25), Border(FIRST_FACE + 1, 0, CONCAVE, on_others)])
+    contacts = contacts_of(cells, side=[0] * FIRST_FACE + [0, touching, 0])
+    assert unexplained_cells(tallies, fit, cells, borders, np.zeros_like(cells), contacts) == counted
 
 
 @pytest.mark.parametrize(
