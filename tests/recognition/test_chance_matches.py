@@ -34,6 +34,10 @@ def with_correlated_noise(depth, sigma):
     return gr.RangeImage((depth + sigma * grain / grain.std()).astype("f4"), 1.0, CAMERA)
 
 
+def smoothed(image, blur, noise):
+    return with_correlated_noise(ndimage.gaussian_filter(image.samples, blur), noise)
+
+
 def named(image, library):
     return [found.name for found in gr.recognize(image, library) if found.name]
 
@@ -52,8 +56,7 @@ def test_the_bounding_box_of_a_square_prism_is_square_to_its_sides(library):
 
 def under_a_board(solid, tilt):
     """Off the floor and with one end hidden, through a sensor that smooths its depths."""
-    depth = scan((solid, (0, 0, 30), (tilt, 0)), (box(110, 40, 4), (0, -34, 56), (0, 0)), noise=0).samples
-    return with_correlated_noise(ndimage.gaussian_filter(depth, 1), 0.3)
+    return smoothed(scan((solid, (0, 0, 30), (tilt, 0)), (box(110, 40, 4), (0, -34, 56), (0, 0)), noise=0), 1, 0.3)
 
 
 @pytest.mark.parametrize("tilt", [80, 100])
@@ -74,10 +77,6 @@ def test_a_block_of_slightly_another_size_is_unknown_under_a_sensor_that_smooths
     for factor, expected in ((1, ["block"]), (0.95, []), (1.06, [])):
         depth = scan((box(44 * factor, 30 * factor, 14 * factor), (0, 0, 7 * factor), (0, yaw)), noise=0).samples
         assert named(with_correlated_noise(depth, 0.15), library) == expected
-
-
-def smoothed(image, blur, noise):
-    return with_correlated_noise(ndimage.gaussian_filter(image.samples, blur), noise)
 
 
 @pytest.mark.parametrize(

@@ -111,13 +111,13 @@ def _grow(samples: Samples, seed: int, central: bool, faces: int, noise: float) 
         for j in range(cols):
             members[i, j] = (samples.labels[i, j] == seed) & (not np.isnan(samples.depths[i, j]))
     plane, spread, growth = Plane((0.0, 0.0, -1.0), 0.0), noise, np.ones((rows, cols), np.float32)
-    is_wall = np.zeros(faces + 1, np.bool_)
+    is_wall, spacing = np.zeros(faces + 1, np.bool_), spacing_of(samples)
     for growing in (False, True):  # first shed the seed's outliers, and then take in the rest of its surface
         for round in range(MOST_ROUNDS):
             chosen = _thinned(members)
             plane = _fit_plane(samples, chosen, central)
             if growing and round == 0:
-                is_wall = _walls(samples, plane, seed, faces)
+                is_wall = _walls(samples, plane, seed, faces, spacing)
                 if central:
                     growth = _noise_growth(samples, chosen, plane)
             for i in range(rows):
@@ -141,7 +141,7 @@ def _grow(samples: Samples, seed: int, central: bool, faces: int, noise: float) 
             if changed <= SETTLED * members.sum():
                 break
 
-    relief = fit_relief(heights, samples.labels, is_wall, spread, noise, spacing_of(samples))
+    relief = fit_relief(heights, samples.labels, is_wall, spread, noise, spacing)
     for i in range(rows):
         for j in range(cols):
             heights[i, j] *= growth[i, j]
@@ -150,7 +150,7 @@ def _grow(samples: Samples, seed: int, central: bool, faces: int, noise: float) 
     return Floor(plane, bow, relief), heights
 
 
-def _walls(samples: Samples, plane: Plane, seed: int, faces: int) -> Array:
+def _walls(samples: Samples, plane: Plane, seed: int, faces: int, spacing: float) -> Array:
     """For each label, whether its face is steep to the plane, and taller than a groove or a wave of the support.
 
     A table's plane cuts the walls of the room, and the returns along that cut are no part of the table.
@@ -176,7 +176,7 @@ def _walls(samples: Samples, plane: Plane, seed: int, faces: int) -> Array:
                     rises[label, axis] += dot(step, plane.normal)
                     lengths[label, axis] += np.sqrt(dot(step, step))
     is_wall, level_sine = np.zeros(faces + 1, np.bool_), np.sqrt(1 - LEVEL_COSINE**2)
-    most_relief = MOST_BOW * spacing_of(samples) * max(rows, cols)
+    most_relief = MOST_BOW * spacing * max(rows, cols)
     for label in range(faces + 1):
         for axis in range(2):
             is_wall[label] |= abs(rises[label, axis]) > level_sine * lengths[label, axis]
